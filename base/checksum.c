@@ -1,0 +1,19 @@
+/* CRC-32C from ISA-L, which uses the processor's instruction, and XXH3 from xxHash. */
+#include "base/checksum.h"
+
+#include <isa-l/crc.h>
+#include <limits.h>
+#include <xxhash.h>
+
+#include "base/assert.h"
+
+uint32_t checksum_crc32c(struct slice bytes)
+{
+    ASSERT(bytes.size <= INT_MAX);
+    return bytes.size == 0 ? 0 : ~crc32_iscsi((uint8_t *)bytes.data, (int)bytes.size, ~0U);
+}
+
+uint64_t checksum_hash64(struct slice bytes, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
+}

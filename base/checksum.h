@@ -1,0 +1,10 @@
+/* Checksums and hashes. Their values are stored and sent, so they never change. */
+#pragma once
+
+#include "base/slice.h"
+
+/* The standard CRC-32C (Castagnoli). */
+uint32_t checksum_crc32c(struct slice bytes);
+
+/* XXH3, 64 bits. Pass one result as the next seed to chain them. */
+uint64_t checksum_hash64(struct slice bytes, uint64_t seed);

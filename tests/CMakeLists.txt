@@ -1,0 +1,36 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# Test code may include any layer, and is not held to the conversion warnings.
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(test_settings INTERFACE -Wall -Wextra -Werror)
+
+# In unit/<layer>/, each *_test.c is a program, and any other file is support for all of them.
+function(flotilla_unit_tests layer)
+  file(GLOB support CONFIGURE_DEPENDS unit/${layer}/*.c)
+  set(programs ${support})
+  list(FILTER programs INCLUDE REGEX "_test\\.c$")
+  list(FILTER support EXCLUDE REGEX "_test\\.c$")
+  set(libraries ${layer} proto test_support PkgConfig::cmocka Threads::Threads)
+  if(support)
+    add_library(${layer}_test_support STATIC ${support})
+    target_link_libraries(${layer}_test_support PUBLIC ${libraries})
+    set(libraries ${layer}_test_support)
+  endif()
+  add_custom_target(${layer}_tests)
+  foreach(program ${programs})
+    get_filename_component(name ${program} NAME_WE)
+    add_executable(${layer}_${name} ${program})
+    target_link_libraries(${layer}_${name} ${libraries})
+    add_dependencies(${layer}_tests ${layer}_${name})
+    add_test(NAME ${layer}_${name} COMMAND ${layer}_${name})
+  endforeach()
+endfunction()
+
+file(GLOB shared_support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${shared_support})
+target_link_libraries(test_support PUBLIC base test_settings)
+
+foreach(layer base rpc storage groups_common raft placement machines host routing server)
+  flotilla_unit_tests(${layer})
+endforeach()
