@@ -1,0 +1,3 @@
+foreach(folder common raft placement machines host routing)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,1 @@
+flotilla_layer(groups_common USES base proto)

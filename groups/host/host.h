@@ -1,0 +1,136 @@
+/* One loop's share of a node: its replicas, and the way to every other group.
+ *
+ * A host is single-threaded. Inputs only mark work; host_run_turn() does it, so all that arrived
+ * together shares one log batch, one frame a peer and one job for the state worker. Group G's
+ * replica belongs to loop G % loop_count, and loops reach each other as they reach other nodes. */
+#pragma once
+
+#include "groups/host/platform.h"
+#include "groups/machines/machine.h"
+#include "groups/raft/raft.h"
+
+struct host_tuning {
+    struct raft_tuning raft;
+    uint64_t node_silent_ms;    /* Without a heartbeat, after which a node counts as silent. */
+    uint64_t stuck_ms;          /* A log write or a loop this slow stops the node's heartbeats. */
+    uint64_t flush_interval_ms; /* Between a change and the flush that lets the log be trimmed. */
+    uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
+    size_t max_gathered_bytes;  /* State changes held in memory before they are written down. */
+    size_t max_request_bytes;   /* Of all requests in progress; beyond it, OVERLOADED. */
+    size_t max_unsynced_bytes;  /* Of log batches in progress; beyond it, nothing is appended. */
+};
+
+struct host_tuning host_get_default_tuning(void);
+
+/* Hears the catalog's announcements: see machine_context. */
+struct host_observer {
+    void (*hear)(struct host_observer *observer, struct slice notice);
+};
+
+/* What it points to outlives the host. */
+struct host_options {
+    struct platform *platform;
+    struct log_store *log_store;
+    struct engine *state_engine;
+    struct host_observer *observer;
+    /* NULL for machine_find_type(). The simulator wraps the machines to watch them. */
+    const struct machine_type *(*find_machine)(Flotilla__Disk__V1__GroupKind kind);
+    struct host_tuning tuning;
+    uint64_t node_id;
+    size_t loop;
+    size_t loop_count;
+};
+
+/* Loads this loop's stored replicas. It blocks, so call it before the loop serves. */
+struct host *host_create(const struct host_options *options);
+
+/* Ends every request with CLOSED or OUTCOME_UNKNOWN, and starts no more writes or jobs. */
+void host_close(struct host *host);
+
+/* Call after host_close(), once every job has finished. Writes the gathered state down. */
+void host_destroy(struct host *host);
+
+/* ---- Inputs from the platform. Run a turn after them. ---- */
+
+/* Safe on any bytes. `from_node_id` comes from the connection, never from the frame. */
+void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice frame);
+
+/* This loop's batch of this number, and all before it, are synced. */
+void host_report_durable(struct host *host, uint64_t batch_number);
+
+/* This loop's link to the node broke, so replies to what was sent on it may never come. */
+void host_report_link_lost(struct host *host, uint64_t node_id);
+
+/* Does all pending work, and returns when the next turn is due if no input comes first. */
+uint64_t host_run_turn(struct host *host);
+
+/* ---- What the catalog says. Each loop is told everything; repeats are harmless. ---- */
+
+void host_add_node(struct host *host, uint64_t node_id);
+
+/* Makes the group reachable, and creates its replica if this node is one of its first members. */
+void host_add_group(struct host *host, const Flotilla__Disk__V1__GroupOrigin *origin);
+
+/* The catalog has committed the removal: deletes the replica and all that it stored. */
+void host_remove_group(struct host *host, uint64_t group_id);
+
+/* Every living group with an id below this one has been added, so a stored replica of any other was
+ * removed just before a crash. Call once, after the catalog's first announcements. */
+void host_remove_unlisted_groups(struct host *host, uint64_t next_group_id);
+
+/* ---- Requests ---- */
+
+enum host_request_kind {
+    HOST_WRITE = 1,      /* The payload is a command. Served by the leader. */
+    HOST_READ = 2,       /* A query, linearizable. Served by any replica, this node's if it can. */
+    HOST_STALE_READ = 3, /* A query of whatever any replica has applied. */
+    HOST_CONTROL = 4,    /* A flotilla.peer.v1.Control for any replica. */
+    HOST_LEADER_CONTROL = 5, /* The same, for the leader. */
+};
+
+struct host_reply {
+    /* From the machine, or: NO_QUORUM, NOT_LEADER, CLOSED, OVERLOADED and STALE_ROUTE (no such
+     * group) if certainly nothing was appended; OUTCOME_UNKNOWN; ENTRY_SUPERSEDED for `after`. */
+    const struct status *status;
+    struct slice body;
+    struct lineage lineage;
+    struct position position; /* See machine_result. */
+    uint64_t leader_node_id;  /* As far as the replica that answered knows; may be zero. */
+    /* An earlier attempt at this write may yet commit, so a refusal inside `body` that was not
+     * recorded under a request id proves nothing. */
+    bool after_lost_attempt;
+};
+
+/* The reply is borrowed for the call, which may submit more requests. */
+typedef void host_reply_handler(void *context, const struct host_reply *reply);
+
+struct host_request {
+    enum host_request_kind kind;
+    uint64_t group_id;
+    /* A read with an empty payload asks the machine nothing, and only reports the position. */
+    struct slice payload;
+    /* Unless zero, only this node's replica may answer; a silent node gives NO_QUORUM at once. */
+    uint64_t node_id;
+    /* Unless zero, a read first waits until this entry is applied. */
+    struct position after;
+    /* A write that takes effect once however often it is sent: it carries request ids. */
+    bool repeatable;
+    uint64_t deadline_ms; /* On the platform's clock. */
+    host_reply_handler *on_reply;
+    void *context;
+};
+
+/* Copies the request. It is forwarded if need be, waits through elections, and is answered exactly
+ * once, by its deadline, and never from inside this call. */
+void host_submit(struct host *host, const struct host_request *request);
+
+/* ---- Stopping and looking ---- */
+
+/* From now on this loop's replicas hand leadership away and start no election. */
+void host_hand_over(struct host *host);
+
+/* Whether a replica here still leads a group that has another live voter. */
+bool host_has_leadership_to_give(const struct host *host);
+
+/* This node always is. */
+bool host_is_node_live(const struct host *host, uint64_t node_id);

@@ -1,0 +1,1 @@
+flotilla_layer(machines USES groups_common placement raft storage)

@@ -1,0 +1,1 @@
+flotilla_layer(placement USES base)

@@ -1,0 +1,1 @@
+flotilla_layer(raft USES base HIDES proto)

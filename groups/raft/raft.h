@@ -1,0 +1,222 @@
+/* The entry points of the Raft core: inputs go in, and the work that they cause is drained.
+ *
+ * There is no clock, disk or socket here, so equal inputs replay an equal run. Only the thread that
+ * owns the replica calls, nothing blocks or calls back, and `now_ms` never falls. Arguments are
+ * borrowed for the call; the core retains the entries that it keeps. */
+#pragma once
+
+#include "groups/raft/entry.h"
+#include "groups/raft/message.h"
+
+#define RAFT_NEVER UINT64_MAX
+
+enum { RAFT_MAX_VOTERS = 7 };
+
+struct raft_member {
+    uint64_t replica_id;
+    uint64_t node_id;
+    bool voter;
+};
+
+/* Shared by all replicas of a loop, which it outlives. */
+struct raft_tuning {
+    uint64_t heartbeat_ms;
+    uint64_t election_min_ms;
+    uint64_t election_max_ms;
+    uint64_t quiet_after_ms; /* Without a request, once everyone live has caught up. */
+    /* Sent to one follower and not yet acknowledged. One entry always fits in any byte bound. */
+    size_t window_bytes;
+    size_t window_entries;
+    size_t max_append_bytes;    /* In one message. */
+    size_t max_unapplied_bytes; /* Beyond this a leader refuses proposals. */
+    size_t max_unsynced_bytes;  /* Beyond this a follower drops appends. */
+    size_t max_apply_bytes;     /* Handed out and not yet reported applied. */
+    size_t max_cached_bytes;    /* Committed, durable entries kept in memory for slow followers. */
+};
+
+/* The entry that the log's first one follows; all zero for a new group. */
+struct raft_base {
+    uint64_t index;
+    uint64_t term;
+    uint64_t chain;
+    uint64_t clock_ms;
+};
+
+struct raft_hard_state {
+    uint64_t term;
+    uint64_t voted_for;
+    uint64_t commit_index;
+};
+
+struct raft_options {
+    const struct raft_tuning *tuning;
+    uint64_t replica_id;
+    uint64_t seed;                     /* For election timeouts. */
+    const struct raft_member *members; /* The configuration at the base. */
+    size_t member_count;
+    struct raft_base base;
+    struct raft_hard_state hard_state;
+    uint64_t applied_index; /* At least base.index. */
+};
+
+enum raft_result {
+    RAFT_OK,
+    RAFT_NOT_LEADER,
+    RAFT_BUSY,         /* max_unapplied_bytes is reached. */
+    RAFT_TRANSFERRING, /* The leader is handing over, and takes nothing until that ends. */
+    RAFT_NOT_VOTER,
+    RAFT_BAD_MESSAGE, /* Not from a member, not for this replica, or impossible. Nothing changed. */
+    RAFT_DIVERGED,    /* Two different entries share a term and an index: stop the replica. */
+};
+
+/* ---- Life cycle: create, restore each stored entry above the base in order, start. ---- */
+
+struct raft *raft_create(const struct raft_options *options);
+/* False if the entry does not follow the one before in index, term and chain. */
+bool raft_restore_entry(struct raft *raft, struct raft_entry *entry);
+/* False if the log ends before the applied or the commit index. A sole voter campaigns at once. */
+bool raft_start(struct raft *raft, uint64_t now_ms);
+void raft_destroy(struct raft *raft);
+
+/* A new group's replicas all start in term 1 with a vote for its first member, so that one may lead
+ * without an election. Call this on it at most once ever: in the process that created the replica,
+ * after that is durable. Does nothing if the term has moved on. */
+void raft_lead_first_term(struct raft *raft, uint64_t now_ms);
+
+/* ---- Inputs ---- */
+
+/* `from_node_id` comes from the connection. The message must be from that node's replica. */
+enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_node_id,
+                              const struct raft_message *message);
+
+/* Due at raft_output.next_tick_ms; harmless at any other time. */
+void raft_tick(struct raft *raft, uint64_t now_ms);
+
+struct raft_proposal {
+    enum raft_entry_kind kind;
+    uint32_t payload_version;
+    uint32_t body_crc;
+    uint64_t wall_ms;
+    struct slice body;
+};
+
+/* On RAFT_OK the entry is at `*index`, in the current term. Otherwise nothing was appended. */
+enum raft_result raft_propose(struct raft *raft, uint64_t now_ms,
+                              const struct raft_proposal *proposal, uint64_t *index);
+
+/* Starts a linearizable read, in any role, and returns its number; reads between two drains share
+ * one. The core keeps trying, through lost messages and elections, until raft_output.read_number
+ * reaches it or raft_abandon_reads() is called. */
+uint64_t raft_request_read(struct raft *raft, uint64_t now_ms);
+void raft_abandon_reads(struct raft *raft);
+
+/* The write with this number, and all before it, are synced. */
+void raft_report_durable(struct raft *raft, uint64_t now_ms, uint64_t write_number);
+
+void raft_report_applied(struct raft *raft, uint64_t index);
+
+/* Answers a raft_fetch with one or more entries, starting at its first_index. */
+void raft_supply_entries(struct raft *raft, uint64_t now_ms, const struct raft_entries *entries);
+
+enum raft_node_event {
+    RAFT_NODE_SILENT,   /* Its heartbeats stopped; the last came at heard_ms. */
+    RAFT_NODE_BACK,     /* They resumed, from the same process. */
+    RAFT_NODE_REBOOTED, /* They come from a new process. */
+};
+
+/* Nodes count as live until reported silent. Ignores a node without a member. */
+void raft_report_node(struct raft *raft, uint64_t now_ms, uint64_t node_id,
+                      enum raft_node_event event, uint64_t heard_ms);
+
+/* A request is waiting for a leader: a quiet follower runs its election timer again. */
+void raft_wake(struct raft *raft, uint64_t now_ms);
+
+/* Hands leadership to a voter, or with zero to the live one that is furthest along. Gives up after
+ * an election timeout. Errors: RAFT_NOT_LEADER, RAFT_NOT_VOTER (also: no such live voter). */
+enum raft_result raft_transfer(struct raft *raft, uint64_t now_ms, uint64_t to_replica_id);
+
+/* Starts an election that voters heed even while they hear a leader. Error: RAFT_NOT_VOTER. */
+enum raft_result raft_campaign(struct raft *raft, uint64_t now_ms);
+
+/* For a node that is stopping: the replica still votes and follows, but starts no election. */
+void raft_stop_campaigning(struct raft *raft);
+
+/* Forgets the log through `base`, which is applied and at most raft_status.held_by_all_index. */
+void raft_trim(struct raft *raft, const struct raft_base *base);
+
+/* ---- Outputs ---- */
+
+/* To be stored atomically and in order, then reported with raft_report_durable(). */
+struct raft_write {
+    uint64_t number; /* Zero if there is nothing to write. */
+    bool has_hard_state;
+    struct raft_hard_state hard_state;
+    /* Unless zero, stored entries from entries[0]'s index through this one are deleted first. */
+    uint64_t truncate_through_index;
+    struct raft_entry *const *entries;
+    size_t entry_count;
+};
+
+/* Committed, durable entries that are no longer in memory. One fetch is open at a time, and the log
+ * is not trimmed meanwhile. */
+struct raft_fetch {
+    uint64_t first_index; /* Zero if nothing is to be fetched. */
+    uint64_t last_index;
+    size_t max_bytes;
+};
+
+struct raft_output {
+    struct raft_write write;
+    /* Safe to send at once: each vote and acknowledgement was held until it was durable. */
+    const struct raft_message *messages;
+    size_t message_count;
+    /* The next entries to apply: committed, and durable on this node. */
+    struct raft_entry *const *committed;
+    size_t committed_count;
+    struct raft_fetch fetch;
+    /* Reads numbered up to read_number may be answered once read_index is applied. */
+    uint64_t read_number;
+    uint64_t read_index;
+    uint64_t next_tick_ms; /* RAFT_NEVER while quiet. */
+};
+
+/* Hands over the work of all inputs since the last drain, so that they share one write and one
+ * message a follower. What `out` points to is valid until the next call that changes `raft`. */
+void raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *out);
+
+/* ---- Looking ---- */
+
+enum raft_role { RAFT_FOLLOWER, RAFT_PRE_CANDIDATE, RAFT_CANDIDATE, RAFT_LEADER };
+
+struct raft_status {
+    enum raft_role role;
+    bool quiet;
+    bool transferring;
+    uint64_t term;
+    uint64_t voted_for;
+    uint64_t leader_node_id; /* Zero if no leader is known. */
+    uint64_t base_index;
+    uint64_t last_index;
+    uint64_t durable_index;
+    uint64_t commit_index;
+    /* Committed, and durable on every member: no one will need the log up to here again. */
+    uint64_t held_by_all_index;
+    size_t member_count;
+};
+
+struct raft_member_status {
+    struct raft_member member;
+    /* Only a leader knows the rest. */
+    uint64_t match_index;
+    uint64_t next_index;
+    bool probing;
+};
+
+/* Cheap: called on every request. */
+struct raft_status raft_get_status(const struct raft *raft);
+struct raft_member_status raft_get_member(const struct raft *raft, size_t position);
+
+/* The group's clock, on which leases, request ids and retention run. It starts at zero and never
+ * runs faster than real time, whatever wall clocks do: a replica counts on from the last value that
+ * a leader told it, or after a restart from its last entry, on its own monotonic clock. */
+uint64_t raft_read_clock(const struct raft *raft, uint64_t now_ms);

@@ -1,0 +1,1 @@
+flotilla_layer(routing USES host)

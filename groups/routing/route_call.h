@@ -1,0 +1,37 @@
+/* What route handlers share: finding names, reaching groups, and finishing a call. */
+#pragma once
+
+#include "flotilla/v1/common.pb-c.h"
+#include "groups/common/token.h"
+#include "groups/routing/directory.h"
+#include "groups/routing/router.h"
+
+void route_succeed(struct route_call *call, const ProtobufCMessage *response);
+void route_fail(struct route_call *call, const struct status *status);
+void route_refuse(struct route_call *call, enum reason reason, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* For one item of a call that goes on. In the call's arena. */
+Flotilla__V1__Error *route_make_error(struct route_call *call, const struct status *status);
+
+const struct directory *route_get_directory(const struct route_call *call);
+
+/* A result lasts until the handler returns. NULL means that the call was taken over, and the
+ * handler must return at once: it is refused for a bad name, or this node's catalog is brought up
+ * to date and the handler run again from the start, or, if that was done already, it gets
+ * NOT_FOUND. */
+const struct directory_keyspace *route_find_keyspace(struct route_call *call, const char *name);
+const struct directory_group *route_find_group(struct route_call *call, const char *name);
+
+/* Finishes the call if the reply is a failure, and returns whether it was. STALE_ROUTE first brings
+ * the catalog up to date and runs the handler again, so use this only while nothing took effect. */
+bool route_end_on_failure(struct route_call *call, const struct host_reply *reply);
+
+/* host_submit() with the call's deadline, unless the request has an earlier one. */
+void route_submit(struct route_call *call, struct host_request request);
+
+/* Sets the kind of a read and the entry that it waits for, from what the client sent. Tokens of
+ * other groups in this cluster are ignored. Fails with INVALID_ARGUMENT or LINEAGE_MISMATCH. */
+bool route_prepare_read(const struct directory_group *group, Flotilla__V1__Consistency consistency,
+                        const ProtobufCBinaryData *tokens, size_t token_count,
+                        struct host_request *request, struct status *status);

@@ -1,0 +1,1 @@
+flotilla_layer(server USES routing rpc)

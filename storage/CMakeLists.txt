@@ -1,0 +1,1 @@
+flotilla_layer(storage USES base HIDES proto rocksdb)

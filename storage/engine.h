@@ -1,0 +1,55 @@
+/* An ordered key-value store: RocksDB in the product, a model of a disk in the simulator.
+ *
+ * Any thread may call, and every call may block. No call returns an error: after a failed read,
+ * write or sync what is durable is unknown, so the engine stops the process (base/fatal.h). */
+#pragma once
+
+#include "base/buffer.h"
+
+enum engine_column {
+    ENGINE_COLUMN_MAIN,    /* The only one of a state engine. */
+    ENGINE_COLUMN_ENTRIES, /* Short-lived entries. */
+    ENGINE_COLUMN_RECORDS, /* Entries of log groups, which stay. */
+    ENGINE_COLUMN_COUNT
+};
+
+struct engine_change {
+    enum { ENGINE_PUT, ENGINE_DELETE, ENGINE_DELETE_RANGE } kind;
+    enum engine_column column;
+    struct slice key;
+    struct slice value; /* For a range: its end, which is excluded and above the key. */
+};
+
+struct engine_range {
+    enum engine_column column;
+    struct slice start;
+    struct slice end; /* Excluded. */
+    bool reverse;
+    /* The caller reads nothing that a range delete covered, so they need not be consulted. */
+    bool ignore_range_deletes;
+};
+
+struct engine {
+    const struct engine_ops *ops;
+};
+
+struct engine_cursor {
+    struct engine *engine;
+};
+
+struct engine_ops {
+    /* Atomic and in order. A log engine returns once the changes are synced. A state engine keeps
+     * them in memory, and a crash leaves some prefix of its writes: at least those flushed. */
+    void (*write)(struct engine *engine, const struct engine_change *changes, size_t count);
+    /* Makes every earlier write survive a crash. */
+    void (*flush)(struct engine *engine);
+    /* Replaces the contents of `value`. */
+    bool (*get)(struct engine *engine, enum engine_column column, struct slice key,
+                struct buffer *value);
+    /* A cursor sees the store as it was when opened, and may move to another thread. */
+    struct engine_cursor *(*open_cursor)(struct engine *engine, const struct engine_range *range);
+    /* False at the end. The slices last until the next call on the cursor. */
+    bool (*next)(struct engine_cursor *cursor, struct slice *key, struct slice *value);
+    void (*close_cursor)(struct engine_cursor *cursor);
+    void (*close)(struct engine *engine);
+};

@@ -1,0 +1,41 @@
+/* The applied state of one loop's groups, on an engine that all loops share.
+ *
+ * The Raft log is the write-ahead log, so changes gather in memory and go down to the engine
+ * sorted, in one atomic write, at a point that the host picks between entries. Reads see gathered
+ * changes. One thread at a time uses a store and its views, and every call may block. */
+#pragma once
+
+#include "storage/engine.h"
+
+struct state_store *state_store_create(struct engine *engine);
+/* Drops what was not written down. Views are closed first. */
+void state_store_destroy(struct state_store *store);
+
+size_t state_store_get_gathered_bytes(const struct state_store *store);
+void state_store_write_down(struct state_store *store);
+
+/* One range delete, written at once. The group has no open view. */
+void state_store_remove_group(struct state_store *store, uint64_t group_id);
+
+/* A cursor over all that the engine holds of a group, as of now; keys start with the group's id. */
+struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id);
+
+/* ---- One group's keys. An idle view costs a few words. ---- */
+
+struct state_view *state_view_open(struct state_store *store, uint64_t group_id);
+/* Drops the group's gathered changes. */
+void state_view_close(struct state_view *view);
+
+/* `*value` lasts until the next call on any view of the store. */
+bool state_get(struct state_view *view, struct slice key, struct slice *value);
+/* Copies both; they may be slices that state_get() or a cursor returned. */
+void state_put(struct state_view *view, struct slice key, struct slice value);
+void state_delete(struct state_view *view, struct slice key);
+
+/* Walks [start, end); an empty `end` means no end. The caller may get, put and delete meanwhile:
+ * whether the cursor sees a change to a key that it has not reached is undefined. Close it before
+ * returning to the host. The slices last until the next call on the cursor or change to the key. */
+struct state_cursor *state_cursor_open(struct state_view *view, struct slice start,
+                                       struct slice end, bool reverse);
+bool state_cursor_next(struct state_cursor *cursor, struct slice *key, struct slice *value);
+void state_cursor_close(struct state_cursor *cursor);
