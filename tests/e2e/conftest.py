@@ -1,0 +1,67 @@
+"""Fixtures that give a test real Flotilla processes, and fail it if one of them ends badly."""
+
+import contextlib
+import itertools
+import re
+
+import pytest
+
+from harness import Cluster, PortBlock
+
+_CLUSTERS = pytest.StashKey[list[Cluster]]()
+_name_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def _shared_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("shared")) as shared:
+        shared.start()
+        yield shared
+
+
+@pytest.fixture
+def cluster(request, _shared_cluster):
+    """Three running nodes that many tests share: use names of your own, and harm nothing."""
+    request.node.stash.setdefault(_CLUSTERS, []).append(_shared_cluster)
+    yield _shared_cluster
+    _shared_cluster.check()
+
+
+@pytest.fixture
+def make_cluster(request, tmp_path_factory):
+    """Makes clusters for this test alone. Takes the arguments of Cluster, and `start`."""
+    with contextlib.ExitStack() as stack:
+
+        def make(size=3, *, start=True, **options):
+            made = stack.enter_context(Cluster(tmp_path_factory.mktemp("cluster"), size, **options))
+            request.node.stash.setdefault(_CLUSTERS, []).append(made)
+            if start:
+                made.start()
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def ports():
+    """Free ports, for processes that the test starts itself."""
+    with PortBlock() as block:
+        yield block
+
+
+@pytest.fixture
+def name(request):
+    """A name for a group, a keyspace or a key prefix that no other test uses."""
+    stem = re.sub(r"[^a-z0-9]+", "-", request.node.originalname.removeprefix("test_").lower())
+    return f"{stem[:40].strip('-')}-{next(_name_numbers)}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for used in item.stash.get(_CLUSTERS, []):
+            for node in used.nodes:
+                tail = node.read_log().splitlines()[-80:]
+                report.sections.append((f"end of {node.log_path}", "\n".join(tail)))
+    return report

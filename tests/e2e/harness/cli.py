@@ -1,0 +1,46 @@
+"""Runs the binary under test, which FLOTILLA_BINARY names."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from harness.stubs import ROOT
+
+BINARY = Path(os.environ.get("FLOTILLA_BINARY", ROOT / "build/flotilla")).resolve()
+
+# Without the caller's own FLOTILLA_* settings. A sanitizer's exit code is none of the product's.
+ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("FLOTILLA_")}
+ENVIRONMENT |= {
+    "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0",
+    "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
+    "TSAN_OPTIONS": f"exitcode=99:halt_on_error=1:suppressions={ROOT}/tests/e2e/tsan.supp",
+}
+
+_SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
+
+
+def check_no_sanitizer_report(who, output):
+    if found := _SANITIZER_REPORT.search(output):
+        raise AssertionError(f"{who} has a sanitizer report:\n{output[found.start() :][:8000]}")
+
+
+def run_cli(*arguments, stdin="", env=None, exit_code=0, timeout_s=60):
+    """Runs `flotilla ARGUMENTS`, asserts its exit code unless that is None, and returns the result.
+
+    Its output is text, or bytes if `stdin` is bytes.
+    """
+    result = subprocess.run(
+        [BINARY, *(item if isinstance(item, bytes) else str(item) for item in arguments)],
+        input=stdin,
+        env=ENVIRONMENT | (env or {}),
+        capture_output=True,
+        text=isinstance(stdin, str),
+        timeout=timeout_s,
+        check=False,
+    )
+    stderr = os.fsdecode(result.stderr)
+    check_no_sanitizer_report("the command", stderr)
+    assert result.returncode >= 0, f"the command crashed:\n{stderr}"
+    assert exit_code in (None, result.returncode), f"exit code {result.returncode}:\n{stderr}"
+    return result

@@ -1,0 +1,60 @@
+"""Counts, slows, holds and fails a node's syncs from outside, through disk_shim.c."""
+
+import ctypes
+import functools
+import mmap
+import subprocess
+import tempfile
+from pathlib import Path
+
+_build_directory = tempfile.TemporaryDirectory(prefix="flotilla-shim-")
+
+
+class _Controls(ctypes.Structure):
+    """`struct controls` of disk_shim.c."""
+
+    _fields_ = [
+        (field, ctypes.c_uint64)
+        for field in ("delay_us", "hold", "fail_next_log_sync", "sync_count", "held_count")
+    ]
+
+
+@functools.cache
+def _build_shim():
+    library = Path(_build_directory.name) / "disk_shim.so"
+    source = Path(__file__).with_name("disk_shim.c")
+    flags = ["-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    return library
+
+
+class Disk:
+    def __init__(self, path):
+        path.write_bytes(bytes(ctypes.sizeof(_Controls)))
+        with path.open("r+b") as file:
+            self._controls = _Controls.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.env = {"LD_PRELOAD": str(_build_shim()), "DISK_SHIM_CONTROLS": str(path)}
+
+    @property
+    def sync_count(self):
+        """Finished calls of fsync and fdatasync, on any file."""
+        return self._controls.sync_count
+
+    @property
+    def held_count(self):
+        """The syncs that hold() keeps waiting now."""
+        return self._controls.held_count
+
+    def slow_down(self, delay_ms):
+        self._controls.delay_us = 1000 * delay_ms
+
+    def hold(self):
+        """No sync returns until heal()."""
+        self._controls.hold = 1
+
+    def fail_next_log_sync(self):
+        """One sync of the shared log gets EIO and loses its data. Later ones succeed."""
+        self._controls.fail_next_log_sync = 1
+
+    def heal(self):
+        self._controls.delay_us = self._controls.hold = self._controls.fail_next_log_sync = 0
