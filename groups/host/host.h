@@ -9,10 +9,12 @@
 #include "groups/machines/machine.h"
 #include "groups/raft/raft.h"
 
+enum { HOST_MAX_LOOPS = 256 };
+
 struct host_tuning {
     struct raft_tuning raft;
     uint64_t node_silent_ms;    /* Without a heartbeat, after which a node counts as silent. */
-    uint64_t stuck_ms;          /* A log write or a loop this slow stops the node's heartbeats. */
+    uint64_t stuck_ms;          /* A log write this slow stops the node's heartbeats. */
     uint64_t flush_interval_ms; /* Between a change and the flush that lets the log be trimmed. */
     uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
     size_t max_gathered_bytes;  /* State changes held in memory before they are written down. */
@@ -86,6 +88,7 @@ enum host_request_kind {
     HOST_STALE_READ = 3, /* A query of whatever any replica has applied. */
     HOST_CONTROL = 4,    /* A flotilla.peer.v1.Control for any replica. */
     HOST_LEADER_CONTROL = 5, /* The same, for the leader. */
+    HOST_HASH = 6, /* Commits an entry at which every replica hashes its state. No payload. */
 };
 
 struct host_reply {

@@ -1,0 +1,20 @@
+/* The host's own keys in a group's state: how far it is applied, and where each term began. */
+#pragma once
+
+#include "groups/common/identity.h"
+#include "groups/raft/raft.h"
+#include "storage/state_store.h"
+
+/* Starts are kept for terms at most this far below the latest. */
+enum { APPLIED_TERMS_KEPT = 4096 };
+
+/* All zero for a new group. */
+struct raft_base applied_position_load(struct state_view *view);
+void applied_position_save(struct state_view *view, const struct raft_base *applied);
+
+void applied_position_begin_term(struct state_view *view, struct position first_entry);
+
+/* Whether `entry` is one of those applied. One whose term is too old to check is believed: only
+ * committed entries get tokens. */
+bool applied_position_covers(struct state_view *view, const struct raft_base *applied,
+                             struct position entry);

@@ -1,0 +1,151 @@
+/* Checks entries and gives them, and queries, to a state machine. */
+#include "groups/host/applier.h"
+
+#include <inttypes.h>
+
+#include "base/assert.h"
+#include "base/fatal.h"
+#include "base/macros.h"
+#include "groups/host/applied_position.h"
+
+void state_worker_init(struct state_worker *worker, struct engine *state_engine,
+                       struct log_store *log_store)
+{
+    *worker = (struct state_worker){
+        .store = state_store_create(state_engine),
+        .log_store = log_store,
+    };
+    TAILQ_INIT(&worker->unsaved);
+}
+
+void state_worker_free(struct state_worker *worker)
+{
+    state_store_destroy(worker->store);
+    arena_free(&worker->scratch);
+    buffer_free(&worker->unwanted_body);
+    buffer_free(&worker->notices);
+}
+
+static void mark_unsaved(struct applier *applier, bool unsaved)
+{
+    if (unsaved && !applier->unsaved) {
+        TAILQ_INSERT_TAIL(&applier->worker->unsaved, applier, unsaved_link);
+    } else if (!unsaved && applier->unsaved) {
+        TAILQ_REMOVE(&applier->worker->unsaved, applier, unsaved_link);
+    }
+    applier->unsaved = unsaved;
+}
+
+void state_worker_write_down(struct state_worker *worker)
+{
+    while (!TAILQ_EMPTY(&worker->unsaved)) {
+        struct applier *applier = TAILQ_FIRST(&worker->unsaved);
+        applier->type->save(applier->machine);
+        applied_position_save(applier->context.state, &applier->applied);
+        arena_reset(&worker->scratch);
+        mark_unsaved(applier, false);
+    }
+    state_store_write_down(worker->store);
+}
+
+static void announce(const struct machine_context *context, struct slice notice)
+{
+    ASSERT(notice.size <= MACHINE_MAX_RESULT_BYTES);
+    const struct applier *applier = CONTAINER_OF(context, struct applier, context);
+    buffer_append_sized(&applier->worker->notices, notice);
+}
+
+void applier_init(struct applier *applier, const struct machine_type *type, struct log_id log)
+{
+    *applier = (struct applier){
+        .context = {.group_id = log.group_id, .log = log, .announce = announce},
+        .type = type,
+    };
+}
+
+void applier_open(struct applier *applier, struct state_worker *worker)
+{
+    struct machine_context *context = &applier->context;
+    context->settings = buffer_slice(&applier->settings);
+    context->state = state_view_open(worker->store, context->group_id);
+    context->log_store = worker->log_store;
+    context->scratch = &worker->scratch;
+    applier->worker = worker;
+    applier->applied = applied_position_load(context->state);
+    applier->machine = applier->type->open(context);
+    arena_reset(&worker->scratch);
+    /* A new machine may put its first keys now, and what it holds beside them must go with them. */
+    mark_unsaved(applier, applier->applied.index == 0);
+}
+
+void applier_close(struct applier *applier)
+{
+    if (applier->worker != NULL) {
+        mark_unsaved(applier, false);
+        applier->type->close(applier->machine);
+        state_view_close(applier->context.state);
+        applier->worker = NULL;
+    }
+    buffer_free(&applier->settings);
+}
+
+static void check_entry(const struct applier *applier, const struct raft_entry *entry)
+{
+    uint64_t group_id = applier->context.group_id;
+    ASSERT(entry->index == applier->applied.index + 1);
+    if (entry->previous_chain != applier->applied.chain || !raft_entry_is_intact(entry)) {
+        fatal_stop(FATAL_DAMAGED, "group %" PRIu64 ": entry %" PRIu64 " fails its checksums",
+                   group_id, entry->index);
+    }
+    if (entry->payload_version > MACHINE_PAYLOAD_VERSION) {
+        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
+                   group_id, entry->index);
+    }
+}
+
+void applier_apply(struct applier *applier, const struct raft_entry *entry,
+                   struct machine_result *result)
+{
+    struct state_worker *worker = applier->worker;
+    struct position position = {entry->term, entry->index};
+    check_entry(applier, entry);
+    if (entry->term != applier->applied.term) {
+        applied_position_begin_term(applier->context.state, position);
+    }
+
+    struct machine_result unwanted;
+    if (result == NULL) {
+        unwanted = (struct machine_result){.body = worker->unwanted_body};
+        buffer_clear(&unwanted.body);
+        result = &unwanted;
+    }
+    result->position = position;
+    if (entry->kind == RAFT_ENTRY_COMMAND) {
+        applier->type->apply(applier->machine, entry, result);
+    } else if (entry->kind == RAFT_ENTRY_TICK) {
+        applier->type->tick(applier->machine, entry);
+    }
+    ASSERT(result->body.size <= MACHINE_MAX_RESULT_BYTES);
+    if (result == &unwanted) {
+        worker->unwanted_body = unwanted.body;
+    }
+    arena_reset(&worker->scratch);
+
+    applier->applied = (struct raft_base){entry->index, entry->term, entry->chain, entry->clock_ms};
+    mark_unsaved(applier, true);
+}
+
+void applier_query(struct applier *applier, struct slice query, struct position after,
+                   uint64_t clock_ms, struct machine_result *result)
+{
+    result->position = (struct position){applier->applied.term, applier->applied.index};
+    if (after.index != 0 &&
+        !applied_position_covers(applier->context.state, &applier->applied, after)) {
+        status_fail(&result->status, REASON_ENTRY_SUPERSEDED,
+                    "the token's entry was replaced by another leader's and never committed");
+    } else if (query.size > 0) {
+        applier->type->query(applier->machine, query, clock_ms, result);
+        ASSERT(result->body.size <= MACHINE_MAX_RESULT_BYTES);
+        arena_reset(&applier->worker->scratch);
+    }
+}

@@ -1,0 +1,31 @@
+/* What a loop knows of a group in order to reach it. */
+#pragma once
+
+#include "base/containers.h"
+#include "base/vector.h"
+#include "groups/common/identity.h"
+
+struct host;
+
+struct group {
+    uint64_t id;
+    struct lineage lineage;
+    bool listed;               /* The catalog has it. */
+    VECTOR(uint64_t) node_ids; /* Of its members. */
+    uint64_t leader_node_id;   /* From the last reply; may be zero or wrong. */
+    struct replica *replica;   /* NULL unless this loop has one, which may be on its way out. */
+    UT_hash_handle hh;
+};
+
+/* NULL if there is none. */
+struct group *group_find(const struct host *host, uint64_t id);
+
+struct group *group_find_or_add(struct host *host, uint64_t id);
+
+/* Its replica, if it had one, is gone. */
+void group_forget(struct host *host, struct group *group);
+
+/* NULL unless this loop has a replica of the group that takes part in it. */
+struct replica *group_get_running_replica(const struct group *group);
+
+bool group_has_node(const struct group *group, uint64_t node_id);

@@ -1,0 +1,147 @@
+/* Puts a host together, runs its turns, and takes it apart. */
+#include "groups/host/host.h"
+
+#include "base/assert.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+
+struct host_tuning host_get_default_tuning(void)
+{
+    return (struct host_tuning){
+        .raft =
+            {
+                .heartbeat_ms = 100,
+                .election_min_ms = 1000,
+                .election_max_ms = 2000,
+                .quiet_after_ms = 1000,
+                .window_bytes = 4 * MIB,
+                .window_entries = 8192,
+                .max_append_bytes = 512 * KIB,
+                .max_unapplied_bytes = 64 * MIB,
+                .max_unsynced_bytes = 16 * MIB,
+                .max_apply_bytes = 4 * MIB,
+                .max_cached_bytes = 4 * MIB,
+            },
+        .node_silent_ms = 700,
+        .stuck_ms = 1000,
+        .flush_interval_ms = 10000,
+        .min_trim_entries = 64,
+        .max_gathered_bytes = 16 * MIB,
+        .max_request_bytes = 128 * MIB,
+        .max_unsynced_bytes = 128 * MIB,
+    };
+}
+
+struct host *host_create(const struct host_options *options)
+{
+    ASSERT(options->loop < options->loop_count && options->loop_count <= HOST_MAX_LOOPS);
+    struct host *host = ALLOC(struct host);
+    host->options = *options;
+    if (options->find_machine == NULL) {
+        host->options.find_machine = machine_find_type;
+    }
+    host->platform = options->platform;
+    host->tuning = &host->options.tuning;
+    host->boot_id = log_store_get_boot_id(options->log_store);
+    TAILQ_INIT(&host->stirred);
+    host_read_clock(host);
+
+    outbox_init(host);
+    peers_init(host);
+    requests_init(host);
+    log_writes_init(host);
+    state_queue_init(host);
+    flushes_init(host);
+    replica_load_all(host);
+    return host;
+}
+
+uint64_t host_run_turn(struct host *host)
+{
+    if (host->closed) {
+        requests_end_all(host);
+        return TIMER_NEVER;
+    }
+    host_read_clock(host);
+    struct timer *timer = NULL;
+    while ((timer = timers_take_due(&host->timers, host->now_ms)) != NULL) {
+        timer->fire(host, timer);
+    }
+    /* A reply may give rise to another request, so go on until both are still. */
+    do {
+        requests_attempt_ready(host);
+        while (!TAILQ_EMPTY(&host->stirred)) {
+            replica_drain(TAILQ_FIRST(&host->stirred));
+        }
+    } while (requests_are_ready(host));
+
+    log_writes_submit(host);
+    state_queue_dispatch(host);
+    outbox_flush(host);
+    return timers_get_next_ms(&host->timers);
+}
+
+void host_report_link_lost(struct host *host, uint64_t node_id)
+{
+    requests_report_node_lost(host, node_id);
+}
+
+void host_hand_over(struct host *host)
+{
+    host->handing_over = true;
+    for (struct group *group = host->groups; group != NULL; group = group->hh.next) {
+        struct replica *replica = group_get_running_replica(group);
+        if (replica != NULL) {
+            raft_stop_campaigning(replica->raft);
+            replica_stir(replica);
+        }
+    }
+}
+
+bool host_has_leadership_to_give(const struct host *host)
+{
+    for (const struct group *group = host->groups; group != NULL; group = group->hh.next) {
+        const struct replica *replica = group_get_running_replica(group);
+        if (replica != NULL && raft_get_status(replica->raft).role == RAFT_LEADER &&
+            replica_choose_successor(replica) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void host_close(struct host *host)
+{
+    host->closed = true;
+    for (struct group *group = host->groups; group != NULL; group = group->hh.next) {
+        if (group->replica != NULL) {
+            replica_halt(group->replica);
+        }
+    }
+    requests_end_all(host);
+    outbox_flush(host);
+}
+
+void host_destroy(struct host *host)
+{
+    ASSERT(host->closed && !host->state_queue.job_is_out);
+    requests_end_all(host);
+    state_queue_free_steps(host);
+    state_worker_write_down(&host->state_queue.worker);
+    struct group *group = NULL;
+    struct group *next = NULL;
+    HASH_ITER (hh, host->groups, group, next) {
+        if (group->replica != NULL) {
+            applier_close(&group->replica->applier);
+            replica_free(group->replica);
+        }
+        group_forget(host, group);
+    }
+    state_worker_free(&host->state_queue.worker);
+    flushes_free(host);
+    log_writes_free(host);
+    peers_free(host);
+    outbox_free(host);
+    buffer_free(&host->encoding);
+    free(host);
+}

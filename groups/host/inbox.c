@@ -1,0 +1,148 @@
+/* Opens frames, fences their messages, and gives each to the loop and the part that it is for. */
+#include <inttypes.h>
+
+#include "base/logging.h"
+#include "base/message.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+#include "groups/host/tasks.h"
+
+struct arrival {
+    struct host *host;
+    struct sender sender;
+    struct peer *peer; /* NULL if the frame is this node's own. */
+    bool relayed;
+    struct arena scratch;
+};
+
+/* True if the message is for this loop; otherwise passes it on. */
+static bool claim(struct arrival *arrival, size_t loop,
+                  const Flotilla__Peer__V1__Envelope *envelope)
+{
+    struct host *host = arrival->host;
+    if (loop == host->options.loop) {
+        return true;
+    }
+    if (!arrival->relayed && loop < host->options.loop_count) {
+        outbox_relay(host, loop, arrival->sender, envelope);
+    }
+    return false;
+}
+
+static struct replica *find_addressee(const struct host *host,
+                                      const Flotilla__Peer__V1__Envelope *envelope)
+{
+    const struct group *group = group_find(host, envelope->group_id);
+    struct lineage lineage = {envelope->cluster_id, envelope->epoch};
+    return group != NULL && lineage_equal(group->lineage, lineage)
+               ? group_get_running_replica(group)
+               : NULL;
+}
+
+static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
+{
+    struct host *host = arrival->host;
+    struct replica *replica = find_addressee(host, envelope);
+    if (replica == NULL) {
+        return;
+    }
+    struct raft_message message;
+    struct raft_entries entries = {0};
+    enum raft_decoding decoding = raft_message_decode(slice_from_field(envelope->raft),
+                                                      &arrival->scratch, &message, &entries);
+    if (decoding != RAFT_DECODED) {
+        LOG_DEBUG("group %" PRIu64 ": dropped an unreadable message", envelope->group_id);
+    } else if (message.entry_count == 0 || log_writes_have_room(host)) {
+        replica_receive(replica, arrival->sender.node_id, &message);
+    }
+    raft_entries_free(&entries);
+}
+
+static void take_request(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
+{
+    struct host *host = arrival->host;
+    const Flotilla__Peer__V1__Request *request = envelope->request;
+    if (request->to_boot_id != host->boot_id) {
+        return;
+    }
+    bool is_read = request->kind == HOST_READ || request->kind == HOST_STALE_READ;
+    if (arrival->peer == NULL || is_read || peers_admit_attempt(arrival->peer, request)) {
+        tasks_serve(host, find_addressee(host, envelope), arrival->sender, request);
+    }
+}
+
+static void take_heartbeat(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
+{
+    for (size_t loop = 0; loop < arrival->host->options.loop_count; loop++) {
+        if (claim(arrival, loop, envelope)) {
+            peers_hear_heartbeat(arrival->host, arrival->peer, envelope->heartbeat);
+        }
+    }
+}
+
+static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
+{
+    struct host *host = arrival->host;
+    bool own = arrival->peer == NULL;
+    switch (envelope->body_case) {
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT:
+        if (claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
+            take_raft_message(arrival, envelope);
+        }
+        break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_REQUEST:
+        if (claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
+            take_request(arrival, envelope);
+        }
+        break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_REPLY:
+        if (envelope->reply->to_boot_id == host->boot_id &&
+            claim(arrival, envelope->reply->loop, envelope)) {
+            requests_take_reply(host, arrival->sender.node_id, envelope->reply);
+        }
+        break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT:
+        if (!own) {
+            take_heartbeat(arrival, envelope);
+        }
+        break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_PULSE_OF_LOOP:
+        if (own) {
+            peers_hear_pulse(host, envelope->pulse_of_loop);
+        }
+        break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_NOTICE:
+        if (own) {
+            host->options.observer->hear(host->options.observer,
+                                         slice_from_field(envelope->notice));
+        }
+        break;
+    default:
+        break;
+    }
+}
+
+void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes)
+{
+    struct arrival arrival = {.host = host, .peer = peers_find(host, from_node_id)};
+    if (host->closed || (arrival.peer == NULL && from_node_id != host->options.node_id)) {
+        return;
+    }
+    host_read_clock(host);
+
+    struct arena arena = {0};
+    const Flotilla__Peer__V1__Frame *frame =
+        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
+    if (frame == NULL || frame->version != FRAME_VERSION) {
+        LOG_DEBUG("dropped an unreadable frame from node %" PRIu64, from_node_id);
+    } else if (arrival.peer == NULL || peers_admit_boot(host, arrival.peer, frame->boot_id)) {
+        arrival.sender = (struct sender){from_node_id, frame->boot_id};
+        arrival.relayed = frame->relayed;
+        for (size_t i = 0; i < frame->n_envelopes; i++) {
+            take_envelope(&arrival, frame->envelopes[i]);
+            arena_reset(&arrival.scratch);
+        }
+    }
+    arena_free(&arrival.scratch);
+    arena_free(&arena);
+}

@@ -1,0 +1,152 @@
+/* Two kinds of job in the maintenance lane. */
+#include "groups/host/inspection.h"
+
+#include <endian.h>
+
+#include "base/checksum.h"
+#include "base/message.h"
+#include "groups/host/controls.h"
+#include "groups/host/parts.h"
+#include "groups/machines/stored_entries.h"
+
+/* More than one, so that reports that overlap do not spoil each other. */
+enum { HASHES_KEPT = 4 };
+
+struct state_hash {
+    uint64_t index;
+    uint64_t value;
+};
+
+struct state_hashes {
+    struct state_hash newest_first[HASHES_KEPT];
+};
+
+struct hashing {
+    struct job job;
+    struct replica *replica;
+    struct engine_cursor *cut;
+    struct state_hash hash;
+};
+
+static void run_hashing(struct job *job)
+{
+    struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
+    const struct engine_ops *ops = hashing->cut->engine->ops;
+    struct slice key;
+    struct slice value;
+    while (ops->next(hashing->cut, &key, &value)) {
+        hashing->hash.value = checksum_hash64(value, checksum_hash64(key, hashing->hash.value));
+    }
+    ops->close_cursor(hashing->cut);
+}
+
+static void finish_hashing(struct job *job)
+{
+    struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
+    struct replica *replica = hashing->replica;
+    if (replica->hashes == NULL) {
+        replica->hashes = ALLOC(struct state_hashes);
+    }
+    struct state_hash *kept = replica->hashes->newest_first;
+    memmove(kept + 1, kept, (HASHES_KEPT - 1) * sizeof *kept);
+    kept[0] = hashing->hash;
+    replica_stir(replica);
+    free(hashing);
+}
+
+void inspection_hash_state(struct replica *replica, uint64_t index, struct engine_cursor *cut)
+{
+    struct hashing *hashing = ALLOC(struct hashing);
+    *hashing = (struct hashing){{run_hashing, finish_hashing}, replica, cut, {.index = index}};
+    host_execute(replica->host, JOB_LANE_MAINTENANCE, &hashing->job);
+}
+
+bool inspection_is_ready(const struct replica *replica, uint64_t hash_index)
+{
+    return hash_index == 0 ||
+           (replica->hashes != NULL && replica->hashes->newest_first[0].index >= hash_index);
+}
+
+static const struct state_hash *find_hash(const struct replica *replica, uint64_t index)
+{
+    for (size_t i = 0; i < HASHES_KEPT && replica->hashes != NULL && index != 0; i++) {
+        if (replica->hashes->newest_first[i].index == index) {
+            return &replica->hashes->newest_first[i];
+        }
+    }
+    return NULL;
+}
+
+struct log_check {
+    struct job job;
+    struct task *task;
+    uint64_t first_index;
+    struct raft_base applied; /* The log must reach at least this entry, which cannot change. */
+    Flotilla__Peer__V1__Evidence evidence;
+};
+
+static bool note_entry(void *context, struct raft_entry *entry)
+{
+    struct log_check *check = context;
+    if (entry->index == check->applied.index && entry->chain != check->applied.chain) {
+        return false;
+    }
+    check->evidence.verified_entries++;
+    if (entry->index == check->task->control.chain_index) {
+        check->evidence.chain_index = entry->index;
+        check->evidence.chain_term = entry->term;
+        check->evidence.chain = entry->chain;
+    }
+    return true;
+}
+
+static void run_log_check(struct job *job)
+{
+    struct log_check *check = CONTAINER_OF(job, struct log_check, job);
+    const struct replica *replica = check->task->replica;
+    enum stored_entries_outcome outcome = stored_entries_check(
+        replica->host->options.log_store, replica->log, check->first_index, note_entry, check);
+    uint64_t next_index = check->first_index + check->evidence.verified_entries;
+    if (outcome != STORED_ENTRIES_READ || next_index <= check->applied.index) {
+        check->evidence.damaged_index = next_index;
+    }
+}
+
+static void finish_log_check(struct job *job)
+{
+    struct log_check *check = CONTAINER_OF(job, struct log_check, job);
+    struct task *task = check->task;
+    struct replica *replica = task->replica;
+    replica->log_readers--;
+
+    uint64_t big_endian = 0;
+    const struct state_hash *hash = find_hash(replica, task->control.hash_index);
+    if (hash != NULL) {
+        big_endian = htobe64(hash->value);
+        check->evidence.hash_index = hash->index;
+        check->evidence.state_hash = slice_to_field(slice_make(&big_endian, sizeof big_endian));
+    }
+    if (replica->raft != NULL) {
+        host_read_clock(replica->host);
+        replica_stir(replica);
+        controls_answer(task, &check->evidence);
+    } else {
+        task_free(task);
+    }
+    free(check);
+}
+
+void inspection_start(struct task *task)
+{
+    struct replica *replica = task->replica;
+    struct log_check *check = ALLOC(struct log_check);
+    *check = (struct log_check){
+        .job = {run_log_check, finish_log_check},
+        .task = task,
+        .first_index = replica->floor_index,
+        .applied = replica->applied.entry,
+        .evidence = FLOTILLA__PEER__V1__EVIDENCE__INIT,
+    };
+    replica->log_readers++;
+    host_execute(replica->host, JOB_LANE_MAINTENANCE, &check->job);
+}

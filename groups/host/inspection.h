@@ -1,0 +1,14 @@
+/* Gathers a replica's evidence for the safety report: hashes of its state, and a check of its log.
+ */
+#pragma once
+
+#include "groups/host/replica.h"
+
+/* Hashes the state that `cut` sees, as of the hash entry at `index`, and closes it. */
+void inspection_hash_state(struct replica *replica, uint64_t index, struct engine_cursor *cut);
+
+/* Whether waiting longer could not bring the hash at this index. */
+bool inspection_is_ready(const struct replica *replica, uint64_t hash_index);
+
+/* Takes an Inspect task, checks the stored log, and answers. */
+void inspection_start(struct task *task);

@@ -1,0 +1,51 @@
+/* The parts that a host is made of. Each is changed only by the file of its name. */
+#pragma once
+
+#include "groups/host/flushes.h"
+#include "groups/host/group.h"
+#include "groups/host/host.h"
+#include "groups/host/log_writes.h"
+#include "groups/host/outbox.h"
+#include "groups/host/peers.h"
+#include "groups/host/requests.h"
+#include "groups/host/state_queue.h"
+#include "groups/host/timers.h"
+
+struct host {
+    struct host_options options;
+    struct platform *platform;
+    const struct host_tuning *tuning;
+    uint64_t boot_id;
+    uint64_t now_ms; /* Read afresh at each input and each turn. */
+    bool handing_over;
+    bool closed;
+
+    struct group *groups; /* By id: every group of the cluster, with a replica here or not. */
+    TAILQ_HEAD(, replica) stirred; /* Replicas whose output is to be drained in this turn. */
+    size_t task_bytes;
+
+    struct timers timers;
+    struct peers peers;
+    struct outbox outbox;
+    struct requests requests;
+    struct log_writes log_writes;
+    struct state_queue state_queue;
+    struct flushes flushes;
+
+    struct buffer encoding; /* For a value that is copied as soon as it is encoded. */
+};
+
+static inline void host_read_clock(struct host *host)
+{
+    host->now_ms = host->platform->now_ms(host->platform);
+}
+
+static inline size_t host_find_loop(const struct host *host, uint64_t group_id)
+{
+    return group_id % host->options.loop_count;
+}
+
+static inline void host_execute(struct host *host, enum job_lane lane, struct job *job)
+{
+    host->platform->execute(host->platform, lane, job);
+}

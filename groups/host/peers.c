@@ -1,0 +1,189 @@
+/* Sends and hears node heartbeats, and tells replicas and requests when a node comes or goes. */
+#include "groups/host/peers.h"
+
+#include <inttypes.h>
+
+#include "base/logging.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+
+struct peer *peers_find(const struct host *host, uint64_t node_id)
+{
+    struct peer *peer = NULL;
+    HASH_FIND_U64(host->peers.by_id, &node_id, peer);
+    return peer;
+}
+
+void host_add_node(struct host *host, uint64_t node_id)
+{
+    if (node_id == host->options.node_id || peers_find(host, node_id) != NULL) {
+        return;
+    }
+    host_read_clock(host);
+    struct peer *peer = ALLOC(struct peer);
+    peer->node_id = node_id;
+    peer->heard_ms = host->now_ms;
+    HASH_ADD_U64(host->peers.by_id, node_id, peer);
+}
+
+bool host_is_node_live(const struct host *host, uint64_t node_id)
+{
+    const struct peer *peer = peers_find(host, node_id);
+    return peer != NULL ? !peer->silent : node_id == host->options.node_id;
+}
+
+bool peers_can_reach(const struct host *host, uint64_t node_id)
+{
+    if (node_id == host->options.node_id) {
+        return true;
+    }
+    const struct peer *peer = peers_find(host, node_id);
+    return peer != NULL && !peer->silent && peer->boot_id != 0;
+}
+
+/* The only work that grows with the number of idle groups; it comes once for each change. */
+static void tell_replicas(struct host *host, const struct peer *peer, enum raft_node_event event)
+{
+    static const char *const changes[] = {
+        [RAFT_NODE_SILENT] = "is silent",
+        [RAFT_NODE_BACK] = "is back",
+        [RAFT_NODE_REBOOTED] = "has restarted",
+    };
+    if (host->options.loop == 0) {
+        LOG_INFO("node %" PRIu64 " %s", peer->node_id, changes[event]);
+    }
+    for (struct group *group = host->groups; group != NULL; group = group->hh.next) {
+        struct replica *replica = group_get_running_replica(group);
+        if (replica != NULL) {
+            raft_report_node(replica->raft, host->now_ms, peer->node_id, event, peer->heard_ms);
+            replica_stir(replica);
+        }
+    }
+}
+
+bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id)
+{
+    if (boot_id <= peer->boot_id) {
+        return boot_id == peer->boot_id && boot_id != 0;
+    }
+    bool rebooted = peer->boot_id != 0;
+    peer->boot_id = boot_id;
+    peer->last_attempts.count = 0;
+    if (rebooted) {
+        tell_replicas(host, peer, RAFT_NODE_REBOOTED);
+        requests_report_node_lost(host, peer->node_id);
+        peer->heard_ms = host->now_ms;
+        peer->silent = false;
+        peer->stopping = false;
+    }
+    return true;
+}
+
+bool peers_admit_attempt(struct peer *peer, const Flotilla__Peer__V1__Request *request)
+{
+    if (request->loop >= HOST_MAX_LOOPS) {
+        return false;
+    }
+    while (peer->last_attempts.count <= request->loop) {
+        VECTOR_PUSH(&peer->last_attempts, 0);
+    }
+    uint64_t *last = &peer->last_attempts.items[request->loop];
+    if (request->attempt <= *last) {
+        return false;
+    }
+    *last = request->attempt;
+    return true;
+}
+
+void peers_hear_heartbeat(struct host *host, struct peer *peer,
+                          const Flotilla__Peer__V1__NodeHeartbeat *heartbeat)
+{
+    peer->heard_ms = host->now_ms;
+    peer->stopping = heartbeat->stopping;
+    if (peer->silent) {
+        peer->silent = false;
+        tell_replicas(host, peer, RAFT_NODE_BACK);
+    }
+}
+
+void peers_hear_pulse(struct host *host, size_t loop)
+{
+    if (loop < host->options.loop_count) {
+        host->peers.pulse_ms[loop] = host->now_ms;
+    }
+}
+
+static void send_pulse(struct host *host)
+{
+    if (host->options.loop == 0) {
+        peers_hear_pulse(host, 0);
+        return;
+    }
+    Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+    envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_PULSE_OF_LOOP;
+    envelope.pulse_of_loop = (uint32_t)host->options.loop;
+    outbox_post_to_loop(host, 0, &envelope);
+}
+
+static bool are_all_loops_working(const struct host *host)
+{
+    for (size_t loop = 0; loop < host->options.loop_count; loop++) {
+        if (host->now_ms > host->peers.pulse_ms[loop] + host->tuning->node_silent_ms) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void send_heartbeats(struct host *host)
+{
+    Flotilla__Peer__V1__NodeHeartbeat heartbeat = FLOTILLA__PEER__V1__NODE_HEARTBEAT__INIT;
+    heartbeat.stopping = host->handing_over;
+    Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+    envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
+    envelope.heartbeat = &heartbeat;
+    for (struct peer *peer = host->peers.by_id; peer != NULL; peer = peer->hh.next) {
+        outbox_post(host, peer->node_id, PEER_LANE_CONTROL, &envelope);
+    }
+}
+
+static void beat(struct host *host, struct timer *timer)
+{
+    if (!log_writes_are_stuck(host)) {
+        send_pulse(host);
+    }
+    if (host->options.loop == 0 && are_all_loops_working(host)) {
+        send_heartbeats(host);
+    }
+    for (struct peer *peer = host->peers.by_id; peer != NULL; peer = peer->hh.next) {
+        if (!peer->silent && host->now_ms > peer->heard_ms + host->tuning->node_silent_ms) {
+            peer->silent = true;
+            tell_replicas(host, peer, RAFT_NODE_SILENT);
+            requests_report_node_lost(host, peer->node_id);
+        }
+    }
+    timers_set(&host->timers, timer, host->now_ms + host->tuning->raft.heartbeat_ms);
+}
+
+void peers_init(struct host *host)
+{
+    host->peers.pulse_ms = alloc_zeroed(host->options.loop_count, sizeof(uint64_t));
+    host->peers.timer.fire = beat;
+    timers_set(&host->timers, &host->peers.timer, host->now_ms);
+}
+
+void peers_free(struct host *host)
+{
+    struct peer *peer = host->peers.by_id;
+    HASH_CLEAR(hh, host->peers.by_id);
+    while (peer != NULL) {
+        struct peer *next = peer->hh.next;
+        for (size_t lane = 0; lane < PEER_LANE_COUNT; lane++) {
+            draft_free(&peer->drafts[lane]);
+        }
+        VECTOR_FREE(&peer->last_attempts);
+        free(peer);
+        peer = next;
+    }
+    free(host->peers.pulse_ms);
+}

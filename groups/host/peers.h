@@ -1,0 +1,45 @@
+/* Which other nodes are live: one heartbeat for each pair of nodes, however many groups they share.
+ *
+ * Loop 0 sends it, and only while every loop and the log are making progress, so a node that is up
+ * but stuck loses its quiet groups just as a dead one does. Every loop hears it. */
+#pragma once
+
+#include "groups/host/outbox.h"
+#include "groups/host/timers.h"
+
+struct peer {
+    uint64_t node_id;
+    uint64_t boot_id;  /* Zero until it is first heard from. */
+    uint64_t heard_ms; /* Its last heartbeat, or when it was added. */
+    bool silent;
+    bool stopping;
+    VECTOR(uint64_t) last_attempts; /* For each of its loops, in this boot. */
+    struct draft drafts[PEER_LANE_COUNT];
+    UT_hash_handle hh;
+};
+
+struct peers {
+    struct peer *by_id;
+    uint64_t *pulse_ms; /* When each loop last said that it is not stuck. */
+    struct timer timer;
+};
+
+void peers_init(struct host *host);
+void peers_free(struct host *host);
+
+/* NULL for an unknown node, and for this one. */
+struct peer *peers_find(const struct host *host, uint64_t node_id);
+
+/* Whether a request may be sent there now. True for this node. */
+bool peers_can_reach(const struct host *host, uint64_t node_id);
+
+/* Notes the boot id on a frame. False if the frame is from an earlier start of the peer. */
+bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id);
+
+/* False unless the attempt is the newest yet from its loop. The network may repeat a frame, and a
+ * write must not be appended twice, nor after it was refused. */
+bool peers_admit_attempt(struct peer *peer, const Flotilla__Peer__V1__Request *request);
+
+void peers_hear_heartbeat(struct host *host, struct peer *peer,
+                          const Flotilla__Peer__V1__NodeHeartbeat *heartbeat);
+void peers_hear_pulse(struct host *host, size_t loop);

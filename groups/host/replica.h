@@ -1,0 +1,84 @@
+/* One group's presence on this node: a Raft core, its stored log, and its state machine. */
+#pragma once
+
+#include "groups/host/applier.h"
+#include "groups/host/tasks.h"
+
+/* A point in the applied state: the last entry in it, and what the machine said there. */
+struct state_mark {
+    struct raft_base entry;
+    uint64_t applied_bytes; /* Of entries, since this process started. */
+    struct machine_summary summary;
+};
+
+/* It is freed only after passing through the log writer and every job lane (removal.h), so work
+ * that is under way may point to it. */
+struct replica {
+    struct host *host;
+    struct group *group;
+    uint64_t id;
+    struct raft *raft; /* NULL once it has stopped taking part. */
+    struct log_id log;
+    Flotilla__Disk__V1__GroupKind kind;
+    struct buffer origin; /* A packed GroupOrigin. */
+
+    struct timer timer;
+    bool stirred;
+    TAILQ_ENTRY(replica) stirred_link;
+    struct tasks tasks;
+
+    uint64_t leader_term;      /* The last term in which it led. */
+    uint64_t ticks_allowed_ms; /* No tick is proposed before this. */
+    uint64_t tick_index;       /* The last one proposed in leader_term. */
+    uint64_t stored_commit_index;
+
+    /* Entries move through these four in order. */
+    struct position handed; /* To the state worker. */
+    struct state_mark applied;
+    struct state_mark flushing;
+    struct state_mark flushed;
+    bool awaits_flush;
+
+    uint64_t floor_index;   /* The first entry stored. */
+    uint64_t trimmed_bytes; /* applied_bytes at the last trim. */
+    unsigned log_readers;   /* Jobs reading the stored log, which is not trimmed meanwhile. */
+    bool being_removed;
+    bool purged; /* Its state and its log are deleted; only the tombstone is left. */
+
+    struct state_hashes *hashes; /* NULL until one is taken. */
+    struct applier applier;      /* The state worker's alone. */
+};
+
+/* Makes and stores a new replica. */
+void replica_create(struct host *host, struct group *group,
+                    const Flotilla__Disk__V1__GroupOrigin *origin, uint64_t replica_id);
+
+/* Blocks. Stops the process if what is stored does not fit together. */
+void replica_load_all(struct host *host);
+
+/* Stops taking part in the group and ends its tasks, but keeps what is stored. */
+void replica_halt(struct replica *replica);
+
+/* It is halted, and its applier is closed. */
+void replica_free(struct replica *replica);
+
+/* Adds its record, with this base and its floor, to the turn's log batch. */
+void replica_store_record(struct replica *replica, const struct raft_base *base);
+
+/* ---- Running; all but replica_stir() need a `raft`. ---- */
+
+/* Has its output drained in this turn. Call it after every input to its core. */
+void replica_stir(struct replica *replica);
+
+void replica_drain(struct replica *replica);
+void replica_take_timer(struct host *host, struct timer *timer);
+void replica_wake(struct replica *replica);
+void replica_receive(struct replica *replica, uint64_t from_node_id,
+                     const struct raft_message *message);
+
+/* Fills in the proposal's time. Also RAFT_BUSY while the node's log is too far behind. */
+enum raft_result replica_propose(struct replica *replica, struct raft_proposal proposal,
+                                 struct position *entry);
+
+/* The voter to hand over to when this node stops, or zero. */
+uint64_t replica_choose_successor(const struct replica *replica);

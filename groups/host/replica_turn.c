@@ -1,0 +1,196 @@
+/* Feeds a running replica's core, and carries out what it asks for. */
+#include <inttypes.h>
+
+#include "base/checksum.h"
+#include "base/logging.h"
+#include "base/message.h"
+#include "groups/host/controls.h"
+#include "groups/host/fetches.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+
+/* A group's clock stands still from its last entry if all its nodes restart, so a machine with a
+ * distant deadline gets an entry this often. */
+enum { CLOCK_CHECKPOINT_MS = 10 * 60 * 1000 };
+
+void replica_stir(struct replica *replica)
+{
+    if (!replica->stirred && replica->raft != NULL) {
+        replica->stirred = true;
+        TAILQ_INSERT_TAIL(&replica->host->stirred, replica, stirred_link);
+    }
+}
+
+void replica_take_timer(struct host *host, struct timer *timer)
+{
+    struct replica *replica = CONTAINER_OF(timer, struct replica, timer);
+    raft_tick(replica->raft, host->now_ms);
+    replica_stir(replica);
+}
+
+void replica_wake(struct replica *replica)
+{
+    raft_wake(replica->raft, replica->host->now_ms);
+    replica_stir(replica);
+}
+
+void replica_receive(struct replica *replica, uint64_t from_node_id,
+                     const struct raft_message *message)
+{
+    if (raft_receive(replica->raft, replica->host->now_ms, from_node_id, message) ==
+        RAFT_DIVERGED) {
+        LOG_ERROR("group %" PRIu64 ": node %" PRIu64 " holds a different entry at the same term "
+                  "and index; the replica here has stopped, and its data is kept",
+                  replica->group->id, from_node_id);
+        replica_halt(replica);
+    }
+    replica_stir(replica);
+}
+
+enum raft_result replica_propose(struct replica *replica, struct raft_proposal proposal,
+                                 struct position *entry)
+{
+    struct host *host = replica->host;
+    struct raft_status status = raft_get_status(replica->raft);
+    if (status.role == RAFT_LEADER && !log_writes_have_room(host)) {
+        return RAFT_BUSY;
+    }
+    proposal.wall_ms = host->platform->wall_ms(host->platform);
+    entry->term = status.term;
+    replica_stir(replica);
+    return raft_propose(replica->raft, host->now_ms, &proposal, &entry->index);
+}
+
+uint64_t replica_choose_successor(const struct replica *replica)
+{
+    struct raft_member_status best = {0};
+    size_t count = raft_get_status(replica->raft).member_count;
+    for (size_t i = 0; i < count; i++) {
+        /* Starting at the group's id spreads a node's groups over equally good successors. */
+        struct raft_member_status other =
+            raft_get_member(replica->raft, (i + replica->group->id) % count);
+        const struct peer *peer = peers_find(replica->host, other.member.node_id);
+        if (other.member.voter && peer != NULL && !peer->silent && !peer->stopping &&
+            (best.member.replica_id == 0 || other.match_index > best.match_index)) {
+            best = other;
+        }
+    }
+    return best.member.replica_id;
+}
+
+/* When a leader should next let its machine act on the time. */
+static uint64_t get_machine_tick_ms(const struct replica *replica, const struct raft_status *status)
+{
+    const struct state_mark *applied = &replica->applied;
+    if (status->role != RAFT_LEADER || applied->entry.term != status->term ||
+        applied->entry.index < replica->tick_index ||
+        applied->summary.deadline_ms == MACHINE_NO_DEADLINE) {
+        return TIMER_NEVER;
+    }
+    uint64_t now_ms = replica->host->now_ms;
+    uint64_t clock_ms = raft_read_clock(replica->raft, now_ms);
+    uint64_t due = MIN(applied->summary.deadline_ms, applied->entry.clock_ms + CLOCK_CHECKPOINT_MS);
+    return MAX(now_ms + (due > clock_ms ? due - clock_ms : 0), replica->ticks_allowed_ms);
+}
+
+static void propose_tick(struct replica *replica)
+{
+    struct raft_proposal tick = {
+        .kind = RAFT_ENTRY_TICK,
+        .payload_version = MACHINE_PAYLOAD_VERSION,
+        .body_crc = checksum_crc32c(SLICE_EMPTY),
+    };
+    struct position entry;
+    if (replica_propose(replica, tick, &entry) == RAFT_OK) {
+        replica->tick_index = entry.index;
+    } else {
+        replica->ticks_allowed_ms =
+            replica->host->now_ms + replica->host->tuning->raft.heartbeat_ms;
+    }
+}
+
+static void do_leader_duties(struct replica *replica, const struct raft_status *status)
+{
+    struct host *host = replica->host;
+    if (replica->leader_term != status->term) {
+        replica->leader_term = status->term;
+        replica->tick_index = 0;
+        /* No lease could be renewed during the election, so holders get time to do it now. */
+        uint64_t grace_ms = status->term > 1 ? host->tuning->raft.election_max_ms : 0;
+        replica->ticks_allowed_ms = host->now_ms + grace_ms;
+    }
+    if (get_machine_tick_ms(replica, status) <= host->now_ms) {
+        propose_tick(replica);
+    }
+    if (host->handing_over && !status->transferring) {
+        uint64_t successor = replica_choose_successor(replica);
+        if (successor != 0) {
+            (void)raft_transfer(replica->raft, host->now_ms, successor);
+        }
+    }
+}
+
+static void send_message(struct replica *replica, const struct raft_message *message)
+{
+    struct host *host = replica->host;
+    buffer_clear(&host->encoding);
+    raft_message_encode(message, &host->encoding);
+    Flotilla__Peer__V1__Envelope envelope = outbox_address_group(replica->group);
+    envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT;
+    envelope.raft = slice_to_field(buffer_slice(&host->encoding));
+    outbox_post(host, message->to_node_id,
+                raft_message_is_append(message) ? PEER_LANE_APPEND : PEER_LANE_CONTROL, &envelope);
+}
+
+static void hand_entries_to_worker(struct replica *replica, const struct raft_output *output)
+{
+    for (size_t i = 0; i < output->committed_count; i++) {
+        struct raft_entry *entry = output->committed[i];
+        replica->handed = (struct position){entry->term, entry->index};
+        struct step step = {
+            .kind = STEP_APPLY,
+            .replica = replica,
+            .entry = raft_entry_retain(entry),
+            .task = tasks_claim_write(replica, entry),
+            .ends_run = i + 1 == output->committed_count,
+        };
+        state_queue_add(replica->host, step);
+    }
+}
+
+void replica_drain(struct replica *replica)
+{
+    struct host *host = replica->host;
+    struct raft_status status = raft_get_status(replica->raft);
+    if (status.role == RAFT_LEADER) {
+        do_leader_duties(replica, &status);
+    }
+    replica->stirred = false;
+    TAILQ_REMOVE(&host->stirred, replica, stirred_link);
+
+    struct raft_output output;
+    raft_drain(replica->raft, host->now_ms, &output);
+    if (output.write.number != 0) {
+        log_writes_put_raft_write(replica, &output.write);
+    }
+    for (size_t i = 0; i < output.message_count; i++) {
+        send_message(replica, &output.messages[i]);
+    }
+    hand_entries_to_worker(replica, &output);
+    tasks_release_reads(replica, &output);
+    if (output.fetch.first_index != 0) {
+        fetches_start(replica, &output.fetch);
+    }
+
+    /* A restarted node must be able to route without the catalog's quorum. */
+    status = raft_get_status(replica->raft);
+    if (replica->group->id == CATALOG_GROUP_ID &&
+        status.commit_index > replica->stored_commit_index) {
+        log_writes_put_hard_state(
+            replica, &(struct raft_hard_state){status.term, status.voted_for, status.commit_index});
+    }
+    timers_set(&host->timers, &replica->timer,
+               MIN(output.next_tick_ms, get_machine_tick_ms(replica, &status)));
+    controls_review(replica);
+    flushes_trim_log(replica, &status);
+}

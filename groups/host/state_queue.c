@@ -1,0 +1,219 @@
+/* Runs steps on the state worker, and acts on their results on the loop. */
+#include "groups/host/state_queue.h"
+
+#include "base/message.h"
+#include "base/reader.h"
+#include "groups/host/inspection.h"
+#include "groups/host/parts.h"
+#include "groups/host/removal.h"
+#include "groups/host/replica.h"
+
+/* A job goes back to the loop once it holds this much in results, or has run this many steps. */
+enum { FULL_RESULT_BYTES = 8 * MIB, FULL_STEP_COUNT = 4096 };
+
+static struct host *get_host(struct job *job)
+{
+    return CONTAINER_OF(job, struct host, state_queue.job);
+}
+
+/* ---- On the worker ---- */
+
+static void run_apply(struct state_worker *worker, struct step *step)
+{
+    struct applier *applier = &step->replica->applier;
+    applier_apply(applier, step->entry, step->task != NULL ? &step->task->result : NULL);
+    if (step->entry->kind == RAFT_ENTRY_HASH) {
+        state_worker_write_down(worker);
+        step->cut = state_store_cut_group(worker->store, applier->context.group_id);
+    }
+    if (step->ends_run) {
+        step->summary = applier->type->summarize(applier->machine);
+    }
+}
+
+static void run_step(struct state_worker *worker, struct step *step)
+{
+    struct replica *replica = step->replica;
+    struct task *task = step->task;
+    switch (step->kind) {
+    case STEP_OPEN:
+        applier_open(&replica->applier, worker);
+        step->summary = replica->applier.type->summarize(replica->applier.machine);
+        break;
+    case STEP_APPLY:
+        run_apply(worker, step);
+        break;
+    case STEP_QUERY:
+        applier_query(&replica->applier, slice_make(task->query, task->query_size), task->entry,
+                      task->clock_ms, &task->result);
+        break;
+    case STEP_WRITE_DOWN:
+        state_worker_write_down(worker);
+        break;
+    case STEP_PURGE:
+        applier_close(&replica->applier);
+        state_store_remove_group(worker->store, replica->log.group_id);
+        break;
+    }
+}
+
+static void run(struct job *job)
+{
+    struct host *host = get_host(job);
+    struct state_queue *queue = &host->state_queue;
+    struct state_worker *worker = &queue->worker;
+    size_t end = MIN(queue->running.count, queue->done_count + FULL_STEP_COUNT);
+    size_t result_bytes = 0;
+    while (queue->done_count < end && result_bytes < FULL_RESULT_BYTES) {
+        struct step *step = &queue->running.items[queue->done_count++];
+        run_step(worker, step);
+        result_bytes += step->task != NULL ? step->task->result.body.size : 0;
+        if (state_store_get_gathered_bytes(worker->store) >= host->tuning->max_gathered_bytes) {
+            state_worker_write_down(worker);
+        }
+    }
+    /* So any loop's flush covers every change of the catalog that it has heard: see removal.h. */
+    if (worker->notices.size > 0) {
+        state_worker_write_down(worker);
+    }
+}
+
+/* ---- On the loop ---- */
+
+static void spread_notices(struct host *host, struct slice notices)
+{
+    struct reader reader = reader_make(notices);
+    while (reader.rest.size > 0) {
+        struct slice notice = reader_take_sized(&reader);
+        Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+        envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_NOTICE;
+        envelope.notice = slice_to_field(notice);
+        for (size_t loop = 0; loop < host->options.loop_count; loop++) {
+            if (loop != host->options.loop) {
+                outbox_post_to_loop(host, loop, &envelope);
+            }
+        }
+        host->options.observer->hear(host->options.observer, notice);
+    }
+}
+
+static void finish_apply(struct step *step)
+{
+    struct replica *replica = step->replica;
+    const struct raft_entry *entry = step->entry;
+    replica->applied.applied_bytes += entry->body_size;
+    flushes_count_applied(replica->host, entry->body_size);
+    if (step->cut != NULL) {
+        inspection_hash_state(replica, entry->index, step->cut);
+        step->cut = NULL;
+    }
+    if (step->ends_run && replica->raft != NULL) {
+        replica->applied.entry =
+            (struct raft_base){entry->index, entry->term, entry->chain, entry->clock_ms};
+        replica->applied.summary = step->summary;
+        raft_report_applied(replica->raft, entry->index);
+        flushes_add(replica);
+        replica_stir(replica);
+    }
+}
+
+static void finish_step(struct host *host, struct step *step)
+{
+    struct replica *replica = step->replica;
+    switch (step->kind) {
+    case STEP_OPEN:
+        /* What it opened came from the disk. */
+        replica->applied.summary = step->summary;
+        replica->flushed = replica->applied;
+        replica_stir(replica);
+        break;
+    case STEP_APPLY:
+        finish_apply(step);
+        break;
+    case STEP_QUERY:
+        break;
+    case STEP_WRITE_DOWN:
+        flushes_report_written_down(host);
+        break;
+    case STEP_PURGE:
+        removal_report_purged(replica);
+        break;
+    }
+    if (step->task != NULL) {
+        task_answer(step->task);
+    }
+    if (step->entry != NULL) {
+        raft_entry_release(step->entry);
+    }
+}
+
+static void finish(struct job *job)
+{
+    struct host *host = get_host(job);
+    struct state_queue *queue = &host->state_queue;
+    queue->job_is_out = false;
+    if (host->closed) {
+        return;
+    }
+    host_read_clock(host);
+    spread_notices(host, buffer_slice(&queue->worker.notices));
+    buffer_free(&queue->worker.notices);
+    while (queue->finished_count < queue->done_count) {
+        finish_step(host, &queue->running.items[queue->finished_count++]);
+    }
+}
+
+void state_queue_init(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    queue->job = (struct job){run, finish};
+    state_worker_init(&queue->worker, host->options.state_engine, host->options.log_store);
+}
+
+void state_queue_add(struct host *host, struct step step)
+{
+    VECTOR_PUSH(&host->state_queue.waiting, step);
+}
+
+void state_queue_dispatch(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    if (queue->job_is_out) {
+        return;
+    }
+    if (queue->done_count == queue->running.count) {
+        step_list spent = queue->running;
+        queue->running = queue->waiting;
+        queue->waiting = spent;
+        queue->waiting.count = 0;
+        queue->done_count = 0;
+        queue->finished_count = 0;
+    }
+    if (queue->running.count > 0) {
+        queue->job_is_out = true;
+        host_execute(host, JOB_LANE_STATE, &queue->job);
+    }
+}
+
+static void free_steps(step_list *steps, size_t from)
+{
+    for (size_t i = from; i < steps->count; i++) {
+        struct step *step = &steps->items[i];
+        if (step->task != NULL) {
+            task_free(step->task);
+        }
+        if (step->entry != NULL) {
+            raft_entry_release(step->entry);
+        }
+        if (step->cut != NULL) {
+            step->cut->engine->ops->close_cursor(step->cut);
+        }
+    }
+    VECTOR_FREE(steps);
+}
+
+void state_queue_free_steps(struct host *host)
+{
+    free_steps(&host->state_queue.running, host->state_queue.finished_count);
+    free_steps(&host->state_queue.waiting, 0);
+}

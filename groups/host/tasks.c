@@ -1,0 +1,280 @@
+/* Turns attempts into proposals and reads, and answers them. */
+#include "groups/host/tasks.h"
+
+#include "base/assert.h"
+#include "base/checksum.h"
+#include "base/message.h"
+#include "groups/common/limits.h"
+#include "groups/host/controls.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+
+void tasks_init(struct tasks *tasks)
+{
+    TAILQ_INIT(&tasks->writes);
+    TAILQ_INIT(&tasks->confirming);
+    TAILQ_INIT(&tasks->catching_up);
+    TAILQ_INIT(&tasks->controls);
+}
+
+static void send_reply(struct host *host, const struct replica *replica, const struct asker *asker,
+                       const struct machine_result *result)
+{
+    Flotilla__Peer__V1__Reply reply = FLOTILLA__PEER__V1__REPLY__INIT;
+    reply.attempt = asker->attempt;
+    reply.loop = asker->loop;
+    reply.to_boot_id = asker->sender.boot_id;
+    reply.reason = result->status.reason;
+    if (!status_is_ok(&result->status)) {
+        reply.message = (char *)result->status.message;
+    }
+    reply.body = slice_to_field(buffer_slice(&result->body));
+    reply.term = result->position.term;
+    reply.index = result->position.index;
+    if (replica != NULL && replica->raft != NULL) {
+        reply.leader_node_id = raft_get_status(replica->raft).leader_node_id;
+    }
+
+    Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+    envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_REPLY;
+    envelope.reply = &reply;
+    if (asker->sender.node_id != host->options.node_id) {
+        outbox_post(host, asker->sender.node_id, PEER_LANE_APPEND, &envelope);
+    } else if (asker->loop != host->options.loop) {
+        outbox_post_to_loop(host, asker->loop, &envelope);
+    } else {
+        requests_take_reply(host, asker->sender.node_id, &reply);
+    }
+}
+
+void task_wait(struct task *task, struct task_list *list, uint64_t due_ms)
+{
+    ASSERT(task->list == NULL);
+    task->list = list;
+    TAILQ_INSERT_TAIL(list, task, link);
+    timers_set(&task->replica->host->timers, &task->timer, due_ms);
+}
+
+void task_stop_waiting(struct task *task)
+{
+    if (task->list != NULL) {
+        TAILQ_REMOVE(task->list, task, link);
+        task->list = NULL;
+        timers_cancel(&task->replica->host->timers, &task->timer);
+    }
+}
+
+void task_free(struct task *task)
+{
+    task_stop_waiting(task);
+    task->replica->host->task_bytes -= sizeof *task + task->query_size;
+    buffer_free(&task->result.body);
+    free(task);
+}
+
+void task_answer(struct task *task)
+{
+    task_stop_waiting(task);
+    send_reply(task->replica->host, task->replica, &task->asker, &task->result);
+    task_free(task);
+}
+
+static void refuse(struct task *task, enum reason reason, const char *why)
+{
+    status_fail(&task->result.status, reason, "%s", why);
+    task_answer(task);
+}
+
+/* The asker has a timer of its own, so it needs no reply. */
+static void expire(struct host *host, struct timer *timer)
+{
+    (void)host;
+    struct task *task = CONTAINER_OF(timer, struct task, timer);
+    struct replica *replica = task->replica;
+    bool was_confirming = task->list == &replica->tasks.confirming;
+    task_free(task);
+    if (was_confirming && TAILQ_EMPTY(&replica->tasks.confirming)) {
+        raft_abandon_reads(replica->raft);
+        replica_stir(replica);
+    }
+}
+
+static void serve_write(struct task *task, const Flotilla__Peer__V1__Request *request,
+                        uint64_t due_ms)
+{
+    struct replica *replica = task->replica;
+    struct raft_proposal proposal = {
+        .kind = request->kind == HOST_HASH ? RAFT_ENTRY_HASH : RAFT_ENTRY_COMMAND,
+        .payload_version = request->payload_version,
+        .body_crc = request->payload_crc,
+        .body = slice_from_field(request->payload),
+    };
+    switch (replica_propose(replica, proposal, &task->entry)) {
+    case RAFT_OK:
+        task_wait(task, &replica->tasks.writes, due_ms);
+        break;
+    case RAFT_BUSY:
+        refuse(task, REASON_OVERLOADED,
+               "writes are arriving faster than they can be stored; slow down, and try again");
+        break;
+    default:
+        replica_wake(replica);
+        refuse(task, REASON_NOT_LEADER, "this replica does not lead");
+        break;
+    }
+}
+
+/* True also once a later term shows that the awaited entry will never come. */
+static bool has_caught_up(const struct task *task)
+{
+    struct position handed = task->replica->handed;
+    return handed.index >= task->read_index &&
+           (handed.index >= task->entry.index || handed.term > task->entry.term);
+}
+
+static void hand_read_to_worker(struct task *task)
+{
+    task_stop_waiting(task);
+    task->clock_ms = raft_read_clock(task->replica->raft, task->replica->host->now_ms);
+    state_queue_add(task->replica->host,
+                    (struct step){.kind = STEP_QUERY, .replica = task->replica, .task = task});
+}
+
+static void let_read_catch_up(struct task *task, uint64_t due_ms)
+{
+    if (has_caught_up(task)) {
+        hand_read_to_worker(task);
+    } else {
+        task_stop_waiting(task);
+        task_wait(task, &task->replica->tasks.catching_up, due_ms);
+    }
+}
+
+static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *request,
+                       uint64_t due_ms)
+{
+    struct replica *replica = task->replica;
+    task->entry = (struct position){request->after_term, request->after_index};
+    if (request->kind == HOST_STALE_READ) {
+        let_read_catch_up(task, due_ms);
+        return;
+    }
+    task->read_number = raft_request_read(replica->raft, replica->host->now_ms);
+    task_wait(task, &replica->tasks.confirming, due_ms);
+    replica_stir(replica);
+}
+
+static bool check_request(const struct host *host, const struct replica *replica,
+                          struct sender sender, const Flotilla__Peer__V1__Request *request,
+                          struct status *status)
+{
+    struct slice payload = slice_from_field(request->payload);
+    if (replica == NULL) {
+        return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");
+    }
+    if (request->kind < HOST_WRITE || request->kind > HOST_HASH ||
+        request->payload_version != MACHINE_PAYLOAD_VERSION) {
+        return status_fail(status, REASON_VERSION_UNSUPPORTED,
+                           "the nodes run different versions; finish the upgrade");
+    }
+    if (sender.node_id != host->options.node_id &&
+        (payload.size > RAFT_MAX_BODY_BYTES || (request->kind == HOST_HASH && payload.size > 0) ||
+         checksum_crc32c(payload) != request->payload_crc)) {
+        return status_fail(status, REASON_NOT_LEADER, "the request was damaged on its way");
+    }
+    if (host->task_bytes > host->tuning->max_request_bytes) {
+        return status_fail(status, REASON_OVERLOADED,
+                           "the group's node has too many requests in progress; try again");
+    }
+    return true;
+}
+
+void tasks_serve(struct host *host, struct replica *replica, struct sender sender,
+                 const Flotilla__Peer__V1__Request *request)
+{
+    struct asker asker = {sender, request->loop, request->attempt};
+    struct machine_result result = {.wanted = true};
+    if (!check_request(host, replica, sender, request, &result.status)) {
+        send_reply(host, replica, &asker, &result);
+        return;
+    }
+
+    bool is_write = request->kind == HOST_WRITE || request->kind == HOST_HASH;
+    struct slice query = is_write ? SLICE_EMPTY : slice_from_field(request->payload);
+    struct task *task = alloc_bytes(sizeof *task + query.size);
+    *task = (struct task){
+        .replica = replica,
+        .asker = asker,
+        .timer.fire = expire,
+        .result.wanted = true,
+        .query_size = query.size,
+    };
+    slice_copy_to(query, task->query);
+    host->task_bytes += sizeof *task + query.size;
+
+    uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
+    if (is_write) {
+        serve_write(task, request, due_ms);
+    } else if (request->kind == HOST_READ || request->kind == HOST_STALE_READ) {
+        serve_read(task, request, due_ms);
+    } else {
+        controls_serve(task, request->kind == HOST_LEADER_CONTROL, due_ms);
+    }
+}
+
+struct task *tasks_claim_write(struct replica *replica, const struct raft_entry *entry)
+{
+    /* Terms never fall along a log, so an entry of an earlier term cannot commit after this one. */
+    struct task *task = NULL;
+    struct task *next = NULL;
+    TAILQ_FOREACH_SAFE (task, &replica->tasks.writes, link, next) {
+        if (task->entry.term >= entry->term) {
+            break;
+        }
+        refuse(task, REASON_NOT_LEADER, "the leader changed before the write committed");
+    }
+    if (task == NULL || task->entry.term != entry->term || task->entry.index != entry->index) {
+        return NULL;
+    }
+    task_stop_waiting(task);
+    return task;
+}
+
+void tasks_release_reads(struct replica *replica, const struct raft_output *output)
+{
+    struct task *task = NULL;
+    struct task *next = NULL;
+    if (output->committed_count > 0) {
+        TAILQ_FOREACH_SAFE (task, &replica->tasks.catching_up, link, next) {
+            if (has_caught_up(task)) {
+                hand_read_to_worker(task);
+            }
+        }
+    }
+    TAILQ_FOREACH_SAFE (task, &replica->tasks.confirming, link, next) {
+        if (task->read_number > output->read_number) {
+            break;
+        }
+        task->read_index = output->read_index;
+        let_read_catch_up(task, task->timer.due_ms);
+    }
+}
+
+static void refuse_all(struct task_list *list, enum reason reason, const char *why)
+{
+    struct task *task = NULL;
+    struct task *next = NULL;
+    TAILQ_FOREACH_SAFE (task, list, link, next) {
+        refuse(task, reason, why);
+    }
+}
+
+void tasks_end_all(struct replica *replica)
+{
+    struct tasks *tasks = &replica->tasks;
+    refuse_all(&tasks->writes, REASON_OUTCOME_UNKNOWN,
+               "the leader's replica stopped before the write was confirmed; it may still commit");
+    refuse_all(&tasks->confirming, REASON_NOT_LEADER, "the replica stopped");
+    refuse_all(&tasks->catching_up, REASON_NOT_LEADER, "the replica stopped");
+    refuse_all(&tasks->controls, REASON_NOT_LEADER, "the replica stopped");
+}

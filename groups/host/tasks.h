@@ -1,0 +1,78 @@
+/* The serving side of a request: one attempt, waiting at a replica for Raft and then the machine.
+ */
+#pragma once
+
+#include "base/containers.h"
+#include "groups/host/outbox.h"
+#include "groups/host/timers.h"
+#include "groups/machines/machine.h"
+#include "groups/raft/raft.h"
+
+struct replica;
+
+/* Where the reply goes. */
+struct asker {
+    struct sender sender;
+    uint32_t loop;
+    uint64_t attempt;
+};
+
+/* What a control waits for. */
+struct control {
+    enum { CONTROL_TRANSFER, CONTROL_CAMPAIGN, CONTROL_INSPECT } kind;
+    uint64_t to_node_id;
+    uint64_t from_term;
+    uint64_t hash_index;
+    uint64_t chain_index;
+};
+
+TAILQ_HEAD(task_list, task);
+
+struct task {
+    struct replica *replica;
+    struct asker asker;
+    /* The list that it waits in, with its timer running; NULL while a job has it. */
+    struct task_list *list;
+    TAILQ_ENTRY(task) link;
+    struct timer timer;
+
+    struct position entry; /* A write's own entry, or the one that a read must come after. */
+    uint64_t read_number;  /* While a read waits for Raft to confirm it. */
+    uint64_t read_index;   /* Afterwards. */
+    uint64_t clock_ms;     /* The group's clock when a read goes to the worker. */
+    struct control control;
+    struct machine_result result;
+    size_t query_size;
+    uint8_t query[];
+};
+
+struct tasks {
+    struct task_list writes;     /* By term, then index. */
+    struct task_list confirming; /* By read number. */
+    struct task_list catching_up;
+    struct task_list controls;
+};
+
+void tasks_init(struct tasks *tasks);
+
+/* Serves or refuses the attempt. `replica` is NULL if this loop runs none for its group. */
+void tasks_serve(struct host *host, struct replica *replica, struct sender sender,
+                 const Flotilla__Peer__V1__Request *request);
+
+/* Takes the write that waits for this committed entry, if any, and refuses those that it shows can
+ * never commit. */
+struct task *tasks_claim_write(struct replica *replica, const struct raft_entry *entry);
+
+/* Gives the worker each read that the output, whose entries it already has, lets through. */
+void tasks_release_reads(struct replica *replica, const struct raft_output *output);
+
+/* The replica is stopping: answers all that wait in its lists. */
+void tasks_end_all(struct replica *replica);
+
+/* Puts a task that is in no list at the end of one. Unanswered by due_ms, it meets its timer. */
+void task_wait(struct task *task, struct task_list *list, uint64_t due_ms);
+void task_stop_waiting(struct task *task);
+
+/* Replies with the task's result, and frees it. */
+void task_answer(struct task *task);
+void task_free(struct task *task);
