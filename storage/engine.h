@@ -25,8 +25,6 @@ struct engine_range {
     struct slice start;
     struct slice end; /* Excluded. */
     bool reverse;
-    /* The caller reads nothing that a range delete covered, so they need not be consulted. */
-    bool ignore_range_deletes;
 };
 
 struct engine {

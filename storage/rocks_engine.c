@@ -1,0 +1,349 @@
+/* Sets RocksDB up as a log or as state, and turns each of its errors into a stop. */
+#include "storage/rocks_engine.h"
+
+#include <rocksdb/c.h>
+#include <stdatomic.h>
+
+#include "base/alloc.h"
+#include "base/assert.h"
+#include "base/fatal.h"
+#include "base/macros.h"
+
+enum {
+    /* A read after a new range delete pays for all those in memory, until they are flushed. */
+    MAX_UNFLUSHED_RANGE_DELETES = 256,
+    FLUSH_THREADS = 2,  /* The pools serve both engines. */
+    QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
+};
+
+#define COMMON_OPTIONS                                                        \
+    "max_open_files=256;max_background_jobs=3;max_bgerror_resume_count=0;"    \
+    "keep_log_file_num=2;stats_dump_period_sec=0;stats_persist_period_sec=0;" \
+    "max_manifest_file_size=64M;bytes_per_sync=1M;level_compaction_dynamic_level_bytes=true;"
+
+/* The recovery mode refuses most damage, where the default silently drops all that follows it.
+ * The flush is atomic because the main column numbers the writes: flushed ahead of the others, it
+ * would vouch for entries that only a damaged write-ahead log had held. */
+#define LOG_OPTIONS                                                                        \
+    COMMON_OPTIONS                                                                         \
+    "wal_recovery_mode=kTolerateCorruptedTailRecords;atomic_flush=true;"                   \
+    "max_total_wal_size=256M;write_buffer_size=32M;max_write_buffer_number=4;"             \
+    "compression=kNoCompression;block_based_table_factory={block_cache=8M;block_size=16K;" \
+    "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=false};"
+
+/* Records stay, and blob files keep compaction from copying them again and again. */
+#define RECORDS_OPTIONS \
+    LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;enable_blob_garbage_collection=true;"
+
+#define STATE_OPTIONS_FORMAT                                                             \
+    COMMON_OPTIONS                                                                       \
+    "write_buffer_size=64M;max_write_buffer_number=3;memtable_whole_key_filtering=true;" \
+    "memtable_prefix_bloom_size_ratio=0.02;"                                             \
+    "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
+    "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"     \
+    "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=true;"   \
+    "partition_filters=true;index_type=kTwoLevelIndexSearch};"
+
+struct rocks_engine {
+    struct engine engine;
+    char *path;
+    bool is_log;
+    rocksdb_t *db;
+    rocksdb_writeoptions_t *write_options;
+    rocksdb_readoptions_t *read_options;
+    size_t column_count;
+    rocksdb_column_family_handle_t *columns[ENGINE_COLUMN_COUNT];
+    atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
+};
+
+struct rocks_cursor {
+    struct engine_cursor cursor;
+    rocksdb_readoptions_t *options;
+    rocksdb_iterator_t *iterator; /* NULL for an empty range. */
+    bool reverse;
+    bool started;
+    uint8_t bounds[]; /* RocksDB keeps pointers to them. */
+};
+
+static struct rocks_engine *get_rocks(struct engine *engine)
+{
+    return CONTAINER_OF(engine, struct rocks_engine, engine);
+}
+
+static rocksdb_column_family_handle_t *get_column(struct rocks_engine *rocks,
+                                                  enum engine_column column)
+{
+    ASSERT(column < rocks->column_count);
+    return rocks->columns[column];
+}
+
+/* RocksDB's errors have no codes. */
+static bool means_damage(const char *error)
+{
+    static const char *const signs[] = {"Corruption:", "does not exist", "No such file",
+                                        "Column family not found"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        if (strstr(error, signs[i]) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void stop_on_error(const struct rocks_engine *rocks, const char *action, const char *error)
+{
+    if (error != NULL) {
+        fatal_stop(means_damage(error) ? FATAL_DAMAGED : FATAL_STORAGE, "cannot %s %s: %s", action,
+                   rocks->path, error);
+    }
+}
+
+/* RocksDB would resume by itself after some of these, such as a full disk. */
+static void stop_on_background_error(const struct rocks_engine *rocks)
+{
+    uint64_t count = 0;
+    if (rocksdb_property_int(rocks->db, "rocksdb.background-errors", &count) == 0 && count > 0) {
+        fatal_stop(FATAL_STORAGE, "a flush or compaction of %s failed; check the disk's free space",
+                   rocks->path);
+    }
+}
+
+static void flush_column(struct rocks_engine *rocks, enum engine_column column, bool wait)
+{
+    char *error = NULL;
+    rocksdb_flushoptions_t *options = rocksdb_flushoptions_create();
+    rocksdb_flushoptions_set_wait(options, wait);
+    rocks->range_deletes[column] = 0;
+    rocksdb_flush_cf(rocks->db, options, get_column(rocks, column), &error);
+    rocksdb_flushoptions_destroy(options);
+    stop_on_error(rocks, "flush", error);
+}
+
+static void add_change(struct rocks_engine *rocks, rocksdb_writebatch_t *batch,
+                       const struct engine_change *change)
+{
+    rocksdb_column_family_handle_t *column = get_column(rocks, change->column);
+    const char *key = (const char *)change->key.data;
+    const char *value = (const char *)change->value.data;
+    switch (change->kind) {
+    case ENGINE_PUT:
+        rocksdb_writebatch_put_cf(batch, column, key, change->key.size, value, change->value.size);
+        break;
+    case ENGINE_DELETE:
+        rocksdb_writebatch_delete_cf(batch, column, key, change->key.size);
+        break;
+    case ENGINE_DELETE_RANGE:
+        /* A backward range would poison every later write. */
+        ASSERT(slice_compare(change->key, change->value) < 0);
+        rocksdb_writebatch_delete_range_cf(batch, column, key, change->key.size, value,
+                                           change->value.size);
+        rocks->range_deletes[change->column]++;
+        break;
+    }
+}
+
+static void write_changes(struct engine *engine, const struct engine_change *changes, size_t count)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    for (size_t i = 0; i < count; i++) {
+        add_change(rocks, batch, &changes[i]);
+    }
+    char *error = NULL;
+    rocksdb_write(rocks->db, rocks->write_options, batch, &error);
+    rocksdb_writebatch_destroy(batch);
+    stop_on_error(rocks, "write to", error);
+    stop_on_background_error(rocks);
+
+    /* A flush on request is not atomic, so a log's main column must not get one. */
+    for (size_t i = rocks->is_log ? ENGINE_COLUMN_MAIN + 1 : 0; i < rocks->column_count; i++) {
+        if (rocks->range_deletes[i] >= MAX_UNFLUSHED_RANGE_DELETES) {
+            flush_column(rocks, (enum engine_column)i, false);
+        }
+    }
+}
+
+static void flush(struct engine *engine)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    if (!rocks->is_log) {
+        flush_column(rocks, ENGINE_COLUMN_MAIN, true);
+        stop_on_background_error(rocks);
+    }
+}
+
+static bool get(struct engine *engine, enum engine_column column, struct slice key,
+                struct buffer *value)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    char *error = NULL;
+    rocksdb_pinnableslice_t *found =
+        rocksdb_get_pinned_cf(rocks->db, rocks->read_options, get_column(rocks, column),
+                              (const char *)key.data, key.size, &error);
+    stop_on_error(rocks, "read from", error);
+    if (found == NULL) {
+        return false;
+    }
+    size_t size = 0;
+    const char *data = rocksdb_pinnableslice_value(found, &size);
+    buffer_assign(value, slice_make(data, size));
+    rocksdb_pinnableslice_destroy(found);
+    return true;
+}
+
+static struct engine_cursor *open_cursor(struct engine *engine, const struct engine_range *range)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    struct rocks_cursor *cursor =
+        alloc_zeroed(1, sizeof *cursor + range->start.size + range->end.size);
+    cursor->cursor.engine = engine;
+    cursor->reverse = range->reverse;
+    if (slice_compare(range->start, range->end) >= 0) {
+        return &cursor->cursor;
+    }
+    char *start = (char *)cursor->bounds;
+    char *end = start + range->start.size;
+    slice_copy_to(range->start, start);
+    slice_copy_to(range->end, end);
+    cursor->options = rocksdb_readoptions_create();
+    rocksdb_readoptions_set_iterate_lower_bound(cursor->options, start, range->start.size);
+    rocksdb_readoptions_set_iterate_upper_bound(cursor->options, end, range->end.size);
+    cursor->iterator =
+        rocksdb_create_iterator_cf(rocks->db, cursor->options, get_column(rocks, range->column));
+    return &cursor->cursor;
+}
+
+static void advance(struct rocks_cursor *cursor)
+{
+    if (!cursor->started) {
+        (cursor->reverse ? rocksdb_iter_seek_to_last
+                         : rocksdb_iter_seek_to_first)(cursor->iterator);
+        cursor->started = true;
+    } else if (rocksdb_iter_valid(cursor->iterator)) {
+        (cursor->reverse ? rocksdb_iter_prev : rocksdb_iter_next)(cursor->iterator);
+    }
+}
+
+static bool next(struct engine_cursor *opened, struct slice *key, struct slice *value)
+{
+    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
+    if (cursor->iterator == NULL) {
+        return false;
+    }
+    advance(cursor);
+    if (!rocksdb_iter_valid(cursor->iterator)) {
+        /* Corruption looks like the end, unless we ask. */
+        char *error = NULL;
+        rocksdb_iter_get_error(cursor->iterator, &error);
+        stop_on_error(get_rocks(opened->engine), "read from", error);
+        return false;
+    }
+    key->data = (const uint8_t *)rocksdb_iter_key(cursor->iterator, &key->size);
+    value->data = (const uint8_t *)rocksdb_iter_value(cursor->iterator, &value->size);
+    return true;
+}
+
+static void close_cursor(struct engine_cursor *opened)
+{
+    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
+    if (cursor->iterator != NULL) {
+        rocksdb_iter_destroy(cursor->iterator);
+        rocksdb_readoptions_destroy(cursor->options);
+    }
+    free(cursor);
+}
+
+static void close_engine(struct engine *engine)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    /* Closing would flush too, but could not report a failure. */
+    flush(engine);
+    for (size_t i = 0; i < rocks->column_count; i++) {
+        rocksdb_column_family_handle_destroy(rocks->columns[i]);
+    }
+    rocksdb_close(rocks->db);
+    rocksdb_writeoptions_destroy(rocks->write_options);
+    rocksdb_readoptions_destroy(rocks->read_options);
+    free(rocks->path);
+    free(rocks);
+}
+
+static const struct engine_ops rocks_ops = {
+    .write = write_changes,
+    .flush = flush,
+    .get = get,
+    .open_cursor = open_cursor,
+    .next = next,
+    .close_cursor = close_cursor,
+    .close = close_engine,
+};
+
+static rocksdb_options_t *parse_options(const struct rocks_engine *rocks, const char *text,
+                                        enum rocks_opening opening)
+{
+    char *error = NULL;
+    rocksdb_options_t *defaults = rocksdb_options_create();
+    rocksdb_options_t *options = rocksdb_options_create();
+    rocksdb_get_options_from_string(defaults, text, options, &error);
+    rocksdb_options_destroy(defaults);
+    stop_on_error(rocks, "configure", error);
+    rocksdb_options_set_info_log_level(options, QUIET_INFO_LOG);
+    rocksdb_options_set_create_if_missing(options, opening == ROCKS_CREATE_IF_MISSING);
+    rocksdb_options_set_create_missing_column_families(options, opening == ROCKS_CREATE_IF_MISSING);
+    return options;
+}
+
+static struct engine *open_engine(const char *path, enum rocks_opening opening, bool is_log,
+                                  const char *const *column_options)
+{
+    static const char *const names[ENGINE_COLUMN_COUNT] = {"default", "entries", "records"};
+    struct rocks_engine *rocks = ALLOC(struct rocks_engine);
+    rocks->engine.ops = &rocks_ops;
+    rocks->path = alloc_string(path);
+    rocks->is_log = is_log;
+
+    rocksdb_env_t *shared = rocksdb_create_default_env();
+    rocksdb_env_set_high_priority_background_threads(shared, FLUSH_THREADS);
+    rocksdb_env_destroy(shared);
+
+    size_t count = is_log ? ENGINE_COLUMN_COUNT : 1;
+    rocksdb_options_t *options[ENGINE_COLUMN_COUNT] = {0};
+    for (size_t i = 0; i < count; i++) {
+        options[i] = parse_options(rocks, column_options[i], opening);
+    }
+    char *error = NULL;
+    rocks->db = rocksdb_open_column_families(options[0], path, (int)count, names,
+                                             (const rocksdb_options_t *const *)options,
+                                             rocks->columns, &error);
+    for (size_t i = 0; i < count; i++) {
+        rocksdb_options_destroy(options[i]);
+    }
+    stop_on_error(rocks, "open", error);
+
+    rocks->column_count = count;
+    rocks->read_options = rocksdb_readoptions_create();
+    rocks->write_options = rocksdb_writeoptions_create();
+    rocksdb_writeoptions_set_sync(rocks->write_options, is_log);
+    rocksdb_writeoptions_disable_WAL(rocks->write_options, !is_log);
+    return &rocks->engine;
+}
+
+struct engine *rocks_engine_open_log(const char *path, enum rocks_opening opening)
+{
+    static const char *const options[ENGINE_COLUMN_COUNT] = {
+        [ENGINE_COLUMN_MAIN] = LOG_OPTIONS,
+        [ENGINE_COLUMN_ENTRIES] = LOG_OPTIONS,
+        [ENGINE_COLUMN_RECORDS] = RECORDS_OPTIONS,
+    };
+    return open_engine(path, opening, true, options);
+}
+
+struct engine *rocks_engine_open_state(const char *path, enum rocks_opening opening,
+                                       size_t cache_bytes)
+{
+    char *text = alloc_format(STATE_OPTIONS_FORMAT, cache_bytes);
+    const char *const options[ENGINE_COLUMN_COUNT] = {[ENGINE_COLUMN_MAIN] = text};
+    struct engine *engine = open_engine(path, opening, false, options);
+    free(text);
+    return engine;
+}
