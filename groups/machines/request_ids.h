@@ -7,9 +7,26 @@
 
 #include "groups/machines/machine.h"
 
+/* For one group. 50,000 requests a second fill half of the first. */
+#define REQUEST_IDS_MAX_COUNT ((uint64_t)32 * 1000 * 1000)
+#define REQUEST_IDS_MAX_BYTES ((uint64_t)8 * 1024 * 1024 * 1024)
+
+enum {
+    REQUEST_IDS_DEADLINE_STEP_MS = 10 * 1000, /* Windows end on multiples, so ticks are rare. */
+    REQUEST_IDS_MAX_EXPIRED = 4096,           /* By one call. */
+};
+
 /* Embedded in a machine. */
 struct request_ids {
     const struct machine_context *context;
+    uint64_t max_count; /* The bounds above; a test may lower them after opening. */
+    uint64_t max_bytes;
+    /* Results are numbered as they are recorded, which is also the order in which they expire. */
+    uint64_t oldest_number;
+    uint64_t next_number;
+    uint64_t bytes;
+    uint64_t deadline_ms; /* Of the oldest. */
+    bool unsaved;
 };
 
 struct request_id {
