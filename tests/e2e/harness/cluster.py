@@ -76,7 +76,7 @@ class Cluster:
         return [node for node in self.nodes if node not in nodes]
 
     def start(self):
-        """Starts every node that is down, and waits until the catalog and `default` have leaders."""
+        """Starts every node that is down, and waits until the catalog and `default` are led."""
         for node in self.nodes:
             if node.process is None:
                 node.start(wait=False)

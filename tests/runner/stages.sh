@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# The stages of tests/run.
+#
+# To add one, declare it with `stage` and write stage_NAME. That function runs under `set -e`, and
+# unless the stage is a check, it calls `count PASSED FAILED` with its numbers of test cases.
+#
+# A `check` has no test cases, and takes the processor time that the tests leave. A `test` runs after
+# the one before it. A `timed` test runs last, with the machine to itself.
+
+#     name    kind  in quick  needs (see tools.sh)             what it does
+stage lint    check yes "python"                         "formats, ruff, mypy, shellcheck, buf, includes"
+stage tidy    check no  "asan_build"                     "clang-tidy on the source and the tests"
+stage unit    test  yes "asan_build"                     "cmocka, under ASan and UBSan"
+stage e2e     test  yes "asan_build python grpcurl etcd" "real processes, under ASan and UBSan"
+stage tsan    test  no  "tsan_build python"              "the threaded paths, under TSan"
+stage release timed no  "release_build python etcd"      "the tests that measure time or memory"
+
+SOURCE_FOLDERS=(base groups rpc server storage)
+
+# list_files NAME_PATTERN [INTERPRETER]: the files of that name, and that interpreter's scripts.
+list_files() {
+    local folders=("${SOURCE_FOLDERS[@]}" .ci deploy docs tests)
+    {
+        find "${folders[@]}" -type f -name "$1"
+        if (($# > 1)); then
+            find "${folders[@]}" -type f -executable -exec grep -lE "^#!.*\b$2" {} + || true
+        fi
+    } | sort -u
+}
+
+# forbid_includes RULE HEADER_PATTERN FOLDER...
+forbid_includes() {
+    if grep -rnE --include='*.[ch]' "^\s*#\s*include\s*[<\"]($2)" "${@:3}"; then
+        echo "$1"
+        return 1
+    fi
+}
+
+stage_lint() {
+    local status=0
+    list_files '*.[ch]' | xargs clang-format --dry-run --Werror || status=1
+    list_files '*.py' python | xargs ruff format --quiet --diff || status=1
+    list_files '*.py' python | xargs ruff check --quiet || status=1
+    list_files '*.py' python | sed '\,^tests/e2e/,d' |
+        xargs -r mypy --strict --scripts-are-modules --no-error-summary || status=1
+    list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
+    buf lint proto || status=1
+
+    forbid_includes "Only storage/ may include RocksDB." 'rocksdb/' base groups rpc server || status=1
+    local system='uv[./]|nghttp2/|pthread\.h|threads\.h|stdatomic\.h|semaphore\.h|unistd\.h|time\.h'
+    system+='|netdb\.h|netinet/|arpa/|poll\.h|sys/(socket|un|epoll|select|time|timerfd|random)\.h'
+    forbid_includes "groups/ is handed its clock, randomness, threads and network." "$system" groups ||
+        status=1
+    return "$status"
+}
+
+stage_tidy() {
+    list_files '*.c' | xargs -n 4 -P "$(nproc)" clang-tidy -p build-asan --quiet 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+stage_unit() {
+    local status=0 log=build-asan/Testing/Temporary/LastTest.log started passed
+    rm -f "$log"
+    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build-asan --parallel "$(nproc)" \
+        --timeout 300 --no-tests=error --output-on-failure || status=$?
+    # A case that crashed its program has started and not passed.
+    started=$(grep -acF '[ RUN      ]' "$log" || true)
+    passed=$(grep -acF '[       OK ]' "$log" || true)
+    count "$passed" $((started - passed))
+    return "$status"
+}
+
+# run_pytest BUILD_DIRECTORY MARK_EXPRESSION [PYTEST_OPTION...]
+run_pytest() {
+    local status=0 marks=$2 report=$STAGE_DIRECTORY/junit.xml cases failed skipped
+    if [[ $QUICK == yes ]]; then
+        marks="($marks) and not slow"
+    fi
+    FLOTILLA_BINARY=$1/flotilla pytest tests/e2e -q -m "$marks" --junit-xml "$report" "${@:3}" ||
+        status=$?
+    read -r cases failed skipped < <(python - "$report" <<'PYTHON'
+import sys
+from xml.etree import ElementTree
+
+outcomes = [{part.tag for part in case} for case in ElementTree.parse(sys.argv[1]).iter("testcase")]
+failed = sum(bool(tags & {"failure", "error"}) for tags in outcomes)
+print(len(outcomes), failed, outcomes.count({"skipped"}))
+PYTHON
+    )
+    count $((cases - failed - skipped)) "$failed"
+    return "$status"
+}
+
+stage_e2e() {
+    run_pytest build-asan "not release" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8
+}
+
+stage_tsan() {
+    run_pytest build-tsan "threads and not release" --numprocesses "$(nproc)" --maxprocesses 4
+}
+
+stage_release() {
+    run_pytest build release
+}

@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# What the stages need. Each need_* function does its work once, however many stages call it at the
+# same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
+
+TEST_PACKAGES=(ca-certificates clang-format clang-tidy python3-venv shellcheck strace)
+
+# The last release that Debian 12's Go can build.
+GRPCURL_VERSION=v1.8.9
+
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flotilla
+VENV=$CACHE/venv-$(cksum <tests/runner/requirements.txt | cut -d' ' -f1)
+GRPCURL_DIRECTORY=$CACHE/grpcurl-$GRPCURL_VERSION
+PATH=$VENV/bin:$GRPCURL_DIRECTORY:$PATH:$CACHE/etcd/usr/bin
+
+# exclusively LOCK_FILE COMMAND...: runs the command under a lock, and shows its output if it fails.
+exclusively() {
+    local lock=$1 output
+    shift
+    mkdir -p "$(dirname "$lock")"
+    if ! output=$({ flock 9 && "$@" 9>&-; } 9>"$lock" 2>&1); then
+        echo "$output"
+        return 1
+    fi
+}
+
+# Everything that may ask for sudo's password, before any stage runs.
+need_system_packages() {
+    local go=()
+    command -v go >/dev/null || go=(golang-go)
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${go[@]}" || return
+    # The package index is also test data, and container images come without one.
+    if is_debian_12 && ! compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; then
+        apt_get update
+    fi
+}
+
+make_venv() {
+    [[ -e $VENV/complete ]] && return
+    rm -rf "$VENV" &&
+        python3 -m venv "$VENV" &&
+        "$VENV/bin/pip" install --quiet --no-compile --requirement tests/runner/requirements.txt &&
+        touch "$VENV/complete"
+}
+
+need_python() {
+    exclusively "$CACHE/venv.lock" make_venv
+}
+
+make_grpcurl() {
+    [[ -x $GRPCURL_DIRECTORY/grpcurl ]] && return
+    # Without optimization it builds in far less time.
+    GOBIN=$GRPCURL_DIRECTORY CGO_ENABLED=0 go install -gcflags='all=-N -l' -ldflags='-s -w' \
+        "github.com/fullstorydev/grpcurl/cmd/grpcurl@$GRPCURL_VERSION"
+}
+
+need_grpcurl() {
+    exclusively "$CACHE/grpcurl.lock" make_grpcurl
+}
+
+# Installing etcd's package would start a service, so it is only unpacked.
+make_etcd() (
+    command -v etcd >/dev/null && return
+    cd "$CACHE" &&
+        apt-get download etcd-server &&
+        dpkg-deb --extract etcd-server_*.deb etcd &&
+        rm etcd-server_*.deb
+)
+
+need_etcd() {
+    exclusively "$CACHE/etcd.lock" make_etcd
+}
+
+need_release_build() {
+    exclusively build/tests.lock build_release
+}
+
+need_asan_build() {
+    exclusively build-asan/tests.lock build_in build-asan -DCMAKE_BUILD_TYPE=Debug \
+        -DFLOTILLA_SANITIZE=address,undefined -DFLOTILLA_TESTS=ON
+}
+
+need_tsan_build() {
+    exclusively build-tsan/tests.lock build_in build-tsan -DCMAKE_BUILD_TYPE=Debug \
+        -DFLOTILLA_SANITIZE=thread
+}
