@@ -23,8 +23,8 @@
     } while (0)
 
 /* Declares `item` as a pointer to each item in turn. The vector must not grow meanwhile. */
-#define VECTOR_FOREACH(item, vector)                          \
-    for (__typeof__((vector)->items)(item) = (vector)->items; \
+#define VECTOR_FOREACH(item, vector)                             \
+    for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
          (item) != NULL && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define VECTOR_FREE(vector)                       \
