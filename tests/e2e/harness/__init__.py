@@ -8,13 +8,15 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import pytest
 
-pytest.register_assert_rewrite("harness.cli", "harness.cluster", "harness.errors", "harness.node")
+pytest.register_assert_rewrite("harness.errors", "harness.load", "harness.reading")
 
 from harness.cli import BINARY, ENVIRONMENT, run_cli
 from harness.cluster import Cluster
 from harness.errors import CERTAINLY_NOT_APPENDED, CODES, get_reason, refused
+from harness.load import WriteLoad
 from harness.node import Node
 from harness.ports import PortBlock
+from harness.reading import read_keys, read_records
 from harness.stubs import ROOT, admin_pb2, common_pb2, kv_pb2, log_pb2
 from harness.waiting import wait_until
 
@@ -27,11 +29,14 @@ __all__ = [
     "Cluster",
     "Node",
     "PortBlock",
+    "WriteLoad",
     "admin_pb2",
     "common_pb2",
     "get_reason",
     "kv_pb2",
     "log_pb2",
+    "read_keys",
+    "read_records",
     "refused",
     "run_cli",
     "wait_until",
