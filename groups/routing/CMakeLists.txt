@@ -1,1 +1,2 @@
 flotilla_layer(routing USES host)
+target_compile_definitions(routing PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")

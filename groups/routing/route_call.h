@@ -19,13 +19,22 @@ const struct directory *route_get_directory(const struct route_call *call);
 /* A result lasts until the handler returns. NULL means that the call was taken over, and the
  * handler must return at once: it is refused for a bad name, or this node's catalog is brought up
  * to date and the handler run again from the start, or, if that was done already, it gets
- * NOT_FOUND. */
+ * NOT_FOUND. An empty keyspace name means `default`. Groups are of any kind. */
 const struct directory_keyspace *route_find_keyspace(struct route_call *call, const char *name);
 const struct directory_group *route_find_group(struct route_call *call, const char *name);
+const struct directory_group *route_get_group(struct route_call *call, uint64_t id);
+
+/* True if this node's catalog has all that was committed before the call began. Otherwise the call
+ * was taken over, to bring that about and run the handler again, or to fail for want of a quorum.
+ */
+bool route_require_current_catalog(struct route_call *call);
 
 /* Finishes the call if the reply is a failure, and returns whether it was. STALE_ROUTE first brings
  * the catalog up to date and runs the handler again, so use this only while nothing took effect. */
 bool route_end_on_failure(struct route_call *call, const struct host_reply *reply);
+
+/* A deadline for one step: `max_ms` from now, but leaving half the call's time for what follows. */
+uint64_t route_limit_wait(const struct route_call *call, uint64_t max_ms);
 
 /* host_submit() with the call's deadline, unless the request has an earlier one. */
 void route_submit(struct route_call *call, struct host_request request);

@@ -49,7 +49,11 @@ struct route_call {
     void (*finish)(struct route_call *call, const struct status *status,
                    const ProtobufCMessage *response);
 
-    bool catalog_refreshed; /* The router's own; starts false. */
+    /* The router's own; they start as zero. */
+    bool catalog_refreshed;
+    bool catalog_stale; /* A refresh was tried, and the handler goes on without it. */
+    unsigned stale_route_count;
 };
 
+/* Runs the handler, once the catalog is loaded. */
 void router_start_call(struct route_call *call);

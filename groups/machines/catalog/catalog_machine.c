@@ -1,0 +1,134 @@
+/* The catalog's state machine. Nobody queries it: each loop reads its own copy, which the
+ * machine's announcements keep. */
+#include "base/alloc.h"
+#include "base/assert.h"
+#include "base/fatal.h"
+#include "base/message.h"
+#include "groups/machines/catalog/catalog_commands.h"
+
+struct catalog_machine {
+    struct machine machine;
+    struct catalog_store store;
+};
+
+static void add_default_keyspace(struct catalog_store *store)
+{
+    Flotilla__Disk__V1__KeyLayout layout = FLOTILLA__DISK__V1__KEY_LAYOUT__INIT;
+    layout.no_split = true;
+    Flotilla__Disk__V1__Retention history = FLOTILLA__DISK__V1__RETENTION__INIT;
+    history.max_age_ms = CATALOG_DEFAULT_HISTORY_MS;
+    history.max_bytes = CATALOG_DEFAULT_HISTORY_BYTES;
+    Flotilla__Disk__V1__KeyspaceSpec spec = FLOTILLA__DISK__V1__KEYSPACE_SPEC__INIT;
+    spec.layout = &layout;
+    spec.history = &history;
+    spec.policy = FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE;
+
+    Flotilla__Disk__V1__CatalogCommand__CreateKeyspace create =
+        FLOTILLA__DISK__V1__CATALOG_COMMAND__CREATE_KEYSPACE__INIT;
+    create.name = CATALOG_DEFAULT_KEYSPACE_NAME;
+    create.spec = &spec;
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_CREATE_KEYSPACE;
+    command.create_keyspace = &create;
+    command.epoch_seed = store->header.cluster_id;
+
+    Flotilla__Disk__V1__CatalogResult result = FLOTILLA__DISK__V1__CATALOG_RESULT__INIT;
+    struct status status = {0};
+    bool created = catalog_run_command(store, &command, &result, &status);
+    ASSERT(created && result.id == CATALOG_DEFAULT_KEYSPACE_ID);
+}
+
+/* Every node does this by itself, before any entry, so the outcome is part of the stored format. */
+static void found_cluster(struct catalog_store *store)
+{
+    const struct machine_context *context = store->context;
+    const Flotilla__Disk__V1__CatalogSettings *settings = message_unpack(
+        &flotilla__disk__v1__catalog_settings__descriptor, context->settings, context->scratch);
+    if (settings == NULL) {
+        fatal_stop(FATAL_STATE_MACHINE, "the catalog's settings are damaged");
+    }
+    store->header.cluster_id = settings->cluster_id;
+    for (size_t i = 0; i < settings->n_founders; i++) {
+        catalog_store_add_node(store, settings->founders[i]);
+    }
+    Flotilla__Disk__V1__CatalogGroup itself = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
+    itself.name = CATALOG_GROUP_NAME;
+    itself.origin = catalog_make_origin(settings, context->scratch);
+    catalog_store_add_group(store, &itself);
+    add_default_keyspace(store);
+    catalog_store_finish_changes(store);
+}
+
+static struct machine *open_catalog(const struct machine_context *context)
+{
+    struct catalog_machine *catalog = ALLOC(struct catalog_machine);
+    catalog->machine.type = &catalog_machine_type;
+    if (!catalog_store_open(&catalog->store, context)) {
+        found_cluster(&catalog->store);
+    }
+    catalog_store_announce_loaded(&catalog->store);
+    return &catalog->machine;
+}
+
+static void close_catalog(struct machine *machine)
+{
+    free(CONTAINER_OF(machine, struct catalog_machine, machine));
+}
+
+static void apply_command(struct machine *machine, const struct raft_entry *entry,
+                          struct machine_result *result)
+{
+    struct catalog_store *store = &CONTAINER_OF(machine, struct catalog_machine, machine)->store;
+    Flotilla__Disk__V1__CatalogCommand *command =
+        message_unpack(&flotilla__disk__v1__catalog_command__descriptor, raft_entry_get_body(entry),
+                       store->context->scratch);
+    if (command == NULL) {
+        status_fail(&result->status, REASON_INVALID_ARGUMENT, "the catalog's command is malformed");
+        return;
+    }
+    Flotilla__Disk__V1__CatalogResult outcome = FLOTILLA__DISK__V1__CATALOG_RESULT__INIT;
+    if (catalog_run_command(store, command, &outcome, &result->status)) {
+        catalog_store_finish_changes(store);
+        message_append(&outcome.base, &result->body);
+    }
+}
+
+static void ignore_tick(struct machine *machine, const struct raft_entry *entry)
+{
+    (void)machine;
+    (void)entry;
+}
+
+/* The empty answer still tells the asker that the machine is open and has announced itself. */
+static void answer_query(struct machine *machine, struct slice query, uint64_t clock_ms,
+                         struct machine_result *result)
+{
+    (void)machine;
+    (void)query;
+    (void)clock_ms;
+    (void)result;
+}
+
+/* Each command has put all its changes into the view. */
+static void save_nothing(struct machine *machine)
+{
+    (void)machine;
+}
+
+static struct machine_summary summarize(const struct machine *machine)
+{
+    const struct catalog_machine *catalog = (const struct catalog_machine *)machine;
+    return (struct machine_summary){.deadline_ms = MACHINE_NO_DEADLINE,
+                                    .retained_index = UINT64_MAX,
+                                    .item_count = catalog->store.header.group_count};
+}
+
+const struct machine_type catalog_machine_type = {
+    .open = open_catalog,
+    .close = close_catalog,
+    .apply = apply_command,
+    .tick = ignore_tick,
+    .query = answer_query,
+    .save = save_nothing,
+    .summarize = summarize,
+};

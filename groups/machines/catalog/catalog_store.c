@@ -1,0 +1,327 @@
+/* Reads, writes and announces the catalog's records. */
+#include "groups/machines/catalog/catalog_store.h"
+
+#include <endian.h>
+
+#include "base/assert.h"
+#include "base/fatal.h"
+#include "base/message.h"
+#include "base/reader.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    /* A notice goes out once it is this large; the change that filled it may be a whole keyspace.
+     */
+    NOTICE_BYTES = 256 * KIB,
+};
+
+enum table {
+    TABLE_HEADER = 1,
+    TABLE_NODES = 2,
+    TABLE_LOADS = 3,
+    TABLE_GROUPS = 4,
+    TABLE_KEYSPACES = 5,
+    TABLE_GROUP_NAMES = 6,
+    TABLE_KEYSPACE_NAMES = 7,
+};
+
+/* ---- Keys and records ---- */
+
+static struct slice make_key(struct catalog_store *store, enum table table, struct slice rest)
+{
+    uint8_t *key = arena_bytes(store->context->scratch, 1 + rest.size);
+    key[0] = (uint8_t)table;
+    slice_copy_to(rest, key + 1);
+    return slice_make(key, 1 + rest.size);
+}
+
+static struct slice make_id_key(struct catalog_store *store, enum table table, uint64_t id)
+{
+    uint64_t big_endian = htobe64(id);
+    return make_key(store, table, slice_make(&big_endian, sizeof(big_endian)));
+}
+
+static void *unpack_record(const ProtobufCMessageDescriptor *type, struct slice value,
+                           struct arena *arena)
+{
+    void *record = message_unpack(type, value, arena);
+    if (record == NULL) {
+        fatal_stop(FATAL_STATE_MACHINE, "a stored %s is damaged", type->short_name);
+    }
+    return record;
+}
+
+static void *get_record(struct catalog_store *store, struct slice key,
+                        const ProtobufCMessageDescriptor *type)
+{
+    struct slice value;
+    if (!state_get(store->context->state, key, &value)) {
+        return NULL;
+    }
+    return unpack_record(type, value, store->context->scratch);
+}
+
+static void put_record(struct catalog_store *store, struct slice key,
+                       const ProtobufCMessage *record)
+{
+    state_put(store->context->state, key, message_pack(record, store->context->scratch));
+}
+
+/* Zero if the name is free. */
+static uint64_t get_named_id(struct catalog_store *store, enum table names, const char *name)
+{
+    struct slice value;
+    if (!state_get(store->context->state, make_key(store, names, slice_from_text(name)), &value)) {
+        return 0;
+    }
+    struct reader reader = reader_make(value);
+    return reader_take_u64(&reader);
+}
+
+static void put_named_id(struct catalog_store *store, enum table names, const char *name,
+                         uint64_t id)
+{
+    uint64_t big_endian = htobe64(id);
+    state_put(store->context->state, make_key(store, names, slice_from_text(name)),
+              slice_make(&big_endian, sizeof(big_endian)));
+}
+
+/* ---- Announcing ---- */
+
+static void send_notice(struct catalog_store *store)
+{
+    if (store->notice.size > 0) {
+        store->context->announce(store->context, buffer_slice(&store->notice));
+    }
+    buffer_free(&store->notice);
+}
+
+/* Packed notices, end to end, are one notice with all their changes. */
+static void announce(struct catalog_store *store, Flotilla__Disk__V1__CatalogChange *change)
+{
+    Flotilla__Disk__V1__CatalogNotice notice = FLOTILLA__DISK__V1__CATALOG_NOTICE__INIT;
+    notice.changes = &change;
+    notice.n_changes = 1;
+    message_append(&notice.base, &store->notice);
+    if (store->notice.size >= NOTICE_BYTES) {
+        send_notice(store);
+    }
+}
+
+static void announce_record(struct catalog_store *store, enum table table, void *record)
+{
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    switch (table) {
+    case TABLE_NODES:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE;
+        change.node = record;
+        break;
+    case TABLE_GROUPS:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP;
+        change.group = record;
+        break;
+    case TABLE_KEYSPACES:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
+        change.keyspace = record;
+        break;
+    default:
+        UNREACHABLE();
+    }
+    announce(store, &change);
+}
+
+static void announce_table(struct catalog_store *store, enum table table,
+                           const ProtobufCMessageDescriptor *type)
+{
+    uint8_t start = (uint8_t)table;
+    uint8_t end = (uint8_t)(table + 1);
+    struct state_cursor *cursor =
+        state_cursor_open(store->context->state, slice_make(&start, 1), slice_make(&end, 1), false);
+    struct arena arena = {0};
+    struct slice key;
+    struct slice value;
+    while (state_cursor_next(cursor, &key, &value)) {
+        announce_record(store, table, unpack_record(type, value, &arena));
+        arena_reset(&arena);
+    }
+    arena_free(&arena);
+    state_cursor_close(cursor);
+}
+
+bool catalog_store_open(struct catalog_store *store, const struct machine_context *context)
+{
+    *store = (struct catalog_store){.context = context,
+                                    .header = FLOTILLA__DISK__V1__CATALOG_HEADER__INIT};
+    const Flotilla__Disk__V1__CatalogHeader *header =
+        get_record(store, make_key(store, TABLE_HEADER, SLICE_EMPTY),
+                   &flotilla__disk__v1__catalog_header__descriptor);
+    if (header == NULL) {
+        store->header.format_version = FORMAT_VERSION;
+        store->header.next_node_id = 1;
+        store->header.next_group_id = CATALOG_GROUP_ID;
+        store->header.next_keyspace_id = CATALOG_DEFAULT_KEYSPACE_ID;
+        return false;
+    }
+    if (header->format_version != FORMAT_VERSION || header->base.n_unknown_fields > 0) {
+        fatal_stop(FATAL_VERSION, "the catalog has format %u and this build reads format %d",
+                   header->format_version, FORMAT_VERSION);
+    }
+    store->header = *header;
+    announce_table(store, TABLE_NODES, &flotilla__disk__v1__catalog_node__descriptor);
+    announce_table(store, TABLE_GROUPS, &flotilla__disk__v1__catalog_group__descriptor);
+    announce_table(store, TABLE_KEYSPACES, &flotilla__disk__v1__catalog_keyspace__descriptor);
+    return true;
+}
+
+void catalog_store_announce_loaded(struct catalog_store *store)
+{
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED;
+    change.loaded = &store->header;
+    announce(store, &change);
+    send_notice(store);
+}
+
+void catalog_store_finish_changes(struct catalog_store *store)
+{
+    put_record(store, make_key(store, TABLE_HEADER, SLICE_EMPTY), &store->header.base);
+    send_notice(store);
+}
+
+/* ---- Nodes ---- */
+
+static Flotilla__Disk__V1__CatalogLoad *get_load(struct catalog_store *store, uint64_t node_id)
+{
+    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_load__descriptor;
+    Flotilla__Disk__V1__CatalogLoad *load =
+        get_record(store, make_id_key(store, TABLE_LOADS, node_id), type);
+    return load != NULL ? load : message_create(type, store->context->scratch);
+}
+
+/* `step` is 1 for a new group and -1 for a removed one. */
+static void change_loads(struct catalog_store *store, const Flotilla__Disk__V1__GroupOrigin *origin,
+                         int step)
+{
+    for (size_t i = 0; i < origin->n_members; i++) {
+        uint64_t node_id = origin->members[i]->node_id;
+        Flotilla__Disk__V1__CatalogLoad *load = get_load(store, node_id);
+        load->replica_count += (uint64_t)step;
+        if (i == 0) {
+            load->leader_count += (uint64_t)step;
+        }
+        put_record(store, make_id_key(store, TABLE_LOADS, node_id), &load->base);
+    }
+}
+
+struct placement_node *catalog_store_list_nodes(struct catalog_store *store, size_t *count)
+{
+    struct placement_node *nodes =
+        ARENA_ARRAY(store->context->scratch, struct placement_node, store->header.next_node_id);
+    *count = 0;
+    for (uint64_t id = 1; id < store->header.next_node_id; id++) {
+        const Flotilla__Disk__V1__CatalogNode *node =
+            get_record(store, make_id_key(store, TABLE_NODES, id),
+                       &flotilla__disk__v1__catalog_node__descriptor);
+        if (node == NULL) {
+            continue;
+        }
+        const Flotilla__Disk__V1__CatalogLoad *load = get_load(store, id);
+        nodes[(*count)++] = (struct placement_node){.id = id,
+                                                    .zone = node->zone,
+                                                    .live = true,
+                                                    .replica_count = load->replica_count,
+                                                    .leader_count = load->leader_count};
+    }
+    return nodes;
+}
+
+void catalog_store_add_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node)
+{
+    ASSERT(node->id == store->header.next_node_id);
+    store->header.next_node_id++;
+    put_record(store, make_id_key(store, TABLE_NODES, node->id), &node->base);
+    announce_record(store, TABLE_NODES, node);
+}
+
+/* ---- Groups ---- */
+
+Flotilla__Disk__V1__CatalogGroup *catalog_store_get_group(struct catalog_store *store, uint64_t id)
+{
+    return get_record(store, make_id_key(store, TABLE_GROUPS, id),
+                      &flotilla__disk__v1__catalog_group__descriptor);
+}
+
+Flotilla__Disk__V1__CatalogGroup *catalog_store_find_group(struct catalog_store *store,
+                                                           const char *name)
+{
+    uint64_t id = get_named_id(store, TABLE_GROUP_NAMES, name);
+    return id == 0 ? NULL : catalog_store_get_group(store, id);
+}
+
+void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group)
+{
+    uint64_t id = group->origin->id;
+    ASSERT(id == store->header.next_group_id);
+    store->header.next_group_id++;
+    store->header.group_count++;
+    put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
+    put_named_id(store, TABLE_GROUP_NAMES, group->name, id);
+    change_loads(store, group->origin, 1);
+    announce_record(store, TABLE_GROUPS, group);
+}
+
+void catalog_store_remove_group(struct catalog_store *store,
+                                const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    struct state_view *state = store->context->state;
+    store->header.group_count--;
+    state_delete(state, make_id_key(store, TABLE_GROUPS, group->origin->id));
+    state_delete(state, make_key(store, TABLE_GROUP_NAMES, slice_from_text(group->name)));
+    change_loads(store, group->origin, -1);
+
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID;
+    change.removed_group_id = group->origin->id;
+    announce(store, &change);
+}
+
+/* ---- Keyspaces ---- */
+
+Flotilla__Disk__V1__CatalogKeyspace *catalog_store_get_keyspace(struct catalog_store *store,
+                                                                uint64_t id)
+{
+    return get_record(store, make_id_key(store, TABLE_KEYSPACES, id),
+                      &flotilla__disk__v1__catalog_keyspace__descriptor);
+}
+
+Flotilla__Disk__V1__CatalogKeyspace *catalog_store_find_keyspace(struct catalog_store *store,
+                                                                 const char *name)
+{
+    uint64_t id = get_named_id(store, TABLE_KEYSPACE_NAMES, name);
+    return id == 0 ? NULL : catalog_store_get_keyspace(store, id);
+}
+
+void catalog_store_add_keyspace(struct catalog_store *store,
+                                Flotilla__Disk__V1__CatalogKeyspace *keyspace)
+{
+    ASSERT(keyspace->id == store->header.next_keyspace_id);
+    store->header.next_keyspace_id++;
+    store->header.keyspace_count++;
+    put_record(store, make_id_key(store, TABLE_KEYSPACES, keyspace->id), &keyspace->base);
+    put_named_id(store, TABLE_KEYSPACE_NAMES, keyspace->name, keyspace->id);
+    announce_record(store, TABLE_KEYSPACES, keyspace);
+}
+
+void catalog_store_remove_keyspace(struct catalog_store *store,
+                                   const Flotilla__Disk__V1__CatalogKeyspace *keyspace)
+{
+    struct state_view *state = store->context->state;
+    store->header.keyspace_count--;
+    state_delete(state, make_id_key(store, TABLE_KEYSPACES, keyspace->id));
+    state_delete(state, make_key(store, TABLE_KEYSPACE_NAMES, slice_from_text(keyspace->name)));
+
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_KEYSPACE_ID;
+    change.removed_keyspace_id = keyspace->id;
+    announce(store, &change);
+}

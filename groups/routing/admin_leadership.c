@@ -1,0 +1,110 @@
+/* The Admin methods that move a group's leadership. They do not need the catalog's quorum. */
+#include "groups/routing/admin_routes.h"
+
+#include "groups/routing/admin_survey.h"
+#include "groups/routing/admin_views.h"
+#include "groups/routing/router_parts.h"
+
+/* NULL means that the call was refused. */
+static const struct directory_member *
+find_voter(struct route_call *call, const struct directory_group *group, const char *node_name)
+{
+    const struct directory_node *node = directory_find_node(route_get_directory(call), node_name);
+    if (node == NULL) {
+        route_refuse(call, REASON_INVALID_ARGUMENT,
+                     "the cluster has no node of that name; list the nodes to see their names");
+        return NULL;
+    }
+    const struct directory_member *member = directory_find_member(group, node->id);
+    if (member == NULL || !member->voter) {
+        route_refuse(call, REASON_PRECONDITION_FAILED,
+                     "node '%s' is not a voter of the group; name one that is", node->name);
+        return NULL;
+    }
+    return member;
+}
+
+/* NULL means that the call was taken over. */
+static const Flotilla__Peer__V1__ReplicaStatus *take_status(struct route_call *call,
+                                                            const struct host_reply *reply)
+{
+    if (route_end_on_failure(call, reply)) {
+        return NULL;
+    }
+    const Flotilla__Peer__V1__ReplicaStatus *status = survey_read_status(call, reply);
+    if (status == NULL) {
+        route_refuse(call, REASON_OUTCOME_UNKNOWN,
+                     "the replica's answer cannot be read; look at the group's status");
+    }
+    return status;
+}
+
+static void answer_transfer(void *context, const struct host_reply *reply)
+{
+    struct route_call *call = context;
+    const Flotilla__Peer__V1__ReplicaStatus *status = take_status(call, reply);
+    if (status == NULL) {
+        return;
+    }
+    Flotilla__V1__TransferLeadershipResponse response =
+        FLOTILLA__V1__TRANSFER_LEADERSHIP_RESPONSE__INIT;
+    response.leader = admin_name_node(call, status->leader_node_id);
+    response.term = status->term;
+    route_succeed(call, &response.base);
+}
+
+void route_admin_transfer_leadership(struct route_call *call)
+{
+    const Flotilla__V1__TransferLeadershipRequest *request = (const void *)call->request;
+    const struct directory_group *group = route_find_group(call, request->group);
+    const struct directory_member *voter =
+        group != NULL ? find_voter(call, group, request->node) : NULL;
+    if (voter == NULL) {
+        return;
+    }
+    Flotilla__Peer__V1__Control__Transfer transfer = FLOTILLA__PEER__V1__CONTROL__TRANSFER__INIT;
+    transfer.to_node_id = voter->node_id;
+    Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
+    control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_TRANSFER;
+    control.transfer = &transfer;
+    route_submit(call, (struct host_request){.kind = HOST_LEADER_CONTROL,
+                                             .group_id = group->id,
+                                             .payload = message_pack(&control.base, call->arena),
+                                             .on_reply = answer_transfer,
+                                             .context = call});
+}
+
+static void answer_election(void *context, const struct host_reply *reply)
+{
+    struct route_call *call = context;
+    const Flotilla__Peer__V1__ReplicaStatus *status = take_status(call, reply);
+    if (status == NULL) {
+        return;
+    }
+    struct directory_member voter = {status->replica_id, status->node_id, true};
+    Flotilla__V1__StartElectionResponse response = FLOTILLA__V1__START_ELECTION_RESPONSE__INIT;
+    response.replica = admin_view_replica(call, voter, status);
+    route_succeed(call, &response.base);
+}
+
+void route_admin_start_election(struct route_call *call)
+{
+    const Flotilla__V1__StartElectionRequest *request = (const void *)call->request;
+    const struct directory_group *group = route_find_group(call, request->group);
+    const struct directory_member *voter =
+        group != NULL ? find_voter(call, group, request->node) : NULL;
+    if (voter == NULL) {
+        return;
+    }
+    Flotilla__Peer__V1__Control__Campaign campaign = FLOTILLA__PEER__V1__CONTROL__CAMPAIGN__INIT;
+    campaign.expected_term = request->expected_term;
+    Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
+    control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_CAMPAIGN;
+    control.campaign = &campaign;
+    route_submit(call, (struct host_request){.kind = HOST_CONTROL,
+                                             .group_id = group->id,
+                                             .node_id = voter->node_id,
+                                             .payload = message_pack(&control.base, call->arena),
+                                             .on_reply = answer_election,
+                                             .context = call});
+}

@@ -1,0 +1,368 @@
+/* The Admin methods that only look. None needs a quorum, and none wakes a group but the catalog. */
+#include "groups/routing/admin_routes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_survey.h"
+#include "groups/routing/admin_views.h"
+#include "groups/routing/router_parts.h"
+
+enum {
+    MAX_PAGE_ITEMS = 1000,
+    MAX_PAGE_BYTES = LIMIT_REPLY_BYTES - 64 * KIB, /* Of items; the rest is for what frames them. */
+    MAX_ID_DIGITS = 19,
+};
+
+/* ---- The catalog, current if it can be ---- */
+
+static void take_catalog_reply(void *context, const struct host_reply *reply)
+{
+    struct route_call *call = context;
+    call->catalog_refreshed = status_is_ok(reply->status);
+    call->catalog_stale = !call->catalog_refreshed;
+    call->handler(call);
+}
+
+static void try_catalog_read(struct route_call *call, host_reply_handler *on_reply)
+{
+    route_submit(call,
+                 (struct host_request){.kind = HOST_READ,
+                                       .group_id = CATALOG_GROUP_ID,
+                                       .node_id = call->router->node_id,
+                                       .deadline_ms = route_limit_wait(call, SURVEY_BRIEF_WAIT_MS),
+                                       .on_reply = on_reply,
+                                       .context = call});
+}
+
+/* Like route_require_current_catalog(), but settles for this node's copy after a brief wait. */
+static bool prefer_current_catalog(struct route_call *call)
+{
+    if (call->catalog_refreshed || call->catalog_stale) {
+        return true;
+    }
+    try_catalog_read(call, take_catalog_reply);
+    return false;
+}
+
+/* ---- Pages. A token is the name or id of the last item on the page before. ---- */
+
+static size_t limit_page(uint32_t page_size)
+{
+    return page_size == 0 ? MAX_PAGE_ITEMS : MIN(page_size, MAX_PAGE_ITEMS);
+}
+
+/* Counts the item into `*used_bytes`. */
+static bool fits_page(const ProtobufCMessage *item, size_t *used_bytes)
+{
+    *used_bytes += protobuf_c_message_get_packed_size(item);
+    return *used_bytes <= MAX_PAGE_BYTES;
+}
+
+static bool refuse_page_token(struct route_call *call)
+{
+    route_refuse(call, REASON_INVALID_ARGUMENT,
+                 "page_token does not continue this list; start again without it");
+    return false;
+}
+
+static bool check_name_token(struct route_call *call, const char *token)
+{
+    struct status ignored;
+    return token[0] == '\0' || catalog_check_group_name(token, &ignored) || refuse_page_token(call);
+}
+
+static bool read_id_token(struct route_call *call, const char *token, uint64_t *id)
+{
+    size_t digit_count = strspn(token, "0123456789");
+    if (token[digit_count] != '\0' || digit_count > MAX_ID_DIGITS) {
+        return refuse_page_token(call);
+    }
+    *id = strtoull(token, NULL, 10);
+    return true;
+}
+
+static char *make_id_token(struct route_call *call, uint64_t id)
+{
+    char token[MAX_ID_DIGITS + 2];
+    (void)snprintf(token, sizeof(token), "%" PRIu64, id);
+    return arena_string(call->arena, token);
+}
+
+/* ---- The cluster ---- */
+
+static void answer_status(void *context, const struct host_reply *reply)
+{
+    struct route_call *call = context;
+    const struct router *router = call->router;
+    const struct directory *directory = router->directory;
+    Flotilla__V1__GetStatusResponse response = FLOTILLA__V1__GET_STATUS_RESPONSE__INIT;
+    response.cluster_id = router->cluster_id;
+    response.version = FLOTILLA_VERSION;
+    for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
+         node = directory_next_node(directory, node->id)) {
+        response.node_count++;
+        response.live_node_count += host_is_node_live(router->host, node->id);
+        if (node->id == router->node_id) {
+            response.node = admin_view_node(call, node);
+        }
+    }
+    response.group_count = (uint32_t)directory_count_groups(directory);
+    response.keyspace_count = (uint32_t)directory_count_keyspaces(directory);
+    response.stale = !status_is_ok(reply->status);
+    if (!response.stale) {
+        response.catalog_leader = admin_name_node(call, reply->leader_node_id);
+    }
+    route_succeed(call, &response.base);
+}
+
+void route_admin_get_status(struct route_call *call)
+{
+    try_catalog_read(call, answer_status);
+}
+
+void route_admin_list_nodes(struct route_call *call)
+{
+    const Flotilla__V1__ListNodesRequest *request = (const void *)call->request;
+    uint64_t last_id = 0;
+    if (!read_id_token(call, request->page_token, &last_id) || !prefer_current_catalog(call)) {
+        return;
+    }
+    const struct directory *directory = route_get_directory(call);
+    size_t limit = limit_page(request->page_size);
+    Flotilla__V1__ListNodesResponse response = FLOTILLA__V1__LIST_NODES_RESPONSE__INIT;
+    response.nodes = ARENA_ARRAY(call->arena, Flotilla__V1__Node *, limit);
+    const struct directory_node *node = directory_next_node(directory, last_id);
+    for (; node != NULL && response.n_nodes < limit;
+         node = directory_next_node(directory, last_id)) {
+        response.nodes[response.n_nodes++] = admin_view_node(call, node);
+        last_id = node->id;
+    }
+    if (node != NULL) {
+        response.next_page_token = make_id_token(call, last_id);
+    }
+    response.stale = call->catalog_stale;
+    route_succeed(call, &response.base);
+}
+
+/* ---- Groups ---- */
+
+static const struct directory_group *
+find_next_of_kind(const struct directory *directory, const char *name, Flotilla__V1__GroupKind kind)
+{
+    const struct directory_group *group = directory_next_group(directory, name);
+    while (group != NULL && kind != FLOTILLA__V1__GROUP_KIND__GROUP_KIND_UNSPECIFIED &&
+           admin_view_kind(group->kind) != kind) {
+        group = directory_next_group(directory, group->name);
+    }
+    return group;
+}
+
+/* The survey's context is the token of the next page. */
+static void answer_group_list(const struct survey *survey)
+{
+    struct route_call *call = survey->call;
+    Flotilla__V1__ListGroupsResponse response = FLOTILLA__V1__LIST_GROUPS_RESPONSE__INIT;
+    response.groups = ARENA_ARRAY(call->arena, Flotilla__V1__Group *, survey->count);
+    response.next_page_token = survey->context;
+    size_t used_bytes = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct survey_answer *answer = &survey->answers[i];
+        const struct directory_group *group =
+            directory_get_group(route_get_directory(call), answer->group_id);
+        if (group == NULL) {
+            continue;
+        }
+        Flotilla__V1__Group *view = admin_view_group(call, group, answer->replica);
+        if (!fits_page(&view->base, &used_bytes) && response.n_groups > 0) {
+            response.next_page_token = response.groups[response.n_groups - 1]->name;
+            break;
+        }
+        response.groups[response.n_groups++] = view;
+    }
+    response.stale = call->catalog_stale;
+    route_succeed(call, &response.base);
+}
+
+void route_admin_list_groups(struct route_call *call)
+{
+    const Flotilla__V1__ListGroupsRequest *request = (const void *)call->request;
+    if (protobuf_c_enum_descriptor_get_value(&flotilla__v1__group_kind__descriptor,
+                                             (int)request->kind) == NULL) {
+        route_refuse(call, REASON_INVALID_ARGUMENT, "the kind is unknown; use log, kv or catalog");
+        return;
+    }
+    if (!check_name_token(call, request->page_token) || !prefer_current_catalog(call)) {
+        return;
+    }
+    const struct directory *directory = route_get_directory(call);
+    size_t limit = limit_page(request->page_size);
+    struct survey *survey = survey_begin(call, limit, SURVEY_BRIEF_WAIT_MS);
+    const char *last_name = request->page_token;
+    const struct directory_group *group = find_next_of_kind(directory, last_name, request->kind);
+    while (group != NULL && survey->count < limit) {
+        survey_describe(survey, group->id, survey_pick_node(call, group));
+        last_name = group->name;
+        group = find_next_of_kind(directory, last_name, request->kind);
+    }
+    survey_end(survey, answer_group_list,
+               arena_string(call->arena, group != NULL ? last_name : ""));
+}
+
+static bool leads(const Flotilla__Peer__V1__ReplicaStatus *status)
+{
+    return status->role == FLOTILLA__PEER__V1__ROLE__ROLE_LEADER;
+}
+
+/* The one in the highest term, a leader before others. NULL if none answered. */
+static const Flotilla__Peer__V1__ReplicaStatus *find_best_informed(const struct survey *survey)
+{
+    const Flotilla__Peer__V1__ReplicaStatus *best = NULL;
+    for (size_t i = 0; i < survey->count; i++) {
+        const Flotilla__Peer__V1__ReplicaStatus *status = survey->answers[i].replica;
+        if (status != NULL && (best == NULL || status->term > best->term ||
+                               (status->term == best->term && leads(status)))) {
+            best = status;
+        }
+    }
+    return best;
+}
+
+static void answer_group(const struct survey *survey)
+{
+    struct route_call *call = survey->call;
+    const struct directory_group *group =
+        directory_get_group(route_get_directory(call), survey->answers[0].group_id);
+    if (group == NULL) {
+        route_refuse(call, REASON_NOT_FOUND, "the group has just been deleted");
+        return;
+    }
+    const Flotilla__Peer__V1__ReplicaStatus *best = find_best_informed(survey);
+    Flotilla__V1__GetGroupResponse response = FLOTILLA__V1__GET_GROUP_RESPONSE__INIT;
+    response.group = admin_view_group(call, group, best);
+    response.group->leader = admin_name_node(call, best != NULL && leads(best) ? best->node_id : 0);
+    response.replicas = ARENA_ARRAY(call->arena, Flotilla__V1__Replica *, survey->count);
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct survey_answer *answer = &survey->answers[i];
+        const struct directory_member *member = directory_find_member(group, answer->node_id);
+        if (member != NULL) {
+            response.replicas[response.n_replicas++] =
+                admin_view_replica(call, *member, answer->replica);
+        }
+    }
+    response.stale = call->catalog_stale;
+    route_succeed(call, &response.base);
+}
+
+void route_admin_get_group(struct route_call *call)
+{
+    const Flotilla__V1__GetGroupRequest *request = (const void *)call->request;
+    const struct directory_group *group = route_find_group(call, request->name);
+    if (group == NULL || !prefer_current_catalog(call)) {
+        return;
+    }
+    struct survey *survey = survey_begin(call, group->member_count, SURVEY_BRIEF_WAIT_MS);
+    for (size_t i = 0; i < group->member_count; i++) {
+        survey_describe(survey, group->id, group->members[i].node_id);
+    }
+    survey_end(survey, answer_group, NULL);
+}
+
+/* ---- Keyspaces ---- */
+
+void route_admin_list_keyspaces(struct route_call *call)
+{
+    const Flotilla__V1__ListKeyspacesRequest *request = (const void *)call->request;
+    if (!check_name_token(call, request->page_token) || !prefer_current_catalog(call)) {
+        return;
+    }
+    const struct directory *directory = route_get_directory(call);
+    size_t limit = limit_page(request->page_size);
+    Flotilla__V1__ListKeyspacesResponse response = FLOTILLA__V1__LIST_KEYSPACES_RESPONSE__INIT;
+    response.keyspaces = ARENA_ARRAY(call->arena, Flotilla__V1__Keyspace *, limit);
+    const struct directory_keyspace *keyspace =
+        directory_next_keyspace(directory, request->page_token);
+    while (keyspace != NULL && response.n_keyspaces < limit) {
+        response.keyspaces[response.n_keyspaces++] = admin_view_keyspace(call, keyspace);
+        keyspace = directory_next_keyspace(directory, keyspace->name);
+    }
+    if (keyspace != NULL) {
+        response.next_page_token = response.keyspaces[response.n_keyspaces - 1]->name;
+    }
+    response.stale = call->catalog_stale;
+    route_succeed(call, &response.base);
+}
+
+/* Answer i of the survey is about shard `first_shard` + i. */
+struct shard_page {
+    uint64_t keyspace_id;
+    size_t first_shard;
+};
+
+static void answer_keyspace(const struct survey *survey)
+{
+    struct route_call *call = survey->call;
+    const struct shard_page *page = survey->context;
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(route_get_directory(call), page->keyspace_id);
+    if (keyspace == NULL) {
+        route_refuse(call, REASON_NOT_FOUND, "the keyspace has just been deleted");
+        return;
+    }
+    Flotilla__V1__GetKeyspaceResponse response = FLOTILLA__V1__GET_KEYSPACE_RESPONSE__INIT;
+    response.keyspace = admin_view_keyspace(call, keyspace);
+    response.shards = ARENA_ARRAY(call->arena, Flotilla__V1__Shard *, survey->count);
+    size_t used_bytes = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct directory_shard *shard = &keyspace->shards[page->first_shard + i];
+        Flotilla__V1__Shard *view = message_create(&flotilla__v1__shard__descriptor, call->arena);
+        view->group = admin_view_group(call, shard->group, survey->answers[i].replica);
+        view->range_start = slice_to_field(shard->range_start);
+        view->range_end = slice_to_field(shard->range_end);
+        if (!fits_page(&view->base, &used_bytes) && i > 0) {
+            break;
+        }
+        response.shards[response.n_shards++] = view;
+    }
+    size_t end = page->first_shard + response.n_shards;
+    if (end < keyspace->shard_count) {
+        response.next_page_token = make_id_token(call, keyspace->shards[end - 1].group->id);
+    }
+    response.stale = call->catalog_stale;
+    route_succeed(call, &response.base);
+}
+
+static bool find_first_shard(struct route_call *call, const struct directory_keyspace *keyspace,
+                             uint64_t last_group_id, size_t *first_shard)
+{
+    for (size_t i = 0; i < keyspace->shard_count; i++) {
+        if (last_group_id == (i == 0 ? 0 : keyspace->shards[i - 1].group->id)) {
+            *first_shard = i;
+            return true;
+        }
+    }
+    return refuse_page_token(call);
+}
+
+void route_admin_get_keyspace(struct route_call *call)
+{
+    const Flotilla__V1__GetKeyspaceRequest *request = (const void *)call->request;
+    const struct directory_keyspace *keyspace = route_find_keyspace(call, request->name);
+    uint64_t last_group_id = 0;
+    size_t first = 0;
+    if (keyspace == NULL || !read_id_token(call, request->page_token, &last_group_id) ||
+        !prefer_current_catalog(call) || !find_first_shard(call, keyspace, last_group_id, &first)) {
+        return;
+    }
+    struct shard_page *page = ARENA_NEW(call->arena, struct shard_page);
+    *page = (struct shard_page){keyspace->id, first};
+    size_t count = MIN(limit_page(request->page_size), keyspace->shard_count - first);
+    struct survey *survey = survey_begin(call, count, SURVEY_BRIEF_WAIT_MS);
+    for (size_t i = first; i < first + count; i++) {
+        const struct directory_group *group = keyspace->shards[i].group;
+        survey_describe(survey, group->id, survey_pick_node(call, group));
+    }
+    survey_end(survey, answer_keyspace, page);
+}

@@ -1,0 +1,136 @@
+/* Fans requests out through the host, and counts their replies in. */
+#include "groups/routing/admin_survey.h"
+
+#include "base/assert.h"
+#include "groups/common/limits.h"
+#include "groups/routing/router_parts.h"
+
+struct survey *survey_begin(struct route_call *call, size_t capacity, uint64_t max_wait_ms)
+{
+    struct survey *survey = ARENA_NEW(call->arena, struct survey);
+    survey->call = call;
+    survey->answers = ARENA_ARRAY(call->arena, struct survey_answer, capacity);
+    survey->capacity = capacity;
+    survey->deadline_ms = route_limit_wait(call, max_wait_ms);
+    return survey;
+}
+
+const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(struct route_call *call,
+                                                            const struct host_reply *reply)
+{
+    if (!status_is_ok(reply->status)) {
+        return NULL;
+    }
+    return message_unpack(&flotilla__peer__v1__replica_status__descriptor, reply->body,
+                          call->arena);
+}
+
+static void settle(struct survey_answer *answer, bool ok, struct position position)
+{
+    struct survey *survey = answer->survey;
+    answer->ok = ok;
+    answer->position = position;
+    if (--survey->pending_count == 0) {
+        survey->on_end(survey);
+    }
+}
+
+static void take_position(void *context, const struct host_reply *reply)
+{
+    settle(context, status_is_ok(reply->status), reply->position);
+}
+
+static void take_description(void *context, const struct host_reply *reply)
+{
+    struct survey_answer *answer = context;
+    answer->replica = survey_read_status(answer->survey->call, reply);
+    settle(answer, answer->replica != NULL, reply->position);
+}
+
+static void ask(struct survey *survey, struct host_request request)
+{
+    ASSERT(survey->count < survey->capacity);
+    struct survey_answer *answer = &survey->answers[survey->count++];
+    *answer = (struct survey_answer){
+        .survey = survey, .group_id = request.group_id, .node_id = request.node_id};
+    survey->pending_count++;
+    request.context = answer;
+    route_submit(survey->call, request);
+}
+
+void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id)
+{
+    Flotilla__Peer__V1__Control__Describe describe = FLOTILLA__PEER__V1__CONTROL__DESCRIBE__INIT;
+    Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
+    control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE;
+    control.describe = &describe;
+    ask(survey, (struct host_request){.kind = HOST_CONTROL,
+                                      .group_id = group_id,
+                                      .node_id = node_id,
+                                      .payload = message_pack(&control.base, survey->call->arena),
+                                      .deadline_ms = survey->deadline_ms,
+                                      .on_reply = take_description});
+}
+
+void survey_read(struct survey *survey, uint64_t group_id, uint64_t node_id)
+{
+    ask(survey, (struct host_request){.kind = HOST_READ,
+                                      .group_id = group_id,
+                                      .node_id = node_id,
+                                      .deadline_ms = survey->deadline_ms,
+                                      .on_reply = take_position});
+}
+
+void survey_end(struct survey *survey, survey_handler *on_end, void *context)
+{
+    survey->on_end = on_end;
+    survey->context = context;
+    if (survey->pending_count == 0) {
+        on_end(survey);
+    }
+}
+
+void survey_await_catalog(struct route_call *call, struct position entry, survey_handler *on_end,
+                          void *context)
+{
+    const struct router *router = call->router;
+    struct survey *survey = survey_begin(call, LIMIT_NODES, SURVEY_BRIEF_WAIT_MS);
+    /* The caller goes on from this node's copy, so that one is worth a longer wait. */
+    uint64_t own_deadline_ms = route_limit_wait(call, LIMIT_MAX_TIMEOUT_MS);
+    for (const struct directory_node *node = directory_next_node(router->directory, 0);
+         node != NULL; node = directory_next_node(router->directory, node->id)) {
+        bool is_own = node->id == router->node_id;
+        ask(survey,
+            (struct host_request){.kind = HOST_STALE_READ,
+                                  .group_id = CATALOG_GROUP_ID,
+                                  .node_id = node->id,
+                                  .after = entry,
+                                  .deadline_ms = is_own ? own_deadline_ms : survey->deadline_ms,
+                                  .on_reply = take_position});
+    }
+    survey_end(survey, on_end, context);
+}
+
+bool survey_is_all_ok(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        if (!survey->answers[i].ok) {
+            return false;
+        }
+    }
+    return true;
+}
+
+uint64_t survey_pick_node(const struct route_call *call, const struct directory_group *group)
+{
+    const struct router *router = call->router;
+    if (directory_find_member(group, router->node_id) != NULL) {
+        return router->node_id;
+    }
+    for (size_t i = 0; i < group->member_count; i++) {
+        if (host_is_node_live(router->host, group->members[i].node_id)) {
+            return group->members[i].node_id;
+        }
+    }
+    return group->members[0].node_id;
+}

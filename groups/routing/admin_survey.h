@@ -1,0 +1,56 @@
+/* Asks many replicas at once, for a bounded time, and goes on with whatever answers came.
+ * A survey lives in its call's arena. */
+#pragma once
+
+#include "flotilla/peer/v1/control.pb-c.h"
+#include "groups/routing/route_call.h"
+
+/* How long a live node gets for what needs no quorum. */
+enum { SURVEY_BRIEF_WAIT_MS = 1000 };
+
+struct survey_answer {
+    struct survey *survey;
+    uint64_t group_id;
+    uint64_t node_id;
+    bool ok;
+    struct position position;
+    const Flotilla__Peer__V1__ReplicaStatus *replica; /* For survey_describe(), if `ok`. */
+};
+
+typedef void survey_handler(const struct survey *survey);
+
+struct survey {
+    struct route_call *call;
+    void *context;
+    struct survey_answer *answers; /* In the order of asking. */
+    size_t count;
+    size_t capacity;
+    size_t pending_count;
+    uint64_t deadline_ms;
+    survey_handler *on_end;
+};
+
+/* For at most `capacity` questions. The wait is limited by route_limit_wait(). */
+struct survey *survey_begin(struct route_call *call, size_t capacity, uint64_t max_wait_ms);
+
+/* Asks for a replica's status, without waking it. */
+void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id);
+
+/* A linearizable read of nothing. Node zero means any replica. */
+void survey_read(struct survey *survey, uint64_t group_id, uint64_t node_id);
+
+/* Ends the asking. `on_end` runs once every question is settled, perhaps before this returns. */
+void survey_end(struct survey *survey, survey_handler *on_end, void *context);
+
+/* A whole survey: waits until every live node has applied this entry of the catalog. */
+void survey_await_catalog(struct route_call *call, struct position entry, survey_handler *on_end,
+                          void *context);
+
+bool survey_is_all_ok(const struct survey *survey);
+
+/* The member to ask about a group: this node, or else a live one if there is any. */
+uint64_t survey_pick_node(const struct route_call *call, const struct directory_group *group);
+
+/* NULL unless the reply to a control is a success. In the call's arena. */
+const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(struct route_call *call,
+                                                            const struct host_reply *reply);
