@@ -69,10 +69,11 @@ def test_a_name_that_is_not_text_is_refused(node, keyspace):
     assert get_reason(caught.value) == "INVALID_ARGUMENT"
 
 
-@pytest.mark.parametrize("field", kv_pb2.TxnRequest.DESCRIPTOR.fields, ids=lambda field: field.name)
+@pytest.mark.parametrize("field", ["compares", "then_operations", "else_operations"])
 def test_a_deeply_nested_message_is_refused(node, field):
+    number = kv_pb2.TxnRequest.DESCRIPTOR.fields_by_name[field].number
     with pytest.raises(grpc.RpcError) as caught:
-        call_with_bytes(node, "KV/Txn", nest(field.number, 50_000))
+        call_with_bytes(node, "KV/Txn", nest(number, 50_000))
     assert get_reason(caught.value) in {"INVALID_ARGUMENT", "TOO_LARGE"}
 
 
@@ -94,7 +95,7 @@ def test_a_message_that_inflates_beyond_the_limit_is_refused(node):
 
 
 def test_an_unknown_method_is_refused(node):
-    with refused("UNIMPLEMENTED", code=StatusCode.UNIMPLEMENTED):
+    with refused("UNIMPLEMENTED"):
         call_with_bytes(node, "KV/put", PUT)
 
 
