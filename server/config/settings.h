@@ -1,0 +1,45 @@
+/* A node's settings. Each comes from its flag, else its FLOTILLA_* variable, else its key in the
+ * --config file, else its default. */
+#pragma once
+
+#include <stdio.h>
+
+#include "server/config/address.h"
+#include "server/config/founder_list.h"
+
+enum { SETTINGS_MAX_LOOPS = 64 };
+
+struct settings {
+    /* As given. A text without a default may be NULL. */
+    const char *config;
+    const char *name;
+    const char *data_dir;
+    const char *secret_file;
+    const char *listen;
+    const char *peer_listen;
+    const char *http_listen;
+    const char *founders;
+    const char *advertise;
+    const char *zone;
+    uint64_t loops;
+    uint64_t cache_bytes;
+    uint64_t log_level; /* An enum logging_level. */
+    uint64_t drain_timeout_ms;
+    uint64_t flush_interval_ms;
+    bool wants_help; /* If so, nothing else is checked. */
+
+    /* Derived from the above. */
+    struct rpc_address client_address;
+    struct rpc_address peer_address;
+    struct rpc_address http_address;
+    struct founder_list founder_list; /* Without --founders, this node alone. */
+    const char *advertised_client_address;
+
+    struct arena arena;
+};
+
+/* Borrows from argv and the environment. Call settings_free() whatever the outcome. */
+bool settings_load(int argc, char **argv, struct settings *settings, struct refusal *refusal);
+void settings_free(struct settings *settings);
+
+void settings_print_help(FILE *out);

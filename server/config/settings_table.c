@@ -1,0 +1,77 @@
+/* The settings, and the help text that is made from them. */
+#include "server/config/settings_table.h"
+
+#include "server/config/settings.h"
+
+#define FIELD(name) offsetof(struct settings, name)
+
+const struct flag settings_table[] = {
+    {"name", FLAG_TEXT, FIELD(name), "NAME",
+     "This node's name. Needed with --founders; otherwise n1.", .variable = "FLOTILLA_NAME"},
+    {"data-dir", FLAG_TEXT, FIELD(data_dir), "DIR",
+     "Where this node keeps everything. Made if missing. Required.",
+     .variable = "FLOTILLA_DATA_DIR"},
+    {"secret-file", FLAG_TEXT, FIELD(secret_file), "FILE",
+     "The secret that all nodes share, 16 bytes or more. Needed with several founders.",
+     .variable = "FLOTILLA_SECRET_FILE"},
+    {"listen", FLAG_TEXT, FIELD(listen), "HOST:PORT", "Where to serve clients over gRPC.",
+     .fallback = "127.0.0.1:7400", .variable = "FLOTILLA_LISTEN"},
+    {"peer-listen", FLAG_TEXT, FIELD(peer_listen), "HOST:PORT",
+     "Where to serve other nodes. By default, the port after that of --listen.",
+     .variable = "FLOTILLA_PEER_LISTEN"},
+    {"http-listen", FLAG_TEXT, FIELD(http_listen), "HOST:PORT",
+     "Where to serve /healthz and /readyz. By default, two ports after that of --listen.",
+     .variable = "FLOTILLA_HTTP_LISTEN"},
+    {"founders", FLAG_TEXT, FIELD(founders), "NAME=HOST:PORT,...",
+     "The first nodes and their peer addresses, the same on each. Without it, this node is a "
+     "cluster by itself. Ignored once the cluster is founded.",
+     .variable = "FLOTILLA_FOUNDERS"},
+    {"advertise", FLAG_TEXT, FIELD(advertise), "HOST",
+     "The host at which clients reach this node, if not that of --listen.",
+     .variable = "FLOTILLA_ADVERTISE"},
+    {"zone", FLAG_TEXT, FIELD(zone), "ZONE", "This node's failure domain, such as a rack.",
+     .variable = "FLOTILLA_ZONE"},
+    {"loops", FLAG_NUMBER, FIELD(loops), "N", "Event loops. By default, half the cores.",
+     .variable = "FLOTILLA_LOOPS", .min = 1, .max = SETTINGS_MAX_LOOPS},
+    {"cache-size", FLAG_SIZE, FIELD(cache_bytes), "SIZE", "Memory for stored state that was read.",
+     .fallback = "256MiB", .variable = "FLOTILLA_CACHE_SIZE", .min = 1 * MIB},
+    {"log-level", FLAG_CHOICE, FIELD(log_level), "debug|info|warn|error",
+     "The least severe lines to log.", .fallback = "info", .variable = "FLOTILLA_LOG_LEVEL"},
+    {"drain-timeout", FLAG_DURATION, FIELD(drain_timeout_ms), "DURATION",
+     "How long calls in progress may take to finish when the node stops.", .fallback = "5s",
+     .variable = "FLOTILLA_DRAIN_TIMEOUT", .max = UINT64_C(3600) * 1000},
+    {"flush-interval", FLAG_DURATION, FIELD(flush_interval_ms), "DURATION",
+     "How soon applied state is flushed, which lets the log be trimmed. Writes are durable without "
+     "it.",
+     .fallback = "10s", .variable = "FLOTILLA_FLUSH_INTERVAL", .min = 10,
+     .max = UINT64_C(24) * 3600 * 1000},
+    {"config", FLAG_TEXT, FIELD(config), "FILE", "A YAML file whose keys are the names above.",
+     .variable = "FLOTILLA_CONFIG"},
+    {0},
+};
+
+void settings_print_help(FILE *out)
+{
+    (void)fputs("Usage: flotilla serve --data-dir DIR [flags]\n"
+                "\n"
+                "Runs one node until SIGTERM or Ctrl-C. A flag overrides its variable, and a\n"
+                "variable overrides its key in the --config file.\n"
+                "\n"
+                "Flags:\n",
+                out);
+    flags_print_help(settings_table, out);
+    (void)fputs("\n"
+                "Examples:\n"
+                "  # A cluster of one node\n"
+                "  flotilla serve --data-dir ./data\n"
+                "\n"
+                "  # One of three. Copy the secret to each machine, and change only --name.\n"
+                "  head -c 32 /dev/urandom | base64 > secret\n"
+                "  flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+                "      --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401\n"
+                "\n"
+                "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
+                "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
+                "78 bad configuration.\n",
+                out);
+}

@@ -1,0 +1,247 @@
+/* Keeps the latest word of each founder, and derives the next step from all of them. */
+#include "server/founding/negotiation.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/assert.h"
+#include "server/founding/agreement.h"
+
+enum { MAX_CAUSE_BYTES = 200 };
+
+struct party {
+    struct arena arena;
+    Flotilla__Peer__V1__Greeting *greeting; /* The latest one, if it was acceptable. */
+    char cause[MAX_CAUSE_BYTES];            /* Why the latest try brought none; else empty. */
+};
+
+struct negotiation {
+    const struct founder_list *list;
+    size_t self_index;
+    struct party *parties; /* In the order of the list. */
+    struct buffer agreement;
+    bool synced;
+    const char *excluder;
+};
+
+static void set_cause(struct party *party, const char *cause)
+{
+    (void)snprintf(party->cause, sizeof party->cause, "%s", cause);
+}
+
+static const Flotilla__Peer__V1__Founder *get_self(const struct negotiation *negotiation)
+{
+    return negotiation->parties[negotiation->self_index].greeting->founder;
+}
+
+struct negotiation *negotiation_create(const struct founder_list *list,
+                                       const Flotilla__Peer__V1__Founder *self,
+                                       struct slice synced_agreement)
+{
+    struct negotiation *negotiation = ALLOC(struct negotiation);
+    negotiation->list = list;
+    negotiation->self_index = founder_list_find(list, self->name);
+    ASSERT(negotiation->self_index < list->count);
+    negotiation->parties = alloc_zeroed(list->count, sizeof(struct party));
+    buffer_append(&negotiation->agreement, synced_agreement);
+    negotiation->synced = synced_agreement.size > 0;
+    for (size_t i = 0; i < list->count; i++) {
+        set_cause(&negotiation->parties[i], "no answer yet");
+    }
+
+    struct party *own = &negotiation->parties[negotiation->self_index];
+    own->greeting = message_create(&flotilla__peer__v1__greeting__descriptor, &own->arena);
+    own->greeting->founder = message_unpack(&flotilla__peer__v1__founder__descriptor,
+                                            message_pack(&self->base, &own->arena), &own->arena);
+    return negotiation;
+}
+
+void negotiation_destroy(struct negotiation *negotiation)
+{
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        arena_free(&negotiation->parties[i].arena);
+    }
+    free(negotiation->parties);
+    buffer_free(&negotiation->agreement);
+    free(negotiation);
+}
+
+/* Returns why the greeting counts for nothing, or NULL. */
+static const char *judge_greeting(struct negotiation *negotiation, size_t index,
+                                  const Flotilla__Peer__V1__Greeting *greeting, struct arena *arena)
+{
+    if (greeting == NULL || greeting->founder == NULL) {
+        return "its answer is malformed";
+    }
+    const struct founder_list *list = negotiation->list;
+    if (strcmp(greeting->founder->name, list->founders[index].name) != 0) {
+        return "a node of another name answers at its address";
+    }
+    bool same_list = slice_equal(slice_from_field(greeting->list_digest),
+                                 slice_make(list->digest, sizeof list->digest));
+    if (greeting->agreement.len > 0 && (same_list || greeting->founded)) {
+        struct founding founding;
+        if (!agreement_decode(slice_from_field(greeting->agreement), arena, &founding)) {
+            return "its answer is malformed";
+        }
+        const Flotilla__Peer__V1__Founder *self = get_self(negotiation);
+        if (agreement_find_node_id(&founding, self->name, self->incarnation) == 0) {
+            negotiation->excluder = list->founders[index].name;
+            return "it agreed on a cluster without this directory";
+        }
+    }
+    return same_list ? NULL : "it was started with other --founders";
+}
+
+void negotiation_hear(struct negotiation *negotiation, size_t index, struct slice greeting)
+{
+    ASSERT(index < negotiation->list->count && index != negotiation->self_index);
+    struct party *party = &negotiation->parties[index];
+    arena_reset(&party->arena);
+    party->greeting =
+        message_unpack(&flotilla__peer__v1__greeting__descriptor, greeting, &party->arena);
+    const char *objection = judge_greeting(negotiation, index, party->greeting, &party->arena);
+    set_cause(party, objection != NULL ? objection : "");
+    if (objection != NULL) {
+        party->greeting = NULL;
+    }
+}
+
+void negotiation_miss(struct negotiation *negotiation, size_t index, const char *cause)
+{
+    ASSERT(index < negotiation->list->count && index != negotiation->self_index);
+    set_cause(&negotiation->parties[index], cause);
+}
+
+static bool is_answering(const struct negotiation *negotiation, size_t index)
+{
+    return index == negotiation->self_index || negotiation->parties[index].cause[0] == '\0';
+}
+
+/* A confirmation is synced, so it still counts when its founder has stopped answering. */
+static bool has_confirmed(const struct negotiation *negotiation, size_t index)
+{
+    const Flotilla__Peer__V1__Greeting *greeting = negotiation->parties[index].greeting;
+    return negotiation->synced &&
+           (index == negotiation->self_index ||
+            (greeting != NULL && slice_equal(slice_from_field(greeting->agreement),
+                                             buffer_slice(&negotiation->agreement))));
+}
+
+static bool is_confirmed_by_all(const struct negotiation *negotiation)
+{
+    size_t confirmed_count = 0;
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        if (has_confirmed(negotiation, i)) {
+            if (negotiation->parties[i].greeting->founded) {
+                return true;
+            }
+            confirmed_count++;
+        }
+    }
+    return confirmed_count == negotiation->list->count;
+}
+
+static bool adopt_agreement(struct negotiation *negotiation)
+{
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        const Flotilla__Peer__V1__Greeting *greeting = negotiation->parties[i].greeting;
+        if (greeting != NULL && greeting->agreement.len > 0) {
+            buffer_assign(&negotiation->agreement, slice_from_field(greeting->agreement));
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool propose_agreement(struct negotiation *negotiation)
+{
+    if (negotiation->self_index != 0) {
+        return false;
+    }
+    Flotilla__Peer__V1__Founder *founders[FOUNDER_LIST_MAX_COUNT];
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        if (!is_answering(negotiation, i)) {
+            return false;
+        }
+        founders[i] = negotiation->parties[i].greeting->founder;
+    }
+    Flotilla__Peer__V1__Agreement agreement = FLOTILLA__PEER__V1__AGREEMENT__INIT;
+    agreement.founders = founders;
+    agreement.n_founders = negotiation->list->count;
+    buffer_clear(&negotiation->agreement);
+    message_append(&agreement.base, &negotiation->agreement);
+    return true;
+}
+
+enum negotiation_step negotiation_decide(struct negotiation *negotiation)
+{
+    if (is_confirmed_by_all(negotiation)) {
+        return NEGOTIATION_FOUND;
+    }
+    if (negotiation->excluder != NULL) {
+        return NEGOTIATION_EXCLUDED;
+    }
+    if (!negotiation->synced && (adopt_agreement(negotiation) || propose_agreement(negotiation))) {
+        return NEGOTIATION_AGREE;
+    }
+    return NEGOTIATION_WAIT;
+}
+
+struct slice negotiation_get_agreement(const struct negotiation *negotiation)
+{
+    return buffer_slice(&negotiation->agreement);
+}
+
+void negotiation_report_synced(struct negotiation *negotiation)
+{
+    ASSERT(negotiation->agreement.size > 0);
+    negotiation->synced = true;
+}
+
+const char *negotiation_get_excluder(const struct negotiation *negotiation)
+{
+    return negotiation->excluder;
+}
+
+/* NULL if the founder holds nothing up. */
+static const char *explain_delay(const struct negotiation *negotiation, size_t index,
+                                 bool all_answer)
+{
+    const struct party *party = &negotiation->parties[index];
+    if (index == negotiation->self_index || has_confirmed(negotiation, index)) {
+        return NULL;
+    }
+    if (!is_answering(negotiation, index)) {
+        return party->cause;
+    }
+    if (!negotiation->synced) {
+        return all_answer && index == 0 ? "it has not reached all founders yet" : NULL;
+    }
+    return party->greeting->agreement.len == 0
+               ? "it has not confirmed yet"
+               : "it confirmed other founders; to start over, empty every founder's data directory";
+}
+
+void negotiation_describe_missing(const struct negotiation *negotiation, bool with_causes,
+                                  struct buffer *text)
+{
+    bool all_answer = true;
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        all_answer = all_answer && is_answering(negotiation, i);
+    }
+    const char *separator = "";
+    buffer_append_format(text, "%s", separator);
+    for (size_t i = 0; i < negotiation->list->count; i++) {
+        const char *cause = explain_delay(negotiation, i, all_answer);
+        if (cause == NULL) {
+            continue;
+        }
+        const struct listed_founder *founder = &negotiation->list->founders[i];
+        buffer_append_format(text, "%s%s", separator, founder->name);
+        if (with_causes) {
+            buffer_append_format(text, " at %s (%s)", founder->address, cause);
+        }
+        separator = ", ";
+    }
+}

@@ -1,0 +1,24 @@
+/* One loop's links to the other nodes: a connection to each, with a long-lived stream a lane.
+ * A link that breaks is dialled again for as long as the loop runs. */
+#pragma once
+
+#include <uv.h>
+
+#include "server/peers/protocol.h"
+
+struct links_options {
+    const struct membership *membership;
+    /* Every loop sees much the same, so only one tells the operator. */
+    bool reports_changes;
+    /* From the loop: frames that were sent to the node may not have arrived. */
+    void (*on_lost)(void *context, uint64_t node_id);
+    void *context;
+};
+
+struct links *links_open(uv_loop_t *loop, const struct links_options *options);
+
+/* No callback follows. They are freed as the loop runs on. */
+void links_close(struct links *links);
+
+/* See `send` in groups/host/platform.h. */
+bool links_send(struct links *links, uint64_t node_id, enum peer_lane lane, struct slice frame);

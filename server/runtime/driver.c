@@ -1,0 +1,315 @@
+/* The platform's operations, and the turn: mail in, the host's work, mail out, the next alarm. */
+#include "server/runtime/driver.h"
+
+#include "base/assert.h"
+#include "server/peers/links.h"
+#include "server/runtime/system.h"
+#include "server/runtime/worker.h"
+
+enum {
+    RANDOM_POOL_COUNT = 64,
+    /* libuv's timers stand still while the machine is suspended, and our clock does not. */
+    MAX_SLEEP_MS = 1000,
+};
+
+struct driver {
+    struct platform platform;
+    uv_loop_t *loop;
+    size_t index;
+    void (*after_turn)(void *context);
+    void *context;
+
+    uv_async_t doorbell;
+    uv_idle_t turn;
+    uv_timer_t alarm;
+    uint64_t alarm_ms;
+    struct mailbox *mailbox;
+
+    uint64_t random_pool[RANDOM_POOL_COUNT];
+    size_t random_count;
+
+    /* Between the start and the stop. */
+    const struct host_setup *setup;
+    struct router *router;
+    struct links *links;
+    struct worker *workers[JOB_LANE_COUNT];
+    struct buffer *outboxes; /* Frames for each loop, posted after the turn. */
+    size_t unfinished_job_count;
+    uint64_t submitted_number;
+    uint64_t durable_number;
+};
+
+/* ---- The platform ---- */
+
+static struct driver *get_driver(struct platform *platform)
+{
+    return CONTAINER_OF(platform, struct driver, platform);
+}
+
+static uint64_t get_now_ms(struct platform *platform)
+{
+    (void)platform;
+    return system_now_ms();
+}
+
+static uint64_t get_wall_ms(struct platform *platform)
+{
+    (void)platform;
+    return system_wall_ms();
+}
+
+static uint64_t draw_random(struct platform *platform)
+{
+    struct driver *driver = get_driver(platform);
+    if (driver->random_count == 0) {
+        system_fill_random(driver->random_pool, sizeof driver->random_pool);
+        driver->random_count = RANDOM_POOL_COUNT;
+    }
+    return driver->random_pool[--driver->random_count];
+}
+
+static bool send_to_node(struct platform *platform, uint64_t node_id, enum peer_lane lane,
+                         struct slice frame)
+{
+    return links_send(get_driver(platform)->links, node_id, lane, frame);
+}
+
+static void send_to_loop(struct platform *platform, size_t loop, uint64_t from_node_id,
+                         struct slice frame)
+{
+    struct driver *driver = get_driver(platform);
+    ASSERT(loop < driver->setup->loop_count);
+    mail_append_frame(&driver->outboxes[loop], from_node_id, frame);
+}
+
+static void write_log(struct platform *platform, struct log_batch *batch, uint64_t number)
+{
+    struct driver *driver = get_driver(platform);
+    ASSERT(number > driver->submitted_number);
+    driver->submitted_number = number;
+    log_writer_submit(driver->setup->log_writer, batch, number, driver->mailbox);
+}
+
+static void execute(struct platform *platform, enum job_lane lane, struct job *job)
+{
+    struct driver *driver = get_driver(platform);
+    driver->unfinished_job_count++;
+    worker_submit(driver->workers[lane], job);
+}
+
+/* ---- Turns ---- */
+
+static void deliver_mail(struct driver *driver, struct host *host, const struct mail *mail)
+{
+    if (mail->durable_number != 0) {
+        driver->durable_number = mail->durable_number;
+        host_report_durable(host, mail->durable_number);
+    }
+    VECTOR_FOREACH (job, &mail->finished_jobs) {
+        driver->unfinished_job_count--;
+        (*job)->finish(*job);
+    }
+    struct slice frames = buffer_slice(&mail->frames);
+    struct slice frame;
+    uint64_t from_node_id = 0;
+    while (mail_take_frame(&frames, &from_node_id, &frame)) {
+        host_receive_frame(host, from_node_id, frame);
+    }
+}
+
+static void post_outboxes(struct driver *driver)
+{
+    for (size_t i = 0; i < driver->setup->loop_count; i++) {
+        if (driver->outboxes[i].size > 0) {
+            mailbox_post_frames(driver->setup->mailboxes[i], &driver->outboxes[i]);
+        }
+    }
+}
+
+static void on_alarm(uv_timer_t *alarm)
+{
+    driver_request_turn(alarm->data);
+}
+
+static void schedule_turn(struct driver *driver, uint64_t due_ms)
+{
+    uint64_t now_ms = system_now_ms();
+    if (due_ms <= now_ms) {
+        driver_request_turn(driver);
+    } else if (due_ms != driver->alarm_ms || !uv_is_active((uv_handle_t *)&driver->alarm)) {
+        driver->alarm_ms = due_ms;
+        uv_update_time(driver->loop);
+        uv_timer_start(&driver->alarm, on_alarm, MIN(due_ms - now_ms, MAX_SLEEP_MS), 0);
+    }
+}
+
+static void run_turn(uv_idle_t *turn)
+{
+    struct driver *driver = turn->data;
+    struct host *host = router_get_host(driver->router);
+    uv_idle_stop(turn);
+
+    const struct mail *mail = mailbox_take(driver->mailbox);
+    if (mail != NULL) {
+        deliver_mail(driver, host, mail);
+    }
+    uint64_t due_ms = host_run_turn(host);
+    post_outboxes(driver);
+    schedule_turn(driver, due_ms);
+    driver->after_turn(driver->context);
+}
+
+void driver_request_turn(struct driver *driver)
+{
+    if (driver->router != NULL) {
+        uv_idle_start(&driver->turn, run_turn);
+    }
+}
+
+static void ring_doorbell(void *context)
+{
+    struct driver *driver = context;
+    uv_async_send(&driver->doorbell);
+}
+
+static void on_doorbell(uv_async_t *doorbell)
+{
+    driver_request_turn(doorbell->data);
+}
+
+static void on_link_lost(void *context, uint64_t node_id)
+{
+    struct driver *driver = context;
+    host_report_link_lost(router_get_host(driver->router), node_id);
+    driver_request_turn(driver);
+}
+
+/* ---- Starting and stopping ---- */
+
+struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(void *context),
+                             void *context)
+{
+    struct driver *driver = ALLOC(struct driver);
+    driver->platform = (struct platform){
+        .now_ms = get_now_ms,
+        .wall_ms = get_wall_ms,
+        .random = draw_random,
+        .send = send_to_node,
+        .send_to_loop = send_to_loop,
+        .write_log = write_log,
+        .execute = execute,
+    };
+    driver->loop = loop;
+    driver->index = index;
+    driver->after_turn = after_turn;
+    driver->context = context;
+    driver->mailbox = mailbox_create(ring_doorbell, driver);
+    uv_async_init(loop, &driver->doorbell, on_doorbell);
+    uv_idle_init(loop, &driver->turn);
+    uv_timer_init(loop, &driver->alarm);
+    driver->doorbell.data = driver->turn.data = driver->alarm.data = driver;
+    return driver;
+}
+
+void driver_start(struct driver *driver, const struct host_setup *setup)
+{
+    static const char *const lane_names[JOB_LANE_COUNT] = {
+        [JOB_LANE_STATE] = "state",
+        [JOB_LANE_FETCH] = "fetch",
+        [JOB_LANE_MAINTENANCE] = "maintenance",
+    };
+    driver->setup = setup;
+    driver->outboxes = alloc_zeroed(setup->loop_count, sizeof(struct buffer));
+    for (size_t lane = 0; lane < JOB_LANE_COUNT; lane++) {
+        char *name = alloc_format("%s-%zu", lane_names[lane], driver->index);
+        driver->workers[lane] = worker_start(name, driver->mailbox);
+        free(name);
+    }
+    driver->links = links_open(driver->loop, &(struct links_options){
+                                                 .membership = &setup->membership,
+                                                 .reports_changes = driver->index == 0,
+                                                 .on_lost = on_link_lost,
+                                                 .context = driver,
+                                             });
+    struct host_options options = {
+        .platform = &driver->platform,
+        .log_store = setup->log_store,
+        .state_engine = setup->state_engine,
+        .tuning = setup->tuning,
+        .node_id = setup->membership.node_id,
+        .loop = driver->index,
+        .loop_count = setup->loop_count,
+    };
+    driver->router = router_create(&options, &setup->membership.founding);
+    driver_request_turn(driver);
+}
+
+void driver_stop(struct driver *driver)
+{
+    if (driver->router != NULL) {
+        ASSERT(driver_is_settled(driver));
+        struct router *router = driver->router;
+        driver->router = NULL;
+        router_destroy(router);
+        links_close(driver->links);
+        for (size_t lane = 0; lane < JOB_LANE_COUNT; lane++) {
+            worker_stop(driver->workers[lane]);
+        }
+        for (size_t i = 0; i < driver->setup->loop_count; i++) {
+            buffer_free(&driver->outboxes[i]);
+        }
+        free(driver->outboxes);
+        uv_idle_stop(&driver->turn);
+    }
+}
+
+void driver_close(struct driver *driver)
+{
+    uv_close((uv_handle_t *)&driver->doorbell, NULL);
+    uv_close((uv_handle_t *)&driver->turn, NULL);
+    uv_close((uv_handle_t *)&driver->alarm, NULL);
+}
+
+void driver_destroy(struct driver *driver)
+{
+    mailbox_destroy(driver->mailbox);
+    free(driver);
+}
+
+/* ---- Looking ---- */
+
+struct mailbox *driver_get_mailbox(const struct driver *driver)
+{
+    return driver->mailbox;
+}
+
+struct platform *driver_get_platform(struct driver *driver)
+{
+    return &driver->platform;
+}
+
+struct router *driver_get_router(const struct driver *driver)
+{
+    return driver->router;
+}
+
+const struct membership *driver_get_membership(const struct driver *driver)
+{
+    return driver->router != NULL ? &driver->setup->membership : NULL;
+}
+
+size_t driver_get_backlog_bytes(const struct driver *driver)
+{
+    size_t most = 0;
+    for (size_t i = 0; driver->router != NULL && i < driver->setup->loop_count; i++) {
+        size_t bytes =
+            driver->outboxes[i].size + mailbox_get_waiting_bytes(driver->setup->mailboxes[i]);
+        most = i != driver->index && bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+bool driver_is_settled(const struct driver *driver)
+{
+    return driver->unfinished_job_count == 0 && driver->durable_number == driver->submitted_number;
+}

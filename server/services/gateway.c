@@ -1,0 +1,131 @@
+/* Gives each unary call a deadline, hands it to the router, and sends back what comes of it. */
+#include "server/services/gateway.h"
+
+#include "groups/common/limits.h"
+#include "server/runtime/system.h"
+#include "server/services/call_status.h"
+
+enum { MAX_CONNECTIONS = 16 * 1024, MAX_DEADLINE_MARGIN_MS = 250 };
+
+/* See flotilla_embed() in server/CMakeLists.txt. */
+extern const uint8_t api_descriptor_set[];
+extern const size_t api_descriptor_set_size;
+
+struct binding {
+    struct gateway *gateway;
+    const struct route *route;
+};
+
+struct adapted_call {
+    struct route_call routed;
+    struct rpc_call *call;
+    enum route_effect effect;
+};
+
+/* A little less than the client allows, so that it learns our reason, which says whether a write
+ * may have happened, and not just DEADLINE_EXCEEDED. */
+static uint64_t choose_timeout_ms(const struct rpc_call *call)
+{
+    uint64_t remaining_ms = rpc_call_get_remaining_ms(call);
+    if (remaining_ms == RPC_NO_DEADLINE) {
+        return LIMIT_DEFAULT_TIMEOUT_MS;
+    }
+    uint64_t timeout_ms = remaining_ms - MIN(remaining_ms / 5, MAX_DEADLINE_MARGIN_MS);
+    return MIN(timeout_ms, LIMIT_MAX_TIMEOUT_MS);
+}
+
+static void finish_call(struct route_call *routed, const struct status *status,
+                        const ProtobufCMessage *response)
+{
+    const struct adapted_call *adapted = CONTAINER_OF(routed, struct adapted_call, routed);
+    struct rpc_call *call = adapted->call;
+    if (!status_is_ok(status)) {
+        call_fail(call, status);
+    } else if (adapted->effect == ROUTE_READS &&
+               !rpc_call_has_room(call, protobuf_c_message_get_packed_size(response))) {
+        struct status no_room;
+        status_fail(&no_room, REASON_OVERLOADED,
+                    "too many replies wait to be read; read them, and then try again");
+        call_fail(call, &no_room);
+    } else {
+        rpc_call_reply(call, response);
+    }
+}
+
+struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call)
+{
+    struct router *router = driver_get_router(gateway->driver);
+    if (router == NULL) {
+        struct status status;
+        bulletin_explain_wait(gateway->bulletin, &status);
+        call_fail(call, &status);
+    }
+    return router;
+}
+
+static void handle_call(struct rpc_call *call, void *context)
+{
+    const struct binding *binding = context;
+    struct router *router = gateway_admit(binding->gateway, call);
+    if (router == NULL) {
+        return;
+    }
+    struct arena *arena = rpc_call_get_arena(call);
+    struct adapted_call *adapted = ARENA_NEW(arena, struct adapted_call);
+    adapted->call = call;
+    adapted->effect = binding->route->effect;
+    adapted->routed = (struct route_call){
+        .router = router,
+        .handler = binding->route->handler,
+        .request = rpc_call_get_request(call),
+        .arena = arena,
+        .deadline_ms = system_now_ms() + choose_timeout_ms(call),
+        .finish = finish_call,
+    };
+    router_start_call(&adapted->routed);
+    driver_request_turn(binding->gateway->driver);
+}
+
+void gateway_add_routes(struct gateway *gateway, const struct route *routes, size_t count)
+{
+    struct binding *bindings = ARENA_ARRAY(&gateway->arena, struct binding, count);
+    struct rpc_method *methods = ARENA_ARRAY(&gateway->arena, struct rpc_method, count);
+    for (size_t i = 0; i < count; i++) {
+        bindings[i] = (struct binding){gateway, &routes[i]};
+        methods[i] = (struct rpc_method){
+            .path = routes[i].path,
+            .kind = RPC_UNARY,
+            .request_type = routes[i].request_type,
+            .handler = handle_call,
+            .context = &bindings[i],
+            .safe_to_repeat = routes[i].effect == ROUTE_READS,
+        };
+    }
+    rpc_server_add_methods(gateway->server, methods, count);
+}
+
+struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin)
+{
+    struct rpc_server_options options = {
+        .reason_trailer = CALL_REASON_TRAILER,
+        .error_domain = CALL_ERROR_DOMAIN,
+        .descriptor_set = slice_make(api_descriptor_set, api_descriptor_set_size),
+        .max_connections = MAX_CONNECTIONS,
+        .max_message_bytes = LIMIT_REQUEST_BYTES,
+    };
+    struct gateway *gateway = ALLOC(struct gateway);
+    gateway->server = rpc_server_create(loop, &options);
+    gateway->driver = driver;
+    gateway->bulletin = bulletin;
+    rpc_server_set_serving(gateway->server, false);
+    kv_service_add(gateway);
+    log_service_add(gateway);
+    admin_service_add(gateway);
+    return gateway;
+}
+
+void gateway_destroy(struct gateway *gateway)
+{
+    arena_free(&gateway->arena);
+    free(gateway);
+}

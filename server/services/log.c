@@ -1,0 +1,32 @@
+/* The methods of flotilla.v1.Log. */
+#include "flotilla/v1/log.pb-c.h"
+#include "groups/routing/log_routes.h"
+#include "server/services/gateway.h"
+#include "server/services/propose_stream.h"
+
+static const struct route routes[] = {
+    {"/flotilla.v1.Log/Propose", &flotilla__v1__propose_request__descriptor, route_log_propose,
+     ROUTE_WRITES},
+    {"/flotilla.v1.Log/Claim", &flotilla__v1__claim_request__descriptor, route_log_claim,
+     ROUTE_WRITES},
+    {"/flotilla.v1.Log/Read", &flotilla__v1__read_request__descriptor, route_log_read, ROUTE_READS},
+    {"/flotilla.v1.Log/Barrier", &flotilla__v1__barrier_request__descriptor, route_log_barrier,
+     ROUTE_READS},
+    {"/flotilla.v1.Log/WaitApplied", &flotilla__v1__wait_applied_request__descriptor,
+     route_log_wait_applied, ROUTE_READS},
+    {"/flotilla.v1.Log/Trim", &flotilla__v1__trim_request__descriptor, route_log_trim,
+     ROUTE_WRITES},
+};
+
+void log_service_add(struct gateway *gateway)
+{
+    const struct rpc_method propose_stream = {
+        .path = "/flotilla.v1.Log/ProposeStream",
+        .kind = RPC_BIDI_STREAMING,
+        .request_type = &flotilla__v1__propose_stream_request__descriptor,
+        .handler = propose_stream_handle_call,
+        .context = gateway,
+    };
+    rpc_server_add_methods(gateway->server, &propose_stream, 1);
+    gateway_add_routes(gateway, routes, COUNT_OF(routes));
+}

@@ -1,0 +1,47 @@
+/* One of a node's threads: a libuv loop with a host, a public server and a peer server.
+ * The main thread makes every call here, and leads all loops through the same stages. */
+#pragma once
+
+#include "server/config/settings.h"
+#include "server/founding/bulletin.h"
+#include "server/runtime/driver.h"
+
+/* In order, each with what it means to have completed it. */
+enum stage {
+    STAGE_WAITING,      /* There is no host yet. */
+    STAGE_SERVING,      /* The host is loaded, and so is the catalog. */
+    STAGE_HANDING_OVER, /* No leadership is left to give away. */
+    STAGE_DRAINING,     /* Every client is gone. Peers are still served. */
+    STAGE_CLOSING,      /* The host has answered every request, and its jobs and writes are done. */
+    STAGE_STOPPING,     /* The host is destroyed, so the loop posts to no other. */
+    STAGE_EXITING,
+};
+
+enum port_kind { PORT_CLIENT, PORT_PEER, PORT_KIND_COUNT };
+
+/* What it points to outlives the loop. */
+struct serving_loop_options {
+    size_t index;
+    const struct settings *settings;
+    const struct secret *secret;
+    struct bulletin *bulletin;
+    uv_async_t *progress; /* Sent whenever the loop completes a stage. */
+};
+
+struct serving_loop *serving_loop_start(const struct serving_loop_options *options);
+
+/* Enters the last stage, waits for the thread, and frees the loop. */
+void serving_loop_join(struct serving_loop *loop);
+
+struct mailbox *serving_loop_get_mailbox(const struct serving_loop *loop);
+
+/* Gives the loop a connected socket. */
+void serving_loop_adopt(struct serving_loop *loop, enum port_kind port, int fd);
+
+/* Orders STAGE_SERVING. A loop that never gets this passes the later stages without a host. */
+void serving_loop_serve(struct serving_loop *loop, const struct host_setup *setup);
+
+/* Orders a later stage. From STAGE_CLOSING on, every loop must have completed the one before. */
+void serving_loop_order(struct serving_loop *loop, enum stage stage);
+
+bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage);

@@ -1,0 +1,124 @@
+/* Encodes the stamp, and replaces its file by rename. */
+#include "storage/stamp.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/fatal.h"
+#include "base/macros.h"
+#include "base/reader.h"
+
+#define MAGIC "FLOTILLA"
+
+enum { MAX_FILE_BYTES = 1 * MIB, CHECKSUM_BYTES = 4 };
+
+static void encode(const struct stamp *stamp, struct buffer *bytes)
+{
+    buffer_append(bytes, slice_from_text(MAGIC));
+    buffer_append_u32(bytes, STAMP_VERSION);
+    buffer_append_sized(bytes, slice_from_text(stamp->node_name));
+    buffer_append_u64(bytes, stamp->incarnation);
+    buffer_append(bytes, slice_make(stamp->list_digest, STAMP_DIGEST_BYTES));
+    buffer_append_u8(bytes, stamp->founded);
+    buffer_append_sized(bytes, buffer_slice(&stamp->agreement));
+    buffer_append_u32(bytes, checksum_crc32c(buffer_slice(bytes)));
+}
+
+static enum stamp_outcome decode(struct slice bytes, struct stamp *stamp)
+{
+    if (bytes.size < CHECKSUM_BYTES) {
+        return STAMP_DAMAGED;
+    }
+    struct slice body = slice_make(bytes.data, bytes.size - CHECKSUM_BYTES);
+    struct reader trailer = reader_make(slice_skip(bytes, body.size));
+    struct reader reader = reader_make(body);
+    if (reader_take_u32(&trailer) != checksum_crc32c(body) ||
+        !slice_equal(reader_take(&reader, strlen(MAGIC)), slice_from_text(MAGIC))) {
+        return STAMP_DAMAGED;
+    }
+    uint32_t version = reader_take_u32(&reader);
+    if (version != STAMP_VERSION) {
+        return version > STAMP_VERSION ? STAMP_LATER_VERSION : STAMP_DAMAGED;
+    }
+    struct slice name = reader_take_sized(&reader);
+    uint64_t incarnation = reader_take_u64(&reader);
+    struct slice digest = reader_take(&reader, STAMP_DIGEST_BYTES);
+    bool founded = reader_take_u8(&reader) != 0;
+    struct slice agreement = reader_take_sized(&reader);
+    if (!reader_is_done(&reader) || name.size > STAMP_MAX_NAME_BYTES) {
+        return STAMP_DAMAGED;
+    }
+    *stamp = (struct stamp){.incarnation = incarnation, .founded = founded};
+    slice_copy_to(name, stamp->node_name);
+    slice_copy_to(digest, stamp->list_digest);
+    buffer_append(&stamp->agreement, agreement);
+    return STAMP_FOUND;
+}
+
+static void require(bool succeeded, const char *action, const char *directory)
+{
+    if (!succeeded) {
+        fatal_stop(FATAL_STORAGE, "cannot %s the stamp in %s: %m", action, directory);
+    }
+}
+
+static int open_directory(const char *directory)
+{
+    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    require(fd >= 0, "reach", directory);
+    return fd;
+}
+
+enum stamp_outcome stamp_read(const char *directory, struct stamp *stamp)
+{
+    int directory_fd = open_directory(directory);
+    int fd = openat(directory_fd, STAMP_FILE_NAME, O_RDONLY | O_CLOEXEC);
+    require(fd >= 0 || errno == ENOENT, "open", directory);
+    close(directory_fd);
+    if (fd < 0) {
+        return STAMP_ABSENT;
+    }
+    struct buffer bytes = {0};
+    buffer_reserve(&bytes, MAX_FILE_BYTES);
+    ssize_t count = 0;
+    while ((count = read(fd, bytes.data + bytes.size, MAX_FILE_BYTES - bytes.size)) != 0) {
+        require(count > 0, "read", directory);
+        bytes.size += (size_t)count;
+    }
+    close(fd);
+    enum stamp_outcome outcome = decode(buffer_slice(&bytes), stamp);
+    buffer_free(&bytes);
+    return outcome;
+}
+
+void stamp_write(const char *directory, const struct stamp *stamp)
+{
+    struct buffer bytes = {0};
+    encode(stamp, &bytes);
+
+    int directory_fd = open_directory(directory);
+    int fd =
+        openat(directory_fd, STAMP_DRAFT_FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    require(fd >= 0, "create", directory);
+    for (struct slice rest = buffer_slice(&bytes); rest.size > 0;) {
+        ssize_t count = write(fd, rest.data, rest.size);
+        require(count > 0, "write", directory);
+        rest = slice_skip(rest, (size_t)count);
+    }
+    require(fsync(fd) == 0 && close(fd) == 0, "sync", directory);
+    /* The stamp may vouch for files made beside it, so their names become durable first. */
+    require(fsync(directory_fd) == 0, "sync", directory);
+    require(renameat(directory_fd, STAMP_DRAFT_FILE_NAME, directory_fd, STAMP_FILE_NAME) == 0,
+            "replace", directory);
+    require(fsync(directory_fd) == 0, "sync", directory);
+    close(directory_fd);
+    buffer_free(&bytes);
+}
+
+void stamp_free(struct stamp *stamp)
+{
+    buffer_free(&stamp->agreement);
+}
