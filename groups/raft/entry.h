@@ -39,6 +39,9 @@ struct raft_entries {
     size_t capacity;
 };
 
+/* Copies `header` and `body`, and works out the chain value. The caller gets the one reference. */
+struct raft_entry *raft_entry_create(const struct raft_entry *header, struct slice body);
+
 struct raft_entry *raft_entry_retain(struct raft_entry *entry);
 void raft_entry_release(struct raft_entry *entry);
 /* Releases the entries and the list, leaving it empty. */
@@ -50,6 +53,12 @@ bool raft_entry_is_intact(const struct raft_entry *entry);
 static inline struct slice raft_entry_get_body(const struct raft_entry *entry)
 {
     return slice_make(entry->body, entry->body_size);
+}
+
+/* What the entry counts for in every bound on bytes. */
+static inline size_t raft_entry_get_bytes(const struct raft_entry *entry)
+{
+    return sizeof(*entry) + entry->body_size;
 }
 
 enum raft_decoding { RAFT_DECODED, RAFT_MALFORMED, RAFT_LATER_VERSION };

@@ -24,7 +24,8 @@ struct raft_tuning {
     uint64_t election_min_ms;
     uint64_t election_max_ms;
     uint64_t quiet_after_ms; /* Without a request, once everyone live has caught up. */
-    /* Sent to one follower and not yet acknowledged. One entry always fits in any byte bound. */
+    /* Sent to one follower and not yet acknowledged. Bytes are raft_entry_get_bytes(), and one more
+     * entry always fits in a byte bound that is not yet reached. */
     size_t window_bytes;
     size_t window_entries;
     size_t max_append_bytes;    /* In one message. */
@@ -51,7 +52,7 @@ struct raft_hard_state {
 struct raft_options {
     const struct raft_tuning *tuning;
     uint64_t replica_id;
-    uint64_t seed;                     /* For election timeouts. */
+    uint64_t seed;                     /* For timeouts and read nonces: new at each start. */
     const struct raft_member *members; /* The configuration at the base. */
     size_t member_count;
     struct raft_base base;
@@ -74,7 +75,8 @@ enum raft_result {
 struct raft *raft_create(const struct raft_options *options);
 /* False if the entry does not follow the one before in index, term and chain. */
 bool raft_restore_entry(struct raft *raft, struct raft_entry *entry);
-/* False if the log ends before the applied or the commit index. A sole voter campaigns at once. */
+/* False if the log ends before the applied or the commit index, or in a term after the hard
+ * state's. A sole voter campaigns at once. */
 bool raft_start(struct raft *raft, uint64_t now_ms);
 void raft_destroy(struct raft *raft);
 

@@ -1,0 +1,201 @@
+/* The leader's side of replication: appending, sending, and counting what comes back. */
+#include "groups/raft/replica.h"
+
+uint64_t raft_leader_append(struct raft *raft, const struct raft_proposal *proposal)
+{
+    struct raft_base last = raft_log_get_last(&raft->log);
+    const struct raft_entry header = {
+        .kind = proposal->kind,
+        .payload_version = proposal->payload_version,
+        .body_crc = proposal->body_crc,
+        .index = last.index + 1,
+        .term = raft->term,
+        .clock_ms = raft_read_clock(raft, raft->now_ms),
+        .wall_ms = proposal->wall_ms,
+        .previous_chain = last.chain,
+    };
+    raft_log_append(&raft->log, raft_entry_create(&header, proposal->body));
+    return header.index;
+}
+
+enum raft_result raft_propose(struct raft *raft, uint64_t now_ms,
+                              const struct raft_proposal *proposal, uint64_t *index)
+{
+    ASSERT(proposal->body.size <= RAFT_MAX_BODY_BYTES);
+    raft->now_ms = now_ms;
+    if (raft->role != RAFT_LEADER) {
+        return RAFT_NOT_LEADER;
+    }
+    if (raft->leading.successor != NULL) {
+        return RAFT_TRANSFERRING;
+    }
+    if (raft->log.unapplied_bytes >= raft->tuning->max_unapplied_bytes) {
+        return RAFT_BUSY;
+    }
+    raft_quiet_note_request(raft);
+    *index = raft_leader_append(raft, proposal);
+    return RAFT_OK;
+}
+
+static uint64_t measure_durable(const struct raft *raft, const struct raft_peer *peer)
+{
+    return peer == raft->self ? raft->log.durable_index : peer->progress.match_index;
+}
+
+void raft_leader_advance_commit(struct raft *raft)
+{
+    /* An entry of an earlier term can be overwritten even when a majority holds it. */
+    uint64_t agreed_index = raft_find_agreed(raft, measure_durable);
+    if (agreed_index >= raft->leading.term_start_index) {
+        raft->log.commit_index = MAX(raft->log.commit_index, agreed_index);
+    }
+    uint64_t held_index = raft->log.commit_index;
+    RAFT_FOREACH_PEER (peer, raft) {
+        held_index = MIN(held_index, measure_durable(raft, peer));
+    }
+    raft->held_by_all_index = MAX(raft->held_by_all_index, held_index);
+}
+
+uint64_t raft_leader_find_unneeded_index(const struct raft *raft)
+{
+    uint64_t index = UINT64_MAX;
+    RAFT_FOREACH_PEER (peer, raft) {
+        if (!peer->silent) {
+            index = MIN(index, measure_durable(raft, peer));
+        }
+    }
+    return index;
+}
+
+enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
+                                 const struct raft_message *message)
+{
+    if (raft->role != RAFT_LEADER) {
+        return RAFT_OK;
+    }
+    if (message->index > message->accepted_index ||
+        message->accepted_index > raft->log.last_index ||
+        message->sequence > raft->leading.sequence) {
+        return RAFT_BAD_MESSAGE;
+    }
+    uint64_t chain = raft_log_find_chain(&raft->log, message->index);
+    if (chain == 0) {
+        chain = raft_window_find_chain(&from->progress.window, message->index);
+    }
+    if (chain != 0 && chain != message->chain) {
+        return RAFT_DIVERGED;
+    }
+
+    from->heard_ms = raft->now_ms;
+    from->sequence = MAX(from->sequence, message->sequence);
+    from->quiet |= message->quiet && message->sequence == raft->leading.sequence;
+    if (raft_progress_record_ack(&from->progress, message->index, message->accepted_index)) {
+        raft_leader_advance_commit(raft);
+    }
+    return RAFT_OK;
+}
+
+void raft_handle_reject(struct raft *raft, struct raft_peer *from,
+                        const struct raft_message *message)
+{
+    if (raft->role != RAFT_LEADER) {
+        return;
+    }
+    from->heard_ms = raft->now_ms;
+    if (raft_progress_is_stale_rejection(&from->progress, message->attempt,
+                                         message->rejected_index)) {
+        return;
+    }
+    uint64_t hint_index = MIN(message->index, message->rejected_index - 1);
+    uint64_t index = raft_log_skip_later_terms(&raft->log, hint_index, message->log_term);
+    bool agrees = raft_log_get_term(&raft->log, index) == message->log_term;
+    raft_progress_rewind(&from->progress, index, agrees);
+}
+
+static uint64_t measure_heard(const struct raft *raft, const struct raft_peer *voter)
+{
+    return voter == raft->self ? raft->now_ms : voter->heard_ms;
+}
+
+void raft_leader_beat(struct raft *raft)
+{
+    uint64_t quorum_heard_ms = raft_find_agreed(raft, measure_heard);
+    if (raft->now_ms > quorum_heard_ms + raft->tuning->election_max_ms ||
+        raft_writes_are_stalled(raft)) {
+        raft_become_follower(raft, NULL);
+        return;
+    }
+    RAFT_FOREACH_PEER (peer, raft) {
+        peer->heartbeat_due = true;
+        raft_progress_check_stall(&peer->progress);
+    }
+    raft_transfer_beat(raft);
+}
+
+static struct raft_message *send_from(struct raft *raft, struct raft_peer *peer,
+                                      enum raft_message_type type, uint64_t index)
+{
+    struct raft_message *message = raft_send(raft, peer, type);
+    message->index = index;
+    message->log_term = raft_log_get_term(&raft->log, index);
+    message->chain = raft_log_find_chain(&raft->log, index);
+    message->commit_index = raft->log.commit_index;
+    message->held_by_all_index = raft->held_by_all_index;
+    message->clock_ms = raft_read_clock(raft, raft->now_ms);
+    message->sequence = raft->leading.sequence;
+    message->attempt = peer->progress.attempt;
+    peer->told_commit_index = raft->log.commit_index;
+    return message;
+}
+
+struct raft_room raft_leader_get_room(const struct raft *raft, const struct raft_peer *peer)
+{
+    if (peer->silent || peer->progress.probing) {
+        return (struct raft_room){0};
+    }
+    struct raft_room limit = {raft->tuning->window_entries, raft->tuning->window_bytes};
+    return raft_window_get_room(&peer->progress.window, limit);
+}
+
+static void send_entries(struct raft *raft, struct raft_peer *peer)
+{
+    for (;;) {
+        struct raft_room room = raft_leader_get_room(raft, peer);
+        struct raft_batch batch = raft_fetch_view(raft, peer->progress.next_index);
+        if (room.entries == 0 || batch.count == 0) {
+            return;
+        }
+        room.bytes = MIN(room.bytes, raft->tuning->max_append_bytes);
+        batch = raft_progress_send(&peer->progress, batch, room);
+        struct raft_message *append =
+            send_from(raft, peer, RAFT_APPEND, batch.entries[0]->index - 1);
+        append->chain = batch.entries[0]->previous_chain;
+        append->entries = batch.entries;
+        append->entry_count = batch.count;
+    }
+}
+
+static void drain_to(struct raft *raft, struct raft_peer *peer)
+{
+    struct raft_progress *progress = &peer->progress;
+    if (raft_progress_take_probe(progress) && !peer->silent) {
+        send_from(raft, peer, RAFT_APPEND, progress->next_index - 1);
+    }
+    send_entries(raft, peer);
+    if (peer->heartbeat_due) {
+        enum raft_message_type type = raft->leading.settling ? RAFT_QUIET : RAFT_HEARTBEAT;
+        send_from(raft, peer, type, progress->match_index);
+        peer->heartbeat_due = false;
+    } else if (peer->told_commit_index < raft->log.commit_index && !peer->silent) {
+        send_from(raft, peer, RAFT_COMMIT, progress->match_index);
+    }
+}
+
+void raft_leader_drain(struct raft *raft)
+{
+    RAFT_FOREACH_PEER (peer, raft) {
+        if (peer != raft->self) {
+            drain_to(raft, peer);
+        }
+    }
+}

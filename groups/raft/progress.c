@@ -1,0 +1,69 @@
+/* The only place where a follower's progress changes. */
+#include "groups/raft/progress.h"
+
+#include "base/assert.h"
+#include "base/macros.h"
+
+void raft_progress_reset(struct raft_progress *progress, uint64_t match_index, uint64_t next_index)
+{
+    raft_window_free(&progress->window);
+    *progress = (struct raft_progress){.match_index = match_index, .next_index = next_index};
+}
+
+void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool known_to_hold)
+{
+    raft_window_free(&progress->window);
+    progress->attempt++;
+    progress->next_index = MAX(index, progress->match_index) + 1;
+    progress->probing = !known_to_hold || index < progress->match_index;
+    progress->probe_due = progress->probing;
+}
+
+bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_index,
+                              uint64_t accepted_index)
+{
+    ASSERT(durable_index <= accepted_index);
+    if (progress->probing && accepted_index + 1 >= progress->next_index) {
+        progress->probing = false;
+        progress->probe_due = false;
+        progress->next_index = accepted_index + 1;
+    }
+    if (durable_index <= progress->match_index) {
+        return false;
+    }
+    progress->match_index = durable_index;
+    progress->next_index = MAX(progress->next_index, durable_index + 1);
+    progress->advanced = true;
+    raft_window_confirm(&progress->window, durable_index);
+    return true;
+}
+
+bool raft_progress_is_stale_rejection(const struct raft_progress *progress, uint64_t attempt,
+                                      uint64_t rejected_index)
+{
+    return attempt != progress->attempt || rejected_index <= progress->match_index ||
+           rejected_index >= progress->next_index;
+}
+
+void raft_progress_check_stall(struct raft_progress *progress)
+{
+    bool waiting = progress->match_index + 1 < progress->next_index;
+    progress->probe_due |= progress->probing || (waiting && !progress->advanced);
+    progress->advanced = false;
+}
+
+bool raft_progress_take_probe(struct raft_progress *progress)
+{
+    bool due = progress->probe_due;
+    progress->probe_due = false;
+    return due;
+}
+
+struct raft_batch raft_progress_send(struct raft_progress *progress, struct raft_batch batch,
+                                     struct raft_room room)
+{
+    ASSERT(!progress->probing && batch.entries[0]->index == progress->next_index);
+    struct raft_batch sent = raft_window_add(&progress->window, batch, room);
+    progress->next_index += sent.count;
+    return sent;
+}

@@ -1,0 +1,42 @@
+/* What a leader knows of one follower's log, and where it sends next.
+ *
+ * While streaming, entries go out ahead of their acknowledgements, up to the window. While probing,
+ * only empty appends do, until one shows where the two logs agree. */
+#pragma once
+
+#include "groups/raft/window.h"
+
+struct raft_progress {
+    uint64_t match_index; /* Durable there. Never falls, and stays below next_index. */
+    uint64_t next_index;
+    uint64_t attempt; /* Tells rejections of what is in flight from those already dealt with. */
+    struct raft_window window;
+    bool probing;
+    bool probe_due;
+    bool advanced; /* Since the last heartbeat. */
+};
+
+/* Starts a term by streaming, since most followers are where their new leader is. */
+void raft_progress_reset(struct raft_progress *progress, uint64_t match_index, uint64_t next_index);
+
+/* Gives up on what is in flight and goes on after `index`: by streaming if the follower is known
+ * to hold that entry, and otherwise by probing it. */
+void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool known_to_hold);
+
+/* Returns whether match_index rose. */
+bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_index,
+                              uint64_t accepted_index);
+
+bool raft_progress_is_stale_rejection(const struct raft_progress *progress, uint64_t attempt,
+                                      uint64_t rejected_index);
+
+/* Call once a heartbeat. Asks for a probe if the follower has got no further. The probe queues
+ * behind the appends, so it is rejected, and they are sent again, only if one was really lost. */
+void raft_progress_check_stall(struct raft_progress *progress);
+
+/* Returns whether a probe is to be sent now. */
+bool raft_progress_take_probe(struct raft_progress *progress);
+
+/* Puts the start of `batch` in flight, and returns that part. */
+struct raft_batch raft_progress_send(struct raft_progress *progress, struct raft_batch batch,
+                                     struct raft_room room);

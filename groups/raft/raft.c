@@ -1,0 +1,205 @@
+/* A replica's life cycle, its timers, and the views of it. */
+#include "groups/raft/quorum.h"
+#include "groups/raft/replica.h"
+
+#include "base/checksum.h"
+
+static uint64_t draw(struct raft *raft)
+{
+    raft->random_state = checksum_hash64(slice_from_text("raft"), raft->random_state);
+    return raft->random_state;
+}
+
+uint64_t raft_draw_between(struct raft *raft, uint64_t low, uint64_t high)
+{
+    return low + draw(raft) % (high - low + 1);
+}
+
+uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure)
+{
+    struct raft_quorum quorum = {0};
+    RAFT_FOREACH_PEER (peer, raft) {
+        if (peer->member.voter) {
+            raft_quorum_add(&quorum, measure(raft, peer));
+        }
+    }
+    return raft_quorum_find_agreed(&quorum);
+}
+
+static void add_members(struct raft *raft, const struct raft_options *options)
+{
+    raft->peers = alloc_zeroed(options->member_count, sizeof(*raft->peers));
+    size_t voter_count = 0;
+    for (size_t i = 0; i < options->member_count; i++) {
+        const struct raft_member *member = &options->members[i];
+        ASSERT(member->replica_id != 0);
+        RAFT_FOREACH_PEER (other, raft) {
+            ASSERT(other->member.replica_id != member->replica_id);
+            ASSERT(other->member.node_id != member->node_id);
+        }
+        raft->peers[raft->peer_count++].member = *member;
+        voter_count += member->voter;
+        if (member->replica_id == options->replica_id) {
+            raft->self = &raft->peers[i];
+        }
+    }
+    ASSERT(raft->self != NULL && voter_count > 0 && voter_count <= RAFT_MAX_VOTERS);
+}
+
+struct raft *raft_create(const struct raft_options *options)
+{
+    struct raft *raft = ALLOC(struct raft);
+    raft->tuning = options->tuning;
+    add_members(raft, options);
+    raft->term = options->hard_state.term;
+    raft->voted_for = options->hard_state.voted_for;
+    raft->random_state = options->seed;
+    raft->reads.nonce = draw(raft);
+    raft_log_init(&raft->log, &options->base, options->hard_state.commit_index,
+                  options->applied_index);
+    raft->held_by_all_index = options->base.index;
+    raft->handed_index = options->applied_index;
+    raft->writes.stored_commit_index = options->hard_state.commit_index;
+    return raft;
+}
+
+bool raft_restore_entry(struct raft *raft, struct raft_entry *entry)
+{
+    struct raft_base last = raft_log_get_last(&raft->log);
+    if (entry->index != last.index + 1 || entry->term < last.term ||
+        entry->previous_chain != last.chain) {
+        return false;
+    }
+    raft_log_append(&raft->log, raft_entry_retain(entry));
+    raft_log_mark_durable(&raft->log, entry->index);
+    raft_log_evict(&raft->log, UINT64_MAX, 0, raft->tuning->max_cached_bytes);
+    return true;
+}
+
+static uint64_t measure_is_self(const struct raft *raft, const struct raft_peer *voter)
+{
+    return voter == raft->self;
+}
+
+bool raft_start(struct raft *raft, uint64_t now_ms)
+{
+    struct raft_base last = raft_log_get_last(&raft->log);
+    if (last.index < raft->log.commit_index || last.term > raft->term) {
+        return false;
+    }
+    raft->now_ms = now_ms;
+    raft->beat_ms = now_ms + raft->tuning->heartbeat_ms;
+    raft->writes.written_index = last.index;
+    raft->following.accepted_index = raft->log.commit_index;
+    raft_set_clock(raft, last.clock_ms);
+    raft_election_restart_timer(raft);
+    if (raft_find_agreed(raft, measure_is_self)) {
+        raft_election_force(raft);
+    }
+    return true;
+}
+
+void raft_destroy(struct raft *raft)
+{
+    RAFT_FOREACH_PEER (peer, raft) {
+        raft_window_free(&peer->progress.window);
+    }
+    raft_log_free(&raft->log);
+    raft_window_free(&raft->applying);
+    raft_entries_free(&raft->fetching.supplied);
+    VECTOR_FREE(&raft->writes.pending);
+    VECTOR_FREE(&raft->reads.pending);
+    VECTOR_FREE(&raft->outbox);
+    free(raft->peers);
+    free(raft);
+}
+
+static void beat(struct raft *raft)
+{
+    raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+    if (raft->role == RAFT_LEADER) {
+        raft_leader_beat(raft);
+        return;
+    }
+    raft_announce_resignation(raft);
+    raft_election_repeat_requests(raft);
+    raft_reads_retry(raft);
+    if (raft->following.in_doubt) {
+        raft_send(raft, raft->leader, RAFT_WAKE);
+    }
+}
+
+void raft_tick(struct raft *raft, uint64_t now_ms)
+{
+    raft->now_ms = now_ms;
+    if (raft->quiet) {
+        return;
+    }
+    if (raft->role != RAFT_LEADER && now_ms >= raft->election_ms) {
+        raft_election_time_out(raft);
+    }
+    if (now_ms >= raft->beat_ms) {
+        beat(raft);
+    }
+}
+
+void raft_report_applied(struct raft *raft, uint64_t index)
+{
+    ASSERT(index <= raft->handed_index);
+    raft_log_mark_applied(&raft->log, index);
+    raft_window_confirm(&raft->applying, index);
+}
+
+void raft_trim(struct raft *raft, const struct raft_base *base)
+{
+    ASSERT(base->index <= raft->held_by_all_index);
+    if (base->index > raft->log.base_index) {
+        ASSERT(base->term == raft_log_get_term(&raft->log, base->index));
+        raft_log_trim(&raft->log, base->index);
+    }
+}
+
+struct raft_status raft_get_status(const struct raft *raft)
+{
+    return (struct raft_status){
+        .role = raft->role,
+        .quiet = raft->quiet,
+        .transferring = raft->leading.successor != NULL,
+        .term = raft->term,
+        .voted_for = raft->voted_for,
+        .leader_node_id = raft->leader == NULL ? 0 : raft->leader->member.node_id,
+        .base_index = raft->log.base_index,
+        .last_index = raft->log.last_index,
+        .durable_index = raft->log.durable_index,
+        .commit_index = raft->log.commit_index,
+        .held_by_all_index = raft->held_by_all_index,
+        .member_count = raft->peer_count,
+    };
+}
+
+struct raft_member_status raft_get_member(const struct raft *raft, size_t position)
+{
+    ASSERT(position < raft->peer_count);
+    const struct raft_peer *peer = &raft->peers[position];
+    struct raft_member_status status = {.member = peer->member};
+    if (peer == raft->self && raft->role == RAFT_LEADER) {
+        status.match_index = raft->log.durable_index;
+        status.next_index = raft->log.last_index + 1;
+    } else if (raft->role == RAFT_LEADER) {
+        status.match_index = peer->progress.match_index;
+        status.next_index = peer->progress.next_index;
+        status.probing = peer->progress.probing || peer->silent;
+    }
+    return status;
+}
+
+void raft_set_clock(struct raft *raft, uint64_t clock_ms)
+{
+    raft->clock_ms = clock_ms;
+    raft->clock_set_ms = raft->now_ms;
+}
+
+uint64_t raft_read_clock(const struct raft *raft, uint64_t now_ms)
+{
+    return raft->clock_ms + (now_ms > raft->clock_set_ms ? now_ms - raft->clock_set_ms : 0);
+}

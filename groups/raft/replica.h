@@ -1,0 +1,256 @@
+/* The state of one replica, and what the files of the core call in each other. Private to them.
+ *
+ * An input changes state and notes what is due; raft_drain() turns that into messages. So many
+ * inputs share one message, and a promise that waits for the disk is worded when it leaves. */
+#pragma once
+
+#include "base/assert.h"
+#include "base/macros.h"
+#include "groups/raft/log.h"
+#include "groups/raft/progress.h"
+
+enum raft_ballot { RAFT_UNANSWERED, RAFT_GRANTED, RAFT_REFUSED };
+
+/* A member, which may be this replica. Majorities are counted over these rows, one a voter. */
+struct raft_peer {
+    struct raft_member member;
+    bool silent; /* Its node, as reported. */
+
+    /* In an election. */
+    bool vote_request_due;
+    bool vote_reply_due;
+    enum raft_ballot ballot;
+
+    /* While this replica leads. */
+    bool heartbeat_due;
+    bool quiet; /* It has agreed to the latest RAFT_QUIET. */
+    uint32_t failed_transfers;
+    uint64_t heard_ms;
+    uint64_t sequence; /* The highest that it has echoed. */
+    uint64_t told_commit_index;
+    struct raft_progress progress;
+};
+
+struct raft_pending_write {
+    uint64_t number;
+    uint64_t last_index; /* Lowered when entries are truncated. */
+    uint64_t started_ms;
+};
+
+struct raft_writes {
+    VECTOR(struct raft_pending_write) pending; /* Oldest first. */
+    uint64_t last_number;
+    uint64_t durable_number;
+    uint64_t vote_number; /* The write, perhaps the next, with the current term and vote. */
+    uint64_t written_index;
+    uint64_t truncate_through_index;
+    uint64_t stored_commit_index;
+    size_t bytes_since_hard_state;
+};
+
+/* Lasts for a term. */
+struct raft_following {
+    uint64_t accepted_index; /* The log agrees with the leader's through here. */
+    uint64_t acked_index;
+    uint64_t leader_commit_index; /* May run ahead of the log. */
+    uint64_t sequence;            /* The highest heard. */
+    uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
+    uint64_t heard_ms;
+    uint64_t loyal_until_ms; /* No vote for another before this. */
+    bool ack_due;
+    bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
+};
+
+struct raft_leading {
+    uint64_t term_start_index;
+    uint64_t sequence;
+    uint64_t requested_ms; /* When the last request came. */
+    bool settling;         /* RAFT_QUIET has gone out under the current sequence. */
+    bool take_over_due;
+    struct raft_peer *successor; /* NULL unless a transfer is under way. */
+    uint64_t transfer_deadline_ms;
+};
+
+struct raft_pending_read {
+    struct raft_peer *reader;
+    uint64_t nonce;
+    uint64_t number;
+    uint64_t index;
+    uint64_t sequence; /* The first that left after the read began. */
+};
+
+struct raft_reads {
+    uint64_t nonce;
+    /* This replica's reads, by number. */
+    uint64_t last_number;
+    uint64_t drained_number;
+    uint64_t asked_number; /* Put to the current leader. */
+    uint64_t abandoned_number;
+    uint64_t ready_number;
+    uint64_t ready_index;
+    VECTOR(struct raft_pending_read) pending; /* Everyone's, on a leader. Oldest first. */
+};
+
+struct raft_fetching {
+    struct raft_fetch open;
+    struct raft_entries supplied; /* Lent out by one drain and released by the next. */
+    bool lent;
+    size_t turn; /* The position of the member that is served first. */
+};
+
+struct raft {
+    const struct raft_tuning *tuning;
+    struct raft_peer *peers;
+    size_t peer_count;
+    struct raft_peer *self;
+    struct raft_peer *leader; /* NULL if none is known. */
+
+    enum raft_role role;
+    bool quiet;
+    bool forced_election;
+    bool campaigns_stopped;
+    bool outbox_lent;
+    uint64_t term;
+    uint64_t voted_for;
+    uint64_t resigned_term; /* Unless zero, it led in that term and knows of no successor. */
+
+    uint64_t now_ms;
+    uint64_t beat_ms;     /* When to repeat whatever is unanswered. */
+    uint64_t election_ms; /* When to give up on the leader or the election. */
+    uint64_t random_state;
+    uint64_t clock_ms; /* The group's clock as of clock_set_ms. */
+    uint64_t clock_set_ms;
+
+    struct raft_log log;
+    uint64_t held_by_all_index; /* At least the base. */
+    uint64_t handed_index;      /* Handed out to be applied. */
+    struct raft_window applying;
+
+    struct raft_writes writes;
+    struct raft_following following;
+    struct raft_leading leading;
+    struct raft_reads reads;
+    struct raft_fetching fetching;
+    VECTOR(struct raft_message) outbox;
+};
+
+#define RAFT_FOREACH_PEER(peer, raft)                                                         \
+    for (struct raft_peer *peer = (raft)->peers; (peer) < (raft)->peers + (raft)->peer_count; \
+         (peer)++)
+
+/* ---- raft.c ---- */
+
+/* Both ends are included. */
+uint64_t raft_draw_between(struct raft *raft, uint64_t low, uint64_t high);
+void raft_set_clock(struct raft *raft, uint64_t clock_ms);
+
+/* The highest measure that a majority of the voters has reached. */
+typedef uint64_t raft_measure(const struct raft *raft, const struct raft_peer *voter);
+uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure);
+
+/* ---- output.c ---- */
+
+/* Queues a message in the current term, for the caller to fill in before it queues another. */
+struct raft_message *raft_send(struct raft *raft, const struct raft_peer *to,
+                               enum raft_message_type type);
+struct raft_room raft_get_apply_room(const struct raft *raft);
+
+/* ---- role.c ---- */
+
+void raft_enter_term(struct raft *raft, uint64_t term);
+/* Within the current term. `leader` may be NULL. */
+void raft_become_follower(struct raft *raft, struct raft_peer *leader);
+void raft_become_leader(struct raft *raft);
+void raft_announce_resignation(struct raft *raft);
+void raft_handle_not_leading(struct raft *raft, const struct raft_peer *from);
+
+/* ---- election.c ---- */
+
+uint64_t raft_election_draw_timeout(struct raft *raft);
+void raft_election_restart_timer(struct raft *raft);
+void raft_election_time_out(struct raft *raft);
+/* Skips the pre-vote and overrides loyalty to the leader. */
+void raft_election_force(struct raft *raft);
+void raft_election_repeat_requests(struct raft *raft);
+void raft_election_count_votes(struct raft *raft);
+bool raft_election_is_loyal(const struct raft *raft);
+void raft_election_drain(struct raft *raft);
+void raft_handle_pre_vote(struct raft *raft, struct raft_peer *from,
+                          const struct raft_message *message);
+void raft_handle_pre_vote_grant(struct raft *raft, struct raft_peer *from,
+                                const struct raft_message *message);
+void raft_handle_vote(struct raft *raft, struct raft_peer *from,
+                      const struct raft_message *message);
+void raft_handle_vote_reply(struct raft *raft, struct raft_peer *from,
+                            const struct raft_message *message);
+
+/* ---- leader.c ---- */
+
+uint64_t raft_leader_append(struct raft *raft, const struct raft_proposal *proposal);
+void raft_leader_advance_commit(struct raft *raft);
+void raft_leader_beat(struct raft *raft);
+/* Nothing if the follower is not to be sent entries now. */
+struct raft_room raft_leader_get_room(const struct raft *raft, const struct raft_peer *peer);
+/* No live follower needs the entries through this index. */
+uint64_t raft_leader_find_unneeded_index(const struct raft *raft);
+void raft_leader_drain(struct raft *raft);
+enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
+                                 const struct raft_message *message);
+void raft_handle_reject(struct raft *raft, struct raft_peer *from,
+                        const struct raft_message *message);
+
+/* ---- follower.c ---- */
+
+/* Compares a leader's message, of this term or a later one, with the log. Changes nothing. */
+enum raft_result raft_follower_check(const struct raft *raft, const struct raft_message *message);
+void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index);
+void raft_follower_drain(struct raft *raft);
+void raft_handle_append(struct raft *raft, struct raft_peer *from,
+                        const struct raft_message *message);
+void raft_handle_heartbeat(struct raft *raft, struct raft_peer *from,
+                           const struct raft_message *message);
+
+/* ---- reads.c ---- */
+
+bool raft_reads_are_waiting(const struct raft *raft);
+/* Has the next drain ask the leader again. */
+void raft_reads_retry(struct raft *raft);
+void raft_reads_drain(struct raft *raft);
+void raft_handle_read(struct raft *raft, struct raft_peer *from,
+                      const struct raft_message *message);
+enum raft_result raft_handle_read_reply(struct raft *raft, const struct raft_message *message);
+
+/* ---- quiet.c ---- */
+
+/* In any role. A leader with nothing to do then goes quiet again as soon as it can. */
+void raft_quiet_wake(struct raft *raft);
+/* Wakes, and keeps a leader awake for quiet_after_ms. */
+void raft_quiet_note_request(struct raft *raft);
+void raft_quiet_settle(struct raft *raft);
+void raft_quiet_finish_settling(struct raft *raft);
+void raft_handle_quiet(struct raft *raft, struct raft_peer *from,
+                       const struct raft_message *message);
+void raft_handle_wake(struct raft *raft, const struct raft_peer *from);
+
+/* ---- transfer.c ---- */
+
+void raft_transfer_beat(struct raft *raft);
+void raft_transfer_drain(struct raft *raft);
+void raft_handle_take_over(struct raft *raft, const struct raft_peer *from);
+
+/* ---- writes.c ---- */
+
+/* Call when the term or the vote has changed. */
+void raft_writes_note_vote(struct raft *raft);
+bool raft_writes_is_vote_durable(const struct raft *raft);
+bool raft_writes_are_stalled(const struct raft *raft);
+/* Removes the entries from `index` on. Another must be appended there before the next drain. */
+void raft_writes_truncate(struct raft *raft, uint64_t index);
+struct raft_write raft_writes_drain(struct raft *raft);
+
+/* ---- fetch.c ---- */
+
+/* Entries from `index` on, out of memory or the last fetch; none if they have to be fetched. */
+struct raft_batch raft_fetch_view(const struct raft *raft, uint64_t index);
+void raft_fetch_release_lent(struct raft *raft);
+struct raft_fetch raft_fetch_drain(struct raft *raft);
