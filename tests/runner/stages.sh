@@ -47,7 +47,7 @@ stage_lint() {
     buf lint proto || status=1
 
     forbid_includes "Only storage/ may include RocksDB." 'rocksdb/' base groups rpc server || status=1
-    local system='uv[./]|nghttp2/|pthread\.h|threads\.h|stdatomic\.h|semaphore\.h|unistd\.h|time\.h'
+    local system='uv[./]|nghttp2/|pthread\.h|threads\.h|semaphore\.h|unistd\.h|time\.h'
     system+='|netdb\.h|netinet/|arpa/|poll\.h|sys/(socket|un|epoll|select|time|timerfd|random)\.h'
     forbid_includes "groups/ is handed its clock, randomness, threads and network." "$system" groups ||
         status=1

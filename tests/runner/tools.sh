@@ -2,7 +2,9 @@
 # What the stages need. Each need_* function does its work once, however many stages call it at the
 # same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
 
-TEST_PACKAGES=(ca-certificates clang-format clang-tidy python3-venv shellcheck strace)
+TEST_PACKAGES=(
+    ca-certificates clang-format clang-tidy libcmocka-dev python3-venv shellcheck strace
+)
 
 # The last release that Debian 12's Go can build.
 GRPCURL_VERSION=v1.8.9
