@@ -30,7 +30,7 @@ struct raft_tuning {
     size_t window_entries;
     size_t max_append_bytes;    /* In one message. */
     size_t max_unapplied_bytes; /* Beyond this a leader refuses proposals. */
-    size_t max_unsynced_bytes;  /* Beyond this a follower drops appends. */
+    size_t max_unsynced_bytes;  /* Beyond this a follower drops appends: keep it above a window. */
     size_t max_apply_bytes;     /* Handed out and not yet reported applied. */
     size_t max_cached_bytes;    /* Committed, durable entries kept in memory for slow followers. */
 };
