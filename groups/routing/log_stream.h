@@ -11,6 +11,9 @@
 /* Of requests that have no response yet. Beyond either, the stream is full. */
 enum { LOG_STREAM_MAX_REQUESTS = 8192, LOG_STREAM_MAX_BYTES = 8 * MIB };
 
+/* Proposals share an entry up to this size; a larger one gets its own. */
+enum { LOG_STREAM_MAX_ENTRY_BYTES = 1 * MIB };
+
 /* Any of these may run inside log_stream_push() or log_stream_end_input(), and may abandon the
  * stream. What they are given is borrowed. */
 struct log_stream_owner {

@@ -1,0 +1,80 @@
+/* Walks the offset map and the stored entries side by side. */
+#include "groups/machines/log/held_records.h"
+
+#include <inttypes.h>
+
+#include "base/fatal.h"
+#include "base/macros.h"
+#include "groups/machines/log/log_command.h"
+#include "groups/machines/stored_entries.h"
+
+/* Any number of refused proposals and ticks may lie between two records. */
+enum { MAX_SCANNED_BYTES = 16 * MIB, ENTRY_COST_BYTES = 512 };
+
+struct walk {
+    const struct offset_map *map;
+    uint64_t from_offset;
+    held_record_visitor *visit;
+    void *context;
+    struct span_cursor spans;
+    const struct log_span *span; /* The next to visit, or NULL when the walk is over. */
+    size_t scanned_bytes;
+};
+
+static void require_found(const struct walk *walk, bool found)
+{
+    if (!found) {
+        fatal_stop(FATAL_DAMAGED,
+                   "the log of group %" PRIu64 " lacks the records of entry %" PRIu64,
+                   walk->map->context->group_id, walk->span->index);
+    }
+}
+
+static bool visit_span(const struct walk *walk, const struct raft_entry *entry)
+{
+    struct reader command = reader_make(raft_entry_get_body(entry));
+    reader_take(&command, walk->span->body_position);
+    struct held_record record = {.start = walk->span->start, .wall_ms = entry->wall_ms};
+    while (record.start.offset < walk->span->end.offset) {
+        struct log_operation proposal;
+        require_found(walk, log_operation_take(&command, &proposal));
+        for (struct reader records = reader_make(proposal.records); records.rest.size > 0;) {
+            record.data = reader_take_sized(&records);
+            if (record.start.offset >= walk->from_offset && !walk->visit(walk->context, &record)) {
+                return false;
+            }
+            record.start.offset++;
+            record.start.bytes += record.data.size;
+        }
+    }
+    require_found(walk, record.start.offset == walk->span->end.offset &&
+                            record.start.bytes == walk->span->end.bytes);
+    return true;
+}
+
+static bool visit_entry(void *context, struct raft_entry *entry)
+{
+    struct walk *walk = context;
+    while (walk->span != NULL && walk->span->index == entry->index) {
+        walk->span = visit_span(walk, entry) ? span_cursor_next(&walk->spans) : NULL;
+    }
+    walk->scanned_bytes += entry->body_size + ENTRY_COST_BYTES;
+    if (walk->scanned_bytes >= MAX_SCANNED_BYTES) {
+        walk->span = NULL;
+    }
+    return walk->span != NULL;
+}
+
+void held_records_visit(const struct offset_map *map, uint64_t from_offset,
+                        held_record_visitor *visit, void *context)
+{
+    struct walk walk = {.map = map, .from_offset = from_offset, .visit = visit, .context = context};
+    span_cursor_open(&walk.spans, map, from_offset);
+    walk.span = span_cursor_next(&walk.spans);
+    if (walk.span != NULL) {
+        stored_entries_visit(map->context->log_store, map->context->log, walk.span->index,
+                             visit_entry, &walk);
+        require_found(&walk, walk.span == NULL);
+    }
+    span_cursor_close(&walk.spans);
+}
