@@ -141,7 +141,7 @@ void host_destroy(struct host *host)
     flushes_free(host);
     log_writes_free(host);
     peers_free(host);
-    outbox_free(host);
+    outbox_release(host);
     buffer_free(&host->encoding);
     free(host);
 }

@@ -21,7 +21,7 @@ void draft_free(struct draft *draft)
     VECTOR_FREE(&draft->attempts);
 }
 
-void outbox_free(struct host *host)
+void outbox_release(struct host *host)
 {
     for (size_t loop = 0; loop < host->options.loop_count; loop++) {
         draft_free(&host->outbox.loop_drafts[loop]);

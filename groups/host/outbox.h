@@ -36,7 +36,7 @@ struct outbox {
 };
 
 void outbox_init(struct host *host);
-void outbox_free(struct host *host);
+void outbox_release(struct host *host);
 
 /* An envelope with the group's id and lineage, and no body yet. */
 Flotilla__Peer__V1__Envelope outbox_address_group(const struct group *group);
