@@ -134,8 +134,8 @@ struct raft {
     VECTOR(struct raft_message) outbox;
 };
 
-#define RAFT_FOREACH_PEER(peer, raft)                                                         \
-    for (struct raft_peer *peer = (raft)->peers; (peer) < (raft)->peers + (raft)->peer_count; \
+#define RAFT_FOREACH_PEER(peer, raft)                                                            \
+    for (struct raft_peer * (peer) = (raft)->peers; (peer) < (raft)->peers + (raft)->peer_count; \
          (peer)++)
 
 /* ---- raft.c ---- */
