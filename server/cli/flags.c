@@ -12,7 +12,6 @@
 #include "server/cli/spelling.h"
 
 enum {
-    MAX_FLAGS = 96,
     MAX_NAME_BYTES = 64,
     HELP_COLUMN = 28,
     HELP_WIDTH = 80,
@@ -24,10 +23,10 @@ struct parser {
     struct {
         const struct flag *flag;
         void *target;
-    } rows[MAX_FLAGS];
+    } rows[FLAGS_MAX];
     size_t row_count;
-    struct option options[MAX_FLAGS + 1];
-    char letters[2 * MAX_FLAGS + 3];
+    struct option options[FLAGS_MAX + 1];
+    char letters[2 * FLAGS_MAX + 3];
 };
 
 static const struct flag help_flag = {
@@ -47,7 +46,7 @@ static bool parse_choice(const char *choices, const char *text, uint64_t *place)
 {
     for (*place = 0; *choices != '\0'; (*place)++) {
         size_t length = strcspn(choices, "|");
-        if (length == strlen(text) && strncmp(choices, text, length) == 0) {
+        if (length == strlen(text) && strncasecmp(choices, text, length) == 0) {
             return true;
         }
         choices += length + (choices[length] == '|');
@@ -161,7 +160,7 @@ const struct flag *flags_find_similar(const struct flag *flags, const char *name
 
 static void add_row(struct parser *parser, const struct flag *flag, void *target)
 {
-    ASSERT(parser->row_count < MAX_FLAGS);
+    ASSERT(parser->row_count < FLAGS_MAX);
     size_t row = parser->row_count++;
     bool is_switch = flag->kind == FLAG_SWITCH;
     parser->rows[row].flag = flag;
@@ -198,7 +197,7 @@ static bool is_spelled_out(const struct flag *flag, const char *word)
 }
 
 static bool take_flag(const struct parser *parser, int code, const char *word,
-                      struct flag_error *error)
+                      struct flag_arguments *arguments, struct flag_error *error)
 {
     bool lacks_value = code == ':';
     int wanted = lacks_value ? optopt : code;
@@ -213,6 +212,7 @@ static bool take_flag(const struct parser *parser, int code, const char *word,
         if (lacks_value) {
             return fail(error, "%s needs a value: %s %s", source, source, flag->value_name);
         }
+        arguments->given[row] = flag;
         const char *text = optarg != NULL ? optarg : "true";
         return flag_assign(flag, parser->rows[row].target, text, source, error);
     }
@@ -240,7 +240,7 @@ bool flags_parse(const struct flag_set *sets, size_t set_count, int argc, char *
         }
         if (code == CODE_WORD) {
             VECTOR_PUSH(&arguments->words, optarg);
-        } else if (!take_flag(&parser, code, word, error)) {
+        } else if (!take_flag(&parser, code, word, arguments, error)) {
             VECTOR_FREE(&arguments->words);
             return false;
         }
@@ -249,6 +249,16 @@ bool flags_parse(const struct flag_set *sets, size_t set_count, int argc, char *
         VECTOR_PUSH(&arguments->words, argv[i]);
     }
     return true;
+}
+
+bool flags_was_given(const struct flag_arguments *arguments, const char *name)
+{
+    for (size_t row = 0; row < FLAGS_MAX; row++) {
+        if (arguments->given[row] != NULL && strcmp(arguments->given[row]->name, name) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static void print_wrapped(const char *text, int column, FILE *out)

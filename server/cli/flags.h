@@ -43,9 +43,12 @@ struct flag_error {
     char message[512];
 };
 
+enum { FLAGS_MAX = 96 }; /* In all the tables of one command. */
+
 struct flag_arguments {
     VECTOR(const char *) words; /* All that is not a flag. The caller frees the vector. */
     bool wants_help;            /* `-h` and `--help` need no row. */
+    const struct flag *given[FLAGS_MAX];
 };
 
 /* The sources of values, lowest precedence first. An empty variable counts as unset. */
@@ -57,6 +60,8 @@ bool flags_apply_environment(struct flag_set set, struct flag_error *error);
  */
 bool flags_parse(const struct flag_set *sets, size_t set_count, int argc, char **argv,
                  struct flag_arguments *arguments, struct flag_error *error);
+
+bool flags_was_given(const struct flag_arguments *arguments, const char *name);
 
 /* Sets one flag from any other source. `source` starts the error message. */
 bool flag_assign(const struct flag *flag, void *target, const char *text, const char *source,

@@ -1,0 +1,176 @@
+/* A closed loop: each slot starts its next call when its last one ends. */
+#include "server/bench/load.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+enum { TICK_MS = 20, PROGRESS_US = 1000 * 1000, US_PER_MS = 1000, NS_PER_US = 1000 };
+
+struct slot {
+    struct run *run;
+    size_t channel;
+    uint64_t number;
+    uint64_t started_us;
+    bool is_resting; /* After an error, until the next tick, so that a dead node is no busy loop. */
+};
+
+struct run {
+    const struct load_plan *plan;
+    struct load_result *result;
+    uv_timer_t timer;
+    struct slot *slots;
+    size_t busy_count; /* Slots that are calling or resting. */
+    uint64_t counts_from_us;
+    uint64_t ends_us;
+    uint64_t shown_us;
+    uint64_t shown_count;
+    bool has_open_line;
+};
+
+static uint64_t get_now_us(void)
+{
+    return uv_hrtime() / NS_PER_US;
+}
+
+static void count_error(struct load_result *result, const char *reason)
+{
+    size_t row = 0;
+    while (row < result->reason_count && strcmp(result->errors[row].reason, reason) != 0) {
+        row++;
+    }
+    if (row >= LOAD_MAX_REASONS - 1) {
+        row = LOAD_MAX_REASONS - 1;
+        reason = "OTHER";
+    }
+    if (row == result->reason_count) {
+        result->reason_count++;
+        (void)snprintf(result->errors[row].reason, sizeof result->errors[row].reason, "%s", reason);
+    }
+    result->errors[row].count++;
+    result->error_count++;
+}
+
+static void finish_call(void *context, const struct rpc_result *reply);
+
+static void start_call(struct slot *slot, uint64_t now_us)
+{
+    struct run *run = slot->run;
+    const struct load_plan *plan = run->plan;
+    const ProtobufCMessage *request =
+        now_us < run->ends_us ? plan->source.build(plan->source.context, &slot->number) : NULL;
+    if (request == NULL) {
+        if (--run->busy_count == 0) {
+            uv_stop(run->timer.loop);
+        }
+        return;
+    }
+    struct rpc_call_options options = {.path = plan->source.path,
+                                       .reply_type = plan->source.reply_type,
+                                       .timeout_ms = plan->timeout_ms};
+    slot->started_us = now_us;
+    rpc_channel_call(plan->channels[slot->channel], &options, request, finish_call, slot);
+}
+
+static const char *find_error(const struct slot *slot, const struct rpc_result *reply)
+{
+    const struct load_source *source = &slot->run->plan->source;
+    if (reply->status.code != RPC_OK) {
+        return reply->status.reason[0] != '\0' ? reply->status.reason
+                                               : rpc_code_get_name(reply->status.code);
+    }
+    return source->check != NULL ? source->check(source->context, slot->number, reply->message)
+                                 : NULL;
+}
+
+static void finish_call(void *context, const struct rpc_result *reply)
+{
+    struct slot *slot = context;
+    struct run *run = slot->run;
+    uint64_t now_us = get_now_us();
+    const char *error = find_error(slot, reply);
+    if (now_us >= run->counts_from_us) {
+        run->result->elapsed_us = now_us - run->counts_from_us;
+        if (error == NULL) {
+            histogram_add(&run->result->latency_us, now_us - slot->started_us);
+        } else {
+            count_error(run->result, error);
+        }
+    }
+    if (error == NULL) {
+        start_call(slot, now_us);
+        return;
+    }
+    if (run->plan->stops_at_error) {
+        run->ends_us = now_us;
+    }
+    slot->channel = (slot->channel + 1) % run->plan->channel_count;
+    slot->is_resting = true;
+}
+
+static void show_progress(struct run *run, uint64_t now_us)
+{
+    const struct load_result *result = run->result;
+    uint64_t count = result->latency_us.count;
+    double rate = (double)(count - run->shown_count) * 1e6 / (double)(now_us - run->shown_us);
+    run->has_open_line = isatty(STDERR_FILENO);
+    (void)fprintf(stderr,
+                  "%s%s: %" PRIu64 "s, %" PRIu64 " calls, %.0f a second, %" PRIu64 " errors%s",
+                  run->has_open_line ? "\r" : "", run->plan->progress_label,
+                  (now_us - run->counts_from_us) / PROGRESS_US, count, rate, result->error_count,
+                  run->has_open_line ? "\033[K" : "\n");
+    run->shown_us = now_us;
+    run->shown_count = count;
+}
+
+static void tick(uv_timer_t *timer)
+{
+    struct run *run = timer->data;
+    uint64_t now_us = get_now_us();
+    for (size_t i = 0; i < run->plan->in_flight; i++) {
+        if (run->slots[i].is_resting) {
+            run->slots[i].is_resting = false;
+            start_call(&run->slots[i], now_us);
+        }
+    }
+    if (run->plan->progress_label != NULL && now_us >= run->shown_us + PROGRESS_US) {
+        show_progress(run, now_us);
+    }
+}
+
+static void forget_timer(uv_handle_t *timer)
+{
+    timer->data = NULL;
+}
+
+void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result *result)
+{
+    struct run run = {.plan = plan, .result = result, .busy_count = plan->in_flight};
+    run.slots = alloc_zeroed(plan->in_flight, sizeof *run.slots);
+    uv_update_time(loop);
+    uv_timer_init(loop, &run.timer);
+    run.timer.data = &run;
+    uv_timer_start(&run.timer, tick, TICK_MS, TICK_MS);
+
+    uint64_t now_us = get_now_us();
+    run.shown_us = run.counts_from_us = now_us + plan->warmup_ms * US_PER_MS;
+    run.ends_us =
+        plan->duration_ms != 0 ? run.counts_from_us + plan->duration_ms * US_PER_MS : UINT64_MAX;
+    for (size_t i = 0; i < plan->in_flight; i++) {
+        run.slots[i] = (struct slot){.run = &run, .channel = i % plan->channel_count};
+        start_call(&run.slots[i], now_us);
+    }
+    while (run.busy_count > 0) {
+        uv_run(loop, UV_RUN_DEFAULT);
+    }
+    if (run.has_open_line) {
+        (void)fputs("\r\033[K", stderr);
+    }
+    uv_close((uv_handle_t *)&run.timer, forget_timer);
+    while (run.timer.data != NULL) {
+        uv_run(loop, UV_RUN_NOWAIT);
+    }
+    free(run.slots);
+}

@@ -1,0 +1,120 @@
+/* Paging, confirmation and table cells for the Admin service. */
+#include "server/cli/admin.h"
+
+#include "base/assert.h"
+#include "base/quantity.h"
+#include "server/cli/input.h"
+#include "server/cli/message_json.h"
+#include "server/cli/output.h"
+
+const struct flag delete_flags[] = {
+    {"yes", FLAG_SWITCH, offsetof(struct delete_options, yes), NULL,
+     "Do not ask, whatever it holds", .letter = 'y'},
+    {0},
+};
+
+void admin_note_stale(bool is_stale)
+{
+    if (is_stale) {
+        output_note("the catalog has no quorum in reach, so recent changes may be missing");
+    }
+}
+
+static const ProtobufCFieldDescriptor *get_field(const ProtobufCMessage *message, const char *name)
+{
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name);
+    ASSERT(field != NULL);
+    return field;
+}
+
+#define MEMBER(type, message, offset) (*(type *)(void *)((char *)(message) + (offset)))
+#define FIELD(type, message, name) MEMBER(type, message, get_field(message, name)->offset)
+
+bool admin_list(struct cli *cli, const struct listing *listing, ProtobufCMessage *request)
+{
+    struct table table = table_with_titles(listing->titles);
+    bool is_stale = false;
+    do {
+        ProtobufCMessage *page = cli_call(cli, &listing->method, request);
+        if (page == NULL) {
+            table_free(&table);
+            return false;
+        }
+        const ProtobufCFieldDescriptor *field = get_field(page, listing->items_field);
+        for (size_t i = 0; i < MEMBER(size_t, page, field->quantifier_offset); i++) {
+            const ProtobufCMessage *item = MEMBER(ProtobufCMessage **, page, field->offset)[i];
+            if (output_is_json(cli)) {
+                output_list_item(cli, message_json_build(item));
+            } else {
+                listing->add_row(&table, item);
+            }
+        }
+        is_stale |= FIELD(protobuf_c_boolean, page, "stale") != 0;
+        FIELD(char *, request, "page_token") = FIELD(char *, page, "next_page_token");
+    } while (FIELD(char *, request, "page_token")[0] != '\0');
+    if (output_is_json(cli)) {
+        output_end_list(cli);
+        table_free(&table);
+    } else {
+        table_finish(&table, stdout);
+    }
+    admin_note_stale(is_stale);
+    return true;
+}
+
+static bool call_delete(struct cli *cli, const struct method *method,
+                        const ProtobufCMessage *request)
+{
+    if (cli_call(cli, method, request) != NULL) {
+        return true;
+    }
+    /* It is gone, most likely by the attempt whose answer was lost. */
+    bool is_gone = cli->client.was_in_doubt && failure_has_reason(&cli->failure, "NOT_FOUND");
+    if (is_gone) {
+        cli->failure = (struct failure){0};
+    }
+    return is_gone;
+}
+
+bool admin_delete(struct cli *cli, const char *noun, const struct method *method,
+                  ProtobufCMessage *request)
+{
+    protobuf_c_boolean *confirm = &FIELD(protobuf_c_boolean, request, "confirm");
+    uint64_t id = FIELD(uint64_t, request, "expected_id");
+    const char *name = cli->words[0];
+    bool ok = call_delete(cli, method, request);
+    if (!ok && !*confirm && failure_has_reason(&cli->failure, "PRECONDITION_FAILED")) {
+        cli->failure = (struct failure){0};
+        *confirm = true;
+        ok = input_confirm(cli,
+                           "%s %s holds data or cannot be checked, and this deletes it for good",
+                           noun, name) &&
+             call_delete(cli, method, request);
+    }
+    if (ok && output_is_json(cli)) {
+        output_json(json_pack("{ssso}", "name", name, "id", message_json_build_unsigned(id)));
+    } else if (ok) {
+        printf("deleted %s %s\n", noun, name);
+    }
+    return ok;
+}
+
+void admin_add_enum(struct table *table, const ProtobufCEnumDescriptor *type, int value)
+{
+    table_add_text(table, message_json_name_enum(type, value, &table->arena));
+}
+
+void admin_add_retention(struct table *table, const Flotilla__V1__Retention *retention)
+{
+    bool has_age = retention != NULL && retention->max_age_ms != 0;
+    bool has_size = retention != NULL && retention->max_bytes != 0;
+    if (!has_age && !has_size) {
+        table_add_text(table, "all");
+        return;
+    }
+    table_add_format(table, "%s%s%s",
+                     has_age ? quantity_format_duration(retention->max_age_ms).text : "",
+                     has_age && has_size ? "," : "",
+                     has_size ? quantity_format_size(retention->max_bytes).text : "");
+}

@@ -1,0 +1,33 @@
+/* What the commands on the Admin service share. */
+#pragma once
+
+#include "flotilla/v1/admin.pb-c.h"
+#include "server/cli/command.h"
+#include "server/cli/table.h"
+
+/* Warns that the catalog had no quorum. */
+void admin_note_stale(bool is_stale);
+
+/* Lists every page of a call whose request has `page_token`, and whose reply has
+ * `next_page_token`, `stale` and the repeated field `items_field`. */
+struct listing {
+    struct method method;
+    const char *items_field;
+    const char *titles;
+    void (*add_row)(struct table *table, const void *item);
+};
+bool admin_list(struct cli *cli, const struct listing *listing, ProtobufCMessage *request);
+
+/* Calls a method that deletes cli->words[0]. If that holds data it asks on a terminal, and calls
+ * again with `confirm` set. The request needs its `expected_id`, so that a retry spares a namesake.
+ */
+bool admin_delete(struct cli *cli, const char *noun, const struct method *method,
+                  ProtobufCMessage *request);
+
+struct delete_options {
+    bool yes;
+};
+extern const struct flag delete_flags[];
+
+void admin_add_enum(struct table *table, const ProtobufCEnumDescriptor *type, int value);
+void admin_add_retention(struct table *table, const Flotilla__V1__Retention *retention);

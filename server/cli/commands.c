@@ -1,0 +1,72 @@
+/* Lists the commands in the order of the help text, and the flags that they share. */
+#include "server/cli/commands.h"
+
+#include "groups/common/limits.h"
+#include "server/dev.h"
+#include "server/serve.h"
+
+#define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
+
+static const struct command serve_command = {
+    .name = "serve", .summary = "Run one node", .main = serve_main};
+static const struct command dev_command = {
+    .name = "dev", .summary = "Run a local cluster to try things on", .main = dev_main};
+
+const struct command_section command_sections[] = {
+    {"Servers", COMMANDS(&dev_command, &serve_command)},
+    {"Keys", COMMANDS(&put_command, &get_command, &del_command, &scan_command, &txn_command,
+                      &batch_command, &compact_command, &lease_grant_command,
+                      &lease_keep_alive_command, &lease_show_command, &lease_revoke_command)},
+    {"Logs", COMMANDS(&log_append_command, &log_read_command, &log_claim_command, &log_trim_command,
+                      &log_barrier_command, &log_wait_command)},
+    {"Cluster", COMMANDS(&status_command, &node_list_command, &keyspace_create_command,
+                         &keyspace_list_command, &keyspace_show_command, &keyspace_delete_command,
+                         &group_create_command, &group_list_command, &group_status_command,
+                         &group_transfer_command, &group_elect_command, &group_delete_command)},
+    {"Tools", COMMANDS(&bench_command, &version_command)},
+    {0},
+};
+
+const struct flag common_flags[] = {
+    {"endpoints", FLAG_TEXT, offsetof(struct common_options, endpoints), "HOST:PORT,...",
+     "Any nodes of the cluster", "127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420",
+     .variable = "FLOTILLA_ENDPOINTS"},
+    /* Retries must end while the cluster still remembers the request id. */
+    {"timeout", FLAG_DURATION, offsetof(struct common_options, timeout_ms), "DURATION",
+     "How long each request may take, with its retries", "5s", .min = 1,
+     .max = LIMIT_REQUEST_ID_WINDOW_MS - LIMIT_MAX_TIMEOUT_MS},
+    {"output", FLAG_CHOICE, offsetof(struct common_options, output), "table|json",
+     "Text for people, or JSON for programs", "table", .letter = 'o'},
+    {0},
+};
+
+const struct command *commands_get(size_t index)
+{
+    for (const struct command_section *section = command_sections; section->title != NULL;
+         section++) {
+        for (const struct command *const *command = section->commands; *command != NULL;
+             command++) {
+            if (index-- == 0) {
+                return *command;
+            }
+        }
+    }
+    return NULL;
+}
+
+const struct command *commands_find(const char *name)
+{
+    const struct command *command = NULL;
+    for (size_t i = 0; (command = commands_get(i)) != NULL; i++) {
+        if (strcmp(command->name, name) == 0) {
+            break;
+        }
+    }
+    return command;
+}
+
+bool command_is_in_family(const struct command *command, const char *family)
+{
+    size_t length = strlen(family);
+    return strncmp(command->name, family, length) == 0 && command->name[length] == ' ';
+}

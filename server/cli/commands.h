@@ -1,0 +1,33 @@
+/* The table of commands, which drives both dispatch and help. */
+#pragma once
+
+#include "server/cli/command.h"
+
+/* Each list of commands, and the table itself, ends with a row of zeros. */
+struct command_section {
+    const char *title;
+    const struct command *const *commands;
+};
+
+extern const struct command_section command_sections[];
+extern const struct flag common_flags[];
+
+/* Each is defined beside its code. */
+extern const struct command put_command, get_command, del_command, scan_command, compact_command;
+extern const struct command txn_command, batch_command;
+extern const struct command lease_grant_command, lease_keep_alive_command, lease_revoke_command,
+    lease_show_command;
+extern const struct command log_append_command, log_read_command, log_claim_command,
+    log_trim_command, log_barrier_command, log_wait_command;
+extern const struct command group_create_command, group_list_command, group_status_command,
+    group_transfer_command, group_elect_command, group_delete_command;
+extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
+    keyspace_delete_command;
+extern const struct command status_command, node_list_command, version_command, bench_command;
+
+/* Every command in turn, then NULL. */
+const struct command *commands_get(size_t index);
+
+/* Both match whole words. A family is the first word of commands with two, such as `log`. */
+const struct command *commands_find(const char *name);
+bool command_is_in_family(const struct command *command, const char *family);

@@ -1,0 +1,35 @@
+/* The addresses that a client may call, and the search for one that answers. */
+#pragma once
+
+#include "rpc/client.h"
+#include "server/cli/failure.h"
+
+enum { ENDPOINTS_MAX = 256 };
+
+struct endpoint {
+    const char *address;
+    struct rpc_channel *channel;
+};
+
+struct endpoints {
+    uv_loop_t *loop;
+    struct endpoint items[ENDPOINTS_MAX];
+    size_t count;
+    struct arena arena;
+};
+
+/* `list` is HOST:PORT,... Close the endpoints whatever this returns. */
+bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *list,
+                    struct failure *failure);
+void endpoints_close(struct endpoints *endpoints);
+
+/* A further channel to one of them. */
+struct rpc_channel *endpoints_create_channel(struct endpoints *endpoints, size_t index);
+
+/* Runs the loop until one answers a health check, and sets `*index` to it. It starts at `*index`,
+ * and adds the next whenever one fails or is slow, so a frozen process costs only a moment. */
+bool endpoints_find_live(struct endpoints *endpoints, uint64_t timeout_ms, size_t *index,
+                         struct failure *failure);
+
+/* Runs the loop for that long, or until `*wake` is true. `wake` may be NULL. */
+void endpoints_wait(struct endpoints *endpoints, uint64_t duration_ms, const bool *wake);

@@ -1,0 +1,137 @@
+/* UTF-8 checks, escapes and base64. */
+#include "server/cli/text.h"
+
+#include <limits.h>
+#include <openssl/evp.h>
+
+#include "base/assert.h"
+#include "base/macros.h"
+
+size_t text_decode_character(struct slice bytes, uint32_t *code_point)
+{
+    static const uint32_t lowest_of_size[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (bytes.size == 0) {
+        return 0;
+    }
+    uint8_t lead = bytes.data[0];
+    if (lead < 0x80) {
+        *code_point = lead;
+        return 1;
+    }
+    size_t size = (size_t)2 + (lead >= 0xe0) + (lead >= 0xf0);
+    if (lead < 0xc0 || lead >= 0xf8 || size > bytes.size) {
+        return 0;
+    }
+    uint32_t value = lead & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes.data[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        value = value << 6 | (bytes.data[i] & 0x3fU);
+    }
+    *code_point = value;
+    bool is_surrogate = value >= 0xd800 && value <= 0xdfff;
+    return value < lowest_of_size[size] || value > 0x10ffff || is_surrogate ? 0 : size;
+}
+
+bool text_is_utf8(struct slice bytes)
+{
+    while (bytes.size > 0) {
+        uint32_t code_point = 0;
+        size_t size = text_decode_character(bytes, &code_point);
+        if (size == 0) {
+            return false;
+        }
+        bytes = slice_skip(bytes, size);
+    }
+    return true;
+}
+
+static bool is_printable(uint32_t code_point)
+{
+    bool is_control = code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
+    bool breaks_or_reorders_line = (code_point >= 0x2028 && code_point <= 0x202e) ||
+                                   (code_point >= 0x2066 && code_point <= 0x2069);
+    return !is_control && !breaks_or_reorders_line;
+}
+
+static void append_escape(struct buffer *out, uint8_t byte)
+{
+    static const char special[] = "\\\n\r\t";
+    static const char letters[] = "\\nrt";
+    const char *found = byte != 0 ? strchr(special, byte) : NULL;
+    if (found != NULL) {
+        buffer_append_format(out, "\\%c", letters[found - special]);
+    } else {
+        buffer_append_format(out, "\\x%02x", byte);
+    }
+}
+
+void text_append_escaped(struct buffer *out, struct slice bytes)
+{
+    while (bytes.size > 0) {
+        uint32_t code_point = 0;
+        size_t size = text_decode_character(bytes, &code_point);
+        if (size > 0 && code_point != '\\' && is_printable(code_point)) {
+            buffer_append(out, slice_make(bytes.data, size));
+        } else {
+            append_escape(out, bytes.data[0]);
+            size = 1;
+        }
+        bytes = slice_skip(bytes, size);
+    }
+}
+
+char *text_escape(struct slice bytes, struct arena *arena)
+{
+    struct buffer escaped = {0};
+    text_append_escaped(&escaped, bytes);
+    buffer_append_u8(&escaped, '\0');
+    char *text = arena_string(arena, (const char *)escaped.data);
+    buffer_free(&escaped);
+    return text;
+}
+
+char *text_encode_base64(struct slice bytes, struct arena *arena)
+{
+    ASSERT(bytes.size < INT_MAX / 2);
+    unsigned char *text = arena_bytes(arena, howmany(bytes.size, 3) * 4 + 1);
+    EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
+    return (char *)text;
+}
+
+static void replace_all(char *text, char from, char to)
+{
+    for (char *found = strchr(text, from); found != NULL; found = strchr(found, from)) {
+        *found = to;
+    }
+}
+
+char *text_encode_token(struct slice token, struct arena *arena)
+{
+    char *word = text_encode_base64(token, arena);
+    word[strcspn(word, "=")] = '\0';
+    replace_all(word, '+', '-');
+    replace_all(word, '/', '_');
+    return word;
+}
+
+bool text_decode_token(const char *word, struct arena *arena, struct slice *token)
+{
+    size_t length = strlen(word);
+    size_t padded_length = howmany(length, 4) * 4;
+    if (length == 0 || padded_length > INT_MAX) {
+        return false;
+    }
+    char *padded = arena_zeroed(arena, padded_length + 1, 1);
+    memset(padded, '=', padded_length);
+    slice_copy_to(slice_from_text(word), padded);
+    replace_all(padded, '-', '+');
+    replace_all(padded, '_', '/');
+
+    unsigned char *bytes = arena_zeroed(arena, padded_length, 1);
+    *token = slice_make(bytes, length * 3 / 4);
+    /* OpenSSL forgives spaces and misplaced padding, so only a word that round-trips counts. */
+    return EVP_DecodeBlock(bytes, (unsigned char *)padded, (int)padded_length) >= 0 &&
+           strcmp(text_encode_token(*token, arena), word) == 0;
+}
