@@ -130,7 +130,7 @@ struct rpc_call_events {
      * with a copy of `error`. Without this callback the call ends at once, with OK or the error,
      * and on_cancel follows. */
     void (*on_requests_end)(void *context, const struct rpc_status *error);
-    /* The call was not writable after a send, and now is. */
+    /* The call was not writable, when asked or after a send, and now is. */
     void (*on_writable)(void *context);
     /* The server began to drain: a stream with no end of its own should finish. */
     void (*on_drain)(void *context);

@@ -1,0 +1,203 @@
+/* A call's life: from its first header, through its handler, to the release of its memory. */
+#include "base/assert.h"
+#include "rpc/server/internal.h"
+
+static const struct rpc_call_events no_events;
+
+struct rpc_call *call_create(struct connection *connection, int32_t stream_id)
+{
+    struct rpc_call *call = ALLOC(struct rpc_call);
+    call->connection = connection;
+    call->server = connection->server;
+    call->stream_id = stream_id;
+    call->is_on_wire = true;
+    call->events = &no_events;
+    call->pending_since_ms = uv_now(call->server->loop);
+    STAILQ_INIT(&call->headers.metadata);
+    TAILQ_INSERT_TAIL(&connection->calls, call, link);
+    connection->call_count++;
+    call->server->call_count++;
+    return call;
+}
+
+static void free_call(struct rpc_call *call)
+{
+    struct connection *connection = call->connection;
+    TAILQ_REMOVE(&connection->calls, call, link);
+    connection->call_count--;
+    call->server->call_count--;
+    error_trailers_destroy(call->error);
+    free(call);
+    connection_free_if_unused(connection);
+}
+
+void call_pin(struct rpc_call *call)
+{
+    call->pins++;
+}
+
+void call_unpin(struct rpc_call *call)
+{
+    if (--call->pins > 0 || !call->is_over) {
+        return;
+    }
+    call_stop_waiting(call);
+    requests_discard(call);
+    if (call->is_held) {
+        return;
+    }
+    arena_free(&call->arena);
+    buffer_free(&call->raw_storage);
+    budget_set(call, BUDGET_RUNNING, 0);
+    if (!call->is_on_wire) {
+        free_call(call);
+    }
+}
+
+void call_wait(struct rpc_call *call)
+{
+    if (!call->is_waiting && !call->is_over) {
+        call->is_waiting = true;
+        TAILQ_INSERT_TAIL(&call->connection->waiting, call, waiting_link);
+        call->connection->waiting_count++;
+    }
+}
+
+void call_stop_waiting(struct rpc_call *call)
+{
+    if (call->is_waiting) {
+        call->is_waiting = false;
+        TAILQ_REMOVE(&call->connection->waiting, call, waiting_link);
+        call->connection->waiting_count--;
+    }
+}
+
+void call_start_handler(struct rpc_call *call)
+{
+    call->has_started = true;
+    call->is_held = true;
+    call->pending_since_ms = 0;
+    call->method->handler(call, call->method->context);
+}
+
+void call_advance(struct rpc_call *call)
+{
+    if (call->is_over || call->method == NULL || call->connection->session->end_cause != NULL) {
+        return;
+    }
+    requests_advance(call);
+    if (!call->is_over && call->wants_writable && rpc_call_is_writable(call)) {
+        call->wants_writable = false;
+        if (call->events->on_writable != NULL) {
+            call->events->on_writable(call->context);
+        }
+    }
+    if (!call->is_over && call->has_started && call->server->is_draining && !call->knows_of_drain) {
+        call->knows_of_drain = true;
+        if (call->events->on_drain != NULL) {
+            call->events->on_drain(call->context);
+        }
+    }
+}
+
+static void cancel(struct rpc_call *call)
+{
+    call->is_over = true;
+    const struct rpc_call_events *events = call->events;
+    call->events = &no_events;
+    if (events->on_cancel != NULL) {
+        events->on_cancel(call->context);
+    }
+}
+
+void call_abort(struct rpc_call *call, const struct rpc_status *status)
+{
+    replies_end(call, status);
+    cancel(call);
+}
+
+void call_reset(struct rpc_call *call, uint32_t http2_error)
+{
+    struct session *session = call->connection->session;
+    nghttp2_submit_rst_stream(session->http2, NGHTTP2_FLAG_NONE, call->stream_id, http2_error);
+    session_schedule(session);
+    replies_discard(call);
+    cancel(call);
+}
+
+void call_leave_wire(struct rpc_call *call)
+{
+    if (call->is_on_wire) {
+        call->is_on_wire = false;
+        deadlines_clear(call->server->deadlines, &call->deadline);
+        replies_discard(call);
+        cancel(call);
+    }
+}
+
+static void on_deadline(struct deadline *deadline)
+{
+    struct rpc_call *call = CONTAINER_OF(deadline, struct rpc_call, deadline);
+    call_pin(call);
+    call_reset(call, NGHTTP2_CANCEL);
+    call_unpin(call);
+}
+
+void call_start_deadline(struct rpc_call *call)
+{
+    deadlines_set(call->server->deadlines, &call->deadline, call->headers.timeout_ms, on_deadline);
+}
+
+static void leave_handler(struct rpc_call *call, const struct rpc_status *status)
+{
+    ASSERT(call->is_held);
+    call_pin(call);
+    replies_end(call, status);
+    call->is_held = false;
+    call->events = &no_events;
+    call_unpin(call);
+}
+
+void rpc_call_finish(struct rpc_call *call)
+{
+    leave_handler(call, NULL);
+}
+
+void rpc_call_fail(struct rpc_call *call, const struct rpc_status *status)
+{
+    ASSERT(status->code != RPC_OK);
+    leave_handler(call, status);
+}
+
+void rpc_call_reply(struct rpc_call *call, const ProtobufCMessage *message)
+{
+    rpc_call_send(call, message);
+    rpc_call_finish(call);
+}
+
+void rpc_call_reply_bytes(struct rpc_call *call, struct slice bytes)
+{
+    rpc_call_send_bytes(call, bytes);
+    rpc_call_finish(call);
+}
+
+void rpc_call_set_events(struct rpc_call *call, const struct rpc_call_events *events, void *context)
+{
+    call->events = events;
+    call->context = context;
+}
+
+struct arena *rpc_call_get_arena(struct rpc_call *call)
+{
+    return &call->arena;
+}
+
+uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call)
+{
+    return call->headers.has_timeout ? deadline_get_remaining_ms(&call->deadline) : RPC_NO_DEADLINE;
+}
+
+bool rpc_call_is_cancelled(const struct rpc_call *call)
+{
+    return call->is_over;
+}

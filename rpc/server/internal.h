@@ -1,0 +1,234 @@
+/* What the files of the server share.
+ *
+ * A call has two owners: the wire, until its stream closes, and its handler, until that finishes
+ * it. A connection's memory lasts as long as its calls, and the server's as long as its
+ * connections, so a handler may finish a call after all else has gone. */
+#pragma once
+
+#include "rpc/server.h"
+#include "rpc/transport/deadlines.h"
+#include "rpc/transport/session.h"
+#include "rpc/wire/error_trailers.h"
+#include "rpc/wire/inbox.h"
+
+/* The kinds of memory that are counted for each call, connection and server. */
+enum budget {
+    BUDGET_UNREAD,    /* Received, with the stream's window not yet reopened. */
+    BUDGET_RECEIVING, /* The whole size of each message that was let in. */
+    BUDGET_RUNNING,   /* The requests that handlers hold. */
+    BUDGET_REPLIES,
+    BUDGET_COUNT
+};
+
+struct method {
+    struct rpc_method definition;
+    UT_hash_handle hh;
+};
+
+struct service {
+    char *name;
+    UT_hash_handle hh;
+};
+
+struct rpc_server {
+    uv_loop_t *loop;
+    struct rpc_server_options options;
+    struct method *methods;
+    struct service *services;
+    struct health *health;
+    struct reflection *reflection;
+    struct deadlines *deadlines; /* NULL once destroyed and without open connections. */
+    struct arena message_arena;  /* For the streamed message being handled. */
+
+    TAILQ_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) waking_order; /* The open ones. */
+    size_t open_connection_count;
+    size_t call_count;
+    size_t used_bytes[BUDGET_COUNT];
+
+    bool is_draining;
+    bool is_destroyed;
+    struct deadline last_goaway;
+    struct deadline grace_end;
+    void (*on_drained)(void *context);
+    void *drain_context;
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    TAILQ_ENTRY(connection) waking_link;
+    struct rpc_server *server;
+    struct session *session; /* NULL once lost. */
+
+    TAILQ_HEAD(, rpc_call) calls;
+    size_t call_count;
+    /* Calls to look at again once woken: they wait for memory, or have an event due. */
+    TAILQ_HEAD(, rpc_call) waiting;
+    size_t waiting_count;
+    bool is_woken;
+
+    size_t used_bytes[BUDGET_COUNT];
+    size_t owed_bytes; /* Of replies that the client must take to count as reading. */
+    uint64_t owed_since_ms;
+    enum { GOAWAY_NONE, GOAWAY_NOTICE, GOAWAY_PINGED, GOAWAY_LAST } goaway;
+};
+
+struct metadata {
+    STAILQ_ENTRY(metadata) link;
+    struct slice key;
+    struct slice value;
+};
+
+/* What is learnt from the request's headers. */
+struct request_headers {
+    size_t size;
+    unsigned pseudo_seen;
+    bool regular_seen;
+    bool is_malformed;              /* As HTTP/2. */
+    const struct rpc_status *fault; /* As gRPC. */
+    const struct rpc_method *method;
+    bool is_post;
+    bool is_grpc;
+    bool has_timeout;
+    uint64_t timeout_ms;
+    enum encoding encoding;
+    STAILQ_HEAD(, metadata) metadata;
+};
+
+struct rpc_call {
+    TAILQ_ENTRY(rpc_call) link;
+    TAILQ_ENTRY(rpc_call) waiting_link;
+    struct connection *connection;
+    struct rpc_server *server;
+    const struct rpc_method *method; /* NULL until the call is accepted. */
+    int32_t stream_id;
+    struct deadline deadline;
+    struct arena arena;
+    size_t used_bytes[BUDGET_COUNT];
+
+    unsigned pins;    /* Functions on the stack that still use the call. */
+    bool is_on_wire;  /* Its stream is open. */
+    bool is_held;     /* By its handler. */
+    bool has_started; /* Its handler was called. */
+    bool is_over;     /* Its outcome is settled: nothing more is received or queued. */
+    bool is_waiting;
+    bool knows_of_drain;
+    const struct rpc_call_events *events;
+    void *context;
+
+    struct request_headers headers;
+    struct inbox inbox;
+    size_t credited_bytes;     /* Of the first message in the inbox. */
+    uint64_t pending_since_ms; /* When we began to await a message; else zero. */
+    struct rpc_status refusal; /* Why no more requests are taken; else OK. */
+    bool is_half_closed;
+    bool requests_ended;
+    bool is_paused;
+    void *request;
+    struct buffer raw_storage;
+    struct slice raw_request;
+
+    struct outbox outbox;
+    struct error_trailers *error;
+    bool response_started;
+    bool trailers_due; /* They follow the outbox. */
+    bool wants_writable;
+};
+
+/* Whether frames may still be submitted for the call. */
+static inline bool call_can_send(const struct rpc_call *call)
+{
+    return call->is_on_wire && !call->connection->session->is_aborted;
+}
+
+/* ---- server.c ---- */
+
+const struct rpc_method *server_find_method(const struct rpc_server *server, struct slice path);
+bool server_has_service(const struct rpc_server *server, const char *name);
+void server_note_connection_lost(struct rpc_server *server);
+void server_free_if_unused(struct rpc_server *server);
+
+/* ---- connection.c ---- */
+
+void connection_open(struct rpc_server *server, int fd);
+
+/* Has the waiting calls looked at on the next turn. */
+void connection_wake(struct connection *connection);
+
+/* The three steps of a drain. */
+void connection_announce_drain(struct connection *connection);
+void connection_send_last_goaway(struct connection *connection);
+void connection_end_grace(struct connection *connection);
+
+void connection_free_if_unused(struct connection *connection);
+
+/* ---- call.c ---- */
+
+struct rpc_call *call_create(struct connection *connection, int32_t stream_id);
+
+/* Whatever may end a call or run a handler's code pins it first. The last unpin releases what is
+ * no longer needed, which may be the call itself. */
+void call_pin(struct rpc_call *call);
+void call_unpin(struct rpc_call *call);
+
+void call_start_deadline(struct rpc_call *call);
+void call_start_handler(struct rpc_call *call);
+
+/* Does all that the call can do now, and lists it as waiting if there is more. */
+void call_advance(struct rpc_call *call);
+void call_wait(struct rpc_call *call);
+void call_stop_waiting(struct rpc_call *call);
+
+/* These end the call without its handler, which gets on_cancel. */
+void call_abort(struct rpc_call *call, const struct rpc_status *status);
+void call_reset(struct rpc_call *call, uint32_t http2_error);
+void call_leave_wire(struct rpc_call *call);
+
+/* ---- headers.c ---- */
+
+void headers_add(struct rpc_call *call, struct slice name, struct slice value);
+
+/* Accepts the call, or ends it. */
+void headers_finish(struct rpc_call *call);
+
+/* ---- requests.c ---- */
+
+void requests_append(struct rpc_call *call, struct slice bytes);
+
+/* Hands over the messages that are whole, as far as memory allows. */
+void requests_advance(struct rpc_call *call);
+
+/* Takes no more requests. A running handler hears of it on the next advance. */
+void requests_refuse(struct rpc_call *call, const struct rpc_status *status);
+void requests_discard(struct rpc_call *call);
+
+/* ---- replies.c ---- */
+
+/* Ends the call after its queued replies. NULL means OK. */
+void replies_end(struct rpc_call *call, const struct rpc_status *status);
+void replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+                                  const struct rpc_status *status);
+void replies_discard(struct rpc_call *call);
+
+/* ---- budget.c ---- */
+
+/* Sets the call's share. Giving some back wakes the calls that wait for it. */
+void budget_set(struct rpc_call *call, enum budget budget, size_t bytes);
+
+/* For the three kinds of request memory. */
+bool budget_is_spent(const struct connection *connection, enum budget budget);
+
+/* The client is behind with its replies, so it is given no more work. */
+bool budget_is_congested(const struct connection *connection);
+
+/* Closes a connection if replies have passed a hard bound. */
+void budget_enforce_reply_bounds(struct connection *connection);
+
+/* ---- health.c and reflection.c: each adds its methods to the server. ---- */
+
+struct health *health_create(struct rpc_server *server);
+void health_set_serving(struct health *health, bool serving);
+void health_destroy(struct health *health);
+
+struct reflection *reflection_create(struct rpc_server *server);
+void reflection_destroy(struct reflection *reflection);

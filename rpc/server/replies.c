@@ -1,0 +1,171 @@
+/* The sending half of a call: response headers, messages and trailers. */
+#include "base/assert.h"
+#include "rpc/server/internal.h"
+
+enum { MAX_STATUS_HEADERS = 4 };
+
+static const nghttp2_nv response_headers[] = {
+    STATIC_HEADER(":status", "200"),
+    STATIC_HEADER("content-type", "application/grpc"),
+    STATIC_HEADER("grpc-accept-encoding", "identity,deflate,gzip"),
+};
+
+/* Returns how many it wrote. */
+static size_t write_status(const struct rpc_call *call, nghttp2_nv out[MAX_STATUS_HEADERS])
+{
+    const struct error_trailers *error = call->error;
+    if (error == NULL) {
+        out[0] = (nghttp2_nv)STATIC_HEADER("grpc-status", "0");
+        return 1;
+    }
+    size_t count = 0;
+    out[count++] = session_make_header("grpc-status", slice_from_text(error->code));
+    if (error->message.size > 0) {
+        out[count++] = session_make_header("grpc-message", buffer_slice(&error->message));
+    }
+    if (error->reason[0] != '\0') {
+        out[count++] =
+            session_make_header("grpc-status-details-bin", buffer_slice(&error->details));
+        const char *name = call->server->options.reason_trailer;
+        if (name != NULL) {
+            out[count++] = session_make_header(name, slice_from_text(error->reason));
+        }
+    }
+    return count;
+}
+
+/* Submitting fails only without memory. Going on would leave the client waiting for ever. */
+static void check_submitted(struct rpc_call *call, int result)
+{
+    if (result != 0) {
+        session_abort(call->connection->session, nghttp2_strerror(result));
+    }
+}
+
+static void submit_trailers(struct rpc_call *call)
+{
+    nghttp2_nv trailers[MAX_STATUS_HEADERS];
+    size_t count = write_status(call, trailers);
+    call->trailers_due = false;
+    check_submitted(call, nghttp2_submit_trailer(call->connection->session->http2, call->stream_id,
+                                                 trailers, count));
+}
+
+static void submit_trailers_only(struct rpc_call *call, const char *http_status)
+{
+    nghttp2_nv headers[COUNT_OF(response_headers) + MAX_STATUS_HEADERS];
+    memcpy(headers, response_headers, sizeof response_headers);
+    headers[0] = session_make_header(":status", slice_from_text(http_status));
+    size_t count = COUNT_OF(response_headers);
+    count += write_status(call, headers + count);
+    check_submitted(call, nghttp2_submit_response(call->connection->session->http2, call->stream_id,
+                                                  headers, count, NULL));
+}
+
+static ssize_t offer_replies(nghttp2_session *http2, int32_t stream_id, uint8_t *unused,
+                             size_t max_bytes, uint32_t *flags, nghttp2_data_source *source,
+                             void *user_data)
+{
+    (void)http2;
+    (void)stream_id;
+    (void)unused;
+    (void)user_data;
+    struct rpc_call *call = CONTAINER_OF(source->ptr, struct rpc_call, outbox);
+    if (call->outbox.size == 0) {
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    size_t size = session_offer_data(&call->outbox, max_bytes, flags);
+    if (call->trailers_due && size == call->outbox.size) {
+        *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        submit_trailers(call);
+    }
+    return (ssize_t)size;
+}
+
+static bool takes_replies(const struct rpc_call *call)
+{
+    ASSERT(call->is_held);
+    return !call->is_over && call_can_send(call);
+}
+
+static void send_queued(struct rpc_call *call)
+{
+    struct session *session = call->connection->session;
+    if (call->response_started) {
+        nghttp2_session_resume_data(session->http2, call->stream_id);
+    } else {
+        call->response_started = true;
+        nghttp2_data_provider provider = {{.ptr = &call->outbox}, offer_replies};
+        check_submitted(call,
+                        nghttp2_submit_response(session->http2, call->stream_id, response_headers,
+                                                COUNT_OF(response_headers), &provider));
+    }
+    session_schedule(session);
+    budget_set(call, BUDGET_REPLIES, call->outbox.size);
+    budget_enforce_reply_bounds(call->connection);
+    rpc_call_is_writable(call);
+}
+
+void rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message)
+{
+    if (takes_replies(call)) {
+        outbox_add_message(&call->outbox, message);
+        send_queued(call);
+    }
+}
+
+void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes)
+{
+    if (takes_replies(call)) {
+        outbox_add_bytes(&call->outbox, bytes);
+        send_queued(call);
+    }
+}
+
+size_t rpc_call_get_queued_bytes(const struct rpc_call *call)
+{
+    return call->outbox.size;
+}
+
+bool rpc_call_is_writable(struct rpc_call *call)
+{
+    if (takes_replies(call) && call->outbox.size < OUTBOX_LONG_BYTES &&
+        !budget_is_congested(call->connection)) {
+        return true;
+    }
+    call->wants_writable = true;
+    call_wait(call);
+    return false;
+}
+
+void replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+                                  const struct rpc_status *status)
+{
+    bool was_over = call->is_over;
+    call->is_over = true;
+    if (was_over || !call_can_send(call)) {
+        return;
+    }
+    if (status != NULL) {
+        call->error = error_trailers_create(status, call->server->options.error_domain);
+    }
+    if (!call->response_started) {
+        submit_trailers_only(call, http_status);
+    } else if (call->outbox.size == 0) {
+        submit_trailers(call);
+    } else {
+        call->trailers_due = true;
+    }
+    session_schedule(call->connection->session);
+}
+
+void replies_end(struct rpc_call *call, const struct rpc_status *status)
+{
+    replies_end_with_http_status(call, "200", status);
+}
+
+void replies_discard(struct rpc_call *call)
+{
+    outbox_free(&call->outbox);
+    budget_set(call, BUDGET_REPLIES, 0);
+}

@@ -1,0 +1,222 @@
+/* The server's life: its methods, its connections and its drain. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/assert.h"
+#include "rpc/server/internal.h"
+
+/* How long a drain waits for a client to confirm that it saw the first GOAWAY. */
+enum { GOAWAY_ROUND_TRIP_MS = 500 };
+
+static void fill_defaults(struct rpc_server_options *options)
+{
+    DEFAULT_TO(options->error_domain, "");
+    DEFAULT_TO(options->max_connections, 1024);
+    DEFAULT_TO(options->max_streams, 1024);
+    DEFAULT_TO(options->max_calls, 16384);
+    DEFAULT_TO(options->max_header_bytes, 8 * KIB);
+    DEFAULT_TO(options->max_message_bytes, 4 * MIB);
+    DEFAULT_TO(options->stream_window_bytes, 64 * KIB);
+    DEFAULT_TO(options->connection_request_bytes, 32 * MIB);
+    DEFAULT_TO(options->server_request_bytes, 128 * MIB);
+    DEFAULT_TO(options->connection_reply_bytes, 64 * MIB);
+    DEFAULT_TO(options->server_reply_bytes, 128 * MIB);
+    DEFAULT_TO(options->stall_timeout_ms, 30000);
+    DEFAULT_TO(options->keepalive_interval_ms, 60000);
+    DEFAULT_TO(options->keepalive_timeout_ms, 20000);
+}
+
+struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_options *options)
+{
+    signal(SIGPIPE, SIG_IGN);
+    struct rpc_server *server = ALLOC(struct rpc_server);
+    server->loop = loop;
+    server->options = *options;
+    fill_defaults(&server->options);
+    TAILQ_INIT(&server->connections);
+    TAILQ_INIT(&server->waking_order);
+    server->deadlines = deadlines_create(loop);
+    server->health = health_create(server);
+    server->reflection = reflection_create(server);
+    return server;
+}
+
+const struct rpc_method *server_find_method(const struct rpc_server *server, struct slice path)
+{
+    struct method *method = NULL;
+    HASH_FIND(hh, server->methods, path.data, (unsigned)path.size, method);
+    return method == NULL ? NULL : &method->definition;
+}
+
+bool server_has_service(const struct rpc_server *server, const char *name)
+{
+    struct service *service = NULL;
+    HASH_FIND(hh, server->services, name, (unsigned)strlen(name), service);
+    return service != NULL;
+}
+
+static void add_service_of(struct rpc_server *server, const char *path)
+{
+    ASSERT(path[0] == '/');
+    size_t size = strcspn(path + 1, "/");
+    char *name = alloc_format("%.*s", (int)size, path + 1);
+    if (server_has_service(server, name)) {
+        free(name);
+        return;
+    }
+    struct service *service = ALLOC(struct service);
+    service->name = name;
+    HASH_ADD_KEYPTR(hh, server->services, name, (unsigned)size, service);
+}
+
+void rpc_server_add_methods(struct rpc_server *server, const struct rpc_method *methods,
+                            size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct slice path = slice_from_text(methods[i].path);
+        ASSERT(server_find_method(server, path) == NULL);
+        struct method *method = ALLOC(struct method);
+        method->definition = methods[i];
+        DEFAULT_TO(method->definition.max_request_bytes, server->options.max_message_bytes);
+        HASH_ADD_KEYPTR(hh, server->methods, path.data, (unsigned)path.size, method);
+        add_service_of(server, methods[i].path);
+    }
+}
+
+void rpc_server_adopt(struct rpc_server *server, int fd)
+{
+    if (server->is_draining || server->open_connection_count >= server->options.max_connections) {
+        close(fd);
+    } else {
+        connection_open(server, fd);
+    }
+}
+
+void rpc_server_set_serving(struct rpc_server *server, bool serving)
+{
+    health_set_serving(server->health, serving && !server->is_draining);
+}
+
+struct rpc_server_usage rpc_server_get_usage(const struct rpc_server *server)
+{
+    const size_t *used = server->used_bytes;
+    return (struct rpc_server_usage){
+        .connections = server->open_connection_count,
+        .calls = server->call_count,
+        .request_bytes = used[BUDGET_UNREAD] + used[BUDGET_RECEIVING] + used[BUDGET_RUNNING],
+        .reply_bytes = used[BUDGET_REPLIES],
+    };
+}
+
+/* An open connection is lost only in its own turn, so it stays listed through the visit. */
+static void visit_open_connections(struct rpc_server *server,
+                                   void (*visit)(struct connection *connection))
+{
+    struct connection *connection = NULL;
+    TAILQ_FOREACH (connection, &server->connections, link) {
+        if (connection->session != NULL) {
+            visit(connection);
+        }
+    }
+}
+
+static void send_last_goaways(struct deadline *deadline)
+{
+    visit_open_connections(CONTAINER_OF(deadline, struct rpc_server, last_goaway),
+                           connection_send_last_goaway);
+}
+
+static void end_grace(struct deadline *deadline)
+{
+    visit_open_connections(CONTAINER_OF(deadline, struct rpc_server, grace_end),
+                           connection_end_grace);
+}
+
+static void report_drained(struct deadline *deadline)
+{
+    struct rpc_server *server = CONTAINER_OF(deadline, struct rpc_server, grace_end);
+    deadlines_clear(server->deadlines, &server->last_goaway);
+    if (server->on_drained != NULL) {
+        server->on_drained(server->drain_context);
+    }
+}
+
+static void finish_if_unconnected(struct rpc_server *server)
+{
+    if (server->open_connection_count > 0) {
+        return;
+    }
+    if (server->is_destroyed) {
+        deadlines_destroy(server->deadlines);
+        server->deadlines = NULL;
+    } else if (server->is_draining) {
+        deadlines_set(server->deadlines, &server->grace_end, 0, report_drained);
+    }
+}
+
+void server_note_connection_lost(struct rpc_server *server)
+{
+    server->open_connection_count--;
+    finish_if_unconnected(server);
+}
+
+void rpc_server_drain(struct rpc_server *server, uint64_t grace_ms,
+                      void (*on_drained)(void *context), void *context)
+{
+    if (server->is_draining) {
+        return;
+    }
+    server->is_draining = true;
+    server->on_drained = on_drained;
+    server->drain_context = context;
+    health_set_serving(server->health, false);
+    visit_open_connections(server, connection_announce_drain);
+    deadlines_set(server->deadlines, &server->last_goaway, GOAWAY_ROUND_TRIP_MS, send_last_goaways);
+    deadlines_set(server->deadlines, &server->grace_end, grace_ms, end_grace);
+    finish_if_unconnected(server);
+}
+
+static void drop_connection(struct connection *connection)
+{
+    session_abort(connection->session, "the server stopped");
+}
+
+void rpc_server_destroy(struct rpc_server *server)
+{
+    server->is_destroyed = true;
+    deadlines_clear(server->deadlines, &server->last_goaway);
+    deadlines_clear(server->deadlines, &server->grace_end);
+    visit_open_connections(server, drop_connection);
+    finish_if_unconnected(server);
+    server_free_if_unused(server);
+}
+
+static void free_tables(struct rpc_server *server)
+{
+    struct method *method = server->methods;
+    HASH_CLEAR(hh, server->methods);
+    while (method != NULL) {
+        struct method *next = method->hh.next;
+        free(method);
+        method = next;
+    }
+    struct service *service = server->services;
+    HASH_CLEAR(hh, server->services);
+    while (service != NULL) {
+        struct service *next = service->hh.next;
+        free(service->name);
+        free(service);
+        service = next;
+    }
+}
+
+void server_free_if_unused(struct rpc_server *server)
+{
+    if (server->is_destroyed && TAILQ_EMPTY(&server->connections)) {
+        free_tables(server);
+        health_destroy(server->health);
+        reflection_destroy(server->reflection);
+        arena_free(&server->message_arena);
+        free(server);
+    }
+}

@@ -1,0 +1,118 @@
+/* Plain TCP on libuv. */
+#include "rpc/transport/socket.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/assert.h"
+#include "base/macros.h"
+
+enum { READ_BYTES = 64 * KIB };
+
+struct socket {
+    union {
+        uv_handle_t handle;
+        uv_stream_t stream;
+        uv_tcp_t tcp;
+    };
+    uv_write_t write;
+    uv_shutdown_t shutdown;
+    struct buffer writing; /* Not empty while blocked. */
+    const struct socket_events *events;
+    void *context;
+};
+
+/* Each read is used up before the next, so the sockets of a thread share one buffer. */
+static void lend_read_buffer(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffer)
+{
+    (void)handle;
+    (void)suggested_size;
+    static _Thread_local char bytes[READ_BYTES];
+    *buffer = uv_buf_init(bytes, sizeof bytes);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+{
+    struct socket *socket = stream->data;
+    if (size > 0) {
+        socket->events->on_bytes(socket->context, slice_make(buffer->base, (size_t)size));
+    } else if (size < 0) {
+        socket->events->on_error(socket->context, (int)size);
+    }
+}
+
+struct socket *socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
+                           void *context)
+{
+    struct socket *socket = ALLOC(struct socket);
+    ASSERT(uv_tcp_init(loop, &socket->tcp) == 0);
+    socket->handle.data = socket;
+    socket->events = events;
+    socket->context = context;
+    if (uv_tcp_open(&socket->tcp, fd) != 0) {
+        close(fd);
+    } else if (uv_read_start(&socket->stream, lend_read_buffer, on_read) == 0) {
+        uv_tcp_nodelay(&socket->tcp, 1);
+        return socket;
+    }
+    socket_close(socket);
+    return NULL;
+}
+
+static void on_written(uv_write_t *write, int status)
+{
+    struct socket *socket = write->handle->data;
+    buffer_free(&socket->writing);
+    if (uv_is_closing(&socket->handle)) {
+        return;
+    }
+    if (status == 0) {
+        socket->events->on_unblocked(socket->context);
+    } else {
+        socket->events->on_error(socket->context, status);
+    }
+}
+
+int socket_write(struct socket *socket, struct buffer *bytes)
+{
+    ASSERT(!socket_is_blocked(socket));
+    uv_buf_t rest = {.base = (char *)bytes->data, .len = bytes->size};
+    int written = uv_try_write(&socket->stream, &rest, 1);
+    if (written < 0 && written != UV_EAGAIN) {
+        return written;
+    }
+    if (written > 0) {
+        rest.base += written;
+        rest.len -= (size_t)written;
+    }
+    if (rest.len == 0) {
+        buffer_clear(bytes);
+        return 0;
+    }
+    socket->writing = *bytes;
+    *bytes = (struct buffer){0};
+    return uv_write(&socket->write, &socket->stream, &rest, 1, on_written);
+}
+
+bool socket_is_blocked(const struct socket *socket)
+{
+    return socket->writing.size > 0;
+}
+
+void socket_shut_down(struct socket *socket)
+{
+    /* A failure shows again as a read error. */
+    (void)uv_shutdown(&socket->shutdown, &socket->stream, NULL);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct socket *socket = handle->data;
+    buffer_free(&socket->writing);
+    free(socket);
+}
+
+void socket_close(struct socket *socket)
+{
+    uv_close(&socket->handle, on_closed);
+}

@@ -1,0 +1,30 @@
+/* A connected byte stream. All reading and writing of rpc passes through here. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/buffer.h"
+
+struct socket;
+
+/* None comes after socket_close(). */
+struct socket_events {
+    void (*on_bytes)(void *context, struct slice bytes);
+    void (*on_unblocked)(void *context);
+    /* `error` is libuv's, UV_EOF included. The socket must still be closed. */
+    void (*on_error)(void *context, int error);
+};
+
+/* Owns `fd`. Returns NULL if it cannot be used. */
+struct socket *socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
+                           void *context);
+
+/* Writes and empties `bytes`. If the kernel takes only a part, the socket keeps the rest and is
+ * blocked: no write may follow until on_unblocked. Returns 0 or a libuv error. */
+int socket_write(struct socket *socket, struct buffer *bytes);
+bool socket_is_blocked(const struct socket *socket);
+
+/* Ends our direction after what was written. Reading goes on. */
+void socket_shut_down(struct socket *socket);
+
+void socket_close(struct socket *socket);
