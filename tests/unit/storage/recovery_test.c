@@ -1,0 +1,201 @@
+/* Kills processes that use RocksDB, damages their files, and shows what the next start does.
+ * Every step is a child process, which checks with ASSERT. */
+#include <fcntl.h>
+#include <glob.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/assert.h"
+#include "base/fatal.h"
+#include "base/macros.h"
+#include "storage/log_store.h"
+#include "storage/rocks_engine.h"
+#include "storage/witness.h"
+#include "tests/support/unit.h"
+#include "tests/unit/storage/storage_support.h"
+
+enum { RUN_COUNT = 50, RUN_BYTES = 2000, LAST_NUMBER = RUN_COUNT + 1, SECOND_SLOT = 512 };
+
+static const struct log_id records = {3, true};
+
+static void write_state_and_die(const char *directory)
+{
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_CREATE_IF_MISSING, MIB);
+    put_text(engine, "flushed", "1");
+    engine->ops->flush(engine);
+    put_text(engine, "unflushed", "2");
+    raise(SIGKILL);
+}
+
+static void find_only_flushed_state(const char *directory)
+{
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_MUST_EXIST, MIB);
+    ASSERT(holds_key(engine, "flushed") && !holds_key(engine, "unflushed"));
+}
+
+static void write_log_and_die(const char *directory)
+{
+    struct witness *witness = witness_open(directory);
+    struct log_store *store =
+        log_store_open(rocks_engine_open_log(directory, ROCKS_CREATE_IF_MISSING), 0);
+    static const uint8_t run[RUN_BYTES] = {1};
+    for (uint64_t index = 1; index <= RUN_COUNT; index++) {
+        struct log_batch *batch = log_batch_create();
+        log_batch_append_run(batch, records, index, slice_make(run, sizeof run));
+        witness_record(witness, log_store_write(store, &batch, 1));
+        log_batch_destroy(batch);
+    }
+    raise(SIGKILL);
+}
+
+static struct log_store *open_log(const char *directory)
+{
+    return log_store_open(rocks_engine_open_log(directory, ROCKS_MUST_EXIST),
+                          witness_get_number(witness_open(directory)));
+}
+
+static void start(const char *directory)
+{
+    open_log(directory);
+}
+
+static bool count_run(void *context, uint64_t first_index, uint64_t end_index, struct slice run)
+{
+    (void)end_index;
+    uint64_t *count = context;
+    ++*count;
+    ASSERT(first_index == *count && run.size == RUN_BYTES);
+    return true;
+}
+
+static void find_whole_log(const char *directory)
+{
+    struct log_store *store = open_log(directory);
+    uint64_t count = 0;
+    log_store_visit_runs(store, records, 1, count_run, &count);
+    ASSERT(count == RUN_COUNT && log_store_get_boot_id(store) > LAST_NUMBER);
+}
+
+/* Leaves a killed node's files, and returns the path of its write-ahead log. */
+static char *prepare_killed_log(const char *directory)
+{
+    assert_int_equal(run_in_child(write_log_and_die, directory), CHILD_KILLED);
+    char *pattern = alloc_format("%s/*.log", directory);
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    char *path = alloc_string(found.gl_pathv[found.gl_pathc - 1]);
+    globfree(&found);
+    free(pattern);
+    return path;
+}
+
+static void cut_file(const char *path, off_t lost_bytes)
+{
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    assert_int_equal(truncate(path, status.st_size - lost_bytes), 0);
+}
+
+static void spoil_byte(const char *path, off_t offset)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    uint8_t byte = 0;
+    assert_int_equal(pread(fd, &byte, 1, offset), 1);
+    byte ^= 0x55;
+    assert_int_equal(pwrite(fd, &byte, 1, offset), 1);
+    close(fd);
+}
+
+static void killed_state_keeps_what_was_flushed(void **state)
+{
+    assert_int_equal(run_in_child(write_state_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(find_only_flushed_state, *state), 0);
+}
+
+static void killed_log_keeps_every_write(void **state)
+{
+    free(prepare_killed_log(*state));
+    assert_int_equal(run_in_child(find_whole_log, *state), 0);
+    assert_int_equal(run_in_child(find_whole_log, *state), 0);
+}
+
+static void log_shorter_than_its_witness_is_damaged(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    cut_file(path, 100);
+    free(path);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+}
+
+static void missing_write_ahead_log_is_damage(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    assert_int_equal(unlink(path), 0);
+    free(path);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+}
+
+static void bad_byte_in_the_middle_is_damage(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    spoil_byte(path, 5000);
+    free(path);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+}
+
+static void torn_write_beyond_the_witness_is_dropped(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    cut_file(path, 100);
+    free(path);
+    /* The last write went to the second slot: without it, the witness is one behind. */
+    path = alloc_format("%s/" WITNESS_FILE_NAME, (char *)*state);
+    assert_int_equal(truncate(path, SECOND_SLOT), 0);
+    free(path);
+    assert_int_equal(run_in_child(start, *state), 0);
+}
+
+static void missing_store_does_not_pass_for_a_new_one(void **state)
+{
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+    assert_int_equal(run_in_child(find_only_flushed_state, *state), FATAL_DAMAGED);
+}
+
+static void spoilt_witness_slot_falls_back_to_the_other(void **state)
+{
+    struct witness *witness = witness_open(*state);
+    assert_int_equal(witness_get_number(witness), 0);
+    witness_record(witness, 8);
+    witness_close(witness);
+    witness = witness_open(*state);
+    assert_int_equal(witness_get_number(witness), 8);
+    witness_record(witness, 9);
+    witness_close(witness);
+
+    char *path = alloc_format("%s/" WITNESS_FILE_NAME, (char *)*state);
+    spoil_byte(path, SECOND_SLOT + 6);
+    free(path);
+    witness = witness_open(*state);
+    assert_int_equal(witness_get_number(witness), 8);
+    witness_close(witness);
+}
+
+#define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, scratch_set_up, scratch_tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(killed_state_keeps_what_was_flushed),
+        SCRATCH_TEST(killed_log_keeps_every_write),
+        SCRATCH_TEST(log_shorter_than_its_witness_is_damaged),
+        SCRATCH_TEST(missing_write_ahead_log_is_damage),
+        SCRATCH_TEST(bad_byte_in_the_middle_is_damage),
+        SCRATCH_TEST(torn_write_beyond_the_witness_is_dropped),
+        SCRATCH_TEST(missing_store_does_not_pass_for_a_new_one),
+        SCRATCH_TEST(spoilt_witness_slot_falls_back_to_the_other),
+    };
+    return cmocka_run_group_tests_name("recovery", tests, NULL, NULL);
+}
