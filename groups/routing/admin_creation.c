@@ -48,6 +48,11 @@ static void take_commit(void *context, const struct host_reply *reply)
 {
     struct creation *creation = context;
     struct route_call *call = creation->call;
+    if (reply->status->reason == REASON_OUTCOME_UNKNOWN) {
+        route_refuse(call, REASON_OUTCOME_UNKNOWN,
+                     "the creation was not confirmed and may still take effect; repeat the call");
+        return;
+    }
     if (route_end_on_failure(call, reply)) {
         return;
     }

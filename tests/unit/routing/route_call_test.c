@@ -1,0 +1,74 @@
+/* Shows which entry a read waits for, given the tokens that it carries. */
+#include "groups/routing/route_call.h"
+#include "tests/support/unit.h"
+
+enum { CLUSTER_ID = 9, EPOCH = 40, GROUP_ID = 4, MAX_TOKENS = 4 };
+
+static const struct directory_group group = {.id = GROUP_ID, .lineage = {CLUSTER_ID, EPOCH}};
+
+static enum reason prepare(Flotilla__V1__Consistency consistency, const struct token *tokens,
+                           size_t count, struct host_request *request)
+{
+    struct arena arena = {0};
+    ProtobufCBinaryData encoded[MAX_TOKENS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        encoded[i] = slice_to_field(token_encode(&tokens[i], &arena));
+    }
+    struct status status = {0};
+    bool prepared = route_prepare_read(&group, consistency, encoded, count, request, &status);
+    assert_int_equal(prepared, status_is_ok(&status));
+    arena_free(&arena);
+    return status.reason;
+}
+
+static void a_read_is_linearizable_unless_it_asks_to_be_stale(void **state)
+{
+    (void)state;
+    struct host_request request = {0};
+    prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_UNSPECIFIED, NULL, 0, &request);
+    assert_int_equal(request.kind, HOST_READ);
+    prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, NULL, 0, &request);
+    assert_int_equal(request.kind, HOST_STALE_READ);
+    assert_int_equal(prepare(99, NULL, 0, &request), REASON_INVALID_ARGUMENT);
+}
+
+static void a_read_waits_for_the_latest_token_of_its_own_group(void **state)
+{
+    (void)state;
+    const struct token tokens[] = {
+        {.lineage = group.lineage, .group_id = GROUP_ID, .position = {3, 20}},
+        {.lineage = {CLUSTER_ID, EPOCH + 1}, .group_id = GROUP_ID + 1, .position = {9, 90}},
+        {.lineage = group.lineage, .group_id = GROUP_ID, .position = {2, 10}},
+    };
+    struct host_request request = {0};
+    assert_int_equal(
+        prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, tokens, COUNT_OF(tokens), &request),
+        REASON_OK);
+    assert_int_equal(request.after.term, 3);
+    assert_int_equal(request.after.index, 20);
+}
+
+static void a_token_of_another_cluster_or_history_is_refused(void **state)
+{
+    (void)state;
+    const struct token foreign[] = {
+        {.lineage = {CLUSTER_ID + 1, EPOCH}, .group_id = GROUP_ID + 1, .position = {1, 1}},
+        {.lineage = {CLUSTER_ID, EPOCH + 1}, .group_id = GROUP_ID, .position = {1, 1}},
+    };
+    for (size_t i = 0; i < COUNT_OF(foreign); i++) {
+        struct host_request request = {0};
+        assert_int_equal(
+            prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &foreign[i], 1, &request),
+            REASON_LINEAGE_MISMATCH);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_read_is_linearizable_unless_it_asks_to_be_stale),
+        cmocka_unit_test(a_read_waits_for_the_latest_token_of_its_own_group),
+        cmocka_unit_test(a_token_of_another_cluster_or_history_is_refused),
+    };
+    return cmocka_run_group_tests_name("route_call", tests, NULL, NULL);
+}
