@@ -15,8 +15,10 @@ file(MAKE_DIRECTORY ${generated})
 add_custom_command(
   OUTPUT ${sources} ${headers} ${generated}/builtin.binpb
   COMMAND ${PROTOC} -I${GRPC_PROTOS} --c_out=${generated} ${protos}
-  COMMAND ${PROTOC} -I${GRPC_PROTOS} --descriptor_set_out=${generated}/builtin.binpb ${protos}
-          grpc/reflection/v1alpha/reflection.proto)
+  COMMAND ${PROTOC} -I${GRPC_PROTOS} -I${CMAKE_CURRENT_SOURCE_DIR}/proto
+          --descriptor_set_out=${generated}/builtin.binpb ${protos}
+          grpc/reflection/v1alpha/reflection.proto google/rpc/error_info.proto
+  DEPENDS proto/google/rpc/error_info.proto)
 add_library(rpc_proto STATIC ${sources})
 flotilla_embed(rpc_proto rpc_builtin_descriptor_set ${generated}/builtin.binpb)
 target_include_directories(rpc_proto SYSTEM PUBLIC ${generated})
