@@ -1,10 +1,7 @@
 /* Two kinds of job in the maintenance lane. */
 #include "groups/host/inspection.h"
 
-#include <endian.h>
-
 #include "base/checksum.h"
-#include "base/message.h"
 #include "groups/host/controls.h"
 #include "groups/host/parts.h"
 #include "groups/machines/stored_entries.h"
@@ -14,6 +11,7 @@ enum { HASHES_KEPT = 4 };
 
 struct state_hash {
     uint64_t index;
+    uint64_t chain; /* Of that entry, which a trim may take before anyone asks. */
     uint64_t value;
 };
 
@@ -54,10 +52,12 @@ static void finish_hashing(struct job *job)
     free(hashing);
 }
 
-void inspection_hash_state(struct replica *replica, uint64_t index, struct engine_cursor *cut)
+void inspection_hash_state(struct replica *replica, const struct raft_entry *entry,
+                           struct engine_cursor *cut)
 {
     struct hashing *hashing = ALLOC(struct hashing);
-    *hashing = (struct hashing){{run_hashing, finish_hashing}, replica, cut, {.index = index}};
+    *hashing = (struct hashing){
+        {run_hashing, finish_hashing}, replica, cut, {entry->index, entry->chain, 0}};
     host_execute(replica->host, JOB_LANE_MAINTENANCE, &hashing->job);
 }
 
@@ -94,7 +94,6 @@ static bool note_entry(void *context, struct raft_entry *entry)
     check->evidence.verified_entries++;
     if (entry->index == check->task->control.chain_index) {
         check->evidence.chain_index = entry->index;
-        check->evidence.chain_term = entry->term;
         check->evidence.chain = entry->chain;
     }
     return true;
@@ -119,12 +118,14 @@ static void finish_log_check(struct job *job)
     struct replica *replica = task->replica;
     replica->log_readers--;
 
-    uint64_t big_endian = 0;
     const struct state_hash *hash = find_hash(replica, task->control.hash_index);
     if (hash != NULL) {
-        big_endian = htobe64(hash->value);
         check->evidence.hash_index = hash->index;
-        check->evidence.state_hash = slice_to_field(slice_make(&big_endian, sizeof big_endian));
+        check->evidence.state_hash = hash->value;
+    }
+    if (hash != NULL && hash->index == task->control.chain_index) {
+        check->evidence.chain_index = hash->index;
+        check->evidence.chain = hash->chain;
     }
     if (replica->raft != NULL) {
         host_read_clock(replica->host);

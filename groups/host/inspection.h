@@ -4,8 +4,9 @@
 
 #include "groups/host/replica.h"
 
-/* Hashes the state that `cut` sees, as of the hash entry at `index`, and closes it. */
-void inspection_hash_state(struct replica *replica, uint64_t index, struct engine_cursor *cut);
+/* Hashes the state that `cut` sees, as of this hash entry, and closes it. */
+void inspection_hash_state(struct replica *replica, const struct raft_entry *entry,
+                           struct engine_cursor *cut);
 
 /* Whether waiting longer could not bring the hash at this index. */
 bool inspection_is_ready(const struct replica *replica, uint64_t hash_index);

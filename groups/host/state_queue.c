@@ -104,7 +104,7 @@ static void finish_apply(struct step *step)
     replica->applied.applied_bytes += entry->body_size;
     flushes_count_applied(replica->host, entry->body_size);
     if (step->cut != NULL) {
-        inspection_hash_state(replica, entry->index, step->cut);
+        inspection_hash_state(replica, entry, step->cut);
         step->cut = NULL;
     }
     if (step->ends_run && replica->raft != NULL) {

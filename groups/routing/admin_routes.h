@@ -18,3 +18,5 @@ route_handler route_admin_create_keyspace;
 route_handler route_admin_delete_keyspace;
 route_handler route_admin_list_keyspaces;
 route_handler route_admin_get_keyspace;
+
+route_handler route_admin_safety_report;

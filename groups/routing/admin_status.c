@@ -16,37 +16,6 @@ enum {
     MAX_ID_DIGITS = 19,
 };
 
-/* ---- The catalog, current if it can be ---- */
-
-static void take_catalog_reply(void *context, const struct host_reply *reply)
-{
-    struct route_call *call = context;
-    call->catalog_refreshed = status_is_ok(reply->status);
-    call->catalog_stale = !call->catalog_refreshed;
-    call->handler(call);
-}
-
-static void try_catalog_read(struct route_call *call, host_reply_handler *on_reply)
-{
-    route_submit(call,
-                 (struct host_request){.kind = HOST_READ,
-                                       .group_id = CATALOG_GROUP_ID,
-                                       .node_id = call->router->node_id,
-                                       .deadline_ms = route_limit_wait(call, SURVEY_BRIEF_WAIT_MS),
-                                       .on_reply = on_reply,
-                                       .context = call});
-}
-
-/* Like route_require_current_catalog(), but settles for this node's copy after a brief wait. */
-static bool prefer_current_catalog(struct route_call *call)
-{
-    if (call->catalog_refreshed || call->catalog_stale) {
-        return true;
-    }
-    try_catalog_read(call, take_catalog_reply);
-    return false;
-}
-
 /* ---- Pages. A token is the name or id of the last item on the page before. ---- */
 
 static size_t limit_page(uint32_t page_size)
@@ -120,14 +89,15 @@ static void answer_status(void *context, const struct host_reply *reply)
 
 void route_admin_get_status(struct route_call *call)
 {
-    try_catalog_read(call, answer_status);
+    survey_try_catalog_read(call, answer_status);
 }
 
 void route_admin_list_nodes(struct route_call *call)
 {
     const Flotilla__V1__ListNodesRequest *request = (const void *)call->request;
     uint64_t last_id = 0;
-    if (!read_id_token(call, request->page_token, &last_id) || !prefer_current_catalog(call)) {
+    if (!read_id_token(call, request->page_token, &last_id) ||
+        !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
@@ -194,7 +164,7 @@ void route_admin_list_groups(struct route_call *call)
         route_refuse(call, REASON_INVALID_ARGUMENT, "the kind is unknown; use log, kv or catalog");
         return;
     }
-    if (!check_name_token(call, request->page_token) || !prefer_current_catalog(call)) {
+    if (!check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
@@ -260,7 +230,7 @@ void route_admin_get_group(struct route_call *call)
 {
     const Flotilla__V1__GetGroupRequest *request = (const void *)call->request;
     const struct directory_group *group = route_find_group(call, request->name);
-    if (group == NULL || !prefer_current_catalog(call)) {
+    if (group == NULL || !survey_prefer_current_catalog(call)) {
         return;
     }
     struct survey *survey = survey_begin(call, group->member_count, SURVEY_BRIEF_WAIT_MS);
@@ -275,7 +245,7 @@ void route_admin_get_group(struct route_call *call)
 void route_admin_list_keyspaces(struct route_call *call)
 {
     const Flotilla__V1__ListKeyspacesRequest *request = (const void *)call->request;
-    if (!check_name_token(call, request->page_token) || !prefer_current_catalog(call)) {
+    if (!check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
@@ -353,7 +323,8 @@ void route_admin_get_keyspace(struct route_call *call)
     uint64_t last_group_id = 0;
     size_t first = 0;
     if (keyspace == NULL || !read_id_token(call, request->page_token, &last_group_id) ||
-        !prefer_current_catalog(call) || !find_first_shard(call, keyspace, last_group_id, &first)) {
+        !survey_prefer_current_catalog(call) ||
+        !find_first_shard(call, keyspace, last_group_id, &first)) {
         return;
     }
     struct shard_page *page = ARENA_NEW(call->arena, struct shard_page);

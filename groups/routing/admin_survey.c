@@ -58,18 +58,44 @@ static void ask(struct survey *survey, struct host_request request)
     route_submit(survey->call, request);
 }
 
+static void ask_control(struct survey *survey, uint64_t group_id, uint64_t node_id,
+                        const Flotilla__Peer__V1__Control *control)
+{
+    ask(survey, (struct host_request){.kind = HOST_CONTROL,
+                                      .group_id = group_id,
+                                      .node_id = node_id,
+                                      .payload = message_pack(&control->base, survey->call->arena),
+                                      .deadline_ms = survey->deadline_ms,
+                                      .on_reply = take_description});
+}
+
 void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id)
 {
     Flotilla__Peer__V1__Control__Describe describe = FLOTILLA__PEER__V1__CONTROL__DESCRIBE__INIT;
     Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
     control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE;
     control.describe = &describe;
-    ask(survey, (struct host_request){.kind = HOST_CONTROL,
+    ask_control(survey, group_id, node_id, &control);
+}
+
+void survey_inspect(struct survey *survey, uint64_t group_id, uint64_t node_id, uint64_t hash_index,
+                    uint64_t chain_index)
+{
+    Flotilla__Peer__V1__Control__Inspect inspect = FLOTILLA__PEER__V1__CONTROL__INSPECT__INIT;
+    inspect.hash_index = hash_index;
+    inspect.chain_index = chain_index;
+    Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
+    control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_INSPECT;
+    control.inspect = &inspect;
+    ask_control(survey, group_id, node_id, &control);
+}
+
+void survey_hash(struct survey *survey, uint64_t group_id)
+{
+    ask(survey, (struct host_request){.kind = HOST_HASH,
                                       .group_id = group_id,
-                                      .node_id = node_id,
-                                      .payload = message_pack(&control.base, survey->call->arena),
                                       .deadline_ms = survey->deadline_ms,
-                                      .on_reply = take_description});
+                                      .on_reply = take_position});
 }
 
 void survey_read(struct survey *survey, uint64_t group_id, uint64_t node_id)
@@ -133,4 +159,32 @@ uint64_t survey_pick_node(const struct route_call *call, const struct directory_
         }
     }
     return group->members[0].node_id;
+}
+
+static void take_catalog_reply(void *context, const struct host_reply *reply)
+{
+    struct route_call *call = context;
+    call->catalog_refreshed = status_is_ok(reply->status);
+    call->catalog_stale = !call->catalog_refreshed;
+    call->handler(call);
+}
+
+void survey_try_catalog_read(struct route_call *call, host_reply_handler *on_reply)
+{
+    route_submit(call,
+                 (struct host_request){.kind = HOST_READ,
+                                       .group_id = CATALOG_GROUP_ID,
+                                       .node_id = call->router->node_id,
+                                       .deadline_ms = route_limit_wait(call, SURVEY_BRIEF_WAIT_MS),
+                                       .on_reply = on_reply,
+                                       .context = call});
+}
+
+bool survey_prefer_current_catalog(struct route_call *call)
+{
+    if (call->catalog_refreshed || call->catalog_stale) {
+        return true;
+    }
+    survey_try_catalog_read(call, take_catalog_reply);
+    return false;
 }

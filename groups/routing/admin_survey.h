@@ -36,6 +36,13 @@ struct survey *survey_begin(struct route_call *call, size_t capacity, uint64_t m
 /* Asks for a replica's status, without waking it. */
 void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id);
 
+/* Asks for its status with evidence: see flotilla.peer.v1.Control.Inspect. */
+void survey_inspect(struct survey *survey, uint64_t group_id, uint64_t node_id, uint64_t hash_index,
+                    uint64_t chain_index);
+
+/* Commits an entry at which the group's replicas hash their state. */
+void survey_hash(struct survey *survey, uint64_t group_id);
+
 /* A linearizable read of nothing. Node zero means any replica. */
 void survey_read(struct survey *survey, uint64_t group_id, uint64_t node_id);
 
@@ -54,3 +61,9 @@ uint64_t survey_pick_node(const struct route_call *call, const struct directory_
 /* NULL unless the reply to a control is a success. In the call's arena. */
 const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(struct route_call *call,
                                                             const struct host_reply *reply);
+
+/* A linearizable read of this node's catalog, given up after a brief wait. */
+void survey_try_catalog_read(struct route_call *call, host_reply_handler *on_reply);
+
+/* Like route_require_current_catalog(), but settles for this node's copy after a brief wait. */
+bool survey_prefer_current_catalog(struct route_call *call);

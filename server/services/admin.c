@@ -28,6 +28,8 @@ static const struct route routes[] = {
      route_admin_list_keyspaces, ROUTE_READS},
     {"/flotilla.v1.Admin/GetKeyspace", &flotilla__v1__get_keyspace_request__descriptor,
      route_admin_get_keyspace, ROUTE_READS},
+    {"/flotilla.v1.Admin/SafetyReport", &flotilla__v1__safety_report_request__descriptor,
+     route_admin_safety_report, ROUTE_READS},
 };
 
 void admin_service_add(struct gateway *gateway)

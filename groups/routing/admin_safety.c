@@ -1,0 +1,148 @@
+/* Admin.SafetyReport, in three rounds for a page of groups: commit a hash entry, learn how far the
+ * replicas are, and have each inspect itself at an index that they share. */
+#include "groups/routing/admin_routes.h"
+
+#include "groups/common/limits.h"
+#include "groups/routing/admin_survey.h"
+#include "groups/routing/admin_views.h"
+#include "groups/routing/safety_verdicts.h"
+
+enum {
+    MAX_PAGE_GROUPS = 64,
+    HASH_WAIT_MS = 3000, /* Enough for an election. */
+};
+
+struct subject {
+    uint64_t group_id;
+    uint64_t hash_index; /* Zero if the group had no quorum. */
+    /* Its members' places among the answers of the second round, and of the third. */
+    size_t first_answer;
+    size_t answer_count;
+};
+
+struct report {
+    struct subject subjects[MAX_PAGE_GROUPS];
+    size_t subject_count;
+    const char *next_page_token;
+};
+
+static void answer_report(const struct survey *survey)
+{
+    struct route_call *call = survey->call;
+    const struct report *report = survey->context;
+    Flotilla__V1__SafetyReportResponse response = FLOTILLA__V1__SAFETY_REPORT_RESPONSE__INIT;
+    response.groups = ARENA_ARRAY(call->arena, Flotilla__V1__GroupSafety *, report->subject_count);
+    response.next_page_token = (char *)report->next_page_token;
+    response.stale = call->catalog_stale;
+
+    struct safety_witness *witnesses =
+        ARENA_ARRAY(call->arena, struct safety_witness, survey->count);
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct survey_answer *answer = &survey->answers[i];
+        witnesses[i] =
+            (struct safety_witness){admin_name_node(call, answer->node_id), answer->replica};
+    }
+    for (size_t i = 0; i < report->subject_count; i++) {
+        const struct subject *subject = &report->subjects[i];
+        const struct directory_group *group =
+            directory_get_group(route_get_directory(call), subject->group_id);
+        if (group != NULL) {
+            response.groups[response.n_groups++] = safety_judge_group(
+                group->name, witnesses + subject->first_answer, subject->answer_count, call->arena);
+        }
+    }
+    route_succeed(call, &response.base);
+}
+
+/* Without a quorum: the last entry that all who answered have applied, and so cannot replace. */
+static uint64_t find_common_index(const struct survey_answer *answers, size_t count)
+{
+    uint64_t index = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t applied_index = answers[i].ok ? answers[i].replica->applied_index : 0;
+        if (applied_index != 0 && (index == 0 || applied_index < index)) {
+            index = applied_index;
+        }
+    }
+    return index;
+}
+
+static void inspect_replicas(const struct survey *described)
+{
+    struct report *report = described->context;
+    struct survey *survey = survey_begin(described->call, described->count, LIMIT_MAX_TIMEOUT_MS);
+    for (size_t i = 0; i < report->subject_count; i++) {
+        const struct subject *subject = &report->subjects[i];
+        const struct survey_answer *answers = described->answers + subject->first_answer;
+        uint64_t chain_index = subject->hash_index != 0
+                                   ? subject->hash_index
+                                   : find_common_index(answers, subject->answer_count);
+        for (size_t j = 0; j < subject->answer_count; j++) {
+            survey_inspect(survey, subject->group_id, answers[j].node_id, subject->hash_index,
+                           chain_index);
+        }
+    }
+    survey_end(survey, answer_report, report);
+}
+
+static void describe_replicas(const struct survey *hashed)
+{
+    struct report *report = hashed->context;
+    const struct directory *directory = route_get_directory(hashed->call);
+    size_t member_count = 0;
+    for (size_t i = 0; i < report->subject_count; i++) {
+        struct subject *subject = &report->subjects[i];
+        const struct directory_group *group = directory_get_group(directory, subject->group_id);
+        subject->hash_index = hashed->answers[i].ok ? hashed->answers[i].position.index : 0;
+        subject->first_answer = member_count;
+        subject->answer_count = group != NULL ? group->member_count : 0;
+        member_count += subject->answer_count;
+    }
+    struct survey *survey = survey_begin(hashed->call, member_count, SURVEY_BRIEF_WAIT_MS);
+    for (size_t i = 0; i < report->subject_count; i++) {
+        const struct subject *subject = &report->subjects[i];
+        const struct directory_group *group = directory_get_group(directory, subject->group_id);
+        for (size_t j = 0; j < subject->answer_count; j++) {
+            survey_describe(survey, group->id, group->members[j].node_id);
+        }
+    }
+    survey_end(survey, inspect_replicas, report);
+}
+
+static void choose_page(struct route_call *call, struct report *report)
+{
+    const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
+    const struct directory *directory = route_get_directory(call);
+    size_t limit =
+        request->page_size == 0 ? MAX_PAGE_GROUPS : MIN(request->page_size, MAX_PAGE_GROUPS);
+    const char *last_name = request->page_token;
+    const struct directory_group *group = directory_next_group(directory, last_name);
+    for (; group != NULL && report->subject_count < limit;
+         group = directory_next_group(directory, last_name)) {
+        report->subjects[report->subject_count++].group_id = group->id;
+        last_name = group->name;
+    }
+    report->next_page_token = group != NULL ? arena_string(call->arena, last_name) : "";
+}
+
+void route_admin_safety_report(struct route_call *call)
+{
+    const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
+    struct report *report = ARENA_NEW(call->arena, struct report);
+    if (request->group[0] != '\0') {
+        const struct directory_group *group = route_find_group(call, request->group);
+        if (group == NULL) {
+            return;
+        }
+        *report = (struct report){{{.group_id = group->id}}, 1, ""};
+    } else if (survey_prefer_current_catalog(call)) {
+        choose_page(call, report);
+    } else {
+        return;
+    }
+    struct survey *survey = survey_begin(call, report->subject_count, HASH_WAIT_MS);
+    for (size_t i = 0; i < report->subject_count; i++) {
+        survey_hash(survey, report->subjects[i].group_id);
+    }
+    survey_end(survey, describe_replicas, report);
+}
