@@ -17,9 +17,8 @@ const struct directory_group *log_find_group(struct route_call *call, const char
 bool log_check_request_id(ProtobufCBinaryData request_id, struct status *status)
 {
     return request_id.len <= LIMIT_REQUEST_ID_BYTES ||
-           status_fail(status, REASON_INVALID_ARGUMENT,
-                       "the request id has %zu bytes; use at most %d", request_id.len,
-                       LIMIT_REQUEST_ID_BYTES);
+           status_fail(status, REASON_TOO_LARGE, "the request id has %zu bytes; use at most %d",
+                       request_id.len, LIMIT_REQUEST_ID_BYTES);
 }
 
 static bool measure_records(const Flotilla__V1__ProposeRequest *request, size_t *encoded_bytes,
