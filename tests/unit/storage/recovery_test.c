@@ -61,21 +61,65 @@ static void start(const char *directory)
     open_log(directory);
 }
 
-static bool count_run(void *context, uint64_t first_index, uint64_t end_index, struct slice run)
+struct expected_run {
+    uint64_t first_index;
+    size_t bytes;
+};
+
+static bool check_run(void *context, uint64_t first_index, uint64_t end_index, struct slice run)
 {
     (void)end_index;
-    uint64_t *count = context;
-    ++*count;
-    ASSERT(first_index == *count && run.size == RUN_BYTES);
+    struct expected_run *expected = context;
+    ASSERT(first_index == expected->first_index && run.size == expected->bytes);
+    expected->first_index++;
     return true;
+}
+
+/* The log holds a run for each of these indexes, and no other. */
+static void expect_runs(struct log_store *store, struct log_id log, uint64_t first_index,
+                        uint64_t last_index, size_t run_bytes)
+{
+    struct expected_run expected = {first_index, run_bytes};
+    log_store_visit_runs(store, log, 1, check_run, &expected);
+    ASSERT(expected.first_index == last_index + 1);
 }
 
 static void find_whole_log(const char *directory)
 {
     struct log_store *store = open_log(directory);
-    uint64_t count = 0;
-    log_store_visit_runs(store, records, 1, count_run, &count);
-    ASSERT(count == RUN_COUNT && log_store_get_boot_id(store) > LAST_NUMBER);
+    expect_runs(store, records, 1, RUN_COUNT, RUN_BYTES);
+    ASSERT(log_store_get_boot_id(store) > LAST_NUMBER);
+}
+
+enum { BUSY_WRITES = 600, BUSY_RUN_BYTES = 64 * KIB };
+
+static const struct log_id entries = {4, false};
+
+/* Enough for RocksDB to flush one column for its range deletes, and all of them for their size. */
+static void write_and_trim_and_die(const char *directory)
+{
+    struct witness *witness = witness_open(directory);
+    struct log_store *store =
+        log_store_open(rocks_engine_open_log(directory, ROCKS_CREATE_IF_MISSING), 0);
+    static const uint8_t run[BUSY_RUN_BYTES] = {1};
+    for (uint64_t index = 1; index <= BUSY_WRITES; index++) {
+        struct log_batch *batch = log_batch_create();
+        log_batch_append_run(batch, records, index, slice_make(run, sizeof run));
+        log_batch_append_run(batch, entries, index, slice_make(run, 1));
+        if (index > 2) {
+            log_batch_trim(batch, entries, index - 2, index - 1);
+        }
+        witness_record(witness, log_store_write(store, &batch, 1));
+        log_batch_destroy(batch);
+    }
+    raise(SIGKILL);
+}
+
+static void find_trimmed_log(const char *directory)
+{
+    struct log_store *store = open_log(directory);
+    expect_runs(store, records, 1, BUSY_WRITES, BUSY_RUN_BYTES);
+    expect_runs(store, entries, BUSY_WRITES - 1, BUSY_WRITES, 1);
 }
 
 /* Leaves a killed node's files, and returns the path of its write-ahead log. */
@@ -119,6 +163,12 @@ static void killed_log_keeps_every_write(void **state)
     free(prepare_killed_log(*state));
     assert_int_equal(run_in_child(find_whole_log, *state), 0);
     assert_int_equal(run_in_child(find_whole_log, *state), 0);
+}
+
+static void killed_log_is_whole_after_trims_and_flushes(void **state)
+{
+    assert_int_equal(run_in_child(write_and_trim_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(find_trimmed_log, *state), 0);
 }
 
 static void log_shorter_than_its_witness_is_damaged(void **state)
@@ -190,6 +240,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(killed_state_keeps_what_was_flushed),
         SCRATCH_TEST(killed_log_keeps_every_write),
+        SCRATCH_TEST(killed_log_is_whole_after_trims_and_flushes),
         SCRATCH_TEST(log_shorter_than_its_witness_is_damaged),
         SCRATCH_TEST(missing_write_ahead_log_is_damage),
         SCRATCH_TEST(bad_byte_in_the_middle_is_damage),
