@@ -104,10 +104,15 @@ class Cluster:
         self.start()
 
     def _end_all(self, signal_number, exit_code):
-        with contextlib.ExitStack() as waits:
-            for node in self.get_running():
-                waits.callback(node.wait_exit, exit_code)
-                node.send_signal(signal_number)
+        running, failures = self.get_running(), []
+        for node in running:
+            node.send_signal(signal_number)
+        for node in running:
+            try:
+                node.wait_exit(exit_code)
+            except AssertionError as failure:
+                failures.append(str(failure))
+        assert not failures, "\n".join(failures)
 
     def check(self):
         for node in self.nodes:

@@ -72,6 +72,7 @@ class Node:
 
     def start(self, *, wait=True):
         assert self.process is None, f"{self.name} is already running"
+        assert BINARY.exists(), f"build {BINARY}, or name another in FLOTILLA_BINARY"
         # The node must not outlive a killed test run. The signal comes when the thread ends.
         on_main_thread = threading.current_thread() is threading.main_thread()
         guard = ["setpriv", "--pdeathsig", "KILL"] if on_main_thread else []
