@@ -178,11 +178,11 @@ struct quantity_text quantity_format_duration(uint64_t duration_ms)
 
 struct quantity_text quantity_format_size(uint64_t bytes)
 {
-    const struct unit *unit = binary_sizes;
-    while (unit->factor > 1 && (bytes == 0 || bytes % unit->factor != 0)) {
-        unit++;
+    size_t unit = COUNT_OF(binary_sizes) - 1;
+    for (; unit > 0 && bytes != 0 && bytes % KIB == 0; unit--) {
+        bytes /= KIB;
     }
     struct quantity_text out = {0};
-    append_part(&out, bytes / unit->factor, unit->name);
+    append_part(&out, bytes, binary_sizes[unit].name);
     return out;
 }

@@ -73,12 +73,13 @@ static bool make_shape(struct cli *cli, const struct bench_options *options,
     return true;
 }
 
-/* One call with retries, so that a wrong name or port is one clear error and not a million. */
-static bool check_target(struct cli *cli, const struct load_source *source)
+/* One call first, so that a wrong name or port is one clear error and not a million. */
+static bool check_target(struct cli *cli, enum workload_kind kind, const struct load_source *source)
 {
     /* A message without fields accepts any reply. */
     struct method method = {source->path, &etcdserverpb__put_response__descriptor,
-                            .effect = CALL_WRITES_ONCE};
+                            .effect = kind == WORKLOAD_LOG_APPEND ? CALL_WRITES_ONCE
+                                                                  : CALL_WRITES_REPEATABLY};
     uint64_t number = 0;
     return cli_call(cli, &method, source->build(source->context, &number)) != NULL;
 }
@@ -217,7 +218,7 @@ static bool run_bench(struct cli *cli, const void *untyped)
         plan.channels[i] = endpoints_create_channel(endpoints, i % endpoints->count);
     }
     bool ok =
-        check_target(cli, &plan.source) &&
+        check_target(cli, shape.kind, &plan.source) &&
         (shape.kind != WORKLOAD_GET || options->skips_loading || load_keys(cli, shape, plan)) &&
         measure(cli, &shape, &plan);
     for (size_t i = 0; i < plan.channel_count; i++) {

@@ -20,6 +20,13 @@ void admin_note_stale(bool is_stale)
     }
 }
 
+void admin_note_ready(bool is_ready)
+{
+    if (!is_ready) {
+        output_note("it exists, but has no quorum yet; see `flotilla group list`");
+    }
+}
+
 static const ProtobufCFieldDescriptor *get_field(const ProtobufCMessage *message, const char *name)
 {
     const ProtobufCFieldDescriptor *field =
@@ -85,11 +92,11 @@ bool admin_delete(struct cli *cli, const char *noun, const struct method *method
     const char *name = cli->words[0];
     bool ok = call_delete(cli, method, request);
     if (!ok && !*confirm && failure_has_reason(&cli->failure, "PRECONDITION_FAILED")) {
+        /* The message states the loss, and after a semicolon the API's way to confirm. */
+        struct failure refusal = cli->failure;
         cli->failure = (struct failure){0};
         *confirm = true;
-        ok = input_confirm(cli,
-                           "%s %s holds data or cannot be checked, and this deletes it for good",
-                           noun, name) &&
+        ok = input_confirm(cli, "%.*s", (int)strcspn(refusal.message, ";"), refusal.message) &&
              call_delete(cli, method, request);
     }
     if (ok && output_is_json(cli)) {

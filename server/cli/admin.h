@@ -8,6 +8,9 @@
 /* Warns that the catalog had no quorum. */
 void admin_note_stale(bool is_stale);
 
+/* Warns that what was created had no quorum yet. */
+void admin_note_ready(bool is_ready);
+
 /* Lists every page of a call whose request has `page_token`, and whose reply has
  * `next_page_token`, `stale` and the repeated field `items_field`. */
 struct listing {

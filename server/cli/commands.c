@@ -23,7 +23,7 @@ const struct command_section command_sections[] = {
                          &keyspace_list_command, &keyspace_show_command, &keyspace_delete_command,
                          &group_create_command, &group_list_command, &group_status_command,
                          &group_transfer_command, &group_elect_command, &group_delete_command)},
-    {"Tools", COMMANDS(&bench_command, &version_command)},
+    {"Tools", COMMANDS(&safety_command, &bench_command, &version_command)},
     {0},
 };
 

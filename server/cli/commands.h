@@ -23,6 +23,7 @@ extern const struct command group_create_command, group_list_command, group_stat
     group_transfer_command, group_elect_command, group_delete_command;
 extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
     keyspace_delete_command;
+extern const struct command safety_command;
 extern const struct command status_command, node_list_command, version_command, bench_command;
 
 /* Every command in turn, then NULL. */

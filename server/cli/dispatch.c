@@ -105,8 +105,9 @@ static bool refuse_unknown(struct cli *cli, const char *family, const char *type
 
 static const struct command *find_command(struct cli *cli, const struct survey *survey)
 {
-    const char *family = is_family(survey->words[0]) ? survey->words[0] : NULL;
-    const char *last_word = survey->words[family != NULL];
+    bool has_two_words = survey->word_count == 2 && is_family(survey->words[0]);
+    const char *family = has_two_words ? survey->words[0] : NULL;
+    const char *last_word = has_two_words ? survey->words[1] : survey->words[0];
     char *name =
         family != NULL ? alloc_format("%s %s", family, last_word) : alloc_string(last_word);
     const struct command *command = strchr(last_word, ' ') == NULL ? commands_find(name) : NULL;

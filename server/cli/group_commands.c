@@ -42,12 +42,15 @@ static bool run_create(struct cli *cli, const void *untyped)
     request.policy = (Flotilla__V1__Policy)(FLOTILLA__V1__POLICY__POLICY_DURABLE + options->policy);
     request.retention = &retention;
     const Flotilla__V1__CreateGroupResponse *reply = cli_call(cli, &method, &request.base);
-    if (reply != NULL && !output_as_json(cli, &reply->base)) {
-        printf(reply->already_existed ? "group %s already exists, as asked for\n"
-                                      : "created group %s\n",
+    if (reply == NULL) {
+        return false;
+    }
+    if (!output_as_json(cli, &reply->base)) {
+        printf(reply->already_existed ? "group %s already exists\n" : "created group %s\n",
                request.name);
     }
-    return reply != NULL;
+    admin_note_ready(reply->ready);
+    return true;
 }
 
 static const struct flag create_flags[] = {

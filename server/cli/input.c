@@ -11,6 +11,7 @@
 #include "base/quantity.h"
 #include "groups/common/limits.h"
 #include "server/cli/output.h"
+#include "server/cli/text.h"
 
 enum { CHUNK_BYTES = 64 * KIB, MAX_ANSWER_BYTES = 16 };
 
@@ -113,7 +114,8 @@ bool input_confirm(struct cli *cli, const char *format, ...)
     if (!isatty(STDIN_FILENO)) {
         return failure_set(&cli->failure, "PRECONDITION_FAILED", "%s; add --yes to confirm", loss);
     }
-    (void)fprintf(stderr, "flotilla: %s. Go on? [y/N] ", loss);
+    (void)fprintf(stderr, "flotilla: %s. Delete for good? [y/N] ",
+                  text_escape(slice_from_text(loss), &cli->arena));
     char answer[MAX_ANSWER_BYTES];
     bool is_yes = fgets(answer, sizeof answer, stdin) != NULL &&
                   (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);

@@ -68,6 +68,7 @@ static bool run_create(struct cli *cli, const void *untyped)
                                       : "created keyspace %s with %" PRIu32 " shard%s\n",
                request.name, count, output_plural(count));
     }
+    admin_note_ready(reply->ready);
     return true;
 }
 

@@ -142,7 +142,7 @@ static bool plan_trim(struct cli *cli, const struct trim_options *options, uint6
     *before_offset = log->end_offset;
     uint64_t count = log->end_offset - log->oldest_offset;
     return count == 0 || options->yes ||
-           input_confirm(cli, "this removes %" PRIu64 " record%s of %s for good", count,
+           input_confirm(cli, "this removes %" PRIu64 " record%s of %s", count,
                          output_plural(count), request.group);
 }
 

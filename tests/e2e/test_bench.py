@@ -1,0 +1,74 @@
+"""`flotilla bench` does the work that it reports. Nothing here judges speed."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import kv_pb2
+from harness.cli import BINARY
+from harness.stubs import ROOT
+
+SMALL = ["--keys", 50, "--in-flight", 8, "--duration", "300ms", "--timeout", "30s"]
+
+
+@pytest.mark.parametrize(("workload", "puts_per_call"), [("put", 1), ("batch", 5)])
+def test_each_counted_call_wrote(cluster, name, workload, puts_per_call):
+    cluster.create_keyspace(name, hashed=True, shards=2)
+    report = cluster.cli_json("bench", workload, *SMALL, "-k", name, "--batch-size", 5)
+    items = cluster[0].kv.Scan(kv_pb2.ScanRequest(keyspace=name)).items
+    # One more call checks the target before the measurement.
+    assert sum(item.version for item in items) == (report["calls"] + 1) * puts_per_call
+    assert {len(item.value) for item in items} == {256}
+    latency = report["latency_ms"]
+    assert 0 < latency["p50"] <= latency["p99"] <= latency["max"]
+    rate = report["calls"] * puts_per_call / report["seconds"]
+    assert report["operations_per_second"] == pytest.approx(rate)
+
+
+def test_each_counted_append_is_in_the_log(cluster, name):
+    cluster.create_group(name)
+    report = cluster.cli_json("bench", "log-append", *SMALL, "--group", name, "--value-size", 10)
+    assert len(cluster.cli_json("log", "read", name)) == report["calls"] + 1
+
+
+def test_reads_are_checked(cluster, name):
+    cluster.create_keyspace(name)
+    bench = ["bench", "get", *SMALL, "-k", name]
+    assert list(cluster.cli_json(*bench, "--no-load", exit_code=1)["errors"]) == ["KEY_MISSING"]
+    report = cluster.cli_json(*bench)
+    assert (report["calls"] > 0, report["errors"]) == (True, {})
+    report = cluster.cli_json(*bench, "--no-load", "--value-size", 255, exit_code=1)
+    assert (report["calls"], report["errors"]) == (0, {"WRONG_VALUE": report["error_count"]})
+
+
+def test_people_get_progress_and_a_summary(cluster, name):
+    cluster.create_keyspace(name)
+    result = cluster.cli("bench", *SMALL, "-k", name, "--duration", "2s", "--in-flight", 1)
+    assert "a second, 0 errors" in result.stderr
+    assert "p99" in result.stdout
+
+
+def test_a_wrong_target_is_one_clear_error(cluster, name):
+    assert "NOT_FOUND" in cluster.cli("bench", *SMALL, "-k", name, exit_code=3).stderr
+    assert "UNIMPLEMENTED" in cluster.cli("bench", *SMALL, "--api", "etcd", exit_code=2).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.release
+@pytest.mark.skipif(shutil.which("etcd") is None, reason="etcd is not installed")
+def test_the_comparison_measures_both_systems_without_errors():
+    brief = ["--rounds=1", "--seconds=0.2", "--warmup=0", "--keys=200"]
+    result = subprocess.run(
+        [sys.executable, ROOT / "tests/bench/compare", "--binary", BINARY, *brief],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert result.returncode in (0, 1), result.stderr
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in result.stdout.splitlines()]
+    series = [row for row in rows if len(row) == 8 and row[0] in ("put", "get")]
+    assert {row[1] for row in series} == {"etcd", "flotilla, 1 shard", "flotilla, 16 shards"}
+    assert all(row[3] != "0" and row[-1] == "0" for row in series), result.stdout
