@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "groups/machines/kv/key_span.h"
 
 struct key_layout {
     bool hashed;
@@ -13,8 +14,20 @@ struct key_layout {
     uint32_t unit_depth; /* Keys that share this many `/`-separated segments; zero: each alone. */
 };
 
-/* A prefix of `key`. */
+struct unit_hash {
+    uint8_t bytes[8];
+};
+
+/* A prefix of `key`: through its last shared `/`, or all of a key that has too few. */
 struct slice key_layout_get_unit(const struct key_layout *layout, struct slice key);
 
 void key_layout_append_sort_key(const struct key_layout *layout, struct slice key,
                                 struct buffer *sort_key);
+
+/* Whether every key of `span` is in one unit, which then is the unit of its start. */
+bool key_layout_is_one_unit(const struct key_layout *layout, struct key_span span,
+                            struct arena *arena);
+
+/* What of `key` decides its shard: itself, or the hash of its unit, which is put in `storage`. */
+struct slice key_layout_get_locator(const struct key_layout *layout, struct slice key,
+                                    struct unit_hash *storage);

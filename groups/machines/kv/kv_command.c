@@ -1,0 +1,66 @@
+/* Facts about commands and replies that routing and the machine both need. */
+#include "groups/machines/kv/kv_command.h"
+
+#include "base/checksum.h"
+
+/* An id is a zero bit, the tag of its unit, and the rest at random. */
+enum { LEASE_TAG_BITS = 16, LEASE_RANDOM_BITS = 63 - LEASE_TAG_BITS };
+
+static bool any_writes(KvOperation *const *operations, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (operations[i]->kind_case != KV_KIND(GET) && operations[i]->kind_case != KV_KIND(SCAN)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kv_request_writes(const KvRequest *request)
+{
+    switch (request->action_case) {
+    case KV_ACTION(OPERATION):
+        return any_writes(&request->operation, 1);
+    case KV_ACTION(TXN):
+        return any_writes(request->txn->then_operations, request->txn->n_then_operations) ||
+               any_writes(request->txn->else_operations, request->txn->n_else_operations);
+    case KV_ACTION(GET_LEASE):
+        return false;
+    default:
+        return true;
+    }
+}
+
+size_t kv_measure_item(const KvItem *item)
+{
+    return KV_ITEM_OVERHEAD_BYTES + item->key.len + item->value.len;
+}
+
+size_t kv_measure_outcome(const KvOutcome *outcome)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < outcome->n_results; i++) {
+        const KvResult *result = outcome->results[i];
+        bytes += result->stopped_after.len;
+        for (size_t j = 0; j < result->n_items; j++) {
+            bytes += kv_measure_item(result->items[j]);
+        }
+    }
+    return bytes;
+}
+
+static uint64_t get_lease_tag(struct slice unit)
+{
+    return checksum_hash64(unit, 0) % (1U << LEASE_TAG_BITS);
+}
+
+uint64_t kv_make_lease_id(struct slice unit, uint64_t random)
+{
+    uint64_t largest = ((uint64_t)1 << LEASE_RANDOM_BITS) - 1;
+    return get_lease_tag(unit) << LEASE_RANDOM_BITS | (1 + random % largest);
+}
+
+bool kv_lease_id_fits_unit(uint64_t id, struct slice unit)
+{
+    return unit.size == 0 || id >> LEASE_RANDOM_BITS == get_lease_tag(unit);
+}

@@ -1,0 +1,60 @@
+/* What a shard and those who send it commands agree on: the messages and their bounds. */
+#pragma once
+
+#include "base/message.h"
+#include "flotilla/disk/v1/kv.pb-c.h"
+#include "groups/common/limits.h"
+
+typedef Flotilla__Disk__V1__KvCommand KvCommand;
+typedef Flotilla__Disk__V1__KvRequest KvRequest;
+typedef Flotilla__Disk__V1__KvOperation KvOperation;
+typedef Flotilla__Disk__V1__KvPut KvPut;
+typedef Flotilla__Disk__V1__KvGet KvGet;
+typedef Flotilla__Disk__V1__KvDelete KvDelete;
+typedef Flotilla__Disk__V1__KvSpan KvSpan;
+typedef Flotilla__Disk__V1__KvDeleteSpan KvDeleteSpan;
+typedef Flotilla__Disk__V1__KvScan KvScan;
+typedef Flotilla__Disk__V1__KvCompare KvCompare;
+typedef Flotilla__Disk__V1__KvTxn KvTxn;
+typedef Flotilla__Disk__V1__KvCompact KvCompact;
+typedef Flotilla__Disk__V1__KvGrantLease KvGrantLease;
+typedef Flotilla__Disk__V1__KvGetLease KvGetLease;
+typedef Flotilla__Disk__V1__KvReply KvReply;
+typedef Flotilla__Disk__V1__KvOutcome KvOutcome;
+typedef Flotilla__Disk__V1__KvResult KvResult;
+typedef Flotilla__Disk__V1__KvItem KvItem;
+typedef Flotilla__Disk__V1__KvLease KvLease;
+typedef Flotilla__Disk__V1__KvHeader KvHeader;
+
+/* KV_NEW(arena, put) is an empty KvPut. */
+#define KV_NEW(arena, name) message_create(&flotilla__disk__v1__kv_##name##__descriptor, arena)
+
+/* The cases of the oneofs. */
+#define KV_ACTION(name) FLOTILLA__DISK__V1__KV_REQUEST__ACTION_##name
+#define KV_KIND(name) FLOTILLA__DISK__V1__KV_OPERATION__KIND_##name
+#define KV_OPERAND(name) FLOTILLA__DISK__V1__KV_COMPARE__OPERAND_##name
+
+#define KV_MAX_TTL_MS ((uint64_t)10 * 1000 * 1000 * 1000 * 1000)
+#define KV_MAX_LEASE_ID ((uint64_t)INT64_MAX)
+
+/* These decide outcomes, so changing one needs a new payload version. */
+enum {
+    /* For the items of a reply. The rest is for framing, and an error for each operation. */
+    KV_REPLY_ROOM_BYTES = LIMIT_REPLY_BYTES - 512 * KIB,
+    KV_ITEM_OVERHEAD_BYTES = 80,
+    KV_MAX_ITEM_BYTES = LIMIT_KEY_BYTES + LIMIT_VALUE_BYTES + KV_ITEM_OVERHEAD_BYTES,
+    /* A lease's keys are deleted by one entry. */
+    KV_MAX_LEASE_KEYS = 10 * 1000,
+    KV_MAX_LEASE_BYTES = 32 * MIB,
+};
+
+bool kv_request_writes(const KvRequest *request);
+
+/* How much of a reply's room these take. */
+size_t kv_measure_item(const KvItem *item);
+size_t kv_measure_outcome(const KvOutcome *outcome);
+
+/* A lease's id holds a few bits of its unit's hash, so that using it with another unit can be told
+ * from using one that has ended. Any id fits the empty unit. */
+uint64_t kv_make_lease_id(struct slice unit, uint64_t random);
+bool kv_lease_id_fits_unit(uint64_t id, struct slice unit);

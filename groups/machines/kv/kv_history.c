@@ -1,0 +1,212 @@
+/* Appends to the history, reads back through it, and trims its front. */
+#include "groups/machines/kv/kv_history.h"
+
+#include <inttypes.h>
+
+#include "base/reader.h"
+
+/* Retention is enforced at most this often, so a busy shard's sweeps are worth their entries. */
+enum { SWEEP_INTERVAL_MS = 250 };
+
+struct change {
+    uint64_t clock_ms;
+    struct slice key;
+    struct kv_version after;
+    struct slice before;
+};
+
+static struct slice make_row_key(struct kv_run *run, struct kv_place place)
+{
+    struct buffer *key = kv_row_start_key(run, KV_TABLE_HISTORY);
+    buffer_append_u64(key, place.revision);
+    buffer_append_u32(key, place.sequence);
+    return buffer_slice(key);
+}
+
+static void decode_change(const struct kv_run *run, struct slice row, struct change *change)
+{
+    struct reader reader = reader_make(row);
+    change->clock_ms = reader_take_varint(&reader);
+    (void)reader_take_varint(&reader);
+    change->key = reader_take_sized(&reader);
+    bool decoded = kv_version_decode(reader_take_sized(&reader), &change->after);
+    change->before = reader.rest;
+    kv_shard_require_sound(run->shard, decoded && !reader.failed);
+}
+
+static void set_oldest_change(KvHeader *header, struct kv_place place, uint64_t clock_ms)
+{
+    header->oldest_change_revision = place.revision;
+    header->oldest_change_sequence = place.sequence;
+    header->oldest_change_ms = clock_ms;
+}
+
+struct kv_place kv_history_take_place(struct kv_run *run)
+{
+    if (run->change_count == 0) {
+        run->header->revision++;
+    }
+    return (struct kv_place){run->header->revision, run->change_count++};
+}
+
+void kv_history_append(struct kv_run *run, struct kv_place place, struct slice key,
+                       struct slice after, const struct kv_version *before)
+{
+    struct buffer *row = &run->row_value;
+    buffer_clear(row);
+    buffer_append_varint(row, run->clock_ms);
+    buffer_append_varint(row, run->entry->wall_ms);
+    buffer_append_sized(row, key);
+    buffer_append_sized(row, after);
+    kv_version_encode(before, row);
+    kv_row_put(run, make_row_key(run, place), buffer_slice(row));
+
+    if (run->header->history_bytes == 0) {
+        set_oldest_change(run->header, place, run->clock_ms);
+    }
+    run->header->history_bytes += row->size;
+}
+
+static bool check_not_future(const struct kv_run *run, uint64_t revision, struct status *status)
+{
+    uint64_t latest = run->header->revision - (run->change_count > 0 ? 1 : 0);
+    return revision <= latest ||
+           status_fail(status, REASON_PRECONDITION_FAILED,
+                       "revision %" PRIu64 " is yet to come; the shard is at %" PRIu64, revision,
+                       latest);
+}
+
+bool kv_history_check_revision(const struct kv_run *run, uint64_t revision, struct status *status)
+{
+    if (revision != 0 && revision < run->header->compacted_revision) {
+        return status_fail(status, REASON_COMPACTED,
+                           "revision %" PRIu64 " has been compacted; the oldest is %" PRIu64,
+                           revision, run->header->compacted_revision);
+    }
+    return check_not_future(run, revision, status);
+}
+
+static void read_change(struct kv_run *run, struct kv_place place, struct change *change)
+{
+    struct slice row = SLICE_EMPTY;
+    kv_shard_require_sound(run->shard, kv_row_get(run, make_row_key(run, place), &row));
+    decode_change(run, row, change);
+}
+
+/* The farthest link that still leads to a change after `revision`, or NULL. */
+static const struct kv_place *find_link(const struct kv_version *version, uint64_t revision)
+{
+    for (size_t level = version->link_count; level-- > 0;) {
+        if (version->links[level].revision > revision) {
+            return &version->links[level];
+        }
+    }
+    return NULL;
+}
+
+void kv_history_rewind(struct kv_run *run, uint64_t revision, struct kv_version *version)
+{
+    if (revision == 0 || version->place.revision <= revision) {
+        return;
+    }
+    const struct kv_place *link = find_link(version, revision);
+    struct change change;
+    read_change(run, link != NULL ? *link : version->place, &change);
+    while ((link = find_link(&change.after, revision)) != NULL) {
+        read_change(run, *link, &change);
+    }
+    kv_shard_require_sound(run->shard, kv_version_decode(change.before, version));
+}
+
+static void give_up(KvHeader *header, uint64_t oldest_read, uint64_t oldest_change)
+{
+    header->compacted_revision = MAX(header->compacted_revision, oldest_read);
+    header->history_start_revision = MAX(header->history_start_revision, oldest_change);
+}
+
+bool kv_history_compact(struct kv_run *run, uint64_t revision, struct status *status)
+{
+    if (!check_not_future(run, revision, status)) {
+        return false;
+    }
+    give_up(run->header, revision, revision);
+    return true;
+}
+
+static bool is_over_size(const struct kv_shard *shard)
+{
+    return shard->history_max_bytes > 0 && shard->header.history_bytes > shard->history_max_bytes;
+}
+
+static bool is_oldest_change_due(const struct kv_run *run)
+{
+    const KvHeader *header = run->header;
+    uint64_t max_age_ms = run->shard->history_max_age_ms;
+    return header->history_bytes > 0 &&
+           (header->oldest_change_revision < header->history_start_revision ||
+            is_over_size(run->shard) ||
+            (max_age_ms > 0 && header->oldest_change_ms + max_age_ms <= run->clock_ms));
+}
+
+/* A deletion stays in the table of latest versions only to lead readers into the history. */
+static void forget_deletion(struct kv_run *run, const struct change *change)
+{
+    struct buffer *key = kv_row_start_key(run, KV_TABLE_LATEST);
+    buffer_append(key, change->key);
+    struct slice row = SLICE_EMPTY;
+    struct kv_version latest = {0};
+    kv_shard_require_sound(run->shard, kv_row_get(run, buffer_slice(key), &row) &&
+                                           kv_version_decode(row, &latest));
+    if (latest.depth == change->after.depth) {
+        kv_row_delete(run, buffer_slice(key));
+    }
+}
+
+bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
+{
+    if (!is_oldest_change_due(run)) {
+        return true;
+    }
+    KvHeader *header = run->header;
+    uint64_t work_limit = run->work + max_work;
+    /* Starting at the oldest row, not at the table's start, steps over none of the deleted ones. */
+    struct kv_place oldest = {header->oldest_change_revision, header->oldest_change_sequence};
+    struct slice first = make_row_key(run, oldest);
+    struct state_cursor *cursor = kv_rows_open(
+        run, slice_make(first.data, 1), (struct key_span){.start = slice_skip(first, 1)}, false);
+    struct slice key;
+    struct slice row;
+    while (kv_rows_next(run, cursor, &key, &row)) {
+        struct change change;
+        decode_change(run, row, &change);
+        struct kv_place place = change.after.place;
+        set_oldest_change(header, place, change.clock_ms);
+        bool is_first = place.revision == oldest.revision && place.sequence == oldest.sequence;
+        if (!is_oldest_change_due(run) || (run->work >= work_limit && !is_first)) {
+            break;
+        }
+        give_up(header, place.revision, place.revision + 1);
+        if (!kv_version_exists(&change.after)) {
+            forget_deletion(run, &change);
+        }
+        header->history_bytes -= row.size;
+        kv_row_delete(run, key);
+    }
+    state_cursor_close(cursor);
+    return !is_oldest_change_due(run);
+}
+
+uint64_t kv_history_get_deadline(const struct kv_shard *shard)
+{
+    const KvHeader *header = &shard->header;
+    if (header->history_bytes == 0) {
+        return MACHINE_NO_DEADLINE;
+    }
+    if (header->oldest_change_revision < header->history_start_revision || is_over_size(shard)) {
+        return roundup(header->last_tick_ms + 1, SWEEP_INTERVAL_MS);
+    }
+    if (shard->history_max_age_ms == 0) {
+        return MACHINE_NO_DEADLINE;
+    }
+    return roundup(header->oldest_change_ms + shard->history_max_age_ms, SWEEP_INTERVAL_MS);
+}

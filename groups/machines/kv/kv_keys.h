@@ -1,0 +1,17 @@
+/* The latest version of each key. Every change goes through here, which keeps the history, the
+ * counters, the timers and the leases in step with it. */
+#pragma once
+
+#include "groups/machines/kv/kv_shard.h"
+#include "groups/machines/kv/kv_version.h"
+
+/* The version's value lasts until the next call on a row. */
+void kv_keys_read(struct kv_run *run, struct slice key, struct kv_version *version);
+
+/* `latest` is what kv_keys_read() just gave. `key` must not point into a row. */
+void kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version *latest);
+void kv_keys_remove(struct kv_run *run, struct slice key, const struct kv_version *latest);
+
+/* A copy for a reply, in the run's arena. */
+KvItem *kv_keys_describe(struct kv_run *run, struct slice key, const struct kv_version *version,
+                         bool with_value);

@@ -1,0 +1,110 @@
+/* Reads and writes the rows of leases and of their keys. */
+#include "groups/machines/kv/kv_lease_table.h"
+
+#include <inttypes.h>
+
+#include "base/reader.h"
+
+static struct slice make_row_key(struct kv_run *run, enum kv_table table,
+                                 const struct kv_lease *lease, struct slice tail)
+{
+    struct buffer *key = kv_row_start_key(run, table);
+    buffer_append_sized(key, lease->unit);
+    buffer_append_u64(key, lease->id);
+    buffer_append(key, tail);
+    return buffer_slice(key);
+}
+
+bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease)
+{
+    *lease = (struct kv_lease){.unit = unit, .id = id};
+    struct slice row;
+    if (!kv_row_get(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY), &row)) {
+        return false;
+    }
+    struct reader reader = reader_make(row);
+    lease->ttl_ms = reader_take_varint(&reader);
+    lease->due_ms = reader_take_varint(&reader);
+    lease->key_count = reader_take_varint(&reader);
+    lease->key_bytes = reader_take_varint(&reader);
+    kv_shard_require_sound(run->shard, reader_is_done(&reader));
+    return true;
+}
+
+bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease,
+                      struct status *status)
+{
+    return kv_lease_find(run, unit, id, lease) ||
+           status_fail(status, REASON_NOT_FOUND,
+                       "lease %" PRIu64 " has ended or never existed; grant a new one", id);
+}
+
+void kv_lease_store(struct kv_run *run, const struct kv_lease *lease)
+{
+    struct buffer *row = &run->row_value;
+    buffer_clear(row);
+    buffer_append_varint(row, lease->ttl_ms);
+    buffer_append_varint(row, lease->due_ms);
+    buffer_append_varint(row, lease->key_count);
+    buffer_append_varint(row, lease->key_bytes);
+    kv_row_put(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY), buffer_slice(row));
+}
+
+void kv_lease_erase(struct kv_run *run, const struct kv_lease *lease)
+{
+    kv_row_delete(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY));
+}
+
+static struct kv_lease find_lease_of_key(struct kv_run *run, uint64_t id, struct slice key)
+{
+    struct kv_lease lease;
+    struct slice unit = key_layout_get_unit(&run->shard->layout, key);
+    kv_shard_require_sound(run->shard, kv_lease_find(run, unit, id, &lease));
+    return lease;
+}
+
+static struct slice make_member_key(struct kv_run *run, const struct kv_lease *lease,
+                                    struct slice key)
+{
+    return make_row_key(run, KV_TABLE_LEASE_KEYS, lease, key);
+}
+
+void kv_lease_attach(struct kv_run *run, uint64_t id, struct slice key, uint64_t bytes)
+{
+    struct kv_lease lease = find_lease_of_key(run, id, key);
+    lease.key_count++;
+    lease.key_bytes += bytes;
+    kv_lease_store(run, &lease);
+    kv_row_put(run, make_member_key(run, &lease, key), SLICE_EMPTY);
+}
+
+void kv_lease_detach(struct kv_run *run, uint64_t id, struct slice key, uint64_t bytes)
+{
+    struct kv_lease lease = find_lease_of_key(run, id, key);
+    lease.key_count--;
+    lease.key_bytes -= bytes;
+    kv_lease_store(run, &lease);
+    kv_row_delete(run, make_member_key(run, &lease, key));
+}
+
+void kv_lease_visit_keys(struct kv_run *run, const struct kv_lease *lease, struct slice after,
+                         kv_lease_visitor *visit, void *context)
+{
+    if (lease->key_count == 0) {
+        return;
+    }
+    struct key_span span = {0};
+    if (after.size > 0) {
+        span = key_span_after_key(span, after, false, run->arena);
+    }
+    struct slice prefix = make_member_key(run, lease, SLICE_EMPTY);
+    struct state_cursor *cursor = kv_rows_open(run, prefix, span, false);
+    struct slice key;
+    struct slice value;
+    while (kv_rows_next(run, cursor, &key, &value)) {
+        if (!visit(run, arena_copy(run->arena, slice_skip(key, prefix.size)), context)) {
+            break;
+        }
+    }
+    state_cursor_close(cursor);
+}

@@ -1,0 +1,35 @@
+/* The rows of leases and of their keys, filed under their unit so that they can move with it.
+ *
+ *   row of a lease: varints ttl_ms | due_ms | key count | key bytes
+ */
+#pragma once
+
+#include "groups/machines/kv/kv_shard.h"
+
+struct kv_lease {
+    struct slice unit;
+    uint64_t id;
+    uint64_t ttl_ms;
+    uint64_t due_ms;
+    uint64_t key_count;
+    uint64_t key_bytes; /* Of its keys and their values. */
+};
+
+/* The lease borrows `unit`. */
+bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease);
+/* The same, but fails with NOT_FOUND. */
+bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease,
+                      struct status *status);
+void kv_lease_store(struct kv_run *run, const struct kv_lease *lease);
+void kv_lease_erase(struct kv_run *run, const struct kv_lease *lease);
+
+/* The lease exists in the key's unit. `bytes` counts the key and its value. */
+void kv_lease_attach(struct kv_run *run, uint64_t id, struct slice key, uint64_t bytes);
+void kv_lease_detach(struct kv_run *run, uint64_t id, struct slice key, uint64_t bytes);
+
+/* The key is in the run's arena. Returns false to stop. */
+typedef bool kv_lease_visitor(struct kv_run *run, struct slice key, void *context);
+
+/* Visits the lease's keys above `after`, in order. The visitor may detach the key it is given. */
+void kv_lease_visit_keys(struct kv_run *run, const struct kv_lease *lease, struct slice after,
+                         kv_lease_visitor *visit, void *context);

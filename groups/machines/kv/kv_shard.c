@@ -1,0 +1,209 @@
+/* A shard's rows and range, and the budgets and the undo list of a run. */
+#include "groups/machines/kv/kv_shard.h"
+
+#include <inttypes.h>
+
+#include "base/assert.h"
+#include "base/fatal.h"
+
+struct old_row {
+    struct old_row *earlier;
+    struct slice key;
+    struct slice value;
+    bool existed;
+};
+
+struct kv_savepoint {
+    KvHeader header;
+    struct old_row *latest_row;
+};
+
+struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entry,
+                           uint64_t clock_ms)
+{
+    return (struct kv_run){.shard = shard,
+                           .header = &shard->header,
+                           .arena = shard->context->scratch,
+                           .entry = entry,
+                           .clock_ms = clock_ms,
+                           .reply_room = KV_REPLY_ROOM_BYTES};
+}
+
+void kv_run_finish(struct kv_run *run)
+{
+    buffer_free(&run->row_key);
+    buffer_free(&run->row_value);
+    buffer_free(&run->version);
+}
+
+void kv_run_set_savepoint(struct kv_run *run)
+{
+    ASSERT(run->savepoint == NULL && run->change_count == 0);
+    run->savepoint = ARENA_NEW(run->arena, struct kv_savepoint);
+    run->savepoint->header = *run->header;
+}
+
+void kv_run_keep_changes(struct kv_run *run)
+{
+    run->savepoint = NULL;
+}
+
+void kv_run_undo_changes(struct kv_run *run)
+{
+    struct state_view *state = run->shard->context->state;
+    for (const struct old_row *row = run->savepoint->latest_row; row != NULL; row = row->earlier) {
+        if (row->existed) {
+            state_put(state, row->key, row->value);
+        } else {
+            state_delete(state, row->key);
+        }
+    }
+    *run->header = run->savepoint->header;
+    run->savepoint = NULL;
+    run->change_count = 0;
+}
+
+bool kv_refuse_for_work(struct status *status)
+{
+    return status_fail(status, REASON_TOO_LARGE,
+                       "the call would go through more than %zu MiB of one shard's data, deleted "
+                       "keys included; split it, or use Scan or Delete, which work in pages",
+                       KV_COMMAND_WORK / MIB);
+}
+
+bool kv_run_check_work(const struct kv_run *run, struct status *status)
+{
+    return run->work <= KV_COMMAND_WORK || kv_refuse_for_work(status);
+}
+
+bool kv_refuse_for_room(struct status *status)
+{
+    return status_fail(status, REASON_TOO_LARGE,
+                       "the reply would hold more than %d bytes of keys and values; ask for fewer "
+                       "in one call",
+                       KV_REPLY_ROOM_BYTES);
+}
+
+bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status)
+{
+    if (bytes > run->reply_room) {
+        return kv_refuse_for_room(status);
+    }
+    run->reply_room -= bytes;
+    return true;
+}
+
+struct key_span kv_shard_get_range(const struct kv_shard *shard)
+{
+    return (struct key_span){buffer_slice(&shard->range_start), buffer_slice(&shard->range_end)};
+}
+
+static bool refuse_stale_route(struct status *status)
+{
+    return status_fail(status, REASON_STALE_ROUTE, "the key has moved to another shard; try again");
+}
+
+bool kv_shard_check_unit(const struct kv_shard *shard, struct slice unit, struct status *status)
+{
+    struct unit_hash hash;
+    struct slice locator = key_layout_get_locator(&shard->layout, unit, &hash);
+    return key_span_contains(kv_shard_get_range(shard), locator) || refuse_stale_route(status);
+}
+
+bool kv_shard_check_key(const struct kv_shard *shard, struct slice key, struct status *status)
+{
+    if (key.size == 0 || key.size > LIMIT_KEY_BYTES) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "a key has 1 to %d bytes",
+                           LIMIT_KEY_BYTES);
+    }
+    return kv_shard_check_unit(shard, key, status);
+}
+
+bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struct status *status)
+{
+    if (span == NULL) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "the operation has no span of keys");
+    }
+    struct key_span keys = {slice_from_field(span->start), slice_from_field(span->end)};
+    struct key_span hashes = {slice_from_field(span->hash_start), slice_from_field(span->hash_end)};
+    return key_span_is_empty(keys) ||
+           key_span_covers(kv_shard_get_range(shard), shard->layout.hashed ? hashes : keys) ||
+           refuse_stale_route(status);
+}
+
+void kv_shard_require_sound(const struct kv_shard *shard, bool sound)
+{
+    if (!sound) {
+        fatal_stop(FATAL_STATE_MACHINE, "the state of shard group %" PRIu64 " is damaged",
+                   shard->context->group_id);
+    }
+}
+
+struct buffer *kv_row_start_key(struct kv_run *run, enum kv_table table)
+{
+    buffer_clear(&run->row_key);
+    buffer_append_u8(&run->row_key, (uint8_t)table);
+    return &run->row_key;
+}
+
+bool kv_row_get(struct kv_run *run, struct slice key, struct slice *value)
+{
+    bool found = state_get(run->shard->context->state, key, value);
+    run->work += KV_READ_WORK + key.size + (found ? value->size : 0);
+    return found;
+}
+
+static void prepare_write(struct kv_run *run, struct slice key, size_t value_bytes)
+{
+    ASSERT(run->entry != NULL);
+    run->work += KV_WRITE_WORK + key.size + value_bytes;
+    if (run->savepoint == NULL) {
+        return;
+    }
+    struct old_row *row = ARENA_NEW(run->arena, struct old_row);
+    row->key = arena_copy(run->arena, key);
+    row->existed = state_get(run->shard->context->state, key, &row->value);
+    row->value = row->existed ? arena_copy(run->arena, row->value) : SLICE_EMPTY;
+    row->earlier = run->savepoint->latest_row;
+    run->savepoint->latest_row = row;
+}
+
+void kv_row_put(struct kv_run *run, struct slice key, struct slice value)
+{
+    prepare_write(run, key, value.size);
+    state_put(run->shard->context->state, key, value);
+}
+
+void kv_row_delete(struct kv_run *run, struct slice key)
+{
+    prepare_write(run, key, 0);
+    state_delete(run->shard->context->state, key);
+}
+
+static struct slice join(struct arena *arena, struct slice head, struct slice tail)
+{
+    uint8_t *bytes = arena_bytes(arena, head.size + tail.size);
+    slice_copy_to(head, bytes);
+    slice_copy_to(tail, bytes + head.size);
+    return slice_make(bytes, head.size + tail.size);
+}
+
+struct state_cursor *kv_rows_open(struct kv_run *run, struct slice prefix, struct key_span span,
+                                  bool reverse)
+{
+    struct slice start = join(run->arena, prefix, span.start);
+    struct slice end = span.end.size > 0 ? join(run->arena, prefix, span.end)
+                                         : key_span_of_prefix(prefix, run->arena).end;
+    run->work += KV_SEEK_WORK + start.size + end.size;
+    return state_cursor_open(run->shard->context->state, start, end, reverse);
+}
+
+bool kv_rows_next(struct kv_run *run, struct state_cursor *cursor, struct slice *key,
+                  struct slice *value)
+{
+    if (!state_cursor_next(cursor, key, value)) {
+        return false;
+    }
+    run->work += KV_READ_WORK + key->size + value->size;
+    return true;
+}

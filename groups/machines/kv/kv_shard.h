@@ -1,0 +1,117 @@
+/* A shard, and one run of work on it: an entry or a query. Only the machine's files include this.
+ *
+ * The state is a few tables, each under a first byte. Numbers in row keys are big-endian.
+ *
+ *   1                             -> KvHeader
+ *   2 | key                       -> its latest version, which may be a deletion (kv_version.h)
+ *   3 | u64 revision | u32 number -> one change, with the versions before and after (kv_history.h)
+ *   4 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
+ *   5 | sized unit | u64 id       -> a lease (kv_lease_table.h)
+ *   6 | sized unit | u64 id | key -> nothing: the key is on the lease
+ *   0xF0 and up                   -> request ids (request_ids.h)
+ *
+ * Keys are filed as they are even in a hashed keyspace, so every shard lists them in key order.
+ *
+ * Work is counted in bytes of rows read and written, plus a fixed cost for each row. It comes out
+ * the same on every replica, so it may decide where a step stops or whether a request is refused.
+ */
+#pragma once
+
+#include "groups/machines/kv/key_layout.h"
+#include "groups/machines/kv/kv_command.h"
+#include "groups/machines/request_ids.h"
+
+enum kv_table {
+    KV_TABLE_HEADER = 1,
+    KV_TABLE_LATEST = 2,
+    KV_TABLE_HISTORY = 3,
+    KV_TABLE_TIMERS = 4,
+    KV_TABLE_LEASES = 5,
+    KV_TABLE_LEASE_KEYS = 6,
+};
+
+enum {
+    KV_READ_WORK = 128,
+    KV_WRITE_WORK = 256,
+    KV_SEEK_WORK = 2 * KIB,
+    KV_STEP_WORK = 4 * MIB,     /* For a scan or a delete that can go on later. */
+    KV_COMMAND_WORK = 32 * MIB, /* For a transaction, or a shard's part of a batch. */
+};
+
+struct kv_shard {
+    struct machine machine;
+    const struct machine_context *context;
+    struct key_layout layout;
+    struct buffer range_start;
+    struct buffer range_end;
+    uint64_t history_max_age_ms; /* Zero means no bound. */
+    uint64_t history_max_bytes;
+    KvHeader header;
+    struct request_ids request_ids;
+};
+
+struct kv_run {
+    struct kv_shard *shard;
+    KvHeader *header;
+    struct arena *arena;
+    const struct raft_entry *entry; /* NULL in a query. */
+    uint64_t clock_ms;
+    uint64_t work;
+    size_t reply_room;
+    /* Changes in the open revision. The first raises header->revision. */
+    uint32_t change_count;
+    /* While it is set, nothing may stop early, and every row's old value is kept. */
+    struct kv_savepoint *savepoint;
+    /* Room for encoding, which any call may overwrite. */
+    struct buffer row_key;
+    struct buffer row_value;
+    struct buffer version;
+};
+
+struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entry,
+                           uint64_t clock_ms);
+void kv_run_finish(struct kv_run *run);
+
+/* The next change starts a new revision. */
+static inline void kv_run_close_revision(struct kv_run *run)
+{
+    run->change_count = 0;
+}
+
+/* Changes from here on are either kept or undone together. */
+void kv_run_set_savepoint(struct kv_run *run);
+void kv_run_keep_changes(struct kv_run *run);
+void kv_run_undo_changes(struct kv_run *run);
+
+/* Fails with TOO_LARGE once the command has used up KV_COMMAND_WORK. */
+bool kv_run_check_work(const struct kv_run *run, struct status *status);
+bool kv_refuse_for_work(struct status *status);
+/* Takes from the reply's room, or fails with TOO_LARGE. */
+bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status);
+bool kv_refuse_for_room(struct status *status);
+
+/* These fail with STALE_ROUTE for what another shard owns, and a key also with INVALID_ARGUMENT. */
+bool kv_shard_check_key(const struct kv_shard *shard, struct slice key, struct status *status);
+bool kv_shard_check_unit(const struct kv_shard *shard, struct slice unit, struct status *status);
+bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struct status *status);
+
+struct key_span kv_shard_get_range(const struct kv_shard *shard);
+
+/* Stops the process unless what was read from the state makes sense. */
+void kv_shard_require_sound(const struct kv_shard *shard, bool sound);
+
+/* ---- Rows. These count their work; slices last as state_store.h says. ---- */
+
+/* Empties run->row_key, and returns it with the table's byte in it. */
+struct buffer *kv_row_start_key(struct kv_run *run, enum kv_table table);
+
+bool kv_row_get(struct kv_run *run, struct slice key, struct slice *value);
+/* `value` must not be from kv_row_get(). */
+void kv_row_put(struct kv_run *run, struct slice key, struct slice value);
+void kv_row_delete(struct kv_run *run, struct slice key);
+
+/* Walks the rows whose key is `prefix` followed by something in `span`, which is not empty. */
+struct state_cursor *kv_rows_open(struct kv_run *run, struct slice prefix, struct key_span span,
+                                  bool reverse);
+bool kv_rows_next(struct kv_run *run, struct state_cursor *cursor, struct slice *key,
+                  struct slice *value);

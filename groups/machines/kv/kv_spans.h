@@ -1,0 +1,9 @@
+/* The operations on spans of keys. Alone, each does a bounded step and says where it stopped.
+ * Under a savepoint it fails with TOO_LARGE instead, unless a scan has filled its own limits. */
+#pragma once
+
+#include "groups/machines/kv/kv_shard.h"
+
+bool kv_spans_scan(struct kv_run *run, const KvScan *scan, KvResult *result, struct status *status);
+bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, KvResult *result,
+                     struct status *status);
