@@ -165,9 +165,10 @@ struct quantity_text quantity_format_duration(uint64_t duration_ms)
     }
     for (size_t i = 0; i < COUNT_OF(long_durations); i++) {
         const struct unit *unit = &long_durations[i];
-        if (duration_ms >= unit->factor) {
-            append_part(&out, duration_ms / unit->factor, unit->name);
-            duration_ms %= unit->factor;
+        uint64_t count = duration_ms / unit->factor;
+        duration_ms %= unit->factor;
+        if (count > 0) {
+            append_part(&out, count, unit->name);
         }
     }
     if (duration_ms > 0 || out.text[0] == '\0') {

@@ -213,7 +213,8 @@ void *client_call(struct client *client, const struct method *method,
             endpoints_find_live(&client->endpoints, left_ms, &client->current, &attempt.failure);
         if (client->current_is_live) {
             left_ms = MAX(get_time_left_ms(deadline_ms), 1);
-            bool can_move = client->endpoints.count > 1 && method->effect != CALL_WRITES_ONCE;
+            bool can_move = client->endpoints.count > 1 && method->effect != CALL_WRITES_ONCE &&
+                            !method->needs_whole_timeout;
             run_attempt(client, &attempt, request, can_move ? MIN(attempt_ms, left_ms) : left_ms);
             attempt_ms = MIN(attempt_ms + attempt_ms / 2, client->timeout_ms);
         }

@@ -14,6 +14,8 @@ struct method {
     const char *path;
     const ProtobufCMessageDescriptor *reply_type;
     enum call_effect effect;
+    /* The server settles for less when its time runs out, so one attempt gets all of it. */
+    bool needs_whole_timeout;
     /* Only for a method that streams one reply for each request. Its calls share one stream, until
      * client_end_stream. Returns the error that a reply holds, or NULL. */
     const Flotilla__V1__Error *(*find_stream_error)(const void *reply);

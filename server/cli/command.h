@@ -80,7 +80,7 @@ bool cli_parse_freshness(struct cli *cli, const struct freshness_options *option
      .help = "See at least the writes that returned these tokens"}
 
 #define KEYSPACE_FLAG(type)                                                        \
-    {"keyspace", FLAG_TEXT, offsetof(type, keyspace), "NAME", "The keyspace",      \
+    {"keyspace", FLAG_TEXT, offsetof(type, keyspace), "NAME", "Which keyspace",    \
      "default", .letter = 'k'}
 /* clang-format on */
 

@@ -288,7 +288,7 @@ static void print_flag(const struct flag *flag, FILE *out)
     }
     bool has_default = flag->fallback != NULL;
     bool has_variable = flag->variable != NULL;
-    char *text = alloc_format("%s%s%s%s%s%s%s", flag->help, has_default ? " (default " : "",
+    char *text = alloc_format("%s%s%s%s%s%s%s", flag->help, has_default ? " (default: " : "",
                               has_default ? flag->fallback : "", has_default ? ")" : "",
                               has_variable ? " [$" : "", has_variable ? flag->variable : "",
                               has_variable ? "]" : "");

@@ -27,9 +27,9 @@ struct leader_options {
 
 static bool run_create(struct cli *cli, const void *untyped)
 {
-    static const struct method method = {"/flotilla.v1.Admin/CreateGroup",
-                                         &flotilla__v1__create_group_response__descriptor,
-                                         .effect = CALL_WRITES_REPEATABLY};
+    static const struct method method = {
+        "/flotilla.v1.Admin/CreateGroup", &flotilla__v1__create_group_response__descriptor,
+        .effect = CALL_WRITES_REPEATABLY, .needs_whole_timeout = true};
     const struct create_options *options = untyped;
     Flotilla__V1__Retention retention = FLOTILLA__V1__RETENTION__INIT;
     retention.max_age_ms = options->retain_ms;

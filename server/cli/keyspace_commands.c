@@ -35,9 +35,9 @@ static void set_split_keys(struct cli *cli, const char *list,
 
 static bool run_create(struct cli *cli, const void *untyped)
 {
-    static const struct method method = {"/flotilla.v1.Admin/CreateKeyspace",
-                                         &flotilla__v1__create_keyspace_response__descriptor,
-                                         .effect = CALL_WRITES_REPEATABLY};
+    static const struct method method = {
+        "/flotilla.v1.Admin/CreateKeyspace", &flotilla__v1__create_keyspace_response__descriptor,
+        .effect = CALL_WRITES_REPEATABLY, .needs_whole_timeout = true};
     const struct create_options *options = untyped;
     if (options->shards != 0 && !options->hashed) {
         return CLI_FAIL_USAGE(cli, "--shards needs --hashed; cut an ordered keyspace with "

@@ -99,9 +99,9 @@ static size_t split_records(struct slice lines, Flotilla__V1__ProposeRequest *re
 static bool propose_on_stream(struct cli *cli, Flotilla__V1__ProposeRequest *request,
                               struct totals *totals, struct arena *arena)
 {
-    static const struct method method = {"/flotilla.v1.Log/ProposeStream",
-                                         &flotilla__v1__propose_stream_response__descriptor,
-                                         CALL_WRITES_REPEATABLY, find_stream_error};
+    static const struct method method = {
+        "/flotilla.v1.Log/ProposeStream", &flotilla__v1__propose_stream_response__descriptor,
+        CALL_WRITES_REPEATABLY, .find_stream_error = find_stream_error};
     Flotilla__V1__ProposeStreamRequest wrapper = FLOTILLA__V1__PROPOSE_STREAM_REQUEST__INIT;
     wrapper.proposal = request;
     request->request_id = client_draw_request_id(arena);

@@ -75,7 +75,7 @@ static bool run_safety(struct cli *cli, const void *options)
     (void)options;
     static const struct method method = {"/flotilla.v1.Admin/SafetyReport",
                                          &flotilla__v1__safety_report_response__descriptor,
-                                         .effect = CALL_READS};
+                                         .effect = CALL_READS, .needs_whole_timeout = true};
     if (!cli_was_given(cli, "timeout")) {
         cli->client.timeout_ms = LIMIT_MAX_TIMEOUT_MS;
     }
