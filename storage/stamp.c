@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/macros.h"
@@ -65,19 +66,19 @@ static void require(bool succeeded, const char *action, const char *directory)
     }
 }
 
-static int open_directory(const char *directory)
+static void sync_directory(const char *directory)
 {
     int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    require(fd >= 0, "reach", directory);
-    return fd;
+    require(fd >= 0 && fsync(fd) == 0, "sync", directory);
+    close(fd);
 }
 
 enum stamp_outcome stamp_read(const char *directory, struct stamp *stamp)
 {
-    int directory_fd = open_directory(directory);
-    int fd = openat(directory_fd, STAMP_FILE_NAME, O_RDONLY | O_CLOEXEC);
+    char *path = alloc_format("%s/" STAMP_FILE_NAME, directory);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     require(fd >= 0 || errno == ENOENT, "open", directory);
-    close(directory_fd);
+    free(path);
     if (fd < 0) {
         return STAMP_ABSENT;
     }
@@ -99,9 +100,9 @@ void stamp_write(const char *directory, const struct stamp *stamp)
     struct buffer bytes = {0};
     encode(stamp, &bytes);
 
-    int directory_fd = open_directory(directory);
-    int fd =
-        openat(directory_fd, STAMP_DRAFT_FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    char *path = alloc_format("%s/" STAMP_FILE_NAME, directory);
+    char *draft_path = alloc_format("%s/" STAMP_DRAFT_FILE_NAME, directory);
+    int fd = open(draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     require(fd >= 0, "create", directory);
     for (struct slice rest = buffer_slice(&bytes); rest.size > 0;) {
         ssize_t count = write(fd, rest.data, rest.size);
@@ -110,11 +111,11 @@ void stamp_write(const char *directory, const struct stamp *stamp)
     }
     require(fsync(fd) == 0 && close(fd) == 0, "sync", directory);
     /* The stamp may vouch for files made beside it, so their names become durable first. */
-    require(fsync(directory_fd) == 0, "sync", directory);
-    require(renameat(directory_fd, STAMP_DRAFT_FILE_NAME, directory_fd, STAMP_FILE_NAME) == 0,
-            "replace", directory);
-    require(fsync(directory_fd) == 0, "sync", directory);
-    close(directory_fd);
+    sync_directory(directory);
+    require(rename(draft_path, path) == 0, "replace", directory);
+    sync_directory(directory);
+    free(draft_path);
+    free(path);
     buffer_free(&bytes);
 }
 
