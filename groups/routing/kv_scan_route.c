@@ -1,0 +1,210 @@
+/* Scan. A list is made in rounds: each asks the next shard of an ordered keyspace, or every shard
+ * of a hashed one, and merges their results into the page. A count asks one shard after another. */
+#include "groups/routing/kv_exchange.h"
+#include "groups/routing/kv_page.h"
+#include "groups/routing/kv_responses.h"
+#include "groups/routing/kv_routes.h"
+
+enum {
+    MAX_OPEN_QUERIES = 16,
+    MAX_COUNTED = 1000 * 1000,
+    /* Keys that are hashed one by one spread evenly, so a shard is asked for twice its share of a
+     * page and this much more. If that is too little, the page is merely short. */
+    SPARE_ITEMS = 32,
+    SPARE_BYTES = 64 * KIB,
+};
+
+struct scan {
+    struct route_call *call;
+    const Flotilla__V1__ScanRequest *asked;
+    uint64_t keyspace_id;
+    size_t share_count; /* Of shards over which a page's items spread evenly. */
+    KvRequest *request;
+    struct kv_walk walk;
+    struct kv_walk round; /* Over the pieces that this round has yet to ask. */
+    size_t open_count;
+    struct status failure;
+
+    struct kv_page page;
+    uint64_t counted;
+    uint64_t revision;
+};
+
+static void finish(struct scan *scan)
+{
+    struct route_call *call = scan->call;
+    /* `scan` is in the call's arena, which ends with the call. */
+    struct kv_page page = scan->page;
+    if (status_is_ok(&scan->failure)) {
+        KvResult total = {.items = page.items,
+                          .n_items = page.count,
+                          .count = scan->counted,
+                          .revision = scan->walk.one_shard ? scan->revision : 0};
+        Flotilla__V1__ScanResponse *response = kv_make_scan_response(&total, call->arena);
+        response->next_page_token = slice_to_field(kv_walk_make_token(&scan->walk));
+        route_succeed(call, &response->base);
+    } else {
+        struct status failure = scan->failure;
+        kv_end_call(call, &failure);
+    }
+    kv_page_free(&page);
+}
+
+/* Asks for the walk's current piece, or sets the scan's failure. */
+static bool ask_piece(struct scan *scan, struct kv_walk *walk, host_reply_handler *on_reply)
+{
+    const struct directory_keyspace *keyspace =
+        kv_find_keyspace_again(scan->call, scan->keyspace_id, &scan->failure);
+    if (keyspace == NULL) {
+        return false;
+    }
+    const struct directory_shard *shard =
+        kv_walk_enter_piece(walk, keyspace, scan->request->operation->scan->span);
+    struct host_request request = {
+        .group_id = shard->group->id, .on_reply = on_reply, .context = scan};
+    const Flotilla__V1__ScanRequest *asked = scan->asked;
+    return route_prepare_read(shard->group, asked->consistency, asked->tokens, asked->n_tokens,
+                              &request, &scan->failure) &&
+           kv_submit_one(scan->call, scan->request, 0, request, &scan->failure);
+}
+
+static void take_count(void *context, const struct host_reply *reply)
+{
+    struct scan *scan = context;
+    const KvOutcome *outcome =
+        kv_read_outcome(reply, scan->request, scan->call->arena, &scan->failure);
+    if (outcome == NULL) {
+        finish(scan);
+        return;
+    }
+    const KvResult *result = outcome->results[0];
+    scan->counted += result->count;
+    scan->revision = result->revision;
+    if (result->stopped_after.len > 0) {
+        kv_walk_pass_key(&scan->walk, slice_from_field(result->stopped_after));
+    } else {
+        kv_walk_leave_piece(&scan->walk);
+    }
+    /* A token from inside a piece of hashes would count some keys twice after a split. */
+    bool may_pause = !scan->walk.hashed || scan->walk.one_unit || !scan->walk.entered;
+    if (kv_walk_is_done(&scan->walk) || (may_pause && scan->counted >= MAX_COUNTED) ||
+        !ask_piece(scan, &scan->walk, take_count)) {
+        finish(scan);
+    }
+}
+
+static void start_round(struct scan *scan);
+
+static void end_round(struct scan *scan)
+{
+    struct kv_page *page = &scan->page;
+    bool stopped_early = page->horizon.size > 0;
+    if (stopped_early) {
+        kv_walk_pass_key(&scan->walk, buffer_slice(&page->horizon));
+        buffer_clear(&page->horizon);
+    } else {
+        scan->walk.keys = scan->round.keys;
+    }
+    if (page->count > 0) {
+        kv_walk_pass_item(&scan->walk, page->items[page->count - 1]);
+    }
+    /* Asking a shard again would mix two of its revisions in one page. */
+    if (kv_walk_is_done(&scan->walk) || page->count == page->max_items ||
+        (stopped_early && page->count > 0)) {
+        finish(scan);
+    } else {
+        start_round(scan);
+    }
+}
+
+static void take_list(void *context, const struct host_reply *reply);
+
+static bool ask_next_piece(struct scan *scan)
+{
+    if (!ask_piece(scan, &scan->round, take_list)) {
+        return false;
+    }
+    kv_walk_leave_piece(&scan->round);
+    scan->open_count++;
+    return true;
+}
+
+static void continue_round(struct scan *scan)
+{
+    while (status_is_ok(&scan->failure) && scan->round.hashed && !kv_walk_is_done(&scan->round) &&
+           scan->open_count < MAX_OPEN_QUERIES) {
+        ask_next_piece(scan);
+    }
+    if (scan->open_count > 0) {
+        return;
+    }
+    if (status_is_ok(&scan->failure)) {
+        end_round(scan);
+    } else {
+        finish(scan);
+    }
+}
+
+static void take_list(void *context, const struct host_reply *reply)
+{
+    struct scan *scan = context;
+    scan->open_count--;
+    if (status_is_ok(&scan->failure)) {
+        struct arena arena = {0};
+        const KvOutcome *outcome = kv_read_outcome(reply, scan->request, &arena, &scan->failure);
+        if (outcome != NULL) {
+            kv_page_merge(&scan->page, outcome->results[0]);
+            scan->revision = outcome->revision;
+        }
+        arena_free(&arena);
+    }
+    continue_round(scan);
+}
+
+static uint32_t get_share(const struct scan *scan, size_t left, size_t spare)
+{
+    return (uint32_t)MIN(left, 2 * left / scan->share_count + spare);
+}
+
+static void start_round(struct scan *scan)
+{
+    const struct kv_page *page = &scan->page;
+    KvScan *query = scan->request->operation->scan;
+    query->max_items = get_share(scan, page->max_items - page->count, SPARE_ITEMS);
+    query->max_bytes = get_share(scan, page->max_bytes - page->bytes, SPARE_BYTES);
+    scan->round = scan->walk;
+    scan->round.asked = scan->walk.keys;
+    ask_next_piece(scan);
+    continue_round(scan);
+}
+
+void route_kv_scan(struct route_call *call)
+{
+    const Flotilla__V1__ScanRequest *asked = (const Flotilla__V1__ScanRequest *)call->request;
+    struct kv_translator translator;
+    if (!kv_start_translator(&translator, call, asked->keyspace)) {
+        return;
+    }
+    struct scan *scan = ARENA_NEW(call->arena, struct scan);
+    KvOperation *operation = kv_translate_scan(&translator, asked, &scan->walk);
+    if (operation == NULL) {
+        route_fail(call, &translator.status);
+        return;
+    }
+    const struct directory_keyspace *keyspace = translator.keyspace;
+    bool spreads_evenly =
+        keyspace->layout.hashed && keyspace->layout.unit_depth == 0 && asked->delimiter.len == 0;
+    scan->call = call;
+    scan->asked = asked;
+    scan->keyspace_id = keyspace->id;
+    scan->share_count = spreads_evenly ? keyspace->shard_count : 1;
+    scan->request = kv_make_request(&translator, operation, (ProtobufCBinaryData){0});
+    scan->page = (struct kv_page){.reverse = scan->walk.reverse,
+                                  .max_items = operation->scan->max_items,
+                                  .max_bytes = operation->scan->max_bytes};
+    if (!kv_walk_is_done(&scan->walk) && !asked->count_only) {
+        start_round(scan);
+    } else if (kv_walk_is_done(&scan->walk) || !ask_piece(scan, &scan->walk, take_count)) {
+        finish(scan);
+    }
+}
