@@ -45,7 +45,8 @@ install_packages() {
     fi
 }
 
-# build_in DIRECTORY [CMAKE_OPTION...]: configures and builds. Every checkout shares one ccache.
+# build_in DIRECTORY [CMAKE_OPTION...]: configures, and builds all or $BUILD_TARGET. Every checkout
+# shares one ccache.
 build_in() (
     local directory=$1
     shift
@@ -55,7 +56,8 @@ build_in() (
     if command -v ccache >/dev/null; then
         export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
     fi
-    cmake -B "$directory" "$@" >/dev/null && cmake --build "$directory" --parallel "$(nproc)"
+    cmake -B "$directory" "$@" >/dev/null &&
+        cmake --build "$directory" --parallel "$(nproc)" --target "${BUILD_TARGET:-all}"
 )
 
 build_release() {

@@ -11,6 +11,8 @@
 stage lint    check yes "python"                         "formats, ruff, mypy, shellcheck, buf, includes"
 stage tidy    check no  "asan_build"                     "clang-tidy on the source and the tests"
 stage unit    test  yes "asan_build"                     "cmocka, under ASan and UBSan"
+stage sim     test  yes "sim_build asan_build"           "the simulator's seeds, some under ASan and UBSan"
+stage bugs    test  no  "sim_build"                      "the simulator catches every planted bug"
 stage e2e     test  yes "asan_build python grpcurl etcd" "real processes, under ASan and UBSan"
 stage tsan    test  no  "tsan_build python"              "the threaded paths, under TSan"
 stage release timed no  "release_build python etcd"      "the tests that measure time or memory"
@@ -68,6 +70,25 @@ stage_unit() {
     started=$(grep -acF '[ RUN      ]' "$log" || true)
     passed=$(grep -acF '[       OK ]' "$log" || true)
     count "$passed" $((started - passed))
+    return "$status"
+}
+
+# A run of seeds counts as one case.
+stage_sim() {
+    if [[ $QUICK == yes ]]; then
+        build-sim/flotilla_sim --count 200 --jobs "$(nproc)" | tail -n 1
+        count 1 0
+        return
+    fi
+    build-sim/flotilla_sim --count 2000 --jobs "$(nproc)" --require-situations
+    build-asan/flotilla_sim --seed 2001 --count 100 --jobs "$(nproc)" | tail -n 1
+    count 2 0
+}
+
+stage_bugs() {
+    local status=0 log=$STAGE_DIRECTORY/bugs.log
+    tests/sim/planted-bugs | tee "$log" || status=$?
+    count "$(grep -c ' caught by seed ' "$log")" "$(grep -c ' NOT CAUGHT ' "$log")"
     return "$status"
 }
 

@@ -3,7 +3,7 @@
 # same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
 
 TEST_PACKAGES=(
-    ca-certificates clang-format clang-tidy libcmocka-dev python3-venv shellcheck strace
+    ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv shellcheck strace
 )
 
 # The last release that Debian 12's Go can build.
@@ -79,6 +79,10 @@ need_release_build() {
 need_asan_build() {
     exclusively build-asan/tests.lock build_in build-asan -DCMAKE_BUILD_TYPE=Debug \
         -DFLOTILLA_SANITIZE=address,undefined -DFLOTILLA_TESTS=ON
+}
+
+need_sim_build() {
+    BUILD_TARGET=flotilla_sim exclusively build-sim/tests.lock build_in build-sim -DFLOTILLA_TESTS=ON
 }
 
 need_tsan_build() {

@@ -1,0 +1,20 @@
+# The simulator: a library, the program that runs seeds, and the scripted tests in scripts/.
+file(GLOB sources CONFIGURE_DEPENDS *.c world/*.c checks/*.c load/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(simulator OBJECT ${sources})
+target_link_libraries(simulator PUBLIC routing test_support)
+target_link_options(simulator PUBLIC -Wl,--wrap=raft_drain,--wrap=replica_drain,--wrap=removal_begin)
+
+add_executable(flotilla_sim main.c)
+target_link_libraries(flotilla_sim simulator)
+set_target_properties(flotilla_sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+file(GLOB scripts CONFIGURE_DEPENDS scripts/*_test.c)
+add_custom_target(sim_tests)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  add_executable(sim_${name} ${script} scripts/script.c)
+  target_link_libraries(sim_${name} simulator PkgConfig::cmocka)
+  add_dependencies(sim_tests sim_${name})
+  add_test(NAME sim_${name} COMMAND sim_${name})
+endforeach()

@@ -1,0 +1,60 @@
+/* A line for each change of state, write and message. */
+#include "tests/sim/checks/raft_trace.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const role_names[] = {"follows", "asks for pre-votes", "campaigns", "leads"};
+
+static const char *const message_names[] = {
+    [RAFT_APPEND] = "append",
+    [RAFT_HEARTBEAT] = "heartbeat",
+    [RAFT_COMMIT] = "commit",
+    [RAFT_QUIET] = "quiet",
+    [RAFT_ACK] = "ack",
+    [RAFT_REJECT] = "reject",
+    [RAFT_PRE_VOTE] = "pre-vote",
+    [RAFT_PRE_VOTE_GRANT] = "pre-vote granted",
+    [RAFT_VOTE] = "vote",
+    [RAFT_VOTE_REPLY] = "vote reply",
+    [RAFT_READ] = "read",
+    [RAFT_READ_REPLY] = "read reply",
+    [RAFT_TAKE_OVER] = "take over",
+    [RAFT_WAKE] = "wake",
+    [RAFT_NOT_LEADING] = "not leading",
+    [RAFT_NEWER_TERM] = "newer term",
+};
+
+void raft_trace_drain(const struct sim_node *node, uint64_t group_id,
+                      const struct raft_status *before, const struct raft_status *status,
+                      const struct raft_output *output)
+{
+    const struct sim *sim = node->sim;
+    char who[48];
+    snprintf(who, sizeof who, "n%" PRIu64 " g%" PRIu64, node->id, group_id);
+    if (status->role != before->role || status->term != before->term ||
+        status->quiet != before->quiet || status->leader_node_id != before->leader_node_id) {
+        sim_trace(sim, "%s %s in term %" PRIu64 ", leader n%" PRIu64 "%s", who,
+                  role_names[status->role], status->term, status->leader_node_id,
+                  status->quiet ? ", quiet" : "");
+    }
+    if (status->commit_index != before->commit_index) {
+        sim_trace(sim, "%s commits through %" PRIu64, who, status->commit_index);
+    }
+    const struct raft_write *write = &output->write;
+    if (write->number != 0) {
+        sim_trace(sim, "%s writes %zu entries, through %" PRIu64 "%s%s", who, write->entry_count,
+                  status->last_index, write->has_hard_state ? ", and its hard state" : "",
+                  write->truncate_through_index != 0 ? ", over others" : "");
+    }
+    for (size_t i = 0; i < output->message_count; i++) {
+        const struct raft_message *message = &output->messages[i];
+        sim_trace(sim,
+                  "%s -> n%" PRIu64 " %s: term %" PRIu64 ", index %" PRIu64 " +%zu, commit %" PRIu64
+                  ", sequence %" PRIu64 "%s%s%s",
+                  who, message->to_node_id, message_names[message->type], message->term,
+                  message->index, message->entry_count, message->commit_index, message->sequence,
+                  message->forced ? ", forced" : "", message->granted ? ", granted" : "",
+                  message->quiet ? ", quiet" : "");
+    }
+}

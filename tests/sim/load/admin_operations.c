@@ -1,0 +1,216 @@
+/* Makes and removes groups, and moves their leaders, while the rest of the load goes on. */
+#include "flotilla/v1/log.pb-c.h"
+#include "groups/routing/admin_routes.h"
+#include "groups/routing/log_routes.h"
+#include "tests/sim/load/operations.h"
+
+static char *draw_node_name(struct client *client)
+{
+    return (char *)client->sim->founders[client_draw_node(client)->id - 1].name;
+}
+
+static void allow_refusal(struct client *client, const void *request, const struct status *status)
+{
+    (void)request;
+    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED ||
+                    status->reason == REASON_NOT_FOUND || status->reason == REASON_ALREADY_EXISTS,
+                "%s got %s: %s", client->operation->name, reason_get_name(status->reason),
+                status->message);
+}
+
+/* ---- Setting up ---- */
+
+static void start_create_keyspace(struct client *client)
+{
+    static const char *const bounds[] = {"key3", "key5"};
+    const struct scenario *scenario = &client->sim->scenario;
+    Flotilla__V1__CreateKeyspaceRequest *create = CLIENT_NEW(client, create_keyspace_request);
+    create->name = SHARDED_KEYSPACE;
+    create->replicas =
+        rng_between(&client->sim->rng, MIN(scenario->node_count, 2), scenario->node_count);
+    create->history = CLIENT_NEW(client, retention);
+    create->history->max_age_ms = scenario->tuning.raft.election_min_ms;
+    create->hashed = scenario->shard_count > COUNT_OF(bounds) + 1 || client_draw(client, 50);
+    if (create->hashed) {
+        create->shards = scenario->shard_count;
+    } else {
+        create->n_split_at = scenario->shard_count - 1;
+        create->split_at = ARENA_ARRAY(&client->call.arena, ProtobufCBinaryData, COUNT_OF(bounds));
+        for (size_t i = 0; i < COUNT_OF(bounds); i++) {
+            create->split_at[i] = field_from_text(bounds[i]);
+        }
+    }
+    client_send(client, route_admin_create_keyspace, &create->base);
+}
+
+const struct operation admin_create_keyspace = {
+    "create keyspace", 0, ON_CLUSTER, start_create_keyspace, NULL, NULL,
+};
+
+/* Any number of voters, and perhaps a learner, on nodes from a drawn one onwards. */
+static void start_create_log(struct client *client)
+{
+    struct sim *sim = client->sim;
+    size_t node_count = sim->scenario.node_count;
+    size_t first = rng_below(&sim->rng, node_count);
+    char **names = ARENA_ARRAY(&client->call.arena, char *, node_count);
+    for (size_t i = 0; i < node_count; i++) {
+        names[i] = (char *)sim->founders[(first + i) % node_count].name;
+    }
+    Flotilla__V1__CreateGroupRequest *create = CLIENT_NEW(client, create_group_request);
+    create->name = client->load->logs[client->target].object.name;
+    create->voters = names;
+    create->n_voters = client_draw(client, 50) ? node_count : rng_between(&sim->rng, 1, node_count);
+    create->learners = names + create->n_voters;
+    create->n_learners = create->n_voters < node_count && client_draw(client, 50);
+    client_send(client, route_admin_create_group, &create->base);
+}
+
+const struct operation admin_create_log = {"create log", 0, ON_LOG, start_create_log, NULL, NULL};
+
+static void start_list(struct client *client)
+{
+    client_send(client, route_admin_list_groups, CLIENT_NEW(client, list_groups_request));
+}
+
+/* The first list names the lasting groups, and every later one must hold them too. */
+static void check_list(struct client *client, const void *request, const void *response)
+{
+    (void)request;
+    const Flotilla__V1__ListGroupsResponse *list = response;
+    struct load *load = client->load;
+    if (load->group_names.count == 0) {
+        for (size_t i = 0; i < list->n_groups; i++) {
+            VECTOR_PUSH(&load->group_names, alloc_string(list->groups[i]->name));
+        }
+    }
+    SIM_REQUIRE(list->stale || list->n_groups >= load->group_names.count, "a list lacks groups");
+}
+
+const struct operation admin_list_groups = {"list", 1, ON_CLUSTER, start_list, check_list, NULL};
+
+/* ---- Moving leaders ---- */
+
+static char *get_group_name(const struct client *client)
+{
+    const struct load *load = client->load;
+    return load->group_names.items[client->target % load->group_names.count];
+}
+
+static void start_transfer(struct client *client)
+{
+    Flotilla__V1__TransferLeadershipRequest *transfer =
+        CLIENT_NEW(client, transfer_leadership_request);
+    transfer->group = get_group_name(client);
+    transfer->node = draw_node_name(client);
+    client_send(client, route_admin_transfer_leadership, &transfer->base);
+}
+
+static void check_transfer(struct client *client, const void *request, const void *response)
+{
+    SIM_REQUIRE(strcmp(((const Flotilla__V1__TransferLeadershipRequest *)request)->node,
+                       ((const Flotilla__V1__TransferLeadershipResponse *)response)->leader) == 0,
+                "a transfer succeeded with another leader");
+    SIM_REACH(client->sim, LEADERSHIP_MOVED_BY_ADMIN);
+}
+
+const struct operation admin_transfer = {
+    "transfer", 5, ON_CLUSTER, start_transfer, check_transfer, allow_refusal,
+};
+
+static void start_election(struct client *client)
+{
+    Flotilla__V1__StartElectionRequest *elect = CLIENT_NEW(client, start_election_request);
+    elect->group = get_group_name(client);
+    elect->node = draw_node_name(client);
+    client_send(client, route_admin_start_election, &elect->base);
+}
+
+const struct operation admin_elect = {"elect", 6, ON_CLUSTER, start_election, NULL, allow_refusal};
+
+/* ---- The safety report: never a fail, and at rest always a pass ---- */
+
+static void start_report(struct client *client)
+{
+    Flotilla__V1__SafetyReportRequest *report = CLIENT_NEW(client, safety_report_request);
+    report->group = client->load->running ? get_group_name(client) : "";
+    client->floors[0] = !client->load->running;
+    client_send(client, route_admin_safety_report, &report->base);
+}
+
+static void check_report(struct client *client, const void *request, const void *response)
+{
+    (void)request;
+    const Flotilla__V1__SafetyReportResponse *report = response;
+    bool must_pass = client->floors[0] != 0;
+    for (size_t i = 0; i < report->n_groups; i++) {
+        const Flotilla__V1__GroupSafety *group = report->groups[i];
+        for (size_t j = 0; j < group->n_invariants; j++) {
+            const Flotilla__V1__Invariant *invariant = group->invariants[j];
+            bool unproven =
+                invariant->verdict == FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE;
+            SIM_REQUIRE(invariant->verdict == FLOTILLA__V1__VERDICT__VERDICT_PASS ||
+                            (unproven && !must_pass),
+                        "the safety report on %s: %s %s on %s", group->name, invariant->name,
+                        unproven ? "lacks evidence" : "fails", invariant->nodes[0]);
+            client->sim->situations[SITUATION_EVIDENCE_LACKING] += unproven;
+        }
+    }
+}
+
+const struct operation admin_safety_report = {
+    "safety report", 3, ON_CLUSTER, start_report, check_report, NULL,
+};
+
+/* ---- Groups that come and go ---- */
+
+static char *get_passing_name(const struct client *client)
+{
+    static const char *const names[PASSING_GROUP_COUNT] = {"passing0", "passing1"};
+    return (char *)names[client->target % PASSING_GROUP_COUNT];
+}
+
+static void start_passing_create(struct client *client)
+{
+    Flotilla__V1__CreateGroupRequest *create = CLIENT_NEW(client, create_group_request);
+    create->name = get_passing_name(client);
+    create->retention = CLIENT_NEW(client, retention);
+    create->retention->max_age_ms = client->sim->scenario.tuning.raft.election_min_ms;
+    client_send(client, route_admin_create_group, &create->base);
+}
+
+static void start_passing_write(struct client *client)
+{
+    Flotilla__V1__ProposeRequest *proposal = CLIENT_NEW(client, propose_request);
+    proposal->group = get_passing_name(client);
+    proposal->n_records = 1;
+    proposal->records = ARENA_NEW(&client->call.arena, ProtobufCBinaryData);
+    proposal->records[0] = field_from_text("soon gone");
+    proposal->request_id = client_make_request_id(client);
+    client_send(client, route_log_propose, &proposal->base);
+}
+
+static void start_passing_delete(struct client *client)
+{
+    Flotilla__V1__DeleteGroupRequest *delete = CLIENT_NEW(client, delete_group_request);
+    delete->name = get_passing_name(client);
+    delete->confirm = client_draw(client, 70);
+    client_send(client, route_admin_delete_group, &delete->base);
+}
+
+static void count_removal(struct client *client, const void *request, const void *response)
+{
+    (void)request;
+    (void)response;
+    SIM_REACH(client->sim, GROUP_REMOVED);
+}
+
+const struct operation passing_group_create = {
+    "create group", 3, ON_CLUSTER, start_passing_create, NULL, allow_refusal,
+};
+const struct operation passing_group_write = {
+    "write to passing group", 4, ON_CLUSTER, start_passing_write, NULL, allow_refusal,
+};
+const struct operation passing_group_delete = {
+    "delete group", 3, ON_CLUSTER, start_passing_delete, count_removal, allow_refusal,
+};

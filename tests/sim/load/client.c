@@ -1,0 +1,211 @@
+/* Sends, retries and settles one client's operations. */
+#include "tests/sim/load/client.h"
+
+#include <inttypes.h>
+
+#include "groups/common/limits.h"
+#include "tests/sim/load/operations.h"
+
+enum { MAX_SENDS = 4 };
+
+static size_t get_number(const struct client *client)
+{
+    return client - client->load->clients;
+}
+
+bool client_draw(struct client *client, unsigned percent)
+{
+    return rng_chance(&client->sim->rng, percent);
+}
+
+struct sim_node *client_draw_node(struct client *client)
+{
+    struct sim *sim = client->sim;
+    return &sim->nodes[rng_below(&sim->rng, sim->scenario.node_count)];
+}
+
+static void send_to_any_node(struct client *client)
+{
+    struct sim *sim = client->sim;
+    struct sim_node *node = client_draw_node(client);
+    uint64_t election_ms = sim->scenario.tuning.raft.election_max_ms;
+    client->call.timeout_ms = LIMIT_MAX_TIMEOUT_MS;
+    if (client->load->running) {
+        bool impatient = client_draw(client, 70);
+        client->call.timeout_ms =
+            impatient ? rng_between(&sim->rng, 1, election_ms / 4) : 2 * election_ms;
+    }
+    client->sent_count++;
+    SIM_TRACE(sim, "c%zu asks n%" PRIu64 ": %s on %zu, first write %" PRIu64, get_number(client),
+              node->id, client->operation->name, client->target,
+              client->write_count > 0 ? client->writes[0] : 0);
+    call_send(&client->call, node, client->handler, client->request);
+}
+
+void client_send(struct client *client, route_handler *handler, const ProtobufCMessage *request)
+{
+    client->handler = handler;
+    client->request = request;
+    send_to_any_node(client);
+}
+
+void client_end(struct client *client, enum reason reason)
+{
+    struct sim *sim = client->sim;
+    client->busy = false;
+    client->last_reason = reason;
+    if (client->load->running) {
+        /* Bursts fill batches and windows, and long pauses let groups go quiet. */
+        uint64_t think_us = client_draw(client, 50) ? 100 : 4 * sim->scenario.think_ms * US_PER_MS;
+        sim_schedule(sim, &client->next, 1 + rng_below(&sim->rng, think_us + 1));
+    }
+}
+
+static bool is_explained_by_faults(enum reason reason)
+{
+    return reason == REASON_NOT_LEADER || reason == REASON_NO_QUORUM || reason == REASON_CLOSED ||
+           reason == REASON_OVERLOADED || reason == REASON_OUTCOME_UNKNOWN;
+}
+
+void client_fail_write(struct client *client, uint64_t write_id, enum reason reason)
+{
+    /* A refusal by the machine is kept under the request id, so it holds for earlier calls too. */
+    if (!reason_is_certain(reason) || (client->uncertain && is_explained_by_faults(reason))) {
+        history_leave_unknown(&client->load->history, write_id);
+        return;
+    }
+    history_refuse(&client->load->history, write_id);
+    if (reason == REASON_OVERLOADED) {
+        SIM_REACH(client->sim, WRITE_OVERLOADED);
+    } else if (is_explained_by_faults(reason)) {
+        SIM_REACH(client->sim, WRITE_REFUSED);
+    }
+}
+
+static void take_failure(struct client *client, const struct status *status)
+{
+    client->uncertain = client->uncertain || !reason_is_certain(status->reason);
+    if (!is_explained_by_faults(status->reason)) {
+        SIM_REQUIRE(client->operation->refuse != NULL, "%s got %s: %s", client->operation->name,
+                    reason_get_name(status->reason), status->message);
+        client->operation->refuse(client, client->request, status);
+    } else if (client->uncertain && client->has_request_id && client->sent_count < MAX_SENDS) {
+        sim_schedule(client->sim, &client->next, sim_draw_delay(client->sim, 20 * US_PER_MS));
+        return;
+    }
+    for (size_t i = 0; i < client->write_count; i++) {
+        client_fail_write(client, client->writes[i], status->reason);
+    }
+    client_end(client, status->reason);
+}
+
+static void take_answer(struct sim_call *call, const struct status *status,
+                        const ProtobufCMessage *response)
+{
+    struct client *client = CONTAINER_OF(call, struct client, call);
+    const struct operation *operation = client->operation;
+    SIM_TRACE(client->sim, "c%zu gets %s %s", get_number(client), reason_get_name(status->reason),
+              response == NULL ? status->message : "");
+    if (response == NULL) {
+        take_failure(client, status);
+        return;
+    }
+    if (client->sent_count > 1 && client->write_count > 0 &&
+        client->load->history.writes.items[client->writes[0] - 1].position != 0) {
+        SIM_REACH(client->sim, RETRY_FOUND_FIRST);
+    }
+    if (operation->succeed != NULL) {
+        operation->succeed(client, client->request, response);
+    }
+    if (client->operation == operation) {
+        client_end(client, REASON_OK);
+    }
+}
+
+void client_continue(struct client *client, const struct operation *operation)
+{
+    client->operation = operation;
+    client->sent_count = 0;
+    sim_schedule(client->sim, &client->next, 1);
+}
+
+void client_start(struct client *client, const struct operation *operation, size_t target)
+{
+    arena_reset(&client->call.arena);
+    client->busy = true;
+    client->operation = operation;
+    client->target = target;
+    client->started_us = client->sim->now_us;
+    client->write_count = 0;
+    client->has_request_id = client_draw(client, 50);
+    client->sent_count = 0;
+    client->uncertain = false;
+    operation->start(client);
+}
+
+static void go_on(struct sim *sim, struct event *event)
+{
+    (void)sim;
+    struct client *client = CONTAINER_OF(event, struct client, next);
+    if (client->busy && client->sent_count > 0) {
+        send_to_any_node(client);
+    } else if (client->busy) {
+        client_start(client, client->operation, client->target);
+    } else if (client->load->running) {
+        operations_start_any(client);
+    }
+}
+
+void client_init(struct client *client, struct load *load)
+{
+    *client = (struct client){
+        .load = load,
+        .sim = load->sim,
+        .next.happen = go_on,
+        .call.answer = take_answer,
+    };
+}
+
+ProtobufCBinaryData client_add_write(struct client *client, struct object *object)
+{
+    uint64_t id = history_begin_write(&client->load->history, object);
+    client->writes[client->write_count++] = id;
+    return slice_to_field(history_make_value(id, &client->call.arena));
+}
+
+ProtobufCBinaryData client_make_request_id(struct client *client)
+{
+    uint64_t id = ++client->load->last_request_id;
+    return slice_to_field(
+        arena_copy(&client->call.arena, slice_make(&id, client->has_request_id ? sizeof id : 0)));
+}
+
+void bookmark_set(struct bookmark *bookmark, ProtobufCBinaryData token, uint64_t position)
+{
+    buffer_assign(&bookmark->token, slice_from_field(token));
+    bookmark->position = position;
+}
+
+uint64_t client_make_read_stale(struct client *client, const struct bookmark *bookmark,
+                                ProtobufCBinaryData **tokens, size_t *token_count)
+{
+    if (bookmark->token.size == 0 || client_draw(client, 30)) {
+        return 0;
+    }
+    *tokens = ARENA_NEW(&client->call.arena, ProtobufCBinaryData);
+    **tokens = slice_to_field(arena_copy(&client->call.arena, buffer_slice(&bookmark->token)));
+    *token_count = 1;
+    return bookmark->position;
+}
+
+enum reason client_read_error(const Flotilla__V1__Error *error)
+{
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+        if (strcmp(error->reason, reason_get_name(reason)) == 0 && is_explained_by_faults(reason)) {
+            return reason;
+        }
+    }
+    SIM_REQUIRE(strcmp(error->reason, "PRECONDITION_FAILED") == 0, "an item got %s: %s",
+                error->reason, error->message);
+    return REASON_PRECONDITION_FAILED;
+}

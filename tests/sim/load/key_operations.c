@@ -1,0 +1,272 @@
+/* Puts, gets, compare-and-swaps, batches and scans of keys that are never deleted. */
+#include <inttypes.h>
+
+#include "groups/routing/kv_routes.h"
+#include "tests/sim/load/operations.h"
+
+static struct sim_key *get_key(struct client *client)
+{
+    return &client->load->keys[client->target];
+}
+
+static Flotilla__V1__PutRequest *make_put(struct client *client, struct sim_key *key)
+{
+    Flotilla__V1__PutRequest *put = CLIENT_NEW(client, put_request);
+    put->keyspace = (char *)key->keyspace;
+    put->key = field_from_text(key->object.name);
+    put->value = client_add_write(client, &key->object);
+    put->return_previous = true;
+    return put;
+}
+
+static Flotilla__V1__GetRequest *make_get(struct client *client, struct sim_key *key)
+{
+    Flotilla__V1__GetRequest *get = CLIENT_NEW(client, get_request);
+    get->keyspace = (char *)key->keyspace;
+    get->key = field_from_text(key->object.name);
+    client->floors[key - client->load->keys] = key->object.floor;
+    return get;
+}
+
+/* Returns the version, which is zero for a missing key. */
+static uint64_t see(struct client *client, struct sim_key *key, const Flotilla__V1__KeyValue *item)
+{
+    if (item == NULL) {
+        return 0;
+    }
+    history_see(&client->load->history, &key->object, item->version, slice_from_field(item->value));
+    return item->version;
+}
+
+static uint64_t see_latest(struct client *client, struct sim_key *key,
+                           const Flotilla__V1__KeyValue *item)
+{
+    uint64_t version = see(client, key, item);
+    history_see_latest(&key->object, version, client->floors[key - client->load->keys]);
+    return version;
+}
+
+static uint64_t acknowledge(struct client *client, struct sim_key *key, uint64_t write_id,
+                            const Flotilla__V1__PutResponse *put)
+{
+    uint64_t version = see(client, key, put->previous) + 1;
+    history_acknowledge(&client->load->history, write_id, version);
+    return version;
+}
+
+/* ---- Put and get ---- */
+
+static void start_put(struct client *client)
+{
+    Flotilla__V1__PutRequest *put = make_put(client, get_key(client));
+    put->request_id = client_make_request_id(client);
+    client_send(client, route_kv_put, &put->base);
+}
+
+static void check_put(struct client *client, const void *request, const void *response)
+{
+    (void)request;
+    const Flotilla__V1__PutResponse *put = response;
+    struct sim_key *key = get_key(client);
+    bookmark_set(&key->bookmark, put->token, acknowledge(client, key, client->writes[0], put));
+}
+
+const struct operation key_put = {"put", 40, ON_KEY, start_put, check_put, NULL};
+
+static void start_get(struct client *client)
+{
+    client_send(client, route_kv_get, &make_get(client, get_key(client))->base);
+}
+
+static void start_stale_get(struct client *client)
+{
+    struct sim_key *key = get_key(client);
+    Flotilla__V1__GetRequest *get = make_get(client, key);
+    get->consistency = FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE;
+    client->floors[client->target] =
+        client_make_read_stale(client, &key->bookmark, &get->tokens, &get->n_tokens);
+    client_send(client, route_kv_get, &get->base);
+}
+
+static void check_get(struct client *client, const void *request, const void *response)
+{
+    struct sim_key *key = get_key(client);
+    uint64_t version = see_latest(client, key, ((const Flotilla__V1__GetResponse *)response)->item);
+    if (((const Flotilla__V1__GetRequest *)request)->consistency != 0 &&
+        version < key->object.floor) {
+        SIM_REACH(client->sim, READ_WAS_STALE);
+    }
+}
+
+const struct operation key_get = {"get", 50, ON_KEY, start_get, check_get, NULL};
+const struct operation key_stale_get = {"stale get", 10, ON_KEY, start_stale_get, check_get, NULL};
+
+/* ---- Compare and swap ---- */
+
+static Flotilla__V1__Operation **make_operations(struct client *client, size_t count)
+{
+    Flotilla__V1__Operation **list =
+        ARENA_ARRAY(&client->call.arena, Flotilla__V1__Operation *, count);
+    for (size_t i = 0; i < count; i++) {
+        list[i] = CLIENT_NEW(client, operation);
+    }
+    return list;
+}
+
+static void start_swap(struct client *client)
+{
+    struct sim_key *key = get_key(client);
+    Flotilla__V1__Compare *compare = CLIENT_NEW(client, compare);
+    compare->key = field_from_text(key->object.name);
+    compare->operand_case = FLOTILLA__V1__COMPARE__OPERAND_VERSION;
+    compare->version = key->object.floor;
+
+    Flotilla__V1__TxnRequest *txn = CLIENT_NEW(client, txn_request);
+    txn->keyspace = (char *)key->keyspace;
+    txn->request_id = client_make_request_id(client);
+    txn->n_compares = txn->n_then_operations = txn->n_else_operations = 1;
+    txn->compares = ARENA_NEW(&client->call.arena, Flotilla__V1__Compare *);
+    txn->compares[0] = compare;
+    txn->then_operations = make_operations(client, 1);
+    txn->then_operations[0]->kind_case = FLOTILLA__V1__OPERATION__KIND_PUT;
+    txn->then_operations[0]->put = make_put(client, key);
+    txn->else_operations = make_operations(client, 1);
+    txn->else_operations[0]->kind_case = FLOTILLA__V1__OPERATION__KIND_GET;
+    txn->else_operations[0]->get = make_get(client, key);
+    client_send(client, route_kv_txn, &txn->base);
+}
+
+static void check_swap(struct client *client, const void *request, const void *response)
+{
+    const Flotilla__V1__TxnResponse *txn = response;
+    struct sim_key *key = get_key(client);
+    uint64_t expected = ((const Flotilla__V1__TxnRequest *)request)->compares[0]->version;
+    uint64_t found = 0;
+    if (txn->succeeded) {
+        found = acknowledge(client, key, client->writes[0], txn->results[0]->put) - 1;
+        bookmark_set(&key->bookmark, txn->token, found + 1);
+    } else {
+        found = see_latest(client, key, txn->results[0]->get->item);
+        history_refuse(&client->load->history, client->writes[0]);
+        SIM_REACH(client->sim, CONDITION_FAILED);
+    }
+    SIM_REQUIRE(txn->succeeded == (found == expected),
+                "%s: a swap that expected %" PRIu64 " found %" PRIu64 " and took the wrong branch",
+                key->object.name, expected, found);
+}
+
+const struct operation key_swap = {"swap", 20, ON_KEY, start_swap, check_swap, NULL};
+
+/* ---- Several keys of the target's keyspace ---- */
+
+static struct sim_key *find_key(struct client *client, ProtobufCBinaryData name)
+{
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        struct sim_key *key = &client->load->keys[i];
+        if (slice_equal(slice_from_field(name), slice_from_text(key->object.name))) {
+            return key;
+        }
+    }
+    sim_fail("a key was read that nobody wrote");
+}
+
+static bool shares_keyspace(struct client *client, const struct sim_key *key)
+{
+    return strcmp(key->keyspace, get_key(client)->keyspace) == 0;
+}
+
+static void start_batch(struct client *client)
+{
+    Flotilla__V1__BatchRequest *batch = CLIENT_NEW(client, batch_request);
+    batch->keyspace = (char *)get_key(client)->keyspace;
+    batch->operations = make_operations(client, LOAD_KEY_COUNT);
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        struct sim_key *key = &client->load->keys[i];
+        if (!shares_keyspace(client, key)) {
+            continue;
+        }
+        Flotilla__V1__Operation *operation = batch->operations[batch->n_operations++];
+        if (client_draw(client, 70)) {
+            operation->kind_case = FLOTILLA__V1__OPERATION__KIND_PUT;
+            operation->put = make_put(client, key);
+            operation->put->request_id = client_make_request_id(client);
+        } else {
+            operation->kind_case = FLOTILLA__V1__OPERATION__KIND_GET;
+            operation->get = make_get(client, key);
+        }
+    }
+    client_send(client, route_kv_batch, &batch->base);
+}
+
+static void check_batch(struct client *client, const void *request, const void *response)
+{
+    const Flotilla__V1__BatchRequest *batch = request;
+    const Flotilla__V1__BatchResponse *results = response;
+    SIM_REQUIRE(results->n_results == batch->n_operations, "a batch lacks results");
+    const uint64_t *write_id = client->writes;
+    for (size_t i = 0; i < batch->n_operations; i++) {
+        const Flotilla__V1__Operation *operation = batch->operations[i];
+        const Flotilla__V1__OperationResult *result = results->results[i];
+        bool failed = result->kind_case == FLOTILLA__V1__OPERATION_RESULT__KIND_ERROR;
+        if (operation->kind_case == FLOTILLA__V1__OPERATION__KIND_GET) {
+            if (!failed) {
+                see_latest(client, find_key(client, operation->get->key), result->get->item);
+            }
+        } else if (failed) {
+            client_fail_write(client, *write_id++, client_read_error(result->error));
+        } else {
+            acknowledge(client, find_key(client, operation->put->key), *write_id++, result->put);
+        }
+    }
+}
+
+const struct operation key_batch = {"batch", 12, ON_KEY, start_batch, check_batch, NULL};
+
+static void start_scan(struct client *client)
+{
+    Flotilla__V1__ScanRequest *scan = CLIENT_NEW(client, scan_request);
+    scan->keyspace = (char *)get_key(client)->keyspace;
+    scan->prefix = field_from_text("key");
+    scan->reverse = client_draw(client, 50);
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        client->floors[i] = client->load->keys[i].object.floor;
+    }
+    client_send(client, route_kv_scan, &scan->base);
+}
+
+static void check_scan(struct client *client, const void *request, const void *response)
+{
+    const Flotilla__V1__ScanResponse *page = response;
+    int order = ((const Flotilla__V1__ScanRequest *)request)->reverse ? -1 : 1;
+    const Flotilla__V1__KeyValue *items[LOAD_KEY_COUNT] = {0};
+    const struct sim_key *last = NULL;
+    for (size_t i = 0; i < page->n_items; i++) {
+        const struct sim_key *key = find_key(client, page->items[i]->key);
+        SIM_REQUIRE(last == NULL || (key - last) * order > 0, "a scan is out of order");
+        items[key - client->load->keys] = page->items[i];
+        last = key;
+    }
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        struct sim_key *key = &client->load->keys[i];
+        bool covered =
+            page->next_page_token.len == 0 || (last != NULL && (last - key) * order >= 0);
+        if (covered && shares_keyspace(client, key)) {
+            see_latest(client, key, items[i]);
+        }
+    }
+}
+
+const struct operation key_scan = {"scan", 8, ON_KEY, start_scan, check_scan, NULL};
+
+/* A shard's revision is at least the version of any of its keys. */
+static void start_compact(struct client *client)
+{
+    struct sim_key *key = get_key(client);
+    Flotilla__V1__CompactRequest *compact = CLIENT_NEW(client, compact_request);
+    compact->keyspace = (char *)key->keyspace;
+    compact->key = field_from_text(key->object.name);
+    compact->revision = key->object.floor + 1;
+    client_send(client, route_kv_compact, &compact->base);
+}
+
+const struct operation key_compact = {"compact", 2, ON_KEY, start_compact, NULL, NULL};

@@ -1,0 +1,154 @@
+/* Sets the load up, and makes the last checks of it. */
+#include "tests/sim/load/load.h"
+
+#include <stdio.h>
+
+#include "groups/common/limits.h"
+#include "tests/sim/load/operations.h"
+
+enum { RETRY_PAUSE_MS = 20, KEYS_IN_DEFAULT = 2 };
+
+/* It comes after the scenario's clients. */
+static struct client *get_own_client(struct load *load)
+{
+    return &load->clients[load->sim->scenario.client_count];
+}
+
+static bool is_idle(struct sim *sim, void *client)
+{
+    (void)sim;
+    return !((const struct client *)client)->busy;
+}
+
+static void wait_for(struct client *client)
+{
+    SIM_REQUIRE(sim_run_until(client->sim, is_idle, client, LIMIT_MAX_TIMEOUT_MS),
+                "%s was never answered", client->operation->name);
+}
+
+enum reason load_perform(struct load *load, const struct operation *operation, size_t target)
+{
+    struct client *client = get_own_client(load);
+    client_start(client, operation, target);
+    wait_for(client);
+    sim_cancel(load->sim, &client->next);
+    return client->last_reason;
+}
+
+static void insist(struct load *load, const struct operation *operation, size_t target,
+                   uint64_t deadline_us)
+{
+    for (;;) {
+        enum reason reason = load_perform(load, operation, target);
+        SIM_REQUIRE(load->sim->now_us <= deadline_us, "%s on %zu did not succeed in time; last: %s",
+                    operation->name, target, reason_get_name(reason));
+        if (reason == REASON_OK) {
+            return;
+        }
+        sim_run_for(load->sim, RETRY_PAUSE_MS);
+    }
+}
+
+static void set_up(struct load *load, const struct operation *operation, size_t target)
+{
+    enum reason reason = load_perform(load, operation, target);
+    SIM_REQUIRE(reason == REASON_OK, "%s got %s without any fault", operation->name,
+                reason_get_name(reason));
+}
+
+struct load *load_create(struct sim *sim)
+{
+    struct load *load = ALLOC(struct load);
+    load->sim = sim;
+    load->history.sim = sim;
+    load->clients = alloc_zeroed(sim->scenario.client_count + 1, sizeof *load->clients);
+    for (size_t i = 0; i <= sim->scenario.client_count; i++) {
+        client_init(&load->clients[i], load);
+    }
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        struct sim_key *key = &load->keys[i];
+        snprintf(key->object.name, sizeof key->object.name, "key%zu", i);
+        key->keyspace = i % (LOAD_KEY_COUNT / KEYS_IN_DEFAULT) == 1 ? "" : SHARDED_KEYSPACE;
+    }
+    set_up(load, &admin_create_keyspace, 0);
+    for (size_t i = 0; i < sim->scenario.log_group_count; i++) {
+        snprintf(load->logs[i].object.name, sizeof load->logs[i].object.name, "log%zu", i);
+        set_up(load, &admin_create_log, i);
+    }
+    set_up(load, &admin_list_groups, 0);
+    return load;
+}
+
+void load_destroy(struct load *load)
+{
+    for (size_t i = 0; i <= load->sim->scenario.client_count; i++) {
+        sim_cancel(load->sim, &load->clients[i].next);
+        arena_free(&load->clients[i].call.arena);
+    }
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        VECTOR_FREE(&load->keys[i].object.writes);
+        buffer_free(&load->keys[i].bookmark.token);
+    }
+    for (size_t i = 0; i < LOAD_MAX_LOGS; i++) {
+        VECTOR_FREE(&load->logs[i].object.writes);
+        buffer_free(&load->logs[i].bookmark.token);
+    }
+    VECTOR_FOREACH (name, &load->group_names) {
+        free(*name);
+    }
+    VECTOR_FREE(&load->group_names);
+    VECTOR_FREE(&load->mortals);
+    VECTOR_FREE(&load->history.writes);
+    free(load->clients);
+    free(load);
+}
+
+void load_start(struct load *load)
+{
+    load->running = true;
+    for (size_t i = 0; i < load->sim->scenario.client_count; i++) {
+        client_end(&load->clients[i], REASON_OK);
+    }
+}
+
+void load_stop(struct load *load)
+{
+    load->running = false;
+    for (size_t i = 0; i < load->sim->scenario.client_count; i++) {
+        wait_for(&load->clients[i]);
+    }
+}
+
+void load_require_service(struct load *load, uint64_t limit_ms)
+{
+    struct sim *sim = load->sim;
+    uint64_t limit_us = limit_ms * US_PER_MS;
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        uint64_t deadline_us = sim->now_us + limit_us;
+        insist(load, &key_get, i, deadline_us);
+        insist(load, &key_put, i, deadline_us);
+        history_check_gaps(&load->history, &load->keys[i].object);
+    }
+    for (size_t i = 0; i < sim->scenario.log_group_count; i++) {
+        uint64_t deadline_us = sim->now_us + limit_us;
+        do {
+            insist(load, &log_claim, i, deadline_us);
+        } while (load_perform(load, &log_append, i) != REASON_OK);
+        insist(load, &log_read_all, i, deadline_us);
+        history_check_gaps(&load->history, &load->logs[i].object);
+    }
+}
+
+void load_require_expiry(struct load *load, uint64_t limit_ms)
+{
+    uint64_t deadline_us = load->sim->now_us + limit_ms * US_PER_MS;
+    for (size_t i = 0; i < load->mortals.count; i++) {
+        insist(load, &mortal_get, i, deadline_us);
+        while (load->mortals.items[i].found_last) {
+            sim_run_for(load->sim, load->sim->scenario.tuning.raft.election_min_ms / 2);
+            SIM_REQUIRE(load->sim->now_us < deadline_us, "%s never expired",
+                        load->mortals.items[i].key);
+            insist(load, &mortal_get, i, deadline_us);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+/* The mix of operations. */
+#include "tests/sim/load/operations.h"
+
+static const struct operation *const all_operations[] = {
+    &key_put,
+    &key_get,
+    &key_stale_get,
+    &key_swap,
+    &key_batch,
+    &key_scan,
+    &key_compact,
+    &log_append,
+    &log_append_stream,
+    &log_claim,
+    &log_read,
+    &log_barrier,
+    &log_trim,
+    &mortal_put_with_ttl,
+    &mortal_grant_lease,
+    &mortal_renew,
+    &mortal_remove,
+    &mortal_get,
+    &admin_list_groups,
+    &admin_transfer,
+    &admin_elect,
+    &admin_safety_report,
+    &passing_group_create,
+    &passing_group_write,
+    &passing_group_delete,
+};
+
+static size_t draw_target(struct client *client, const struct operation *operation)
+{
+    struct rng *rng = &client->sim->rng;
+    size_t mortal_count = client->load->mortals.count;
+    switch (operation->target_kind) {
+    case ON_KEY:
+        /* The first ones are hot, so that clients meet. */
+        return rng_below(rng, rng_between(rng, 1, LOAD_KEY_COUNT));
+    case ON_LOG:
+        return rng_below(rng, client->sim->scenario.log_group_count);
+    case ON_MORTAL:
+        return mortal_count - 1 - rng_below(rng, MIN(mortal_count, 3));
+    default:
+        return rng_next(rng) >> 48;
+    }
+}
+
+void operations_start_any(struct client *client)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < COUNT_OF(all_operations); i++) {
+        total += all_operations[i]->weight;
+    }
+    const struct operation *const *next = all_operations;
+    for (uint64_t draw = rng_below(&client->sim->rng, total); draw >= (*next)->weight; next++) {
+        draw -= (*next)->weight;
+    }
+    const struct operation *operation = *next;
+    if (operation->target_kind == ON_MORTAL && client->load->mortals.count == 0) {
+        operation = &mortal_grant_lease;
+    }
+    client_start(client, operation, draw_target(client, operation));
+}

@@ -1,0 +1,22 @@
+/* Everything that a simulated client can do. */
+#pragma once
+
+#include "tests/sim/load/client.h"
+
+#define SHARDED_KEYSPACE "sharded"
+
+/* Groups that come and go under load, and whose contents nobody checks. */
+enum { PASSING_GROUP_COUNT = 2 };
+
+extern const struct operation key_put, key_get, key_stale_get, key_swap, key_batch, key_scan,
+    key_compact;
+extern const struct operation log_append, log_append_stream, log_claim, log_read, log_read_all,
+    log_barrier, log_trim;
+extern const struct operation mortal_put_with_ttl, mortal_grant_lease, mortal_renew, mortal_remove,
+    mortal_get;
+extern const struct operation admin_create_keyspace, admin_create_log, admin_list_groups,
+    admin_transfer, admin_elect, admin_safety_report, passing_group_create, passing_group_write,
+    passing_group_delete;
+
+/* Draws an operation by weight, and a target for it. */
+void operations_start_any(struct client *client);

@@ -1,0 +1,76 @@
+/* Draws scenarios. Bounds are mostly tiny, so that short runs hit them. */
+#include "tests/sim/scenario.h"
+
+#include "tests/support/rng.h"
+
+#define PICK(rng, ...) \
+    ((const uint64_t[]){__VA_ARGS__}[rng_below(rng, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))])
+
+struct scenario scenario_make_calm(size_t node_count)
+{
+    return (struct scenario){
+        .node_count = node_count,
+        .max_loops = 2,
+        .tuning = host_get_default_tuning(),
+        .network_us = 300,
+        .sync_us = 1000,
+        .job_us = 100,
+    };
+}
+
+static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
+{
+    struct raft_tuning *raft = &tuning->raft;
+    raft->election_min_ms = raft->heartbeat_ms * PICK(rng, 4, 4, 5, 10);
+    raft->election_max_ms = 2 * raft->election_min_ms;
+    raft->quiet_after_ms = PICK(rng, 20, 100, 300, 1000);
+    raft->window_bytes = PICK(rng, 256, 4 * KIB, 4 * MIB);
+    raft->window_entries = PICK(rng, 1, 4, 8192);
+    raft->max_append_bytes = PICK(rng, 1, 512, 512 * KIB);
+    raft->max_unapplied_bytes = PICK(rng, 400, 64 * MIB, 64 * MIB);
+    raft->max_unsynced_bytes = PICK(rng, 2 * KIB, 16 * MIB, 16 * MIB);
+    raft->max_apply_bytes = PICK(rng, 1, 4 * MIB);
+    raft->max_cached_bytes = PICK(rng, 0, KIB, 4 * MIB);
+
+    tuning->node_silent_ms = raft->election_min_ms * 7 / 10;
+    tuning->stuck_ms = raft->election_min_ms;
+    tuning->flush_interval_ms = PICK(rng, 50, 400, 2000);
+    tuning->min_trim_entries = PICK(rng, 1, 1, 8);
+    tuning->max_unsynced_bytes = PICK(rng, 4 * KIB, 128 * MIB, 128 * MIB);
+    tuning->max_gathered_bytes = PICK(rng, 1, 2 * KIB, 16 * MIB);
+}
+
+static void draw_faults(struct rng *rng, struct scenario *scenario)
+{
+    uint64_t election_ms = scenario->tuning.raft.election_max_ms;
+    scenario->storm_ms = election_ms * rng_between(rng, 4, 9);
+    scenario->fault_gap_ms = election_ms / PICK(rng, 1, 2, 5);
+    for (size_t kind = 0; kind < FAULT_KIND_COUNT; kind++) {
+        scenario->fault_weights[kind] = rng_chance(rng, 50) ? rng_between(rng, 1, 10) : 0;
+    }
+    scenario->weather.loss_percent = PICK(rng, 0, 0, 2, 15);
+    scenario->weather.duplicate_percent = PICK(rng, 0, 0, 2, 15);
+    scenario->weather.straggler_percent = PICK(rng, 0, 0, 1, 10);
+    scenario->weather.reorders = rng_chance(rng, 40);
+}
+
+struct scenario scenario_draw(uint64_t seed)
+{
+    struct rng rng = {seed};
+    struct scenario scenario =
+        scenario_make_calm(PICK(&rng, 1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7));
+    scenario.max_loops = PICK(&rng, 1, 1, 2, SIM_MAX_LOOPS);
+    scenario.network_us = PICK(&rng, 200, 2000, 8000);
+    scenario.sync_us = PICK(&rng, 200, 3000, 15000);
+    scenario.job_us = PICK(&rng, 50, 3000);
+    scenario.max_drift_ppm = PICK(&rng, 0, 100, 50000);
+    draw_tuning(&rng, &scenario.tuning);
+    draw_faults(&rng, &scenario);
+
+    bool many_groups = rng_chance(&rng, 3);
+    scenario.log_group_count = many_groups ? 12 : rng_between(&rng, 1, 2);
+    scenario.shard_count = many_groups ? 16 : rng_between(&rng, 1, 3);
+    scenario.client_count = rng_between(&rng, 3, 16);
+    scenario.think_ms = scenario.storm_ms * scenario.client_count / PICK(&rng, 60, 400, 1500);
+    return scenario;
+}

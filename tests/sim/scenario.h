@@ -1,0 +1,56 @@
+/* The shape of one run: the cluster, its tuning, its load, and the mix of faults. */
+#pragma once
+
+#include "groups/host/host.h"
+
+enum { SIM_MAX_NODES = 7, SIM_MAX_LOOPS = 3 };
+
+enum fault_kind {
+    FAULT_CRASH,
+    FAULT_CRASH_ALL,
+    FAULT_CRASH_AT_WRITE,
+    FAULT_GRACEFUL_RESTART,
+    FAULT_PAUSE,
+    FAULT_ISOLATE,
+    FAULT_SPLIT,
+    FAULT_CUT_LINK,
+    FAULT_ONE_WAY,
+    FAULT_SLOW_DISK,
+    FAULT_STUCK_DISK,
+    FAULT_CLOCK_JUMP,
+    FAULT_KIND_COUNT
+};
+
+/* What the network does to frames while faults last. */
+struct weather {
+    unsigned loss_percent;
+    unsigned duplicate_percent;
+    unsigned straggler_percent; /* Held back for up to two election timeouts. */
+    bool reorders;
+};
+
+struct scenario {
+    size_t node_count;
+    size_t max_loops; /* Drawn anew at each start of a node. */
+    struct host_tuning tuning;
+    uint64_t network_us; /* Typical delays. */
+    uint64_t sync_us;
+    uint64_t job_us;
+    uint64_t max_drift_ppm;
+
+    size_t log_group_count;
+    size_t shard_count;
+    size_t client_count;
+    uint64_t think_ms; /* A client's typical pause between calls. */
+
+    uint64_t storm_ms; /* How long faults and load go on. */
+    uint64_t fault_gap_ms;
+    unsigned fault_weights[FAULT_KIND_COUNT];
+    struct weather weather;
+};
+
+/* Many kinds of fault are left out of each run, so that the rest come thick and fast. */
+struct scenario scenario_draw(uint64_t seed);
+
+/* The shipped tuning and no faults, for a test that scripts its own. */
+struct scenario scenario_make_calm(size_t node_count);

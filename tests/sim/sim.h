@@ -1,0 +1,64 @@
+/* A whole cluster on one thread: the shipped routers, hosts, cores, machines and encodings, over a
+ * simulated network, disks, clocks and workers. Everything follows from the seed. */
+#pragma once
+
+#include "groups/host/timers.h"
+#include "groups/routing/router.h"
+#include "tests/sim/scenario.h"
+#include "tests/sim/situations.h"
+#include "tests/sim/world/network.h"
+#include "tests/sim/world/node.h"
+#include "tests/support/rng.h"
+
+#define US_PER_MS ((uint64_t)1000)
+
+struct sim {
+    uint64_t seed;
+    struct rng rng;
+    struct scenario scenario;
+    uint64_t now_us; /* True time, which no node knows. */
+    struct timers events;
+    bool tracing;
+    uint64_t digest; /* Of every frame, write and answer so far. */
+
+    struct founder founders[SIM_MAX_NODES];
+    struct founding founding;
+    struct sim_node nodes[SIM_MAX_NODES]; /* Node i has id i + 1. */
+    struct network network;
+
+    struct raft_check *raft_check;
+    uint64_t situations[SITUATION_COUNT];
+};
+
+/* Starts every node. One simulation exists at a time. */
+struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool tracing);
+void sim_destroy(struct sim *sim);
+
+/* For code that is called from inside the product, and so is handed nothing. May be NULL. */
+struct sim *sim_get_current(void);
+
+/* Replaces any earlier time. */
+void sim_schedule(struct sim *sim, struct event *event, uint64_t delay_us);
+void sim_cancel(struct sim *sim, struct event *event);
+
+void sim_run_for(struct sim *sim, uint64_t duration_ms);
+
+/* Runs until the condition, tested after every event, holds. False if it did not in time. */
+typedef bool sim_condition(struct sim *sim, void *context);
+bool sim_run_until(struct sim *sim, sim_condition *holds, void *context, uint64_t limit_ms);
+
+/* Mostly near the typical value, and now and then ten times that. */
+uint64_t sim_draw_delay(struct sim *sim, uint64_t typical_us);
+
+void sim_absorb(struct sim *sim, struct slice bytes);
+
+#define SIM_TRACE(sim, ...) ((sim)->tracing ? sim_trace(sim, __VA_ARGS__) : (void)0)
+void sim_trace(const struct sim *sim, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Prints the finding, the seed and how to replay it, and exits with 1. */
+#define SIM_REQUIRE(condition, ...) ((condition) ? (void)0 : sim_fail(__VA_ARGS__))
+_Noreturn void sim_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The command that replays the current run, given without its seed. */
+void sim_set_replay_command(const char *command);

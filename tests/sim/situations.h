@@ -1,0 +1,46 @@
+/* What the runs must reach for their checks to mean something. */
+#pragma once
+
+#define SITUATIONS(X)                                                                      \
+    X(SUFFIX_OVERWRITTEN, "an uncommitted suffix overwritten")                             \
+    X(OLD_TERM_COMMITTED, "an earlier term's entry committed by a later leader")           \
+    X(TWO_LEADERS, "a leader elected while a deposed one still led")                       \
+    X(COMMIT_WITHOUT_LEADER_DISK, "a commit before the leader's own write was durable")    \
+    X(RESTART_WITH_VOTE, "a restart in the term of a vote")                                \
+    X(ENTRIES_FETCHED, "old entries read back from the log")                               \
+    X(LOG_TRIMMED, "a log trimmed")                                                        \
+    X(RESTART_ON_TRIMMED_LOG, "a restart on a trimmed log")                                \
+    X(CRASH_LOST_WRITE, "a crash between write and sync that lost the write")              \
+    X(CRASH_KEPT_WRITE, "a crash between write and sync that kept the write")              \
+    X(CRASH_LOST_STATE, "a crash that lost unflushed state")                               \
+    X(RESTART_WITH_TOMBSTONE, "a restart in the middle of removing a replica")             \
+    X(LOOPS_CHANGED, "a restart with another number of loops")                             \
+    X(LEADERSHIP_HANDED_OVER, "leadership handed over by a stopping node")                 \
+    X(WENT_QUIET, "a group gone quiet")                                                    \
+    X(QUIET_WITH_NODE_DOWN, "a group gone quiet while a member was down")                  \
+    X(WOKEN_BY_DEAD_LEADER, "a quiet group woken by a dead leader")                        \
+    X(STUCK_LEADER_STEPPED_DOWN, "a leader with a stuck disk stepped down")                \
+    X(FOLLOWER_READ, "a read confirmed for a follower")                                    \
+    X(FRAME_TO_LATER_BOOT, "a frame delivered after its receiver restarted")               \
+    X(UNKNOWN_TOOK_EFFECT, "a write with an unknown outcome that took effect")             \
+    X(RETRY_FOUND_FIRST, "a retry by request id after the first attempt had taken effect") \
+    X(WRITE_REFUSED, "a write refused as certainly not appended")                          \
+    X(WRITE_OVERLOADED, "a write refused for overload")                                    \
+    X(CONDITION_FAILED, "a compare or an expected offset that did not hold")               \
+    X(WRITER_FENCED, "a writer fenced by a later claim")                                   \
+    X(READ_WAS_STALE, "a stale read that was behind")                                      \
+    X(LEASE_RENEWED, "a key kept past its first deadline by renewals")                     \
+    X(KEY_EXPIRED, "a key expired")                                                        \
+    X(RECORDS_TRIMMED, "a read of trimmed records")                                        \
+    X(LEADERSHIP_MOVED_BY_ADMIN, "leadership moved by a transfer or a forced election")    \
+    X(EVIDENCE_LACKING, "a safety report with too little evidence")                        \
+    X(GROUP_REMOVED, "a group removed")
+
+enum situation {
+#define ENUMERATE(name, text) SITUATION_##name,
+    SITUATIONS(ENUMERATE)
+#undef ENUMERATE
+        SITUATION_COUNT
+};
+
+#define SIM_REACH(sim, name) ((void)(sim)->situations[SITUATION_##name]++)

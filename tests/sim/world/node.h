@@ -1,0 +1,75 @@
+/* One simulated machine: its disks and clocks, which last, and the process on it, which may not. */
+#pragma once
+
+#include "tests/sim/scenario.h"
+#include "tests/sim/world/loop.h"
+
+struct pending_batch {
+    struct log_batch *batch;
+    size_t loop;
+    uint64_t number;
+};
+
+struct sim_node {
+    struct sim *sim;
+    uint64_t id;
+
+    struct engine *log_engine;
+    struct engine *state_engine;
+    struct log_store *log_store; /* Stays open while the node is down, for the checkers. */
+    uint64_t witnessed_number;
+    uint64_t clock_rate_ppm; /* Its monotonic clock against true time. */
+    uint64_t clock_origin_ms;
+    uint64_t wall_origin_ms;
+
+    bool running;
+    bool crashing;
+    bool stop_was_seen; /* Its connections were reset; a power cut leaves them hanging. */
+    bool handing_over;
+    uint64_t start_count;
+    size_t loop_count;
+    struct sim_loop loops[SIM_MAX_LOOPS];
+
+    /* The log writer: the first `syncing_count` batches are written and not yet synced. */
+    VECTOR(struct pending_batch) batches;
+    size_t syncing_count;
+    struct event synced;
+
+    /* Faults. */
+    uint64_t paused_until_us;
+    uint64_t stuck_until_us;
+    uint64_t slow_until_us;
+    struct event *on_next_write; /* Scheduled to happen before that write is synced. */
+};
+
+void node_init(struct sim_node *node, struct sim *sim, uint64_t id);
+void node_free(struct sim_node *node);
+
+void node_start(struct sim_node *node);
+
+/* Loses whatever was not synced or flushed, or a part of it. */
+void node_crash(struct sim_node *node);
+
+/* The two halves of a clean stop. */
+void node_hand_over(struct sim_node *node);
+void node_stop(struct sim_node *node);
+
+/* Ends any pause, and any trouble with the disk. */
+void node_recover(struct sim_node *node);
+
+void node_lose_link(struct sim_node *node, uint64_t to_node_id);
+
+/* NULL unless the node is running a replica of the group. */
+struct replica *node_find_replica(const struct sim_node *node, uint64_t group_id);
+
+/* ---- For its loops ---- */
+
+uint64_t node_read_clock_ms(const struct sim_node *node);
+/* In true time, until the node's clock shows `clock_ms`. */
+uint64_t node_get_delay_until(const struct sim_node *node, uint64_t clock_ms);
+uint64_t node_get_sync_us(const struct sim_node *node);
+
+/* If `until_us` is ahead, puts the event off and returns true. */
+bool node_defer(struct sim_node *node, struct event *event, uint64_t until_us);
+
+void node_write_log(struct sim_node *node, size_t loop, struct log_batch *batch, uint64_t number);

@@ -1,0 +1,230 @@
+/* Each fault strikes, lasts a while, and is undone. */
+#include "tests/sim/world/storm.h"
+
+#include <inttypes.h>
+
+#include "tests/sim/checks/raft_check.h"
+
+enum { DAY_MS = 24 * 60 * 60 * 1000 };
+
+/* A fault that has more to do later. */
+struct fault {
+    struct event event;
+    struct sim_node *node;
+    uint64_t start_count; /* Of the node, so that the fault spares a later process. */
+    /* The links cut run from one set of nodes to another; each is a mask of ids. */
+    unsigned from_mask;
+    unsigned to_mask;
+    LIST_ENTRY(fault) link;
+};
+
+struct storm {
+    struct sim *sim;
+    struct event strike;
+    LIST_HEAD(, fault) faults;
+};
+
+/* From an instant to a few election timeouts. */
+static uint64_t draw_duration_us(struct sim *sim)
+{
+    uint64_t election_us = sim->scenario.tuning.raft.election_max_ms * US_PER_MS;
+    return rng_below(&sim->rng, rng_chance(&sim->rng, 30) ? election_us / 20 : 3 * election_us);
+}
+
+/* Half of the time the node that last won an election, where a fault hurts the most. */
+static struct sim_node *draw_victim(struct sim *sim)
+{
+    uint64_t id = raft_check_get_newest_leader(sim->raft_check);
+    if (id == 0 || rng_chance(&sim->rng, 50)) {
+        id = rng_between(&sim->rng, 1, sim->scenario.node_count);
+    }
+    return &sim->nodes[id - 1];
+}
+
+static struct fault *add_fault(struct storm *storm, struct sim_node *node,
+                               void (*next)(struct sim *sim, struct event *event))
+{
+    struct fault *fault = ALLOC(struct fault);
+    fault->event.happen = next;
+    fault->node = node;
+    fault->start_count = node->start_count;
+    LIST_INSERT_HEAD(&storm->faults, fault, link);
+    return fault;
+}
+
+static void for_each_link(struct sim *sim, const struct fault *fault, bool cut)
+{
+    bool seen = cut && rng_chance(&sim->rng, 30);
+    for (uint64_t from = 1; from <= sim->scenario.node_count; from++) {
+        for (uint64_t to = 1; to <= sim->scenario.node_count; to++) {
+            if (from == to || (fault->from_mask >> from & fault->to_mask >> to & 1) == 0) {
+                continue;
+            }
+            if (cut) {
+                network_cut(sim, from, to, seen);
+            } else {
+                network_mend(sim, from, to);
+            }
+        }
+    }
+}
+
+static void undo(struct sim *sim, struct event *event)
+{
+    struct fault *fault = CONTAINER_OF(event, struct fault, event);
+    for_each_link(sim, fault, false);
+    if (fault->from_mask == 0 && !fault->node->running) {
+        node_start(fault->node);
+    }
+    sim_cancel(sim, event);
+    LIST_REMOVE(fault, link);
+    free(fault);
+}
+
+static void end_process(struct sim *sim, struct event *event, void (*end)(struct sim_node *node))
+{
+    struct fault *fault = CONTAINER_OF(event, struct fault, event);
+    if (fault->node->running && fault->node->start_count == fault->start_count) {
+        end(fault->node);
+    }
+    event->happen = undo;
+    sim_schedule(sim, event, draw_duration_us(sim));
+}
+
+static void crash(struct sim *sim, struct event *event)
+{
+    end_process(sim, event, node_crash);
+}
+
+static void stop(struct sim *sim, struct event *event)
+{
+    end_process(sim, event, node_stop);
+}
+
+static void cut(struct storm *storm, unsigned from_mask, unsigned to_mask, uint64_t duration_us)
+{
+    if (from_mask != 0) {
+        struct fault *fault = add_fault(storm, &storm->sim->nodes[0], undo);
+        fault->from_mask = from_mask;
+        fault->to_mask = to_mask;
+        for_each_link(storm->sim, fault, true);
+        sim_schedule(storm->sim, &fault->event, duration_us);
+    }
+}
+
+static void cut_both_ways(struct storm *storm, unsigned one, unsigned other, uint64_t duration_us)
+{
+    cut(storm, one, other, duration_us);
+    cut(storm, other, one, duration_us);
+}
+
+static void strike_network(struct storm *storm, enum fault_kind kind, unsigned victim)
+{
+    struct sim *sim = storm->sim;
+    uint64_t duration_us = draw_duration_us(sim);
+    unsigned some = (unsigned)rng_next(&sim->rng);
+    unsigned another = 1U << rng_between(&sim->rng, 1, sim->scenario.node_count);
+    if (kind == FAULT_ISOLATE) {
+        cut_both_ways(storm, victim, ~victim, duration_us);
+    } else if (kind == FAULT_SPLIT) {
+        cut_both_ways(storm, some, ~some, duration_us);
+    } else if (kind == FAULT_CUT_LINK) {
+        cut_both_ways(storm, victim, another, duration_us);
+    } else {
+        unsigned others = rng_chance(&sim->rng, 50) ? another : ~victim;
+        bool deaf = rng_chance(&sim->rng, 50);
+        cut(storm, deaf ? others : victim, deaf ? victim : others, duration_us);
+    }
+}
+
+static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *node)
+{
+    struct sim *sim = storm->sim;
+    uint64_t until_us = sim->now_us + draw_duration_us(sim);
+    switch (kind) {
+    case FAULT_CRASH:
+        sim_schedule(sim, &add_fault(storm, node, crash)->event, 0);
+        break;
+    case FAULT_CRASH_ALL:
+        for (size_t i = 0; i < sim->scenario.node_count; i++) {
+            sim_schedule(sim, &add_fault(storm, &sim->nodes[i], crash)->event, 0);
+        }
+        break;
+    case FAULT_CRASH_AT_WRITE:
+        node->on_next_write = &add_fault(storm, node, crash)->event;
+        break;
+    case FAULT_GRACEFUL_RESTART:
+        node_hand_over(node);
+        sim_schedule(sim, &add_fault(storm, node, stop)->event, draw_duration_us(sim) / 4);
+        break;
+    case FAULT_PAUSE:
+        SIM_TRACE(sim, "FAULT n%" PRIu64 " pauses until %" PRIu64, node->id, until_us / US_PER_MS);
+        node->paused_until_us = until_us;
+        break;
+    case FAULT_SLOW_DISK:
+        SIM_TRACE(sim, "FAULT n%" PRIu64 " is slow until %" PRIu64, node->id, until_us / US_PER_MS);
+        node->slow_until_us = until_us;
+        break;
+    case FAULT_STUCK_DISK:
+        SIM_TRACE(sim, "FAULT n%" PRIu64 " is stuck until %" PRIu64, node->id,
+                  until_us / US_PER_MS);
+        node->stuck_until_us = until_us;
+        break;
+    case FAULT_CLOCK_JUMP:
+        SIM_TRACE(sim, "FAULT n%" PRIu64 "'s wall clock jumps", node->id);
+        node->wall_origin_ms += rng_below(&sim->rng, 2 * DAY_MS) - DAY_MS;
+        break;
+    default:
+        strike_network(storm, kind, 1U << node->id);
+        break;
+    }
+}
+
+static void strike(struct sim *sim, struct event *event)
+{
+    const unsigned *weights = sim->scenario.fault_weights;
+    uint64_t total = 0;
+    for (size_t kind = 0; kind < FAULT_KIND_COUNT; kind++) {
+        total += weights[kind];
+    }
+    struct sim_node *victim = draw_victim(sim);
+    if (total > 0 && victim->running) {
+        enum fault_kind kind = 0;
+        for (uint64_t draw = rng_below(&sim->rng, total); draw >= weights[kind]; kind++) {
+            draw -= weights[kind];
+        }
+        inflict(CONTAINER_OF(event, struct storm, strike), kind, victim);
+    }
+    sim_schedule(sim, event, rng_below(&sim->rng, 2 * sim->scenario.fault_gap_ms * US_PER_MS));
+}
+
+struct storm *storm_begin(struct sim *sim)
+{
+    struct storm *storm = ALLOC(struct storm);
+    storm->sim = sim;
+    storm->strike.happen = strike;
+    LIST_INIT(&storm->faults);
+    sim->network.weather = sim->scenario.weather;
+    sim_schedule(sim, &storm->strike, rng_below(&sim->rng, sim->scenario.fault_gap_ms * US_PER_MS));
+    return storm;
+}
+
+void storm_end(struct storm *storm)
+{
+    struct sim *sim = storm->sim;
+    SIM_TRACE(sim, "the faults end");
+    sim->network.weather = (struct weather){0};
+    sim_cancel(sim, &storm->strike);
+    for (size_t i = 0; i < sim->scenario.node_count; i++) {
+        node_recover(&sim->nodes[i]);
+        if (sim->nodes[i].handing_over) {
+            node_stop(&sim->nodes[i]);
+        }
+    }
+    struct fault *fault = NULL;
+    struct fault *next = NULL;
+    LIST_FOREACH_SAFE (fault, &storm->faults, link, next) {
+        undo(sim, &fault->event);
+    }
+    free(storm);
+}
