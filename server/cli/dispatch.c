@@ -13,33 +13,41 @@ enum { MAX_NAME_WORDS = 2 };
 struct survey {
     const char *words[MAX_NAME_WORDS];
     size_t word_count;
+    const char
+        *unknown_flag; /* Before the command, where it may have been meant to take a value. */
     bool wants_help;
     bool starts_with_help; /* As in `flotilla help put`. */
     bool wants_version;
     bool wants_json;
 };
 
-static bool table_takes_value(const struct flag *flags, const char *word)
+static const struct flag *find_in_table(const struct flag *flags, const char *word)
 {
     for (const struct flag *flag = flags; flag != NULL && flag->name != NULL; flag++) {
-        bool matches = word[1] == '-' ? strcmp(word + 2, flag->name) == 0
-                                      : word[1] == flag->letter && word[2] == '\0';
-        if (matches && flag->kind != FLAG_SWITCH) {
-            return true;
+        size_t length = strlen(flag->name);
+        if (word[1] == '-'
+                ? strcspn(word + 2, "=") == length && strncmp(word + 2, flag->name, length) == 0
+                : word[1] == flag->letter) {
+            return flag;
         }
     }
-    return false;
+    return NULL;
 }
 
-static bool takes_value(const char *word)
+static const struct flag *find_in_any_table(const char *word)
 {
-    const struct command *command = NULL;
-    for (size_t i = 0; (command = commands_get(i)) != NULL; i++) {
-        if (table_takes_value(command->flags, word)) {
-            return true;
-        }
+    const struct flag *flag = find_in_table(common_flags, word);
+    for (size_t i = 0; flag == NULL && commands_get(i) != NULL; i++) {
+        flag = find_in_table(commands_get(i)->flags, word);
     }
-    return table_takes_value(common_flags, word);
+    return flag;
+}
+
+static bool takes_next_word(const char *word)
+{
+    const struct flag *flag = find_in_any_table(word);
+    bool holds_value = word[1] == '-' ? strchr(word, '=') != NULL : word[2] != '\0';
+    return flag != NULL && flag->kind != FLAG_SWITCH && !holds_value;
 }
 
 static bool is_either(const char *word, const char *one, const char *other)
@@ -59,12 +67,17 @@ static struct survey survey_line(int argc, char **argv)
             if (survey.word_count < MAX_NAME_WORDS) {
                 survey.words[survey.word_count++] = word;
             }
-        } else if (takes_value(word) && ++i < argc) {
+        } else if (takes_next_word(word) && ++i < argc) {
             survey.wants_json |= is_either(word, "-o", "--output") && strcmp(argv[i], "json") == 0;
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (is_either(word, "-h", "--help")) {
+            survey.wants_help = true;
+        } else if (strcmp(word, "--version") == 0) {
+            survey.wants_version = true;
+        } else if (survey.word_count == 0 && find_in_any_table(word) == NULL) {
+            survey.unknown_flag = word;
         } else {
-            flags_ended = strcmp(word, "--") == 0;
-            survey.wants_help |= is_either(word, "-h", "--help");
-            survey.wants_version |= strcmp(word, "--version") == 0;
             survey.wants_json |= is_either(word, "-ojson", "--output=json");
         }
     }
@@ -168,6 +181,11 @@ static int run(struct cli *cli, const struct survey *survey, int argc, char **ar
 {
     FILE *help_out = survey->wants_help ? stdout : stderr;
     int help_exit = survey->wants_help ? CLI_OK : CLI_USAGE;
+    if (survey->unknown_flag != NULL) {
+        CLI_FAIL_USAGE(cli, "unknown flag %s before the command; see `flotilla --help`",
+                       survey->unknown_flag);
+        return CLI_USAGE;
+    }
     if (survey->word_count == 0 && survey->wants_version) {
         version_command.run(cli, NULL);
         return CLI_OK;

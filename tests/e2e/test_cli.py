@@ -49,6 +49,7 @@ def test_every_command_has_help_with_examples():
         (["gte", "k"], "did you mean 'get'"),
         (["group", "lsit"], "did you mean 'group list'"),
         (["scan", "--prefx", "p"], "did you mean --prefix"),
+        (["--keysapce", "x", "get", "k"], "unknown flag --keysapce"),
         (["put"], "KEY is missing"),
         (["get", "a", "b"], "unexpected argument 'b'"),
         (["put", "k", "-4"], "put -- before"),
