@@ -45,6 +45,7 @@ struct node {
     struct meeting *meeting; /* NULL unless founding. */
     struct serving_loop *loops[SETTINGS_MAX_LOOPS];
     struct mailbox *mailboxes[SETTINGS_MAX_LOOPS];
+    struct link_census census;
     struct host_setup setup;
 
     enum stage stage;
@@ -232,6 +233,7 @@ static void start_hosts(struct node *node)
     setup->log_store = directory->log_store;
     setup->state_engine = directory->state_engine;
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);
+    setup->census = &node->census;
     setup->mailboxes = node->mailboxes;
     setup->loop_count = node->settings->loops;
 

@@ -90,6 +90,7 @@ static void take_down(struct link *link, const char *cause)
     }
     report_down(link, cause);
     if (was_up) {
+        atomic_fetch_sub(&link->links->options.census->up_counts[link->node_id], 1);
         link->links->options.on_lost(link->links->options.context, link->node_id);
     }
 }
@@ -116,6 +117,7 @@ static void on_acceptance(void *context, void *message, struct slice bytes)
         }
     }
     link->state = LINK_UP;
+    atomic_fetch_add(&link->links->options.census->up_counts[link->node_id], 1);
     link->redial_ms = MIN_REDIAL_MS;
     if (link->reported_down) {
         link->reported_down = false;

@@ -1,5 +1,8 @@
-/* The handlers of Greet and Link. A link stops reading while another loop is far behind with the
- * frames that this one passed on; flow control then fills the sender's queue. */
+/* The handlers of Greet and Link.
+ *
+ * A link is not read while another loop is far behind with the frames that this one passed on; flow
+ * control then fills the sender's queue. Nor is a new link read before this node has dialled back:
+ * replies go over its own links, so those to a restarted peer's first requests would be lost. */
 #include "server/peers/peer_service.h"
 
 #include "base/containers.h"
@@ -13,7 +16,9 @@ enum {
     /* Entries stop first, so that heartbeats and votes still pass. */
     MAX_APPEND_BACKLOG_BYTES = 16 * MIB,
     MAX_CONTROL_BACKLOG_BYTES = 64 * MIB,
-    BACKLOG_POLL_MS = 1,
+    /* A peer that cannot be dialled is heard all the same. */
+    MAX_DIAL_BACK_MS = 1000,
+    RESUME_POLL_MS = 1,
     KEEPALIVE_MS = 10 * 1000,
     REPORT_INTERVAL_MS = 30 * 1000,
 };
@@ -23,6 +28,7 @@ struct inbound {
     struct rpc_call *call;
     uint64_t from_node_id; /* Zero until the opening is accepted. */
     size_t max_backlog_bytes;
+    uint64_t dial_back_deadline_ms; /* Zero once that wait is over. */
     bool paused;
     LIST_ENTRY(inbound) pause_link;
 };
@@ -75,14 +81,26 @@ static void handle_greet(struct rpc_call *call, void *context)
     buffer_free(&greeting);
 }
 
+static bool must_wait(struct inbound *inbound)
+{
+    const struct driver *driver = inbound->service->driver;
+    if (inbound->dial_back_deadline_ms != 0) {
+        if (!driver_can_answer(driver, inbound->from_node_id) &&
+            system_now_ms() < inbound->dial_back_deadline_ms) {
+            return true;
+        }
+        inbound->dial_back_deadline_ms = 0;
+    }
+    return driver_get_backlog_bytes(driver) >= inbound->max_backlog_bytes;
+}
+
 static void resume_links(uv_timer_t *timer)
 {
     struct peer_service *service = timer->data;
-    size_t backlog_bytes = driver_get_backlog_bytes(service->driver);
     struct inbound *inbound = NULL;
     struct inbound *next = NULL;
     LIST_FOREACH_SAFE (inbound, &service->paused, pause_link, next) {
-        if (backlog_bytes < inbound->max_backlog_bytes) {
+        if (!must_wait(inbound)) {
             LIST_REMOVE(inbound, pause_link);
             inbound->paused = false;
             rpc_call_resume(inbound->call);
@@ -90,6 +108,17 @@ static void resume_links(uv_timer_t *timer)
     }
     if (LIST_EMPTY(&service->paused)) {
         uv_timer_stop(timer);
+    }
+}
+
+static void pause_if_needed(struct inbound *inbound)
+{
+    struct peer_service *service = inbound->service;
+    if (must_wait(inbound)) {
+        rpc_call_pause(inbound->call);
+        inbound->paused = true;
+        LIST_INSERT_HEAD(&service->paused, inbound, pause_link);
+        uv_timer_start(&service->resume_timer, resume_links, RESUME_POLL_MS, RESUME_POLL_MS);
     }
 }
 
@@ -102,12 +131,7 @@ static void receive_frame(struct inbound *inbound, struct slice frame)
     }
     host_receive_frame(router_get_host(router), inbound->from_node_id, frame);
     driver_request_turn(service->driver);
-    if (driver_get_backlog_bytes(service->driver) >= inbound->max_backlog_bytes) {
-        rpc_call_pause(inbound->call);
-        inbound->paused = true;
-        LIST_INSERT_HEAD(&service->paused, inbound, pause_link);
-        uv_timer_start(&service->resume_timer, resume_links, BACKLOG_POLL_MS, BACKLOG_POLL_MS);
-    }
+    pause_if_needed(inbound);
 }
 
 static void accept_link(struct inbound *inbound, const Flotilla__Peer__V1__LinkRequest *request)
@@ -120,6 +144,8 @@ static void accept_link(struct inbound *inbound, const Flotilla__Peer__V1__LinkR
     Flotilla__Peer__V1__LinkResponse response = FLOTILLA__PEER__V1__LINK_RESPONSE__INIT;
     response.proof = slice_to_field(proof_slice(&proof));
     rpc_call_send(inbound->call, &response.base);
+    inbound->dial_back_deadline_ms = system_now_ms() + MAX_DIAL_BACK_MS;
+    pause_if_needed(inbound);
 }
 
 static void receive_opening(struct inbound *inbound, struct slice bytes)

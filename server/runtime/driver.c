@@ -2,7 +2,6 @@
 #include "server/runtime/driver.h"
 
 #include "base/assert.h"
-#include "server/peers/links.h"
 #include "server/runtime/system.h"
 #include "server/runtime/worker.h"
 
@@ -227,6 +226,7 @@ void driver_start(struct driver *driver, const struct host_setup *setup)
     }
     driver->links = links_open(driver->loop, &(struct links_options){
                                                  .membership = &setup->membership,
+                                                 .census = setup->census,
                                                  .reports_changes = driver->index == 0,
                                                  .on_lost = on_link_lost,
                                                  .context = driver,
@@ -307,6 +307,11 @@ size_t driver_get_backlog_bytes(const struct driver *driver)
         most = i != driver->index && bytes > most ? bytes : most;
     }
     return most;
+}
+
+bool driver_can_answer(const struct driver *driver, uint64_t node_id)
+{
+    return atomic_load(&driver->setup->census->up_counts[node_id]) == driver->setup->loop_count;
 }
 
 bool driver_is_settled(const struct driver *driver)

@@ -9,7 +9,7 @@
 
 #include <uv.h>
 
-#include "server/peers/protocol.h"
+#include "server/peers/links.h"
 #include "server/runtime/log_writer.h"
 
 /* What the hosts of a node share. It outlives them and does not change. */
@@ -19,6 +19,7 @@ struct host_setup {
     struct log_store *log_store;
     struct engine *state_engine;
     struct log_writer *log_writer;
+    struct link_census *census;
     struct mailbox *const *mailboxes; /* One a loop. */
     size_t loop_count;
 };
@@ -50,6 +51,9 @@ void driver_request_turn(struct driver *driver);
 
 /* The most that waits for any other loop of this node. */
 size_t driver_get_backlog_bytes(const struct driver *driver);
+
+/* Whether every loop of this node has a link up to the other node. */
+bool driver_can_answer(const struct driver *driver, uint64_t node_id);
 
 /* Whether every job has finished and every log batch is synced. */
 bool driver_is_settled(const struct driver *driver);

@@ -61,6 +61,19 @@ def test_a_rolling_restart_under_load_loses_nothing(make_cluster):
     load.verify(cluster[0])
 
 
+def test_a_restarted_node_gets_answers_to_the_first_writes_that_it_forwards(make_cluster):
+    cluster = make_cluster(loops=4)
+    names = [f"log-{i}" for i in range(8)]
+    for name in names:
+        cluster.create_group(name)
+    node = cluster[0]
+    for _ in range(3):
+        node.restart()
+        requests = [log_pb2.ProposeRequest(group=name, records=[b"record"]) for name in names]
+        for call in [node.log.Propose.future(request, timeout=20) for request in requests]:
+            call.result()
+
+
 def test_an_open_call_is_answered_and_more_signals_change_nothing(make_cluster):
     node = make_cluster(1, disks=True, flags=["--drain-timeout", "30s"])[0]
     health = node.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=30)
