@@ -8,7 +8,7 @@
 #include "tests/sim/load/operations.h"
 #include "tests/sim/world/storm.h"
 
-/* The bound on recovery, in the longest election timeouts. Frames straggle in for two of them. */
+/* The bound on recovery, in the longest election timeouts. */
 enum { RECOVERY_TIMEOUTS = 8 };
 
 uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COUNT])
@@ -34,6 +34,9 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_require_expiry(load, limit_ms);
     settling_require_rest(sim, 2 * limit_ms);
     if (rng_chance(&sim->rng, 25)) {
+        /* A straggling request could still start an election, and leave the report undecided. */
+        sim_run_for(sim, STRAGGLER_TIMEOUTS * scenario.tuning.raft.election_max_ms);
+        settling_require_rest(sim, limit_ms);
         SIM_REQUIRE(load_perform(load, &admin_safety_report, 0) == REASON_OK, "no safety report");
         settling_require_rest(sim, limit_ms);
     }

@@ -3,7 +3,7 @@
 
 #include "groups/host/host.h"
 
-enum { SIM_MAX_NODES = 7, SIM_MAX_LOOPS = 3 };
+enum { SIM_MAX_NODES = 7, SIM_MAX_LOOPS = 3, STRAGGLER_TIMEOUTS = 2 };
 
 enum fault_kind {
     FAULT_CRASH,
@@ -25,7 +25,7 @@ enum fault_kind {
 struct weather {
     unsigned loss_percent;
     unsigned duplicate_percent;
-    unsigned straggler_percent; /* Held back for up to two election timeouts. */
+    unsigned straggler_percent; /* Held back for up to STRAGGLER_TIMEOUTS elections. */
     bool reorders;
 };
 
