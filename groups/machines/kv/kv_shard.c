@@ -131,12 +131,10 @@ bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struc
            refuse_stale_route(status);
 }
 
-void kv_shard_require_sound(const struct kv_shard *shard, bool sound)
+void kv_shard_stop_damaged(const struct kv_shard *shard)
 {
-    if (!sound) {
-        fatal_stop(FATAL_STATE_MACHINE, "the state of shard group %" PRIu64 " is damaged",
-                   shard->context->group_id);
-    }
+    fatal_stop(FATAL_STATE_MACHINE, "the state of shard group %" PRIu64 " is damaged",
+               shard->context->group_id);
 }
 
 struct buffer *kv_row_start_key(struct kv_run *run, enum kv_table table)

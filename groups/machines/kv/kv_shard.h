@@ -97,8 +97,15 @@ bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struc
 
 struct key_span kv_shard_get_range(const struct kv_shard *shard);
 
+_Noreturn void kv_shard_stop_damaged(const struct kv_shard *shard);
+
 /* Stops the process unless what was read from the state makes sense. */
-void kv_shard_require_sound(const struct kv_shard *shard, bool sound);
+static inline void kv_shard_require_sound(const struct kv_shard *shard, bool sound)
+{
+    if (!sound) {
+        kv_shard_stop_damaged(shard);
+    }
+}
 
 /* ---- Rows. These count their work; slices last as state_store.h says. ---- */
 
