@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "flotilla/peer/v1/control.pb-c.h"
-#include "flotilla/v1/safety.pb-c.h"
+#include "flotilla/v1/admin.pb-c.h"
 
 struct safety_witness {
     const char *node;

@@ -3,7 +3,8 @@
 # same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
 
 TEST_PACKAGES=(
-    ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv shellcheck strace
+    ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
+    shellcheck strace
 )
 
 # The last release that Debian 12's Go can build.
