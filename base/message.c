@@ -4,6 +4,7 @@
 struct budget {
     struct arena *arena;
     size_t max_used_bytes;
+    bool exceeded;
 };
 
 static void *allocate_within_budget(void *context, size_t size)
@@ -11,6 +12,7 @@ static void *allocate_within_budget(void *context, size_t size)
     struct budget *budget = context;
     if (size > budget->max_used_bytes ||
         budget->arena->used_bytes > budget->max_used_bytes - size) {
+        budget->exceeded = true;
         return NULL;
     }
     return arena_bytes(budget->arena, size);
@@ -22,12 +24,24 @@ static void leave_to_arena(void *context, void *memory)
     (void)memory;
 }
 
+void *message_try_unpack(const ProtobufCMessageDescriptor *type, struct slice bytes,
+                         struct arena *arena, bool *too_large)
+{
+    struct budget budget = {
+        .arena = arena,
+        .max_used_bytes = arena->used_bytes + 2 * bytes.size + MESSAGE_MAX_OVERHEAD_BYTES,
+    };
+    ProtobufCAllocator allocator = {allocate_within_budget, leave_to_arena, &budget};
+    void *message = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    *too_large = budget.exceeded;
+    return message;
+}
+
 void *message_unpack(const ProtobufCMessageDescriptor *type, struct slice bytes,
                      struct arena *arena)
 {
-    struct budget budget = {arena, arena->used_bytes + 2 * bytes.size + MESSAGE_MAX_OVERHEAD_BYTES};
-    ProtobufCAllocator allocator = {allocate_within_budget, leave_to_arena, &budget};
-    return protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    bool too_large = false;
+    return message_try_unpack(type, bytes, arena, &too_large);
 }
 
 void *message_create(const ProtobufCMessageDescriptor *type, struct arena *arena)

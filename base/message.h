@@ -13,6 +13,10 @@ enum { MESSAGE_MAX_OVERHEAD_BYTES = 32 * 1024 * 1024 };
 void *message_unpack(const ProtobufCMessageDescriptor *type, struct slice bytes,
                      struct arena *arena);
 
+/* The same, and says whether a NULL is for the message's size rather than its form. */
+void *message_try_unpack(const ProtobufCMessageDescriptor *type, struct slice bytes,
+                         struct arena *arena, bool *too_large);
+
 /* A message with default values, in `arena`. */
 void *message_create(const ProtobufCMessageDescriptor *type, struct arena *arena);
 

@@ -98,11 +98,17 @@ void *fields_unpack_checked(const ProtobufCMessageDescriptor *type, struct slice
 {
     struct fault fault;
     if (check_message(type, bytes, 1, &fault)) {
-        void *message = message_unpack(type, bytes, arena);
+        bool too_large = false;
+        void *message = message_try_unpack(type, bytes, arena, &too_large);
         if (message != NULL) {
             return message;
         }
-        fault = (struct fault){type->name, "has a field of the wrong type, or too many fields"};
+        if (too_large) {
+            *error = (struct rpc_status){RPC_RESOURCE_EXHAUSTED, RPC_REASON_TOO_LARGE,
+                                         "the message has too many fields; send it in parts"};
+            return NULL;
+        }
+        fault = (struct fault){type->name, "has a field of the wrong type"};
     }
     char *text = arena_bytes(arena, RPC_MAX_STATUS_MESSAGE_BYTES);
     snprintf(text, RPC_MAX_STATUS_MESSAGE_BYTES, "cannot parse the message: %s %s", fault.name,
