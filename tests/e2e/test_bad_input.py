@@ -102,7 +102,7 @@ def test_an_unknown_method_is_refused(node):
 def test_a_voter_listed_twice_is_refused(node, name):
     with refused("INVALID_ARGUMENT") as error:
         node.admin.CreateGroup(admin_pb2.CreateGroupRequest(name=name, voters=["n1", "n2", "n1"]))
-    assert "n1" in error.message
+    assert "twice" in error.message
 
 
 def test_a_stream_answers_what_came_before_a_malformed_message(cluster, node, name):

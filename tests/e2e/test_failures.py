@@ -43,7 +43,8 @@ def test_100_groups_lose_nothing_and_resume_within_3_s_when_any_node_is_killed(m
         pauses_s = kill_each_node_in_turn(cluster, load)
     for node in cluster:
         load.verify(node)
-    assert max(pauses_s) <= RECOVERY_LIMIT_S, pauses_s
+    print(f"writes resumed after {pauses_s} s")
+    assert max(pauses_s) <= RECOVERY_LIMIT_S
 
 
 @pytest.mark.release
@@ -54,7 +55,8 @@ def test_100_groups_lose_nothing_and_resume_within_3_s_when_all_nodes_are_killed
         pauses_s = [kill_all_nodes_at_once(cluster, load) for _ in range(3)]
     for node in cluster:
         load.verify(node)
-    assert max(pauses_s) <= RECOVERY_LIMIT_S, pauses_s
+    print(f"writes resumed after {pauses_s} s")
+    assert max(pauses_s) <= RECOVERY_LIMIT_S
 
 
 @pytest.mark.slow

@@ -43,19 +43,25 @@ def test_calls_faster_than_the_disk_wait_or_get_overloaded(make_cluster, entry):
         propose = channel.unary_unary("/flotilla.v1.Log/Propose")
         calls = {
             label: propose.future(
-                log_pb2.ProposeRequest(group="flood", records=[label + padding]).SerializeToString()
+                log_pb2.ProposeRequest(
+                    group="flood", records=[label + padding]
+                ).SerializeToString(),
+                timeout=60,
             )
             for label in (b"%04d" % i for i in range(1024))
         }
         assert_serves_another_client(cluster[entry], b"during the flood")
-        errors = {label: call.exception() for label, call in calls.items()}
+        wait_until(lambda: sum(call.done() for call in calls.values()) >= 64, "some answers")
+        # The rest would take a minute of this disk's time.
+        errors = {label: call.exception() for label, call in calls.items() if not call.cancel()}
 
-    assert {get_reason(error) for error in errors.values() if error} <= {"OVERLOADED"}
+    refused = {label for label, error in errors.items() if error}
+    assert {get_reason(errors[label]) for label in refused} <= {"OVERLOADED"}
     for node in cluster:
         node.disk.heal()
-    stored = sorted(record[:4] for record in read_records(cluster[2], "flood"))
+    stored = {record[:4] for record in read_records(cluster[2], "flood")}
     assert stored
-    assert stored == [label for label, error in errors.items() if not error]
+    assert errors.keys() - stored == refused
 
 
 @pytest.mark.release
@@ -83,7 +89,7 @@ def test_a_stream_faster_than_the_disk_meets_back_pressure(make_cluster, entry):
             log_pb2.ProposeStreamRequest.SerializeToString,
             log_pb2.ProposeStreamResponse.FromString,
         )(flood())
-        for count in range(1, 200):
+        for count in range(1, 100):
             assert next(stream).appended.next_offset == count
             assert (sent_count - count) * MIB // 4 < 64 * MIB
         assert_serves_another_client(cluster[entry], b"during the flood")

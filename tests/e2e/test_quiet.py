@@ -6,6 +6,8 @@ import pytest
 
 from harness import admin_pb2, log_pb2, read_records, wait_until
 
+CATALOG_SETTLING_S = 2
+
 
 def get_live_replicas(cluster, group):
     return [replica for replica in cluster.get_group(group).replicas if replica.reachable]
@@ -18,11 +20,6 @@ def wait_quiet(cluster, group):
     )
 
 
-def wait_all_quiet(cluster):
-    for group in cluster[0].admin.ListGroups(admin_pb2.ListGroupsRequest()).groups:
-        wait_quiet(cluster, group.name)
-
-
 def propose(node, record):
     node.log.Propose(log_pb2.ProposeRequest(group="log", records=[record]))
 
@@ -33,7 +30,12 @@ def measure_idle_cost(cluster):
     def read_counters():
         return cluster.network.forwarded_bytes, sum(node.disk.sync_count for node in cluster)
 
-    wait_all_quiet(cluster)
+    shards = cluster[0].admin.ListGroups(admin_pb2.ListGroupsRequest(kind="GROUP_KIND_KV")).groups
+    for shard in shards:
+        wait_quiet(cluster, shard.name)
+    # Nobody can ask whether the catalog is quiet without waking it.
+    time.sleep(CATALOG_SETTLING_S)
+
     bytes_before, syncs_before = read_counters()
     time.sleep(2)
     bytes_after, syncs_after = read_counters()
