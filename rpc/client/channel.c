@@ -22,7 +22,7 @@ struct rpc_channel *rpc_channel_create(uv_loop_t *loop, const char *address,
     DEFAULT_TO(channel->options.keepalive_timeout_ms, 10000);
     channel->authority = alloc_string(address);
     channel->address = parsed;
-    channel->deadlines = deadlines_create(loop);
+    channel->deadlines = rpc_deadlines_create(loop);
     uv_idle_init(loop, &channel->turn);
     channel->turn.data = channel;
     TAILQ_INIT(&channel->waiting);
@@ -30,14 +30,14 @@ struct rpc_channel *rpc_channel_create(uv_loop_t *loop, const char *address,
     return channel;
 }
 
-void channel_fail_waiting(struct rpc_channel *channel, const char *cause)
+void rpc_channel_fail_waiting(struct rpc_channel *channel, const char *cause)
 {
     /* Calls that the callbacks start get a new attempt. */
     uint64_t last_serial = channel->last_serial;
     char *message = alloc_format("cannot connect: %s", cause);
     struct rpc_stream *stream = NULL;
     while ((stream = TAILQ_FIRST(&channel->waiting)) != NULL && stream->serial <= last_serial) {
-        stream_fail(stream, RPC_UNAVAILABLE, message);
+        rpc_stream_fail(stream, RPC_UNAVAILABLE, message);
     }
     free(message);
 }
@@ -46,24 +46,25 @@ static void on_dialled(void *context, int result)
 {
     struct rpc_channel *channel = context;
     channel->dialer = NULL;
-    channel->current = result >= 0 ? link_open(channel, result) : NULL;
+    channel->current = result >= 0 ? rpc_link_open(channel, result) : NULL;
     if (channel->current == NULL) {
-        channel_fail_waiting(channel, uv_strerror(result < 0 ? result : UV_ENOTCONN));
+        rpc_channel_fail_waiting(channel, uv_strerror(result < 0 ? result : UV_ENOTCONN));
     }
 }
 
 static void send_waiting(struct rpc_channel *channel)
 {
     struct rpc_stream *stream = NULL;
-    while ((stream = TAILQ_FIRST(&channel->waiting)) != NULL && link_has_room(channel->current) &&
-           !stream->is_cancelled) {
+    while ((stream = TAILQ_FIRST(&channel->waiting)) != NULL &&
+           rpc_link_has_room(channel->current) && !stream->is_cancelled) {
         TAILQ_REMOVE(&channel->waiting, stream, entry);
         stream->is_waiting = false;
-        link_submit(channel->current, stream);
+        rpc_link_submit(channel->current, stream);
     }
     if (stream != NULL && channel->current == NULL && channel->dialer == NULL) {
-        channel->dialer = dialer_start(channel->loop, &channel->address,
-                                       channel->options.connect_timeout_ms, on_dialled, channel);
+        channel->dialer =
+            rpc_dialer_start(channel->loop, &channel->address, channel->options.connect_timeout_ms,
+                             on_dialled, channel);
     }
 }
 
@@ -78,9 +79,9 @@ static void on_turn_closed(uv_handle_t *turn)
 /* Each link asks for another turn as it goes. */
 static void wind_up(struct rpc_channel *channel)
 {
-    channel_fail_waiting(channel, "the channel is closed");
+    rpc_channel_fail_waiting(channel, "the channel is closed");
     if (LIST_EMPTY(&channel->links)) {
-        deadlines_destroy(channel->deadlines);
+        rpc_deadlines_destroy(channel->deadlines);
         uv_close((uv_handle_t *)&channel->turn, on_turn_closed);
     }
 }
@@ -90,7 +91,7 @@ static void take_turn(uv_idle_t *turn)
     struct rpc_channel *channel = turn->data;
     uv_idle_stop(turn);
     for (size_t count = channel->due_count; count > 0 && channel->due_count > 0; count--) {
-        stream_run_deferred_callback(TAILQ_FIRST(&channel->due));
+        rpc_stream_run_deferred_callback(TAILQ_FIRST(&channel->due));
     }
     if (channel->is_destroyed) {
         wind_up(channel);
@@ -99,21 +100,21 @@ static void take_turn(uv_idle_t *turn)
     }
 }
 
-void channel_schedule(struct rpc_channel *channel)
+void rpc_channel_schedule(struct rpc_channel *channel)
 {
     uv_idle_start(&channel->turn, take_turn);
 }
 
-void channel_start_stream(struct rpc_channel *channel, struct rpc_stream *stream)
+void rpc_channel_start_stream(struct rpc_channel *channel, struct rpc_stream *stream)
 {
     ASSERT(!channel->is_destroyed);
     stream->serial = ++channel->last_serial;
-    if (TAILQ_EMPTY(&channel->waiting) && link_has_room(channel->current)) {
-        link_submit(channel->current, stream);
+    if (TAILQ_EMPTY(&channel->waiting) && rpc_link_has_room(channel->current)) {
+        rpc_link_submit(channel->current, stream);
     } else {
         stream->is_waiting = true;
         TAILQ_INSERT_TAIL(&channel->waiting, stream, entry);
-        channel_schedule(channel);
+        rpc_channel_schedule(channel);
     }
 }
 
@@ -121,11 +122,11 @@ void rpc_channel_destroy(struct rpc_channel *channel)
 {
     channel->is_destroyed = true;
     if (channel->dialer != NULL) {
-        dialer_cancel(channel->dialer);
+        rpc_dialer_cancel(channel->dialer);
     }
     struct link *link = NULL;
     LIST_FOREACH (link, &channel->links, entry) {
-        session_abort(link->session, "the channel is closed");
+        rpc_session_abort(link->session, "the channel is closed");
     }
-    channel_schedule(channel);
+    rpc_channel_schedule(channel);
 }

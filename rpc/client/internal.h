@@ -76,7 +76,7 @@ struct rpc_stream {
     struct rpc_status status; /* From the trailers. */
 };
 
-static inline bool stream_is_cancelled(const struct rpc_stream *stream)
+static inline bool rpc_stream_is_cancelled(const struct rpc_stream *stream)
 {
     return stream->is_cancelled || stream->channel->is_destroyed;
 }
@@ -84,31 +84,31 @@ static inline bool stream_is_cancelled(const struct rpc_stream *stream)
 /* ---- channel.c ---- */
 
 /* Sends the stream now if a link has room, or queues it. */
-void channel_start_stream(struct rpc_channel *channel, struct rpc_stream *stream);
-void channel_schedule(struct rpc_channel *channel);
-void channel_fail_waiting(struct rpc_channel *channel, const char *cause);
+void rpc_channel_start_stream(struct rpc_channel *channel, struct rpc_stream *stream);
+void rpc_channel_schedule(struct rpc_channel *channel);
+void rpc_channel_fail_waiting(struct rpc_channel *channel, const char *cause);
 
 /* ---- link.c ---- */
 
 /* Owns `fd`. Returns NULL if it cannot be used. */
-struct link *link_open(struct rpc_channel *channel, int fd);
+struct link *rpc_link_open(struct rpc_channel *channel, int fd);
 /* Accepts NULL. */
-bool link_has_room(const struct link *link);
-void link_submit(struct link *link, struct rpc_stream *stream);
+bool rpc_link_has_room(const struct link *link);
+void rpc_link_submit(struct link *link, struct rpc_stream *stream);
 
 /* ---- stream.c ---- */
 
 /* Reports the result, unless that was done, and resets the stream if it is still open. The stream
  * may be gone on return, unless it is on the wire. */
-void stream_end(struct rpc_stream *stream, struct rpc_result *result);
-void stream_fail(struct rpc_stream *stream, enum rpc_code code, const char *message);
+void rpc_stream_end(struct rpc_stream *stream, struct rpc_result *result);
+void rpc_stream_fail(struct rpc_stream *stream, enum rpc_code code, const char *message);
 
-void stream_defer_callback(struct rpc_stream *stream);
-void stream_run_deferred_callback(struct rpc_stream *stream);
+void rpc_stream_defer_callback(struct rpc_stream *stream);
+void rpc_stream_run_deferred_callback(struct rpc_stream *stream);
 
 /* ---- response.c ---- */
 
-void response_add_header(struct rpc_stream *stream, struct slice name, struct slice value);
-void response_add_data(struct rpc_stream *stream, struct slice bytes);
-void response_finish(struct rpc_stream *stream);
-void response_reset(struct rpc_stream *stream, uint32_t http2_error);
+void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struct slice value);
+void rpc_response_add_data(struct rpc_stream *stream, struct slice bytes);
+void rpc_response_finish(struct rpc_stream *stream);
+void rpc_response_reset(struct rpc_stream *stream, uint32_t http2_error);

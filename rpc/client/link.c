@@ -14,7 +14,7 @@ static void retire(struct link *link)
     if (link->channel->current == link) {
         link->channel->current = NULL;
     }
-    channel_schedule(link->channel);
+    rpc_channel_schedule(link->channel);
 }
 
 static void leave_wire(struct link *link, struct rpc_stream *stream)
@@ -24,7 +24,7 @@ static void leave_wire(struct link *link, struct rpc_stream *stream)
     link->session->wants_keepalive = link->stream_count > 0;
     stream->link = NULL;
     if (!TAILQ_EMPTY(&link->channel->waiting)) {
-        channel_schedule(link->channel);
+        rpc_channel_schedule(link->channel);
     }
 }
 
@@ -42,7 +42,7 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
     (void)user_data;
     struct rpc_stream *stream = find_live_stream(http2, frame->hd.stream_id);
     if (stream != NULL) {
-        response_add_header(stream, slice_make(name, name_size), slice_make(value, value_size));
+        rpc_response_add_header(stream, slice_make(name, name_size), slice_make(value, value_size));
     }
     return 0;
 }
@@ -54,29 +54,29 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, con
     (void)user_data;
     struct rpc_stream *stream = find_live_stream(http2, stream_id);
     if (stream != NULL) {
-        response_add_data(stream, slice_make(data, size));
+        rpc_response_add_data(stream, slice_make(data, size));
     }
     return 0;
 }
 
 static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *user_data)
 {
-    struct link *link = session_get_owner(user_data);
+    struct link *link = rpc_session_get_owner(user_data);
     if (frame->hd.type == NGHTTP2_SETTINGS) {
         link->is_greeted = true;
-        channel_schedule(link->channel);
+        rpc_channel_schedule(link->channel);
     } else if (frame->hd.type == NGHTTP2_GOAWAY) {
         /* A server that only ever says GOAWAY must not keep calls redialling for ever. */
         if (link->has_carried_calls) {
             retire(link);
         } else {
-            session_abort(link->session, "the server is going away");
+            rpc_session_abort(link->session, "the server is going away");
         }
     } else if ((frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) {
         struct rpc_stream *stream = find_live_stream(http2, frame->hd.stream_id);
         if (stream != NULL) {
-            response_finish(stream);
+            rpc_response_finish(stream);
         }
     }
     return 0;
@@ -88,7 +88,7 @@ static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, voi
     struct rpc_stream *stream =
         frame->hd.type == NGHTTP2_DATA ? find_live_stream(http2, frame->hd.stream_id) : NULL;
     if (stream != NULL && stream->wants_writable && rpc_stream_is_writable(stream)) {
-        stream_defer_callback(stream);
+        rpc_stream_defer_callback(stream);
     }
     return 0;
 }
@@ -98,8 +98,8 @@ static int on_stream_closed(nghttp2_session *http2, int32_t stream_id, uint32_t 
 {
     struct rpc_stream *stream = nghttp2_session_get_stream_user_data(http2, stream_id);
     if (stream != NULL) {
-        leave_wire(session_get_owner(user_data), stream);
-        response_reset(stream, error);
+        leave_wire(rpc_session_get_owner(user_data), stream);
+        rpc_response_reset(stream, error);
     }
     return 0;
 }
@@ -117,7 +117,7 @@ static bool on_turn(void *owner)
 {
     struct link *link = owner;
     if (link->channel->current != link && link->stream_count == 0) {
-        session_close(link->session, "the connection is no longer used");
+        rpc_session_close(link->session, "the connection is no longer used");
     }
     return false;
 }
@@ -127,7 +127,7 @@ static void on_tick(void *owner, uint64_t now_ms)
     struct link *link = owner;
     if (!link->is_greeted &&
         now_ms - link->opened_ms >= link->channel->options.connect_timeout_ms) {
-        session_abort(link->session, "the server sent no HTTP/2 greeting in time");
+        rpc_session_abort(link->session, "the server sent no HTTP/2 greeting in time");
     }
 }
 
@@ -138,20 +138,20 @@ static void on_lost(void *owner, const char *cause)
     bool failed_to_connect = channel->current == link && !link->has_carried_calls;
     retire(link);
     if (failed_to_connect) {
-        channel_fail_waiting(channel, cause);
+        rpc_channel_fail_waiting(channel, cause);
     }
     char *message = alloc_format("the connection was lost: %s", cause);
     while (link->stream_count > 0) {
         struct rpc_stream *stream = TAILQ_FIRST(&link->streams);
         leave_wire(link, stream);
-        stream_fail(stream, RPC_UNAVAILABLE, message);
+        rpc_stream_fail(stream, RPC_UNAVAILABLE, message);
     }
     free(message);
     LIST_REMOVE(link, entry);
     free(link);
 }
 
-struct link *link_open(struct rpc_channel *channel, int fd)
+struct link *rpc_link_open(struct rpc_channel *channel, int fd)
 {
     static const struct session_events events = {on_turn, on_tick, on_lost};
     static const nghttp2_settings_entry settings[] = {
@@ -170,7 +170,7 @@ struct link *link_open(struct rpc_channel *channel, int fd)
         .shortest_timeout_ms = channel->options.connect_timeout_ms,
         .max_queued_frames = MAX_QUEUED_FRAMES,
     };
-    link->session = session_open(channel->loop, fd, &options);
+    link->session = rpc_session_open(channel->loop, fd, &options);
     if (link->session == NULL) {
         free(link);
         return NULL;
@@ -184,7 +184,7 @@ struct link *link_open(struct rpc_channel *channel, int fd)
     return link;
 }
 
-bool link_has_room(const struct link *link)
+bool rpc_link_has_room(const struct link *link)
 {
     if (link == NULL || !link->is_greeted || link->session->end_cause != NULL) {
         return false;
@@ -207,21 +207,21 @@ static ssize_t offer_requests(nghttp2_session *http2, int32_t stream_id, uint8_t
         (stream->outbox.size == 0 && !stream->is_send_closed)) {
         return NGHTTP2_ERR_DEFERRED;
     }
-    size_t size = session_offer_data(&stream->outbox, max_bytes, flags);
+    size_t size = rpc_session_offer_data(&stream->outbox, max_bytes, flags);
     if (stream->is_send_closed && size == stream->outbox.size) {
         *flags |= NGHTTP2_DATA_FLAG_EOF;
     }
     return (ssize_t)size;
 }
 
-void link_submit(struct link *link, struct rpc_stream *stream)
+void rpc_link_submit(struct link *link, struct rpc_stream *stream)
 {
     size_t count = stream->header_count;
     char timeout[TEXT_TIMEOUT_BYTES];
-    if (deadline_is_set(&stream->deadline)) {
-        uint64_t remaining_ms = deadline_get_remaining_ms(&stream->deadline) + 1;
+    if (rpc_deadline_is_set(&stream->deadline)) {
+        uint64_t remaining_ms = rpc_deadline_get_remaining_ms(&stream->deadline) + 1;
         stream->headers[count] =
-            session_make_header("grpc-timeout", text_format_timeout(remaining_ms, timeout));
+            rpc_session_make_header("grpc-timeout", text_format_timeout(remaining_ms, timeout));
         count++;
     }
     nghttp2_session *http2 = link->session->http2;
@@ -233,7 +233,7 @@ void link_submit(struct link *link, struct rpc_stream *stream)
     link->stream_count++;
     link->has_carried_calls = true;
     link->session->wants_keepalive = true;
-    session_schedule(link->session);
+    rpc_session_schedule(link->session);
     if (nghttp2_session_get_next_stream_id(http2) > INT32_MAX) {
         retire(link);
     }

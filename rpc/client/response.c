@@ -21,7 +21,7 @@ static void keep_text(struct rpc_stream *stream, const char **kept, struct slice
     buffer_free(&decoded);
 }
 
-void response_add_header(struct rpc_stream *stream, struct slice name, struct slice value)
+void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struct slice value)
 {
     const char *reason_trailer = stream->channel->options.reason_trailer;
     if (slice_equal(name, TEXT(":status"))) {
@@ -47,11 +47,11 @@ static bool find_message(struct rpc_stream *stream, struct inbox_message *framed
     const struct rpc_status *error =
         inbox_peek(&stream->inbox, stream->channel->options.max_message_bytes, framed);
     if (error != NULL) {
-        stream_fail(stream, error->code, "the reply is malformed or over the size limit");
+        rpc_stream_fail(stream, error->code, "the reply is malformed or over the size limit");
         return false;
     }
     if (framed->is_compressed) {
-        stream_fail(stream, RPC_INTERNAL, "the reply is compressed, which was not asked for");
+        rpc_stream_fail(stream, RPC_INTERNAL, "the reply is compressed, which was not asked for");
         return false;
     }
     if (!framed->is_whole) {
@@ -72,12 +72,12 @@ static bool unpack(struct rpc_stream *stream, struct slice bytes, void **message
     struct rpc_status error;
     *message = fields_unpack_checked(stream->reply_type, bytes, arena, &error);
     if (*message == NULL) {
-        stream_fail(stream, error.code, error.message);
+        rpc_stream_fail(stream, error.code, error.message);
     }
     return *message != NULL;
 }
 
-void response_add_data(struct rpc_stream *stream, struct slice bytes)
+void rpc_response_add_data(struct rpc_stream *stream, struct slice bytes)
 {
     if (stream->http_status != HTTP_OK || !stream->is_grpc) {
         return;
@@ -86,12 +86,12 @@ void response_add_data(struct rpc_stream *stream, struct slice bytes)
     struct inbox_message framed;
     if (stream->is_unary) {
         if (find_message(stream, &framed) && inbox_get_size(&stream->inbox) > framed.framed_bytes) {
-            stream_fail(stream, RPC_INTERNAL, "the server sent more than one reply");
+            rpc_stream_fail(stream, RPC_INTERNAL, "the server sent more than one reply");
         }
         return;
     }
     void *message = NULL;
-    while (!stream_is_cancelled(stream) && find_message(stream, &framed) &&
+    while (!rpc_stream_is_cancelled(stream) && find_message(stream, &framed) &&
            unpack(stream, framed.bytes, &message)) {
         if (stream->events.on_message != NULL) {
             stream->events.on_message(stream->context, message, framed.bytes);
@@ -121,12 +121,12 @@ static enum rpc_code convert_http_status(uint64_t http_status)
     }
 }
 
-void response_finish(struct rpc_stream *stream)
+void rpc_response_finish(struct rpc_stream *stream)
 {
     stream->response_ended = true;
     if (!stream->has_status) {
-        stream_fail(stream, convert_http_status(stream->http_status),
-                    "the answer has no gRPC status; is this a gRPC server?");
+        rpc_stream_fail(stream, convert_http_status(stream->http_status),
+                        "the answer has no gRPC status; is this a gRPC server?");
         return;
     }
     struct rpc_result result = {.status = stream->status};
@@ -136,7 +136,7 @@ void response_finish(struct rpc_stream *stream)
         struct inbox_message framed;
         inbox_peek(&stream->inbox, SIZE_MAX, &framed);
         if (stream->is_unary ? !framed.is_whole : inbox_get_size(&stream->inbox) > 0) {
-            stream_fail(stream, RPC_INTERNAL, "the reply is missing or truncated");
+            rpc_stream_fail(stream, RPC_INTERNAL, "the reply is missing or truncated");
             return;
         }
         result.bytes = framed.bytes;
@@ -144,21 +144,21 @@ void response_finish(struct rpc_stream *stream)
             return;
         }
     }
-    stream_end(stream, &result);
+    rpc_stream_end(stream, &result);
 }
 
-void response_reset(struct rpc_stream *stream, uint32_t http2_error)
+void rpc_response_reset(struct rpc_stream *stream, uint32_t http2_error)
 {
     struct rpc_result result = {.status = {RPC_INTERNAL, "", "the server reset the stream"}};
     if (http2_error == NGHTTP2_REFUSED_STREAM) {
         result.status = (struct rpc_status){RPC_UNAVAILABLE, "", "the server refused the call"};
         result.never_handled = stream->http_status == 0;
     } else if (http2_error == NGHTTP2_CANCEL) {
-        bool is_late =
-            deadline_is_set(&stream->deadline) && deadline_get_remaining_ms(&stream->deadline) == 0;
+        bool is_late = rpc_deadline_is_set(&stream->deadline) &&
+                       rpc_deadline_get_remaining_ms(&stream->deadline) == 0;
         result.status.code = is_late ? RPC_DEADLINE_EXCEEDED : RPC_CANCELLED;
     } else if (http2_error == NGHTTP2_ENHANCE_YOUR_CALM) {
         result.status.code = RPC_RESOURCE_EXHAUSTED;
     }
-    stream_end(stream, &result);
+    rpc_stream_end(stream, &result);
 }

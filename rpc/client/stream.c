@@ -11,7 +11,7 @@ static nghttp2_nv copy_metadata(const struct rpc_metadata *metadata, struct aren
         value = buffer_slice(&encoded);
     }
     nghttp2_nv header =
-        session_make_header(arena_string(arena, metadata->key), arena_copy(arena, value));
+        rpc_session_make_header(arena_string(arena, metadata->key), arena_copy(arena, value));
     buffer_free(&encoded);
     return header;
 }
@@ -22,8 +22,8 @@ static void build_headers(struct rpc_stream *stream, const struct rpc_call_optio
     const nghttp2_nv fixed[] = {
         STATIC_HEADER(":method", "POST"),
         STATIC_HEADER(":scheme", "http"),
-        session_make_header(":path", arena_copy(arena, slice_from_text(options->path))),
-        session_make_header(":authority", slice_from_text(stream->channel->authority)),
+        rpc_session_make_header(":path", arena_copy(arena, slice_from_text(options->path))),
+        rpc_session_make_header(":authority", slice_from_text(stream->channel->authority)),
         STATIC_HEADER("content-type", "application/grpc"),
         STATIC_HEADER("te", "trailers"),
     };
@@ -37,8 +37,8 @@ static void build_headers(struct rpc_stream *stream, const struct rpc_call_optio
 
 static void on_deadline(struct deadline *deadline)
 {
-    stream_fail(CONTAINER_OF(deadline, struct rpc_stream, deadline), RPC_DEADLINE_EXCEEDED,
-                "no answer came before the deadline");
+    rpc_stream_fail(CONTAINER_OF(deadline, struct rpc_stream, deadline), RPC_DEADLINE_EXCEEDED,
+                    "no answer came before the deadline");
 }
 
 struct rpc_stream *rpc_channel_open_stream(struct rpc_channel *channel,
@@ -52,9 +52,9 @@ struct rpc_stream *rpc_channel_open_stream(struct rpc_channel *channel,
     stream->context = context;
     build_headers(stream, options);
     if (options->timeout_ms != 0) {
-        deadlines_set(channel->deadlines, &stream->deadline, options->timeout_ms, on_deadline);
+        rpc_deadlines_set(channel->deadlines, &stream->deadline, options->timeout_ms, on_deadline);
     }
-    channel_start_stream(channel, stream);
+    rpc_channel_start_stream(channel, stream);
     return stream;
 }
 
@@ -75,7 +75,7 @@ struct rpc_stream *rpc_channel_call(struct rpc_channel *channel,
                                     void *context)
 {
     struct rpc_stream *stream = open_unary(channel, options, on_result, context);
-    outbox_add_message(&stream->outbox, request);
+    rpc_outbox_add_message(&stream->outbox, request);
     return stream;
 }
 
@@ -85,7 +85,7 @@ struct rpc_stream *rpc_channel_call_bytes(struct rpc_channel *channel,
                                           void *context)
 {
     struct rpc_stream *stream = open_unary(channel, options, on_result, context);
-    outbox_add_bytes(&stream->outbox, request);
+    rpc_outbox_add_bytes(&stream->outbox, request);
     return stream;
 }
 
@@ -96,21 +96,21 @@ static void send_queued(struct rpc_stream *stream)
     }
     if (stream->link != NULL) {
         nghttp2_session_resume_data(stream->link->session->http2, stream->id);
-        session_schedule(stream->link->session);
+        rpc_session_schedule(stream->link->session);
     }
 }
 
 void rpc_stream_send(struct rpc_stream *stream, const ProtobufCMessage *message)
 {
     ASSERT(!stream->is_send_closed);
-    outbox_add_message(&stream->outbox, message);
+    rpc_outbox_add_message(&stream->outbox, message);
     send_queued(stream);
 }
 
 void rpc_stream_send_bytes(struct rpc_stream *stream, struct slice bytes)
 {
     ASSERT(!stream->is_send_closed);
-    outbox_add_bytes(&stream->outbox, bytes);
+    rpc_outbox_add_bytes(&stream->outbox, bytes);
     send_queued(stream);
 }
 
@@ -133,16 +133,16 @@ bool rpc_stream_is_writable(const struct rpc_stream *stream)
 void rpc_stream_cancel(struct rpc_stream *stream)
 {
     stream->is_cancelled = true;
-    stream_defer_callback(stream);
+    rpc_stream_defer_callback(stream);
 }
 
-void stream_defer_callback(struct rpc_stream *stream)
+void rpc_stream_defer_callback(struct rpc_stream *stream)
 {
     if (!stream->is_due && !stream->has_ended) {
         stream->is_due = true;
         TAILQ_INSERT_TAIL(&stream->channel->due, stream, due_entry);
         stream->channel->due_count++;
-        channel_schedule(stream->channel);
+        rpc_channel_schedule(stream->channel);
     }
 }
 
@@ -155,11 +155,11 @@ static void clear_due(struct rpc_stream *stream)
     }
 }
 
-void stream_run_deferred_callback(struct rpc_stream *stream)
+void rpc_stream_run_deferred_callback(struct rpc_stream *stream)
 {
     clear_due(stream);
-    if (stream_is_cancelled(stream)) {
-        stream_fail(stream, RPC_CANCELLED, "");
+    if (rpc_stream_is_cancelled(stream)) {
+        rpc_stream_fail(stream, RPC_CANCELLED, "");
     } else if (rpc_stream_is_writable(stream)) {
         stream->wants_writable = false;
         if (stream->events.on_writable != NULL) {
@@ -170,7 +170,7 @@ void stream_run_deferred_callback(struct rpc_stream *stream)
 
 static void free_if_off_wire(struct rpc_stream *stream)
 {
-    outbox_free(&stream->outbox);
+    rpc_outbox_free(&stream->outbox);
     inbox_free(&stream->inbox);
     arena_free(&stream->arena);
     if (stream->link == NULL) {
@@ -184,23 +184,23 @@ static void reset_if_open(struct rpc_stream *stream)
     if (!stream->response_ended ||
         nghttp2_session_get_stream_local_close(session->http2, stream->id) != 1) {
         nghttp2_submit_rst_stream(session->http2, NGHTTP2_FLAG_NONE, stream->id, NGHTTP2_CANCEL);
-        session_schedule(session);
+        rpc_session_schedule(session);
     }
 }
 
-void stream_end(struct rpc_stream *stream, struct rpc_result *result)
+void rpc_stream_end(struct rpc_stream *stream, struct rpc_result *result)
 {
     struct rpc_channel *channel = stream->channel;
     if (!stream->has_ended) {
         stream->has_ended = true;
         clear_due(stream);
-        deadlines_clear(channel->deadlines, &stream->deadline);
+        rpc_deadlines_clear(channel->deadlines, &stream->deadline);
         if (stream->is_waiting) {
             TAILQ_REMOVE(&channel->waiting, stream, entry);
         } else if (stream->link != NULL) {
             reset_if_open(stream);
         }
-        if (stream_is_cancelled(stream)) {
+        if (rpc_stream_is_cancelled(stream)) {
             *result = (struct rpc_result){.status = {RPC_CANCELLED, "", "the call was cancelled"}};
         }
         result->never_handled |= stream->id == 0;
@@ -209,7 +209,7 @@ void stream_end(struct rpc_stream *stream, struct rpc_result *result)
     free_if_off_wire(stream);
 }
 
-void stream_fail(struct rpc_stream *stream, enum rpc_code code, const char *message)
+void rpc_stream_fail(struct rpc_stream *stream, enum rpc_code code, const char *message)
 {
-    stream_end(stream, &(struct rpc_result){.status = {code, "", message}});
+    rpc_stream_end(stream, &(struct rpc_result){.status = {code, "", message}});
 }

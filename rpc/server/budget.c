@@ -31,7 +31,7 @@ static void wake_connections(struct rpc_server *server)
     struct connection *served_first = NULL;
     TAILQ_FOREACH (connection, &server->waking_order, waking_link) {
         if (connection->waiting_count > 0) {
-            connection_wake(connection);
+            rpc_connection_wake(connection);
             served_first = connection;
         }
     }
@@ -41,7 +41,7 @@ static void wake_connections(struct rpc_server *server)
     }
 }
 
-void budget_set(struct rpc_call *call, enum budget budget, size_t bytes)
+void rpc_budget_set(struct rpc_call *call, enum budget budget, size_t bytes)
 {
     size_t before = call->used_bytes[budget];
     if (bytes == before) {
@@ -57,11 +57,11 @@ void budget_set(struct rpc_call *call, enum budget budget, size_t bytes)
     if (was_spent && !is_spent_for_all(call->server, budget)) {
         wake_connections(call->server);
     } else {
-        connection_wake(call->connection);
+        rpc_connection_wake(call->connection);
     }
 }
 
-bool budget_is_spent(const struct connection *connection, enum budget budget)
+bool rpc_budget_is_spent(const struct connection *connection, enum budget budget)
 {
     size_t used = connection->used_bytes[budget];
     if (budget == BUDGET_UNREAD && used <= CONNECTION_ALLOWANCE_BYTES) {
@@ -71,7 +71,7 @@ bool budget_is_spent(const struct connection *connection, enum budget budget)
            is_spent_for_all(connection->server, budget);
 }
 
-bool budget_is_congested(const struct connection *connection)
+bool rpc_budget_is_congested(const struct connection *connection)
 {
     size_t queued = connection->used_bytes[BUDGET_REPLIES];
     return queued > connection->server->options.connection_reply_bytes / CONGESTION_DIVISOR ||
@@ -99,7 +99,7 @@ static struct connection *find_longest_queue(struct connection *longest)
     return longest;
 }
 
-void budget_enforce_reply_bounds(struct connection *connection)
+void rpc_budget_enforce_reply_bounds(struct connection *connection)
 {
     const struct rpc_server *server = connection->server;
     const struct rpc_server_options *options = &server->options;
@@ -112,9 +112,9 @@ void budget_enforce_reply_bounds(struct connection *connection)
     }
     LOG_WARN("closing a connection with %zu bytes of replies unread",
              connection->used_bytes[BUDGET_REPLIES]);
-    session_abort(connection->session, "too many replies are unread");
+    rpc_session_abort(connection->session, "too many replies are unread");
     struct rpc_call *call = NULL;
     TAILQ_FOREACH (call, &connection->calls, link) {
-        replies_discard(call);
+        rpc_replies_discard(call);
     }
 }

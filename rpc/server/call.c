@@ -4,7 +4,7 @@
 
 static const struct rpc_call_events no_events;
 
-struct rpc_call *call_create(struct connection *connection, int32_t stream_id)
+struct rpc_call *rpc_call_create(struct connection *connection, int32_t stream_id)
 {
     struct rpc_call *call = ALLOC(struct rpc_call);
     call->connection = connection;
@@ -26,35 +26,35 @@ static void free_call(struct rpc_call *call)
     TAILQ_REMOVE(&connection->calls, call, link);
     connection->call_count--;
     call->server->call_count--;
-    error_trailers_destroy(call->error);
+    rpc_error_trailers_destroy(call->error);
     free(call);
-    connection_free_if_unused(connection);
+    rpc_connection_free_if_unused(connection);
 }
 
-void call_pin(struct rpc_call *call)
+void rpc_call_pin(struct rpc_call *call)
 {
     call->pins++;
 }
 
-void call_unpin(struct rpc_call *call)
+void rpc_call_unpin(struct rpc_call *call)
 {
     if (--call->pins > 0 || !call->is_over) {
         return;
     }
-    call_stop_waiting(call);
-    requests_discard(call);
+    rpc_call_stop_waiting(call);
+    rpc_requests_discard(call);
     if (call->is_held) {
         return;
     }
     arena_free(&call->arena);
     buffer_free(&call->raw_storage);
-    budget_set(call, BUDGET_RUNNING, 0);
+    rpc_budget_set(call, BUDGET_RUNNING, 0);
     if (!call->is_on_wire) {
         free_call(call);
     }
 }
 
-void call_wait(struct rpc_call *call)
+void rpc_call_wait(struct rpc_call *call)
 {
     if (!call->is_waiting && !call->is_over) {
         call->is_waiting = true;
@@ -63,7 +63,7 @@ void call_wait(struct rpc_call *call)
     }
 }
 
-void call_stop_waiting(struct rpc_call *call)
+void rpc_call_stop_waiting(struct rpc_call *call)
 {
     if (call->is_waiting) {
         call->is_waiting = false;
@@ -72,7 +72,7 @@ void call_stop_waiting(struct rpc_call *call)
     }
 }
 
-void call_start_handler(struct rpc_call *call)
+void rpc_call_start_handler(struct rpc_call *call)
 {
     call->has_started = true;
     call->is_held = true;
@@ -80,12 +80,12 @@ void call_start_handler(struct rpc_call *call)
     call->method->handler(call, call->method->context);
 }
 
-void call_advance(struct rpc_call *call)
+void rpc_call_advance(struct rpc_call *call)
 {
     if (call->is_over || call->method == NULL || call->connection->session->end_cause != NULL) {
         return;
     }
-    requests_advance(call);
+    rpc_requests_advance(call);
     if (!call->is_over && call->wants_writable && rpc_call_is_writable(call)) {
         call->wants_writable = false;
         if (call->events->on_writable != NULL) {
@@ -110,27 +110,27 @@ static void cancel(struct rpc_call *call)
     }
 }
 
-void call_abort(struct rpc_call *call, const struct rpc_status *status)
+void rpc_call_abort(struct rpc_call *call, const struct rpc_status *status)
 {
-    replies_end(call, status);
+    rpc_replies_end(call, status);
     cancel(call);
 }
 
-void call_reset(struct rpc_call *call, uint32_t http2_error)
+void rpc_call_reset(struct rpc_call *call, uint32_t http2_error)
 {
     struct session *session = call->connection->session;
     nghttp2_submit_rst_stream(session->http2, NGHTTP2_FLAG_NONE, call->stream_id, http2_error);
-    session_schedule(session);
-    replies_discard(call);
+    rpc_session_schedule(session);
+    rpc_replies_discard(call);
     cancel(call);
 }
 
-void call_leave_wire(struct rpc_call *call)
+void rpc_call_leave_wire(struct rpc_call *call)
 {
     if (call->is_on_wire) {
         call->is_on_wire = false;
-        deadlines_clear(call->server->deadlines, &call->deadline);
-        replies_discard(call);
+        rpc_deadlines_clear(call->server->deadlines, &call->deadline);
+        rpc_replies_discard(call);
         cancel(call);
     }
 }
@@ -138,24 +138,25 @@ void call_leave_wire(struct rpc_call *call)
 static void on_deadline(struct deadline *deadline)
 {
     struct rpc_call *call = CONTAINER_OF(deadline, struct rpc_call, deadline);
-    call_pin(call);
-    call_reset(call, NGHTTP2_CANCEL);
-    call_unpin(call);
+    rpc_call_pin(call);
+    rpc_call_reset(call, NGHTTP2_CANCEL);
+    rpc_call_unpin(call);
 }
 
-void call_start_deadline(struct rpc_call *call)
+void rpc_call_start_deadline(struct rpc_call *call)
 {
-    deadlines_set(call->server->deadlines, &call->deadline, call->headers.timeout_ms, on_deadline);
+    rpc_deadlines_set(call->server->deadlines, &call->deadline, call->headers.timeout_ms,
+                      on_deadline);
 }
 
 static void leave_handler(struct rpc_call *call, const struct rpc_status *status)
 {
     ASSERT(call->is_held);
-    call_pin(call);
-    replies_end(call, status);
+    rpc_call_pin(call);
+    rpc_replies_end(call, status);
     call->is_held = false;
     call->events = &no_events;
-    call_unpin(call);
+    rpc_call_unpin(call);
 }
 
 void rpc_call_finish(struct rpc_call *call)
@@ -194,7 +195,8 @@ struct arena *rpc_call_get_arena(struct rpc_call *call)
 
 uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call)
 {
-    return call->headers.has_timeout ? deadline_get_remaining_ms(&call->deadline) : RPC_NO_DEADLINE;
+    return call->headers.has_timeout ? rpc_deadline_get_remaining_ms(&call->deadline)
+                                     : RPC_NO_DEADLINE;
 }
 
 bool rpc_call_is_cancelled(const struct rpc_call *call)

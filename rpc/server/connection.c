@@ -25,10 +25,10 @@ static void visit_calls(struct connection *connection, void (*visit)(struct rpc_
 {
     struct rpc_call *call = TAILQ_FIRST(&connection->calls);
     while (call != NULL) {
-        call_pin(call);
+        rpc_call_pin(call);
         visit(call);
         struct rpc_call *next = TAILQ_NEXT(call, link);
-        call_unpin(call);
+        rpc_call_unpin(call);
         call = next;
     }
 }
@@ -38,7 +38,7 @@ static int on_begin_headers(nghttp2_session *http2, const nghttp2_frame *frame, 
     if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         int32_t id = frame->hd.stream_id;
         nghttp2_session_set_stream_user_data(http2, id,
-                                             call_create(session_get_owner(user_data), id));
+                                             rpc_call_create(rpc_session_get_owner(user_data), id));
     }
     return 0;
 }
@@ -51,7 +51,7 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
     (void)user_data;
     struct rpc_call *call = nghttp2_session_get_stream_user_data(http2, frame->hd.stream_id);
     if (call != NULL && !call->is_over && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
-        headers_add(call, slice_make(name, name_size), slice_make(value, value_size));
+        rpc_headers_add(call, slice_make(name, name_size), slice_make(value, value_size));
     }
     return 0;
 }
@@ -64,21 +64,21 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, con
     nghttp2_session_consume_connection(http2, size);
     struct rpc_call *call = nghttp2_session_get_stream_user_data(http2, stream_id);
     if (call != NULL) {
-        requests_append(call, slice_make(data, size));
+        rpc_requests_append(call, slice_make(data, size));
     }
     return 0;
 }
 
 static void receive_request_frame(struct rpc_call *call, const nghttp2_frame *frame)
 {
-    call_pin(call);
+    rpc_call_pin(call);
     call->is_half_closed = (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST &&
         !call->is_over) {
-        headers_finish(call);
+        rpc_headers_finish(call);
     }
-    call_advance(call);
-    call_unpin(call);
+    rpc_call_advance(call);
+    rpc_call_unpin(call);
 }
 
 static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame, void *user_data)
@@ -89,10 +89,10 @@ static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame,
             receive_request_frame(call, frame);
         }
     } else if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0) {
-        struct connection *connection = session_get_owner(user_data);
+        struct connection *connection = rpc_session_get_owner(user_data);
         if (connection->goaway == GOAWAY_PINGED &&
             memcmp(frame->ping.opaque_data, drain_ping, sizeof drain_ping) == 0) {
-            connection_send_last_goaway(connection);
+            rpc_connection_send_last_goaway(connection);
         }
     }
     return 0;
@@ -100,13 +100,13 @@ static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame,
 
 static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, void *user_data)
 {
-    struct connection *connection = session_get_owner(user_data);
+    struct connection *connection = rpc_session_get_owner(user_data);
     int32_t id = frame->hd.stream_id;
     if (frame->hd.type == NGHTTP2_DATA) {
         connection->owed_bytes -= MIN(connection->owed_bytes, frame->hd.length);
         struct rpc_call *call = nghttp2_session_get_stream_user_data(http2, id);
         if (call != NULL) {
-            budget_set(call, BUDGET_REPLIES, call->outbox.size);
+            rpc_budget_set(call, BUDGET_REPLIES, call->outbox.size);
         }
     } else if (frame->hd.type == NGHTTP2_HEADERS) {
         /* Submitted any earlier, the reset would discard the response. */
@@ -129,9 +129,9 @@ static int on_stream_closed(nghttp2_session *http2, int32_t stream_id, uint32_t 
     (void)user_data;
     struct rpc_call *call = nghttp2_session_get_stream_user_data(http2, stream_id);
     if (call != NULL) {
-        call_pin(call);
-        call_leave_wire(call);
-        call_unpin(call);
+        rpc_call_pin(call);
+        rpc_call_leave_wire(call);
+        rpc_call_unpin(call);
     }
     return 0;
 }
@@ -146,11 +146,11 @@ static void set_callbacks(nghttp2_session_callbacks *callbacks)
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 }
 
-void connection_wake(struct connection *connection)
+void rpc_connection_wake(struct connection *connection)
 {
     if (connection->waiting_count > 0 && connection->session != NULL) {
         connection->is_woken = true;
-        session_schedule(connection->session);
+        rpc_session_schedule(connection->session);
     }
 }
 
@@ -161,10 +161,10 @@ static bool on_turn(void *owner)
     connection->is_woken = false;
     for (; count > 0 && connection->waiting_count > 0; count--) {
         struct rpc_call *call = TAILQ_FIRST(&connection->waiting);
-        call_pin(call);
-        call_stop_waiting(call);
-        call_advance(call);
-        call_unpin(call);
+        rpc_call_pin(call);
+        rpc_call_stop_waiting(call);
+        rpc_call_advance(call);
+        rpc_call_unpin(call);
     }
     return connection->is_woken;
 }
@@ -174,8 +174,8 @@ static void refuse_if_stalled(struct rpc_call *call)
     const struct rpc_server *server = call->server;
     if (call->pending_since_ms != 0 && !call->is_over &&
         uv_now(server->loop) - call->pending_since_ms >= server->options.stall_timeout_ms) {
-        requests_refuse(call, &stalled);
-        call_advance(call);
+        rpc_requests_refuse(call, &stalled);
+        rpc_call_advance(call);
     }
 }
 
@@ -188,7 +188,7 @@ static void on_tick(void *owner, uint64_t now_ms)
         connection->owed_since_ms = now_ms;
     } else if (now_ms - connection->owed_since_ms >= connection->server->options.stall_timeout_ms) {
         LOG_WARN("closing a connection whose client does not read its replies");
-        session_abort(connection->session, "the client does not read its replies");
+        rpc_session_abort(connection->session, "the client does not read its replies");
         return;
     }
     visit_calls(connection, refuse_if_stalled);
@@ -198,14 +198,14 @@ static void on_lost(void *owner, const char *cause)
 {
     struct connection *connection = owner;
     LOG_DEBUG("a connection closed: %s", cause);
-    visit_calls(connection, call_leave_wire);
+    visit_calls(connection, rpc_call_leave_wire);
     connection->session = NULL;
     TAILQ_REMOVE(&connection->server->waking_order, connection, waking_link);
-    server_note_connection_lost(connection->server);
-    connection_free_if_unused(connection);
+    rpc_server_note_connection_lost(connection->server);
+    rpc_connection_free_if_unused(connection);
 }
 
-void connection_open(struct rpc_server *server, int fd)
+void rpc_connection_open(struct rpc_server *server, int fd)
 {
     static const struct session_events events = {on_turn, on_tick, on_lost};
     const struct rpc_server_options *limits = &server->options;
@@ -227,7 +227,7 @@ void connection_open(struct rpc_server *server, int fd)
         .shortest_timeout_ms = limits->stall_timeout_ms,
         .max_queued_frames = QUEUED_FRAMES_PER_STREAM * limits->max_streams + QUEUED_CONTROL_FRAMES,
     };
-    connection->session = session_open(server->loop, fd, &options);
+    connection->session = rpc_session_open(server->loop, fd, &options);
     if (connection->session == NULL) {
         free(connection);
         return;
@@ -240,26 +240,26 @@ void connection_open(struct rpc_server *server, int fd)
     server->open_connection_count++;
 }
 
-void connection_free_if_unused(struct connection *connection)
+void rpc_connection_free_if_unused(struct connection *connection)
 {
     struct rpc_server *server = connection->server;
     if (connection->session == NULL && connection->call_count == 0) {
         TAILQ_REMOVE(&server->connections, connection, link);
         free(connection);
-        server_free_if_unused(server);
+        rpc_server_free_if_unused(server);
     }
 }
 
-void connection_announce_drain(struct connection *connection)
+void rpc_connection_announce_drain(struct connection *connection)
 {
     connection->goaway = GOAWAY_NOTICE;
     nghttp2_submit_shutdown_notice(connection->session->http2);
-    session_schedule(connection->session);
-    visit_calls(connection, call_wait);
-    connection_wake(connection);
+    rpc_session_schedule(connection->session);
+    visit_calls(connection, rpc_call_wait);
+    rpc_connection_wake(connection);
 }
 
-void connection_send_last_goaway(struct connection *connection)
+void rpc_connection_send_last_goaway(struct connection *connection)
 {
     if (connection->goaway != GOAWAY_LAST) {
         connection->goaway = GOAWAY_LAST;
@@ -267,19 +267,19 @@ void connection_send_last_goaway(struct connection *connection)
         nghttp2_submit_goaway(http2, NGHTTP2_FLAG_NONE,
                               nghttp2_session_get_last_proc_stream_id(http2), NGHTTP2_NO_ERROR,
                               NULL, 0);
-        session_schedule(connection->session);
+        rpc_session_schedule(connection->session);
     }
 }
 
 static void cut_off(struct rpc_call *call)
 {
     bool may_take_effect = call->has_started && !call->method->safe_to_repeat;
-    call_abort(call, may_take_effect ? &outcome_unknown : &closed);
+    rpc_call_abort(call, may_take_effect ? &outcome_unknown : &closed);
 }
 
-void connection_end_grace(struct connection *connection)
+void rpc_connection_end_grace(struct connection *connection)
 {
-    connection_send_last_goaway(connection);
+    rpc_connection_send_last_goaway(connection);
     visit_calls(connection, cut_off);
-    session_close(connection->session, "the server shut down");
+    rpc_session_close(connection->session, "the server shut down");
 }

@@ -33,7 +33,7 @@ static void add_pseudo_header(struct rpc_call *call, struct slice name, struct s
     unsigned which = 0;
     if (slice_equal(name, TEXT(":path"))) {
         which = PSEUDO_PATH;
-        headers->method = server_find_method(call->server, value);
+        headers->method = rpc_server_find_method(call->server, value);
     } else if (slice_equal(name, TEXT(":method"))) {
         which = PSEUDO_METHOD;
         headers->is_post = slice_equal(value, TEXT("POST"));
@@ -122,7 +122,7 @@ static void add_regular_header(struct rpc_call *call, struct slice name, struct 
     }
 }
 
-void headers_add(struct rpc_call *call, struct slice name, struct slice value)
+void rpc_headers_add(struct rpc_call *call, struct slice name, struct slice value)
 {
     call->headers.size += name.size + value.size + HEADER_OVERHEAD_BYTES;
     if (call->headers.size > call->server->options.max_header_bytes) {
@@ -157,23 +157,23 @@ static const struct rpc_status *find_refusal(const struct rpc_call *call)
     return NULL;
 }
 
-void headers_finish(struct rpc_call *call)
+void rpc_headers_finish(struct rpc_call *call)
 {
     const struct request_headers *headers = &call->headers;
     const struct rpc_status *refusal = find_refusal(call);
     if (headers->size > call->server->options.max_header_bytes) {
-        replies_end(call, &headers_too_large);
+        rpc_replies_end(call, &headers_too_large);
     } else if (headers->is_malformed ||
                (headers->pseudo_seen & PSEUDO_REQUIRED) != PSEUDO_REQUIRED) {
-        call_reset(call, NGHTTP2_PROTOCOL_ERROR);
+        rpc_call_reset(call, NGHTTP2_PROTOCOL_ERROR);
     } else if (!headers->is_post || !headers->is_grpc) {
-        replies_end_with_http_status(call, headers->is_post ? "415" : "405", &not_grpc);
+        rpc_replies_end_with_http_status(call, headers->is_post ? "415" : "405", &not_grpc);
     } else if (refusal != NULL) {
-        replies_end(call, refusal);
+        rpc_replies_end(call, refusal);
     } else {
         call->method = headers->method;
         if (headers->has_timeout) {
-            call_start_deadline(call);
+            rpc_call_start_deadline(call);
         }
     }
 }

@@ -23,7 +23,7 @@ struct health {
 static bool asks_for_known_service(const struct health *health, const struct rpc_call *call)
 {
     const Grpc__Health__V1__HealthCheckRequest *request = rpc_call_get_request(call);
-    return request->service[0] == '\0' || server_has_service(health->server, request->service);
+    return request->service[0] == '\0' || rpc_server_has_service(health->server, request->service);
 }
 
 static void send_state(const struct health *health, struct rpc_call *call, bool is_known)
@@ -70,7 +70,7 @@ static void handle_watch(struct rpc_call *call, void *context)
     send_state(health, call, watch->is_known);
 }
 
-struct health *health_create(struct rpc_server *server)
+struct health *rpc_health_create(struct rpc_server *server)
 {
     struct health *health = ALLOC(struct health);
     health->server = server;
@@ -86,7 +86,7 @@ struct health *health_create(struct rpc_server *server)
     return health;
 }
 
-void health_set_serving(struct health *health, bool serving)
+void rpc_health_set_serving(struct health *health, bool serving)
 {
     if (health->is_serving == serving) {
         return;
@@ -100,7 +100,7 @@ void health_set_serving(struct health *health, bool serving)
     }
 }
 
-void health_destroy(struct health *health)
+void rpc_health_destroy(struct health *health)
 {
     free(health);
 }

@@ -136,99 +136,99 @@ struct rpc_call {
 };
 
 /* Whether frames may still be submitted for the call. */
-static inline bool call_can_send(const struct rpc_call *call)
+static inline bool rpc_call_can_send(const struct rpc_call *call)
 {
     return call->is_on_wire && !call->connection->session->is_aborted;
 }
 
 /* ---- server.c ---- */
 
-const struct rpc_method *server_find_method(const struct rpc_server *server, struct slice path);
-bool server_has_service(const struct rpc_server *server, const char *name);
-void server_note_connection_lost(struct rpc_server *server);
-void server_free_if_unused(struct rpc_server *server);
+const struct rpc_method *rpc_server_find_method(const struct rpc_server *server, struct slice path);
+bool rpc_server_has_service(const struct rpc_server *server, const char *name);
+void rpc_server_note_connection_lost(struct rpc_server *server);
+void rpc_server_free_if_unused(struct rpc_server *server);
 
 /* ---- connection.c ---- */
 
-void connection_open(struct rpc_server *server, int fd);
+void rpc_connection_open(struct rpc_server *server, int fd);
 
 /* Has the waiting calls looked at on the next turn. */
-void connection_wake(struct connection *connection);
+void rpc_connection_wake(struct connection *connection);
 
 /* The three steps of a drain. */
-void connection_announce_drain(struct connection *connection);
-void connection_send_last_goaway(struct connection *connection);
-void connection_end_grace(struct connection *connection);
+void rpc_connection_announce_drain(struct connection *connection);
+void rpc_connection_send_last_goaway(struct connection *connection);
+void rpc_connection_end_grace(struct connection *connection);
 
-void connection_free_if_unused(struct connection *connection);
+void rpc_connection_free_if_unused(struct connection *connection);
 
 /* ---- call.c ---- */
 
-struct rpc_call *call_create(struct connection *connection, int32_t stream_id);
+struct rpc_call *rpc_call_create(struct connection *connection, int32_t stream_id);
 
 /* Whatever may end a call or run a handler's code pins it first. The last unpin releases what is
  * no longer needed, which may be the call itself. */
-void call_pin(struct rpc_call *call);
-void call_unpin(struct rpc_call *call);
+void rpc_call_pin(struct rpc_call *call);
+void rpc_call_unpin(struct rpc_call *call);
 
-void call_start_deadline(struct rpc_call *call);
-void call_start_handler(struct rpc_call *call);
+void rpc_call_start_deadline(struct rpc_call *call);
+void rpc_call_start_handler(struct rpc_call *call);
 
 /* Does all that the call can do now, and lists it as waiting if there is more. */
-void call_advance(struct rpc_call *call);
-void call_wait(struct rpc_call *call);
-void call_stop_waiting(struct rpc_call *call);
+void rpc_call_advance(struct rpc_call *call);
+void rpc_call_wait(struct rpc_call *call);
+void rpc_call_stop_waiting(struct rpc_call *call);
 
 /* These end the call without its handler, which gets on_cancel. */
-void call_abort(struct rpc_call *call, const struct rpc_status *status);
-void call_reset(struct rpc_call *call, uint32_t http2_error);
-void call_leave_wire(struct rpc_call *call);
+void rpc_call_abort(struct rpc_call *call, const struct rpc_status *status);
+void rpc_call_reset(struct rpc_call *call, uint32_t http2_error);
+void rpc_call_leave_wire(struct rpc_call *call);
 
 /* ---- headers.c ---- */
 
-void headers_add(struct rpc_call *call, struct slice name, struct slice value);
+void rpc_headers_add(struct rpc_call *call, struct slice name, struct slice value);
 
 /* Accepts the call, or ends it. */
-void headers_finish(struct rpc_call *call);
+void rpc_headers_finish(struct rpc_call *call);
 
 /* ---- requests.c ---- */
 
-void requests_append(struct rpc_call *call, struct slice bytes);
+void rpc_requests_append(struct rpc_call *call, struct slice bytes);
 
 /* Hands over the messages that are whole, as far as memory allows. */
-void requests_advance(struct rpc_call *call);
+void rpc_requests_advance(struct rpc_call *call);
 
 /* Takes no more requests. A running handler hears of it on the next advance. */
-void requests_refuse(struct rpc_call *call, const struct rpc_status *status);
-void requests_discard(struct rpc_call *call);
+void rpc_requests_refuse(struct rpc_call *call, const struct rpc_status *status);
+void rpc_requests_discard(struct rpc_call *call);
 
 /* ---- replies.c ---- */
 
 /* Ends the call after its queued replies. NULL means OK. */
-void replies_end(struct rpc_call *call, const struct rpc_status *status);
-void replies_end_with_http_status(struct rpc_call *call, const char *http_status,
-                                  const struct rpc_status *status);
-void replies_discard(struct rpc_call *call);
+void rpc_replies_end(struct rpc_call *call, const struct rpc_status *status);
+void rpc_replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+                                      const struct rpc_status *status);
+void rpc_replies_discard(struct rpc_call *call);
 
 /* ---- budget.c ---- */
 
 /* Sets the call's share. Giving some back wakes the calls that wait for it. */
-void budget_set(struct rpc_call *call, enum budget budget, size_t bytes);
+void rpc_budget_set(struct rpc_call *call, enum budget budget, size_t bytes);
 
 /* For the three kinds of request memory. */
-bool budget_is_spent(const struct connection *connection, enum budget budget);
+bool rpc_budget_is_spent(const struct connection *connection, enum budget budget);
 
 /* The client is behind with its replies, so it is given no more work. */
-bool budget_is_congested(const struct connection *connection);
+bool rpc_budget_is_congested(const struct connection *connection);
 
 /* Closes a connection if replies have passed a hard bound. */
-void budget_enforce_reply_bounds(struct connection *connection);
+void rpc_budget_enforce_reply_bounds(struct connection *connection);
 
 /* ---- health.c and reflection.c: each adds its methods to the server. ---- */
 
-struct health *health_create(struct rpc_server *server);
-void health_set_serving(struct health *health, bool serving);
-void health_destroy(struct health *health);
+struct health *rpc_health_create(struct rpc_server *server);
+void rpc_health_set_serving(struct health *health, bool serving);
+void rpc_health_destroy(struct health *health);
 
-struct reflection *reflection_create(struct rpc_server *server);
-void reflection_destroy(struct reflection *reflection);
+struct reflection *rpc_reflection_create(struct rpc_server *server);
+void rpc_reflection_destroy(struct reflection *reflection);

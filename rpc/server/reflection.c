@@ -37,7 +37,7 @@ static void answer_file(reflection_response *response, const descriptor_files *a
         return;
     }
     descriptor_files found = {0};
-    descriptors_collect(all, file, &found);
+    rpc_descriptors_collect(all, file, &found);
     Grpc__Reflection__V1__FileDescriptorResponse *list = CREATE(file_descriptor_response, arena);
     list->file_descriptor_proto = ARENA_ARRAY(arena, ProtobufCBinaryData, found.count);
     VECTOR_FOREACH (each, &found) {
@@ -51,7 +51,7 @@ static void answer_file(reflection_response *response, const descriptor_files *a
 static void answer_extensions(reflection_response *response, const descriptor_files *all,
                               char *type_name, struct arena *arena)
 {
-    if (descriptors_find_symbol(all, slice_from_text(type_name)).size == 0) {
+    if (rpc_descriptors_find_symbol(all, slice_from_text(type_name)).size == 0) {
         answer_error(response, RPC_NOT_FOUND, "no such type", arena);
         return;
     }
@@ -69,7 +69,7 @@ static void answer_services(reflection_response *response, const struct rpc_serv
         ARENA_ARRAY(arena, Grpc__Reflection__V1__ServiceResponse *, HASH_COUNT(server->services));
     for (struct service *service = server->services; service != NULL; service = service->hh.next) {
         struct slice name = slice_from_text(service->name);
-        if (descriptors_find_symbol(&server->reflection->files, name).size > 0) {
+        if (rpc_descriptors_find_symbol(&server->reflection->files, name).size > 0) {
             list->service[list->n_service] = CREATE(service_response, arena);
             list->service[list->n_service++]->name = service->name;
         }
@@ -92,12 +92,14 @@ static void answer_request(void *context, void *message, struct slice bytes)
     switch (request->message_request_case) {
     case ASKS(FILE_BY_FILENAME):
         answer_file(response, all,
-                    descriptors_find_file(all, slice_from_text(request->file_by_filename)), &arena);
+                    rpc_descriptors_find_file(all, slice_from_text(request->file_by_filename)),
+                    &arena);
         break;
     case ASKS(FILE_CONTAINING_SYMBOL):
-        answer_file(response, all,
-                    descriptors_find_symbol(all, slice_from_text(request->file_containing_symbol)),
-                    &arena);
+        answer_file(
+            response, all,
+            rpc_descriptors_find_symbol(all, slice_from_text(request->file_containing_symbol)),
+            &arena);
         break;
     case ASKS(FILE_CONTAINING_EXTENSION):
         answer_error(response, RPC_NOT_FOUND, "no such extension", &arena);
@@ -130,12 +132,12 @@ static void handle_stream(struct rpc_call *call, void *context)
     rpc_call_set_events(call, &events, call);
 }
 
-struct reflection *reflection_create(struct rpc_server *server)
+struct reflection *rpc_reflection_create(struct rpc_server *server)
 {
     struct reflection *reflection = ALLOC(struct reflection);
-    descriptors_add_set(&reflection->files, server->options.descriptor_set);
-    descriptors_add_set(&reflection->files,
-                        slice_make(rpc_builtin_descriptor_set, rpc_builtin_descriptor_set_size));
+    rpc_descriptors_add_set(&reflection->files, server->options.descriptor_set);
+    rpc_descriptors_add_set(&reflection->files, slice_make(rpc_builtin_descriptor_set,
+                                                           rpc_builtin_descriptor_set_size));
     struct rpc_method method = {
         .path = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
         .kind = RPC_BIDI_STREAMING,
@@ -150,7 +152,7 @@ struct reflection *reflection_create(struct rpc_server *server)
     return reflection;
 }
 
-void reflection_destroy(struct reflection *reflection)
+void rpc_reflection_destroy(struct reflection *reflection)
 {
     VECTOR_FREE(&reflection->files);
     free(reflection);

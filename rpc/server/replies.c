@@ -19,16 +19,16 @@ static size_t write_status(const struct rpc_call *call, nghttp2_nv out[MAX_STATU
         return 1;
     }
     size_t count = 0;
-    out[count++] = session_make_header("grpc-status", slice_from_text(error->code));
+    out[count++] = rpc_session_make_header("grpc-status", slice_from_text(error->code));
     if (error->message.size > 0) {
-        out[count++] = session_make_header("grpc-message", buffer_slice(&error->message));
+        out[count++] = rpc_session_make_header("grpc-message", buffer_slice(&error->message));
     }
     if (error->reason[0] != '\0') {
         out[count++] =
-            session_make_header("grpc-status-details-bin", buffer_slice(&error->details));
+            rpc_session_make_header("grpc-status-details-bin", buffer_slice(&error->details));
         const char *name = call->server->options.reason_trailer;
         if (name != NULL) {
-            out[count++] = session_make_header(name, slice_from_text(error->reason));
+            out[count++] = rpc_session_make_header(name, slice_from_text(error->reason));
         }
     }
     return count;
@@ -38,7 +38,7 @@ static size_t write_status(const struct rpc_call *call, nghttp2_nv out[MAX_STATU
 static void check_submitted(struct rpc_call *call, int result)
 {
     if (result != 0) {
-        session_abort(call->connection->session, nghttp2_strerror(result));
+        rpc_session_abort(call->connection->session, nghttp2_strerror(result));
     }
 }
 
@@ -55,7 +55,7 @@ static void submit_trailers_only(struct rpc_call *call, const char *http_status)
 {
     nghttp2_nv headers[COUNT_OF(response_headers) + MAX_STATUS_HEADERS];
     memcpy(headers, response_headers, sizeof response_headers);
-    headers[0] = session_make_header(":status", slice_from_text(http_status));
+    headers[0] = rpc_session_make_header(":status", slice_from_text(http_status));
     size_t count = COUNT_OF(response_headers);
     count += write_status(call, headers + count);
     check_submitted(call, nghttp2_submit_response(call->connection->session->http2, call->stream_id,
@@ -74,7 +74,7 @@ static ssize_t offer_replies(nghttp2_session *http2, int32_t stream_id, uint8_t 
     if (call->outbox.size == 0) {
         return NGHTTP2_ERR_DEFERRED;
     }
-    size_t size = session_offer_data(&call->outbox, max_bytes, flags);
+    size_t size = rpc_session_offer_data(&call->outbox, max_bytes, flags);
     if (call->trailers_due && size == call->outbox.size) {
         *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
         submit_trailers(call);
@@ -85,7 +85,7 @@ static ssize_t offer_replies(nghttp2_session *http2, int32_t stream_id, uint8_t 
 static bool takes_replies(const struct rpc_call *call)
 {
     ASSERT(call->is_held);
-    return !call->is_over && call_can_send(call);
+    return !call->is_over && rpc_call_can_send(call);
 }
 
 static void send_queued(struct rpc_call *call)
@@ -100,16 +100,16 @@ static void send_queued(struct rpc_call *call)
                         nghttp2_submit_response(session->http2, call->stream_id, response_headers,
                                                 COUNT_OF(response_headers), &provider));
     }
-    session_schedule(session);
-    budget_set(call, BUDGET_REPLIES, call->outbox.size);
-    budget_enforce_reply_bounds(call->connection);
+    rpc_session_schedule(session);
+    rpc_budget_set(call, BUDGET_REPLIES, call->outbox.size);
+    rpc_budget_enforce_reply_bounds(call->connection);
     rpc_call_is_writable(call);
 }
 
 void rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message)
 {
     if (takes_replies(call)) {
-        outbox_add_message(&call->outbox, message);
+        rpc_outbox_add_message(&call->outbox, message);
         send_queued(call);
     }
 }
@@ -117,7 +117,7 @@ void rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message)
 void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes)
 {
     if (takes_replies(call)) {
-        outbox_add_bytes(&call->outbox, bytes);
+        rpc_outbox_add_bytes(&call->outbox, bytes);
         send_queued(call);
     }
 }
@@ -130,24 +130,24 @@ size_t rpc_call_get_queued_bytes(const struct rpc_call *call)
 bool rpc_call_is_writable(struct rpc_call *call)
 {
     if (takes_replies(call) && call->outbox.size < OUTBOX_LONG_BYTES &&
-        !budget_is_congested(call->connection)) {
+        !rpc_budget_is_congested(call->connection)) {
         return true;
     }
     call->wants_writable = true;
-    call_wait(call);
+    rpc_call_wait(call);
     return false;
 }
 
-void replies_end_with_http_status(struct rpc_call *call, const char *http_status,
-                                  const struct rpc_status *status)
+void rpc_replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+                                      const struct rpc_status *status)
 {
     bool was_over = call->is_over;
     call->is_over = true;
-    if (was_over || !call_can_send(call)) {
+    if (was_over || !rpc_call_can_send(call)) {
         return;
     }
     if (status != NULL) {
-        call->error = error_trailers_create(status, call->server->options.error_domain);
+        call->error = rpc_error_trailers_create(status, call->server->options.error_domain);
     }
     if (!call->response_started) {
         submit_trailers_only(call, http_status);
@@ -156,16 +156,16 @@ void replies_end_with_http_status(struct rpc_call *call, const char *http_status
     } else {
         call->trailers_due = true;
     }
-    session_schedule(call->connection->session);
+    rpc_session_schedule(call->connection->session);
 }
 
-void replies_end(struct rpc_call *call, const struct rpc_status *status)
+void rpc_replies_end(struct rpc_call *call, const struct rpc_status *status)
 {
-    replies_end_with_http_status(call, "200", status);
+    rpc_replies_end_with_http_status(call, "200", status);
 }
 
-void replies_discard(struct rpc_call *call)
+void rpc_replies_discard(struct rpc_call *call)
 {
-    outbox_free(&call->outbox);
-    budget_set(call, BUDGET_REPLIES, 0);
+    rpc_outbox_free(&call->outbox);
+    rpc_budget_set(call, BUDGET_REPLIES, 0);
 }

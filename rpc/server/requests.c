@@ -18,31 +18,31 @@ static bool is_streamed(const struct rpc_call *call)
     return call->method->kind == RPC_BIDI_STREAMING;
 }
 
-void requests_append(struct rpc_call *call, struct slice bytes)
+void rpc_requests_append(struct rpc_call *call, struct slice bytes)
 {
     if (!call->is_over && !call->requests_ended && call->refusal.code == RPC_OK) {
         inbox_append(&call->inbox, bytes);
     }
 }
 
-void requests_discard(struct rpc_call *call)
+void rpc_requests_discard(struct rpc_call *call)
 {
     inbox_free(&call->inbox);
     call->credited_bytes = 0;
     call->pending_since_ms = 0;
-    budget_set(call, BUDGET_UNREAD, 0);
-    budget_set(call, BUDGET_RECEIVING, 0);
+    rpc_budget_set(call, BUDGET_UNREAD, 0);
+    rpc_budget_set(call, BUDGET_RECEIVING, 0);
 }
 
-void requests_refuse(struct rpc_call *call, const struct rpc_status *status)
+void rpc_requests_refuse(struct rpc_call *call, const struct rpc_status *status)
 {
     if (call->has_started) {
         call->refusal = *status;
         call->refusal.message = arena_string(&call->arena, status->message);
     } else {
-        replies_end(call, status);
+        rpc_replies_end(call, status);
     }
-    requests_discard(call);
+    rpc_requests_discard(call);
 }
 
 /* Reopens the window for the first `size` bytes of the inbox. */
@@ -52,7 +52,7 @@ static void credit(struct rpc_call *call, size_t size)
         struct session *session = call->connection->session;
         nghttp2_session_consume_stream(session->http2, call->stream_id,
                                        size - call->credited_bytes);
-        session_schedule(session);
+        rpc_session_schedule(session);
     }
     call->credited_bytes = size;
 }
@@ -60,11 +60,11 @@ static void credit(struct rpc_call *call, size_t size)
 static void let_in(struct rpc_call *call, size_t framed_bytes)
 {
     if (call->used_bytes[BUDGET_RECEIVING] == 0) {
-        if (budget_is_spent(call->connection, BUDGET_RECEIVING)) {
-            call_wait(call);
+        if (rpc_budget_is_spent(call->connection, BUDGET_RECEIVING)) {
+            rpc_call_wait(call);
             return;
         }
-        budget_set(call, BUDGET_RECEIVING, framed_bytes);
+        rpc_budget_set(call, BUDGET_RECEIVING, framed_bytes);
         inbox_reserve(&call->inbox, framed_bytes);
         if (!is_streamed(call) && framed_bytes > call->server->options.stream_window_bytes) {
             /* Saves a round trip for each window. A byte beyond the message ends the call. */
@@ -101,7 +101,7 @@ static bool decode(struct rpc_call *call, const struct inbox_message *framed, st
         error = decoded->message == NULL ? &unparsable : NULL;
     }
     if (error != NULL) {
-        requests_refuse(call, error);
+        rpc_requests_refuse(call, error);
         buffer_free(&decoded->inflated);
     }
     return error == NULL;
@@ -122,9 +122,9 @@ static void start_with_request(struct rpc_call *call, const struct inbox_message
     }
     buffer_free(&decoded.inflated);
     call->requests_ended = true;
-    requests_discard(call);
-    budget_set(call, BUDGET_RUNNING, call->arena.used_bytes + call->raw_storage.capacity);
-    call_start_handler(call);
+    rpc_requests_discard(call);
+    rpc_budget_set(call, BUDGET_RUNNING, call->arena.used_bytes + call->raw_storage.capacity);
+    rpc_call_start_handler(call);
 }
 
 /* Returns true if the first message is whole. Otherwise awaits the rest, or refuses it. */
@@ -133,9 +133,9 @@ static bool find_message(struct rpc_call *call, struct inbox_message *framed)
     const struct rpc_status *error =
         inbox_peek(&call->inbox, call->method->max_request_bytes, framed);
     if (error != NULL) {
-        requests_refuse(call, error);
+        rpc_requests_refuse(call, error);
     } else if (!framed->is_whole && call->is_half_closed) {
-        requests_refuse(call, inbox_get_size(&call->inbox) > 0 ? &truncated : &not_one_message);
+        rpc_requests_refuse(call, inbox_get_size(&call->inbox) > 0 ? &truncated : &not_one_message);
     } else if (!framed->is_whole && framed->framed_bytes > 0) {
         let_in(call, framed->framed_bytes);
     }
@@ -149,7 +149,7 @@ static void advance_single(struct rpc_call *call)
         return;
     }
     if (inbox_get_size(&call->inbox) > framed.framed_bytes) {
-        requests_refuse(call, &not_one_message);
+        rpc_requests_refuse(call, &not_one_message);
         return;
     }
     if (call->used_bytes[BUDGET_RECEIVING] > 0) {
@@ -158,9 +158,9 @@ static void advance_single(struct rpc_call *call)
     if (!call->is_half_closed) {
         return;
     }
-    if (budget_is_congested(call->connection) ||
-        budget_is_spent(call->connection, BUDGET_RUNNING)) {
-        call_wait(call);
+    if (rpc_budget_is_congested(call->connection) ||
+        rpc_budget_is_spent(call->connection, BUDGET_RUNNING)) {
+        rpc_call_wait(call);
     } else {
         start_with_request(call, &framed);
     }
@@ -179,7 +179,7 @@ static void deliver_message(struct rpc_call *call, const struct inbox_message *f
         inbox_drop(&call->inbox, framed->framed_bytes);
         call->credited_bytes = 0;
         call->pending_since_ms = 0;
-        budget_set(call, BUDGET_RECEIVING, 0);
+        rpc_budget_set(call, BUDGET_RECEIVING, 0);
     }
     arena_reset(arena);
 }
@@ -194,8 +194,8 @@ static void deliver_messages(struct rpc_call *call)
         if (!find_message(call, &framed)) {
             return;
         }
-        if (budget_is_congested(call->connection)) {
-            call_wait(call);
+        if (rpc_budget_is_congested(call->connection)) {
+            rpc_call_wait(call);
             return;
         }
         deliver_message(call, &framed);
@@ -213,7 +213,7 @@ static void report_end_if_reached(struct rpc_call *call)
     if (call->events->on_requests_end != NULL) {
         call->events->on_requests_end(call->context, error);
     } else {
-        call_abort(call, error);
+        rpc_call_abort(call, error);
     }
 }
 
@@ -222,13 +222,13 @@ static void bound_unread_bytes(struct rpc_call *call)
 {
     size_t unread = inbox_get_size(&call->inbox) - call->credited_bytes;
     bool has_grown = unread > call->used_bytes[BUDGET_UNREAD];
-    budget_set(call, BUDGET_UNREAD, unread);
-    if (has_grown && !call->is_over && budget_is_spent(call->connection, BUDGET_UNREAD)) {
-        requests_refuse(call, &too_much_unread);
+    rpc_budget_set(call, BUDGET_UNREAD, unread);
+    if (has_grown && !call->is_over && rpc_budget_is_spent(call->connection, BUDGET_UNREAD)) {
+        rpc_requests_refuse(call, &too_much_unread);
     }
 }
 
-void requests_advance(struct rpc_call *call)
+void rpc_requests_advance(struct rpc_call *call)
 {
     if (call->requests_ended) {
         return;
@@ -239,7 +239,7 @@ void requests_advance(struct rpc_call *call)
         return;
     }
     if (!call->has_started) {
-        call_start_handler(call);
+        rpc_call_start_handler(call);
     }
     deliver_messages(call);
     bound_unread_bytes(call);
@@ -266,7 +266,7 @@ void rpc_call_resume(struct rpc_call *call)
 {
     if (call->is_paused) {
         call->is_paused = false;
-        call_wait(call);
-        connection_wake(call->connection);
+        rpc_call_wait(call);
+        rpc_connection_wake(call->connection);
     }
 }

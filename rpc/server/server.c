@@ -35,20 +35,20 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_op
     fill_defaults(&server->options);
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->waking_order);
-    server->deadlines = deadlines_create(loop);
-    server->health = health_create(server);
-    server->reflection = reflection_create(server);
+    server->deadlines = rpc_deadlines_create(loop);
+    server->health = rpc_health_create(server);
+    server->reflection = rpc_reflection_create(server);
     return server;
 }
 
-const struct rpc_method *server_find_method(const struct rpc_server *server, struct slice path)
+const struct rpc_method *rpc_server_find_method(const struct rpc_server *server, struct slice path)
 {
     struct method *method = NULL;
     HASH_FIND(hh, server->methods, path.data, (unsigned)path.size, method);
     return method == NULL ? NULL : &method->definition;
 }
 
-bool server_has_service(const struct rpc_server *server, const char *name)
+bool rpc_server_has_service(const struct rpc_server *server, const char *name)
 {
     struct service *service = NULL;
     HASH_FIND(hh, server->services, name, (unsigned)strlen(name), service);
@@ -60,7 +60,7 @@ static void add_service_of(struct rpc_server *server, const char *path)
     ASSERT(path[0] == '/');
     size_t size = strcspn(path + 1, "/");
     char *name = alloc_format("%.*s", (int)size, path + 1);
-    if (server_has_service(server, name)) {
+    if (rpc_server_has_service(server, name)) {
         free(name);
         return;
     }
@@ -74,7 +74,7 @@ void rpc_server_add_methods(struct rpc_server *server, const struct rpc_method *
 {
     for (size_t i = 0; i < count; i++) {
         struct slice path = slice_from_text(methods[i].path);
-        ASSERT(server_find_method(server, path) == NULL);
+        ASSERT(rpc_server_find_method(server, path) == NULL);
         struct method *method = ALLOC(struct method);
         method->definition = methods[i];
         DEFAULT_TO(method->definition.max_request_bytes, server->options.max_message_bytes);
@@ -88,13 +88,13 @@ void rpc_server_adopt(struct rpc_server *server, int fd)
     if (server->is_draining || server->open_connection_count >= server->options.max_connections) {
         close(fd);
     } else {
-        connection_open(server, fd);
+        rpc_connection_open(server, fd);
     }
 }
 
 void rpc_server_set_serving(struct rpc_server *server, bool serving)
 {
-    health_set_serving(server->health, serving && !server->is_draining);
+    rpc_health_set_serving(server->health, serving && !server->is_draining);
 }
 
 struct rpc_server_usage rpc_server_get_usage(const struct rpc_server *server)
@@ -123,19 +123,19 @@ static void visit_open_connections(struct rpc_server *server,
 static void send_last_goaways(struct deadline *deadline)
 {
     visit_open_connections(CONTAINER_OF(deadline, struct rpc_server, last_goaway),
-                           connection_send_last_goaway);
+                           rpc_connection_send_last_goaway);
 }
 
 static void end_grace(struct deadline *deadline)
 {
     visit_open_connections(CONTAINER_OF(deadline, struct rpc_server, grace_end),
-                           connection_end_grace);
+                           rpc_connection_end_grace);
 }
 
 static void report_drained(struct deadline *deadline)
 {
     struct rpc_server *server = CONTAINER_OF(deadline, struct rpc_server, grace_end);
-    deadlines_clear(server->deadlines, &server->last_goaway);
+    rpc_deadlines_clear(server->deadlines, &server->last_goaway);
     if (server->on_drained != NULL) {
         server->on_drained(server->drain_context);
     }
@@ -147,14 +147,14 @@ static void finish_if_unconnected(struct rpc_server *server)
         return;
     }
     if (server->is_destroyed) {
-        deadlines_destroy(server->deadlines);
+        rpc_deadlines_destroy(server->deadlines);
         server->deadlines = NULL;
     } else if (server->is_draining) {
-        deadlines_set(server->deadlines, &server->grace_end, 0, report_drained);
+        rpc_deadlines_set(server->deadlines, &server->grace_end, 0, report_drained);
     }
 }
 
-void server_note_connection_lost(struct rpc_server *server)
+void rpc_server_note_connection_lost(struct rpc_server *server)
 {
     server->open_connection_count--;
     finish_if_unconnected(server);
@@ -169,26 +169,27 @@ void rpc_server_drain(struct rpc_server *server, uint64_t grace_ms,
     server->is_draining = true;
     server->on_drained = on_drained;
     server->drain_context = context;
-    health_set_serving(server->health, false);
-    visit_open_connections(server, connection_announce_drain);
-    deadlines_set(server->deadlines, &server->last_goaway, GOAWAY_ROUND_TRIP_MS, send_last_goaways);
-    deadlines_set(server->deadlines, &server->grace_end, grace_ms, end_grace);
+    rpc_health_set_serving(server->health, false);
+    visit_open_connections(server, rpc_connection_announce_drain);
+    rpc_deadlines_set(server->deadlines, &server->last_goaway, GOAWAY_ROUND_TRIP_MS,
+                      send_last_goaways);
+    rpc_deadlines_set(server->deadlines, &server->grace_end, grace_ms, end_grace);
     finish_if_unconnected(server);
 }
 
 static void drop_connection(struct connection *connection)
 {
-    session_abort(connection->session, "the server stopped");
+    rpc_session_abort(connection->session, "the server stopped");
 }
 
 void rpc_server_destroy(struct rpc_server *server)
 {
     server->is_destroyed = true;
-    deadlines_clear(server->deadlines, &server->last_goaway);
-    deadlines_clear(server->deadlines, &server->grace_end);
+    rpc_deadlines_clear(server->deadlines, &server->last_goaway);
+    rpc_deadlines_clear(server->deadlines, &server->grace_end);
     visit_open_connections(server, drop_connection);
     finish_if_unconnected(server);
-    server_free_if_unused(server);
+    rpc_server_free_if_unused(server);
 }
 
 static void free_tables(struct rpc_server *server)
@@ -210,12 +211,12 @@ static void free_tables(struct rpc_server *server)
     }
 }
 
-void server_free_if_unused(struct rpc_server *server)
+void rpc_server_free_if_unused(struct rpc_server *server)
 {
     if (server->is_destroyed && TAILQ_EMPTY(&server->connections)) {
         free_tables(server);
-        health_destroy(server->health);
-        reflection_destroy(server->reflection);
+        rpc_health_destroy(server->health);
+        rpc_reflection_destroy(server->reflection);
         arena_free(&server->message_arena);
         free(server);
     }

@@ -23,7 +23,7 @@ static int compare_deadlines(const struct deadline *a, const struct deadline *b)
 
 TREE_GENERATE(deadline_tree, deadline, node, compare_deadlines)
 
-struct deadlines *deadlines_create(uv_loop_t *loop)
+struct deadlines *rpc_deadlines_create(uv_loop_t *loop)
 {
     struct deadlines *deadlines = ALLOC(struct deadlines);
     uv_timer_init(loop, &deadlines->timer);
@@ -37,7 +37,7 @@ static void on_timer_closed(uv_handle_t *timer)
     free(timer->data);
 }
 
-void deadlines_destroy(struct deadlines *deadlines)
+void rpc_deadlines_destroy(struct deadlines *deadlines)
 {
     ASSERT(RB_EMPTY(&deadlines->tree));
     uv_close((uv_handle_t *)&deadlines->timer, on_timer_closed);
@@ -49,7 +49,8 @@ static void wake_by(struct deadlines *deadlines, const struct deadline *deadline
 {
     if (deadline->due_ms < deadlines->timer_due_ms) {
         deadlines->timer_due_ms = deadline->due_ms;
-        uv_timer_start(&deadlines->timer, on_timer, MAX(deadline_get_remaining_ms(deadline), 1), 0);
+        uv_timer_start(&deadlines->timer, on_timer, MAX(rpc_deadline_get_remaining_ms(deadline), 1),
+                       0);
     }
 }
 
@@ -57,10 +58,10 @@ static void on_timer(uv_timer_t *timer)
 {
     struct deadlines *deadlines = timer->data;
     deadlines->timer_due_ms = UINT64_MAX;
-    uint64_t now_ms = deadlines_now_ms();
+    uint64_t now_ms = rpc_deadlines_now_ms();
     struct deadline *first = NULL;
     while ((first = RB_MIN(deadline_tree, &deadlines->tree)) != NULL && first->due_ms < now_ms) {
-        deadlines_clear(deadlines, first);
+        rpc_deadlines_clear(deadlines, first);
         first->on_due(first);
     }
     if (first != NULL) {
@@ -68,20 +69,20 @@ static void on_timer(uv_timer_t *timer)
     }
 }
 
-void deadlines_set(struct deadlines *deadlines, struct deadline *deadline, uint64_t delay_ms,
-                   void (*on_due)(struct deadline *deadline))
+void rpc_deadlines_set(struct deadlines *deadlines, struct deadline *deadline, uint64_t delay_ms,
+                       void (*on_due)(struct deadline *deadline))
 {
-    deadlines_clear(deadlines, deadline);
-    deadline->due_ms = deadlines_now_ms() + MIN(delay_ms, MAX_DELAY_MS);
+    rpc_deadlines_clear(deadlines, deadline);
+    deadline->due_ms = rpc_deadlines_now_ms() + MIN(delay_ms, MAX_DELAY_MS);
     deadline->serial = ++deadlines->last_serial;
     deadline->on_due = on_due;
     RB_INSERT(deadline_tree, &deadlines->tree, deadline);
     wake_by(deadlines, deadline);
 }
 
-void deadlines_clear(struct deadlines *deadlines, struct deadline *deadline)
+void rpc_deadlines_clear(struct deadlines *deadlines, struct deadline *deadline)
 {
-    if (!deadline_is_set(deadline)) {
+    if (!rpc_deadline_is_set(deadline)) {
         return;
     }
     RB_REMOVE(deadline_tree, &deadlines->tree, deadline);
@@ -92,8 +93,8 @@ void deadlines_clear(struct deadlines *deadlines, struct deadline *deadline)
     }
 }
 
-uint64_t deadline_get_remaining_ms(const struct deadline *deadline)
+uint64_t rpc_deadline_get_remaining_ms(const struct deadline *deadline)
 {
-    uint64_t now_ms = deadlines_now_ms();
+    uint64_t now_ms = rpc_deadlines_now_ms();
     return deadline->due_ms > now_ms ? deadline->due_ms - now_ms : 0;
 }

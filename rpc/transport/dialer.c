@@ -49,7 +49,7 @@ static int end_attempt(struct dialer *dialer)
     return dialer->fd;
 }
 
-void dialer_cancel(struct dialer *dialer)
+void rpc_dialer_cancel(struct dialer *dialer)
 {
     dialer->on_done = NULL;
     if (dialer->attempt != NULL) {
@@ -64,7 +64,7 @@ void dialer_cancel(struct dialer *dialer)
 static void finish(struct dialer *dialer, int result)
 {
     dialer_callback *on_done = dialer->on_done;
-    dialer_cancel(dialer);
+    rpc_dialer_cancel(dialer);
     on_done(dialer->context, result);
 }
 
@@ -140,8 +140,8 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *a
     try_next_address(&dialer->timer);
 }
 
-struct dialer *dialer_start(uv_loop_t *loop, const struct rpc_address *address, uint64_t timeout_ms,
-                            dialer_callback *on_done, void *context)
+struct dialer *rpc_dialer_start(uv_loop_t *loop, const struct rpc_address *address,
+                                uint64_t timeout_ms, dialer_callback *on_done, void *context)
 {
     struct dialer *dialer = ALLOC(struct dialer);
     uv_update_time(loop);

@@ -12,8 +12,8 @@ typedef void dialer_callback(void *context, int result);
 
 /* `on_done` runs once, from the loop; the dialer is then gone. The timeout applies to the name and
  * to each address. */
-struct dialer *dialer_start(uv_loop_t *loop, const struct rpc_address *address, uint64_t timeout_ms,
-                            dialer_callback *on_done, void *context);
+struct dialer *rpc_dialer_start(uv_loop_t *loop, const struct rpc_address *address,
+                                uint64_t timeout_ms, dialer_callback *on_done, void *context);
 
 /* No callback follows. */
-void dialer_cancel(struct dialer *dialer);
+void rpc_dialer_cancel(struct dialer *dialer);

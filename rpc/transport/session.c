@@ -33,7 +33,7 @@ static void tear_down(struct session *session)
     session->options.events->on_lost(session->options.owner, session->end_cause);
     nghttp2_session_del(session->http2);
     buffer_free(&session->gathered);
-    socket_close(session->socket);
+    rpc_socket_close(session->socket);
     uv_close((uv_handle_t *)&session->turn, on_handle_closed);
     uv_close((uv_handle_t *)&session->tick, on_handle_closed);
 }
@@ -45,11 +45,11 @@ static int gather_data(nghttp2_session *http2, nghttp2_frame *frame, const uint8
     (void)frame;
     struct session *session = user_data;
     buffer_append(&session->gathered, slice_make(header, FRAME_HEADER_BYTES));
-    outbox_take(source->ptr, size, &session->gathered);
+    rpc_outbox_take(source->ptr, size, &session->gathered);
     return session->gathered.size >= MAX_WRITE_BYTES ? NGHTTP2_ERR_PAUSE : 0;
 }
 
-size_t session_offer_data(const struct outbox *outbox, size_t max_bytes, uint32_t *flags)
+size_t rpc_session_offer_data(const struct outbox *outbox, size_t max_bytes, uint32_t *flags)
 {
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     return MIN(outbox->size, max_bytes);
@@ -62,7 +62,7 @@ static bool gather_frames(struct session *session)
         const uint8_t *bytes = NULL;
         ssize_t size = nghttp2_session_mem_send(session->http2, &bytes);
         if (size < 0) {
-            session_abort(session, nghttp2_strerror((int)size));
+            rpc_session_abort(session, nghttp2_strerror((int)size));
             return false;
         }
         if (size == 0) {
@@ -77,18 +77,19 @@ static void flush(struct session *session)
 {
     bool is_all = gather_frames(session);
     session->unanswered_pings = 0;
-    int error = session->gathered.size > 0 ? socket_write(session->socket, &session->gathered) : 0;
+    int error =
+        session->gathered.size > 0 ? rpc_socket_write(session->socket, &session->gathered) : 0;
     if (error != 0) {
-        session_abort(session, uv_strerror(error));
+        rpc_session_abort(session, uv_strerror(error));
     } else if (!is_all) {
-        session_schedule(session);
+        rpc_session_schedule(session);
     } else if (session->end_cause != NULL) {
         /* Closing with input unread would reset the connection and could lose our last bytes. */
         session->is_shut_down = true;
-        socket_shut_down(session->socket);
+        rpc_socket_shut_down(session->socket);
     } else if (!nghttp2_session_want_read(session->http2) &&
                !nghttp2_session_want_write(session->http2)) {
-        session_close(session, "the connection ended with GOAWAY");
+        rpc_session_close(session, "the connection ended with GOAWAY");
     }
 }
 
@@ -109,15 +110,15 @@ static void take_turn(uv_idle_t *turn)
     if (session->is_shut_down) {
         return;
     }
-    if (!socket_is_blocked(session->socket)) {
+    if (!rpc_socket_is_blocked(session->socket)) {
         flush(session);
     } else if (nghttp2_session_get_outbound_queue_size(session->http2) >
                session->options.max_queued_frames) {
-        session_abort(session, "the peer sends but does not read");
+        rpc_session_abort(session, "the peer sends but does not read");
     }
 }
 
-void session_schedule(struct session *session)
+void rpc_session_schedule(struct session *session)
 {
     uv_idle_start(&session->turn, take_turn);
 }
@@ -128,12 +129,12 @@ static void check_keepalive(struct session *session, uint64_t now_ms)
         session->pinged_ms = 0;
     } else if (session->pinged_ms != 0) {
         if (now_ms - session->pinged_ms >= session->options.keepalive_timeout_ms) {
-            session_abort(session, "the peer does not answer pings");
+            rpc_session_abort(session, "the peer does not answer pings");
         }
     } else if (now_ms - session->heard_ms >= session->options.keepalive_interval_ms) {
         session->pinged_ms = now_ms;
         nghttp2_submit_ping(session->http2, NGHTTP2_FLAG_NONE, NULL);
-        session_schedule(session);
+        rpc_session_schedule(session);
     }
 }
 
@@ -146,27 +147,27 @@ static void on_tick(uv_timer_t *tick)
         check_keepalive(session, now_ms);
         session->options.events->on_tick(session->options.owner, now_ms);
     } else if (now_ms >= session->linger_until_ms) {
-        session_abort(session, session->end_cause);
+        rpc_session_abort(session, session->end_cause);
     }
 }
 
-void session_close(struct session *session, const char *cause)
+void rpc_session_close(struct session *session, const char *cause)
 {
     if (session->end_cause == NULL) {
         session->end_cause = cause;
         session->linger_until_ms = uv_now(session->tick.loop) + LINGER_MS;
         uv_timer_start(&session->tick, on_tick, LINGER_TICK_MS, LINGER_TICK_MS);
-        session_schedule(session);
+        rpc_session_schedule(session);
     }
 }
 
-void session_abort(struct session *session, const char *cause)
+void rpc_session_abort(struct session *session, const char *cause)
 {
     if (session->end_cause == NULL) {
         session->end_cause = cause;
     }
     session->is_aborted = true;
-    session_schedule(session);
+    rpc_session_schedule(session);
 }
 
 static int count_ping(nghttp2_session *http2, const nghttp2_frame_hd *header, void *user_data)
@@ -177,7 +178,7 @@ static int count_ping(nghttp2_session *http2, const nghttp2_frame_hd *header, vo
         nghttp2_submit_goaway(http2, NGHTTP2_FLAG_NONE,
                               nghttp2_session_get_last_proc_stream_id(http2),
                               NGHTTP2_ENHANCE_YOUR_CALM, why.data, why.size);
-        session_close(session, "the peer sent too many pings");
+        rpc_session_close(session, "the peer sent too many pings");
     }
     return 0;
 }
@@ -192,19 +193,20 @@ static void on_bytes(void *context, struct slice bytes)
     session->pinged_ms = 0;
     ssize_t result = nghttp2_session_mem_recv(session->http2, bytes.data, bytes.size);
     if (result < 0) {
-        session_abort(session, nghttp2_strerror((int)result));
+        rpc_session_abort(session, nghttp2_strerror((int)result));
     }
-    session_schedule(session);
+    rpc_session_schedule(session);
 }
 
 static void on_unblocked(void *context)
 {
-    session_schedule(context);
+    rpc_session_schedule(context);
 }
 
 static void on_socket_error(void *context, int error)
 {
-    session_abort(context, error == UV_EOF ? "the peer closed the connection" : uv_strerror(error));
+    rpc_session_abort(context,
+                      error == UV_EOF ? "the peer closed the connection" : uv_strerror(error));
 }
 
 static void create_http2(struct session *session)
@@ -234,11 +236,11 @@ static void create_http2(struct session *session)
     nghttp2_session_callbacks_del(callbacks);
 }
 
-struct session *session_open(uv_loop_t *loop, int fd, const struct session_options *options)
+struct session *rpc_session_open(uv_loop_t *loop, int fd, const struct session_options *options)
 {
     static const struct socket_events events = {on_bytes, on_unblocked, on_socket_error};
     struct session *session = ALLOC(struct session);
-    session->socket = socket_open(loop, fd, &events, session);
+    session->socket = rpc_socket_open(loop, fd, &events, session);
     if (session->socket == NULL) {
         free(session);
         return NULL;
@@ -261,6 +263,6 @@ struct session *session_open(uv_loop_t *loop, int fd, const struct session_optio
                                MIN(options->keepalive_interval_ms, options->keepalive_timeout_ms));
     uint64_t tick_ms = MIN(shortest_ms / 4 + 1, MAX_TICK_MS);
     uv_timer_start(&session->tick, on_tick, tick_ms, tick_ms);
-    session_schedule(session);
+    rpc_session_schedule(session);
     return session;
 }

@@ -18,7 +18,7 @@
             NGHTTP2_NV_FLAG_NO_COPY_NAME | NGHTTP2_NV_FLAG_NO_COPY_VALUE            \
     }
 
-static inline nghttp2_nv session_make_header(const char *name, struct slice value)
+static inline nghttp2_nv rpc_session_make_header(const char *name, struct slice value)
 {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value.data, strlen(name), value.size,
                         NGHTTP2_NV_FLAG_NONE};
@@ -39,7 +39,7 @@ struct session_options {
     void *owner;
     /* Sets the owner's callbacks for frames and streams. */
     void (*set_callbacks)(nghttp2_session_callbacks *callbacks);
-    const nghttp2_settings_entry *settings; /* Read only by session_open(). */
+    const nghttp2_settings_entry *settings; /* Read only by rpc_session_open(). */
     size_t setting_count;
     uint64_t keepalive_interval_ms;
     uint64_t keepalive_timeout_ms;
@@ -67,22 +67,22 @@ struct session {
 };
 
 /* Owns `fd`. Returns NULL if it cannot be used. */
-struct session *session_open(uv_loop_t *loop, int fd, const struct session_options *options);
+struct session *rpc_session_open(uv_loop_t *loop, int fd, const struct session_options *options);
 
-static inline void *session_get_owner(void *user_data)
+static inline void *rpc_session_get_owner(void *user_data)
 {
     return ((struct session *)user_data)->options.owner;
 }
 
 /* Asks for a turn before the loop sleeps. Call it after submitting anything. */
-void session_schedule(struct session *session);
+void rpc_session_schedule(struct session *session);
 
 /* For a data source's read callback: offers bytes of `outbox`, which must be the source's pointer.
  * They leave it before nghttp2 reports the frame as sent. */
-size_t session_offer_data(const struct outbox *outbox, size_t max_bytes, uint32_t *flags);
+size_t rpc_session_offer_data(const struct outbox *outbox, size_t max_bytes, uint32_t *flags);
 
 /* Sends what is ready, gives the peer a moment to read it, and closes. */
-void session_close(struct session *session, const char *cause);
+void rpc_session_close(struct session *session, const char *cause);
 
 /* Closes on the next turn, sending nothing more. */
-void session_abort(struct session *session, const char *cause);
+void rpc_session_abort(struct session *session, const char *cause);

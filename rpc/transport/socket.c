@@ -41,8 +41,8 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     }
 }
 
-struct socket *socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
-                           void *context)
+struct socket *rpc_socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
+                               void *context)
 {
     struct socket *socket = ALLOC(struct socket);
     ASSERT(uv_tcp_init(loop, &socket->tcp) == 0);
@@ -55,7 +55,7 @@ struct socket *socket_open(uv_loop_t *loop, int fd, const struct socket_events *
         uv_tcp_nodelay(&socket->tcp, 1);
         return socket;
     }
-    socket_close(socket);
+    rpc_socket_close(socket);
     return NULL;
 }
 
@@ -73,9 +73,9 @@ static void on_written(uv_write_t *write, int status)
     }
 }
 
-int socket_write(struct socket *socket, struct buffer *bytes)
+int rpc_socket_write(struct socket *socket, struct buffer *bytes)
 {
-    ASSERT(!socket_is_blocked(socket));
+    ASSERT(!rpc_socket_is_blocked(socket));
     uv_buf_t rest = {.base = (char *)bytes->data, .len = bytes->size};
     int written = uv_try_write(&socket->stream, &rest, 1);
     if (written < 0 && written != UV_EAGAIN) {
@@ -94,12 +94,12 @@ int socket_write(struct socket *socket, struct buffer *bytes)
     return uv_write(&socket->write, &socket->stream, &rest, 1, on_written);
 }
 
-bool socket_is_blocked(const struct socket *socket)
+bool rpc_socket_is_blocked(const struct socket *socket)
 {
     return socket->writing.size > 0;
 }
 
-void socket_shut_down(struct socket *socket)
+void rpc_socket_shut_down(struct socket *socket)
 {
     /* A failure shows again as a read error. */
     (void)uv_shutdown(&socket->shutdown, &socket->stream, NULL);
@@ -112,7 +112,7 @@ static void on_closed(uv_handle_t *handle)
     free(socket);
 }
 
-void socket_close(struct socket *socket)
+void rpc_socket_close(struct socket *socket)
 {
     uv_close(&socket->handle, on_closed);
 }

@@ -7,7 +7,7 @@
 
 struct socket;
 
-/* None comes after socket_close(). */
+/* None comes after rpc_socket_close(). */
 struct socket_events {
     void (*on_bytes)(void *context, struct slice bytes);
     void (*on_unblocked)(void *context);
@@ -16,15 +16,15 @@ struct socket_events {
 };
 
 /* Owns `fd`. Returns NULL if it cannot be used. */
-struct socket *socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
-                           void *context);
+struct socket *rpc_socket_open(uv_loop_t *loop, int fd, const struct socket_events *events,
+                               void *context);
 
 /* Writes and empties `bytes`. If the kernel takes only a part, the socket keeps the rest and is
  * blocked: no write may follow until on_unblocked. Returns 0 or a libuv error. */
-int socket_write(struct socket *socket, struct buffer *bytes);
-bool socket_is_blocked(const struct socket *socket);
+int rpc_socket_write(struct socket *socket, struct buffer *bytes);
+bool rpc_socket_is_blocked(const struct socket *socket);
 
 /* Ends our direction after what was written. Reading goes on. */
-void socket_shut_down(struct socket *socket);
+void rpc_socket_shut_down(struct socket *socket);
 
-void socket_close(struct socket *socket);
+void rpc_socket_close(struct socket *socket);

@@ -15,7 +15,7 @@ static const enum scope declared[SCOPE_LEAF + 1][MAX_SCOPE_FIELD + 1] = {
     [SCOPE_SERVICE] = {[2] = SCOPE_LEAF},
 };
 
-void descriptors_add_set(descriptor_files *all, struct slice set)
+void rpc_descriptors_add_set(descriptor_files *all, struct slice set)
 {
     struct reader reader = reader_make(set);
     for (struct field field; fields_take(&reader, &field);) {
@@ -25,7 +25,7 @@ void descriptors_add_set(descriptor_files *all, struct slice set)
     }
 }
 
-struct slice descriptors_find_file(const descriptor_files *all, struct slice name)
+struct slice rpc_descriptors_find_file(const descriptor_files *all, struct slice name)
 {
     VECTOR_FOREACH (file, all) {
         if (slice_equal(fields_find(*file, ANY_NAME), name)) {
@@ -64,7 +64,7 @@ static bool declares(struct slice descriptor, enum scope scope, struct slice sym
     return false;
 }
 
-struct slice descriptors_find_symbol(const descriptor_files *all, struct slice symbol)
+struct slice rpc_descriptors_find_symbol(const descriptor_files *all, struct slice symbol)
 {
     VECTOR_FOREACH (file, all) {
         struct slice package = fields_find(*file, FILE_PACKAGE);
@@ -77,16 +77,17 @@ struct slice descriptors_find_symbol(const descriptor_files *all, struct slice s
     return SLICE_EMPTY;
 }
 
-void descriptors_collect(const descriptor_files *all, struct slice file, descriptor_files *found)
+void rpc_descriptors_collect(const descriptor_files *all, struct slice file,
+                             descriptor_files *found)
 {
-    if (file.size == 0 || descriptors_find_file(found, fields_find(file, ANY_NAME)).size > 0) {
+    if (file.size == 0 || rpc_descriptors_find_file(found, fields_find(file, ANY_NAME)).size > 0) {
         return;
     }
     VECTOR_PUSH(found, file);
     struct reader reader = reader_make(file);
     for (struct field field; fields_take(&reader, &field);) {
         if (field.number == FILE_DEPENDENCY) {
-            descriptors_collect(all, descriptors_find_file(all, field.bytes), found);
+            rpc_descriptors_collect(all, rpc_descriptors_find_file(all, field.bytes), found);
         }
     }
 }

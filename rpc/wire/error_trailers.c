@@ -34,7 +34,8 @@ static void append_details(struct buffer *out, enum rpc_code code, struct slice 
     buffer_free(&info);
 }
 
-struct error_trailers *error_trailers_create(const struct rpc_status *status, const char *domain)
+struct error_trailers *rpc_error_trailers_create(const struct rpc_status *status,
+                                                 const char *domain)
 {
     ASSERT(status->code > RPC_OK && status->code < RPC_CODE_COUNT);
     struct error_trailers *trailers = ALLOC(struct error_trailers);
@@ -55,7 +56,7 @@ struct error_trailers *error_trailers_create(const struct rpc_status *status, co
     return trailers;
 }
 
-void error_trailers_destroy(struct error_trailers *trailers)
+void rpc_error_trailers_destroy(struct error_trailers *trailers)
 {
     if (trailers != NULL) {
         buffer_free(&trailers->message);

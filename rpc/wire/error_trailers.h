@@ -11,7 +11,8 @@ struct error_trailers {
     struct buffer details; /* grpc-status-details-bin; empty without a reason. */
 };
 
-struct error_trailers *error_trailers_create(const struct rpc_status *status, const char *domain);
+struct error_trailers *rpc_error_trailers_create(const struct rpc_status *status,
+                                                 const char *domain);
 
 /* Accepts NULL. */
-void error_trailers_destroy(struct error_trailers *trailers);
+void rpc_error_trailers_destroy(struct error_trailers *trailers);

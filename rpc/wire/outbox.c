@@ -30,13 +30,13 @@ static uint8_t *add_framed(struct outbox *outbox, size_t size)
     return message->bytes + MESSAGE_PREFIX_BYTES;
 }
 
-void outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message)
+void rpc_outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message)
 {
     size_t size = protobuf_c_message_get_packed_size(message);
     protobuf_c_message_pack(message, add_framed(outbox, size));
 }
 
-void outbox_add_bytes(struct outbox *outbox, struct slice bytes)
+void rpc_outbox_add_bytes(struct outbox *outbox, struct slice bytes)
 {
     slice_copy_to(bytes, add_framed(outbox, bytes.size));
 }
@@ -48,7 +48,7 @@ static void drop_first(struct outbox *outbox)
     free(message);
 }
 
-void outbox_take(struct outbox *outbox, size_t size, struct buffer *out)
+void rpc_outbox_take(struct outbox *outbox, size_t size, struct buffer *out)
 {
     ASSERT(size <= outbox->size);
     outbox->size -= size;
@@ -64,7 +64,7 @@ void outbox_take(struct outbox *outbox, size_t size, struct buffer *out)
     }
 }
 
-void outbox_free(struct outbox *outbox)
+void rpc_outbox_free(struct outbox *outbox)
 {
     while (outbox->first != NULL) {
         drop_first(outbox);

@@ -13,10 +13,10 @@ struct outbox {
     size_t size;
 };
 
-void outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message);
-void outbox_add_bytes(struct outbox *outbox, struct slice bytes);
+void rpc_outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message);
+void rpc_outbox_add_bytes(struct outbox *outbox, struct slice bytes);
 
 /* Moves the first `size` bytes, which must exist, to the end of `out`. */
-void outbox_take(struct outbox *outbox, size_t size, struct buffer *out);
+void rpc_outbox_take(struct outbox *outbox, size_t size, struct buffer *out);
 
-void outbox_free(struct outbox *outbox);
+void rpc_outbox_free(struct outbox *outbox);

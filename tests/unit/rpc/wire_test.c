@@ -78,10 +78,10 @@ TEST(a_file_comes_before_its_imports_and_each_comes_once)
 {
     /* Files x, y and z: z imports y and x, and y imports x. */
     descriptor_files all = {0};
-    descriptors_add_set(&all,
-                        TEXT("\x0a\3\x0a\1x\x0a\6\x0a\1y\x1a\1x\x0a\x09\x0a\1z\x1a\1y\x1a\1x"));
+    rpc_descriptors_add_set(&all,
+                            TEXT("\x0a\3\x0a\1x\x0a\6\x0a\1y\x1a\1x\x0a\x09\x0a\1z\x1a\1y\x1a\1x"));
     descriptor_files found = {0};
-    descriptors_collect(&all, descriptors_find_file(&all, TEXT("z")), &found);
+    rpc_descriptors_collect(&all, rpc_descriptors_find_file(&all, TEXT("z")), &found);
     assert_int_equal(found.count, 3);
     for (size_t i = 0; i < found.count; i++) {
         assert_slice_equal(fields_find(found.items[i], 1), slice_make(&"zyx"[i], 1));
