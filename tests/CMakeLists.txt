@@ -35,3 +35,4 @@ foreach(layer base rpc storage groups_common raft placement machines host routin
   flotilla_unit_tests(${layer})
 endforeach()
 add_subdirectory(sim)
+add_subdirectory(fuzz)

@@ -3,6 +3,7 @@
 # same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
 
 TEST_PACKAGES=(
+    clang libclang-rt-14-dev llvm iproute2 nftables
     ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
     shellcheck strace
 )

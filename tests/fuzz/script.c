@@ -1,0 +1,215 @@
+/* Makes a script's calls as the gRPC services do, and checks that each is answered once. */
+#include "tests/fuzz/script.h"
+
+#include "groups/routing/admin_routes.h"
+#include "groups/routing/kv_routes.h"
+#include "groups/routing/log_routes.h"
+#include "rpc/wire/fields.h"
+#include "tests/fuzz/fuzz.h"
+
+extern const uint8_t fuzz_samples[];
+extern const size_t fuzz_samples_size;
+
+enum {
+    CALL_TIMEOUT_MS = 2000,
+    MAX_WAIT_MS = 5000,
+    MAX_STEPS = 256,
+    FIRST_CALL = FUZZ__STEP__KIND_KV_PUT
+};
+
+static route_handler *const handlers[] = {
+    route_kv_put,
+    route_kv_get,
+    route_kv_delete,
+    route_kv_scan,
+    route_kv_txn,
+    route_kv_batch,
+    route_kv_compact,
+    route_kv_grant_lease,
+    route_kv_keep_lease_alive,
+    route_kv_revoke_lease,
+    route_kv_get_lease,
+    route_log_propose,
+    route_log_claim,
+    route_log_read,
+    route_log_barrier,
+    route_log_wait_applied,
+    route_log_trim,
+    route_admin_get_status,
+    route_admin_list_nodes,
+    route_admin_create_group,
+    route_admin_delete_group,
+    route_admin_list_groups,
+    route_admin_get_group,
+    route_admin_transfer_leadership,
+    route_admin_start_election,
+    route_admin_create_keyspace,
+    route_admin_delete_keyspace,
+    route_admin_list_keyspaces,
+    route_admin_get_keyspace,
+    route_admin_safety_report,
+};
+
+struct call {
+    struct route_call route;
+    struct player *player;
+    struct arena arena;
+};
+
+/* The bytes fields of this name, of which there are `*count`. */
+static ProtobufCBinaryData *find_bytes(const ProtobufCMessage *message, const char *name,
+                                       size_t *count)
+{
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name);
+    *count = field != NULL && field->type == PROTOBUF_C_TYPE_BYTES;
+    if (*count == 0) {
+        return NULL;
+    }
+    void *member = (char *)message + field->offset;
+    if (field->label != PROTOBUF_C_LABEL_REPEATED) {
+        return member;
+    }
+    *count = *(const size_t *)((const char *)message + field->quantifier_offset);
+    return *(ProtobufCBinaryData **)member;
+}
+
+static void keep_bytes(struct player *player, const ProtobufCMessage *response, const char *name,
+                       struct slice *kept)
+{
+    size_t count = 0;
+    const ProtobufCBinaryData *field = find_bytes(response, name, &count);
+    if (count > 0) {
+        *kept = arena_copy(&player->arena, slice_from_field(*field));
+    }
+}
+
+static void finish_call(struct route_call *route, const struct status *status,
+                        const ProtobufCMessage *response)
+{
+    struct call *call = CONTAINER_OF(route, struct call, route);
+    struct player *player = call->player;
+    ASSERT(status->reason < REASON_COUNT && status_is_ok(status) == (response != NULL));
+    if (response != NULL) {
+        message_pack(response, &call->arena);
+        keep_bytes(player, response, "token", &player->token);
+        keep_bytes(player, response, "next_page_token", &player->page_token);
+    } else {
+        player->failed_calls++;
+    }
+    player->open_calls--;
+    arena_free(&call->arena);
+    free(call);
+}
+
+ProtobufCMessage *step_get_request(const Fuzz__Step *step)
+{
+    return (int)step->kind_case >= FIRST_CALL ? &step->kv_put->base : NULL;
+}
+
+static const char *const token_fields[] = {"page_token", "token", "tokens"};
+
+void player_fill_tokens(struct player *player, const Fuzz__Step *step)
+{
+    const ProtobufCMessage *request = step_get_request(step);
+    for (size_t i = 0; request != NULL && i < COUNT_OF(token_fields); i++) {
+        size_t count = 0;
+        ProtobufCBinaryData *tokens = find_bytes(request, token_fields[i], &count);
+        if (count > 0 && tokens->len > 0) {
+            *tokens = slice_to_field(i == 0 ? player->page_token : player->token);
+            ASSERT(tokens->len > 0);
+        }
+    }
+}
+
+static void repair_tokens(const ProtobufCMessage *request)
+{
+    for (size_t i = 0; i < COUNT_OF(token_fields); i++) {
+        size_t count = 0;
+        ProtobufCBinaryData *tokens = find_bytes(request, token_fields[i], &count);
+        for (size_t j = 0; j < count; j++) {
+            fuzz_repair_trailing_crc(tokens[j].data, tokens[j].len);
+        }
+    }
+}
+
+static void start_call(struct player *player, struct node *node, const Fuzz__Step *step)
+{
+    const ProtobufCMessage *request = step_get_request(step);
+    repair_tokens(request);
+    struct call *call = ALLOC(struct call);
+    call->player = player;
+    call->route = (struct route_call){
+        .router = loop_wake(node->loops),
+        .handler = handlers[step->kind_case - FIRST_CALL],
+        .request =
+            message_unpack(request->descriptor, message_pack(request, &call->arena), &call->arena),
+        .arena = &call->arena,
+        .deadline_ms = player->cluster->now_ms + CALL_TIMEOUT_MS,
+        .finish = finish_call,
+    };
+    player->open_calls++;
+    router_start_call(&call->route);
+}
+
+void player_take_step(struct player *player, struct node *node, const Fuzz__Step *step)
+{
+    if (step_get_request(step) != NULL) {
+        start_call(player, node, step);
+    } else if (step->kind_case == FUZZ__STEP__KIND_RESTART) {
+        node_stop(node);
+        node_start(node);
+    }
+    cluster_run(player->cluster,
+                step->kind_case == FUZZ__STEP__KIND_WAIT_MS ? MIN(step->wait_ms, MAX_WAIT_MS) : 0);
+}
+
+Fuzz__Script *player_read_script(struct player *player, struct slice input)
+{
+    struct rpc_status error;
+    Fuzz__Script *script =
+        fields_unpack_checked(&fuzz__script__descriptor, input, &player->arena, &error);
+    if (script == NULL || script->n_steps > MAX_STEPS) {
+        arena_free(&player->arena);
+        return NULL;
+    }
+    return script;
+}
+
+Fuzz__Samples *script_get_samples(struct arena *arena)
+{
+    ASSERT(fuzz__step__descriptor.n_fields == FIRST_CALL - 1 + COUNT_OF(handlers));
+    return message_unpack(&fuzz__samples__descriptor, slice_make(fuzz_samples, fuzz_samples_size),
+                          arena);
+}
+
+static void await_calls(struct player *player)
+{
+    for (uint64_t waited_ms = 0; player->open_calls > 0; waited_ms += 100) {
+        ASSERT(waited_ms <= CALL_TIMEOUT_MS);
+        cluster_run(player->cluster, 100);
+    }
+}
+
+void player_start(struct player *player)
+{
+    player->cluster = cluster_create();
+    for (size_t i = 0; i < NODE_COUNT; i++) {
+        node_start(&player->cluster->nodes[i]);
+    }
+    cluster_run(player->cluster, 100);
+    struct slice packed = fields_find(slice_make(fuzz_samples, fuzz_samples_size), 1);
+    const Fuzz__Script *setup = message_unpack(&fuzz__script__descriptor, packed, &player->arena);
+    for (size_t i = 0; i < setup->n_steps; i++) {
+        player_take_step(player, player->cluster->nodes, setup->steps[i]);
+        await_calls(player);
+        ASSERT(player->failed_calls == 0);
+    }
+}
+
+void player_finish(struct player *player)
+{
+    await_calls(player);
+    cluster_destroy(player->cluster);
+    arena_free(&player->arena);
+}

@@ -1,0 +1,120 @@
+/* Lets the fuzzer go on after fatal_stop(). The jump abandons all that the input had allocated, so
+ * the linker sends our allocations through here to be listed. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fatal.h"
+#include "tests/fuzz/fuzz.h"
+
+void *real_malloc(size_t size) __asm__("__real_malloc");
+void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
+void *real_reallocarray(void *memory, size_t count, size_t size) __asm__("__real_reallocarray");
+int real_vasprintf(char **text, const char *format, va_list arguments) __asm__("__real_vasprintf");
+void real_free(void *memory) __asm__("__real_free");
+
+void *listed_malloc(size_t size) __asm__("__wrap_malloc");
+void *listed_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
+void *listed_reallocarray(void *memory, size_t count, size_t size) __asm__("__wrap_reallocarray");
+int listed_vasprintf(char **text, const char *format,
+                     va_list arguments) __asm__("__wrap_vasprintf");
+void listed_free(void *memory) __asm__("__wrap_free");
+
+enum { MAX_BLOCKS = 1 << 20 };
+
+/* Addresses are no coverage, and comparing them here would slow every target down. */
+#ifdef __clang__
+#define UNINSTRUMENTED __attribute__((no_sanitize("coverage", "address", "undefined")))
+#else
+#define UNINSTRUMENTED
+#endif
+
+static bool is_listing;
+static bool may_stop;
+static void *blocks[MAX_BLOCKS];
+static size_t block_count;
+static jmp_buf after_stop;
+
+UNINSTRUMENTED static void *list(void *memory)
+{
+    if (is_listing && memory != NULL) {
+        ASSERT(block_count < MAX_BLOCKS);
+        blocks[block_count++] = memory;
+    }
+    return memory;
+}
+
+/* Most blocks die young, so the search starts at the end. */
+UNINSTRUMENTED static void unlist(const void *memory)
+{
+    for (size_t i = block_count; memory != NULL && i-- > 0;) {
+        if (blocks[i] == memory) {
+            blocks[i] = blocks[--block_count];
+            blocks[block_count] = NULL;
+            return;
+        }
+    }
+}
+
+void *listed_malloc(size_t size)
+{
+    return list(real_malloc(size));
+}
+
+void *listed_calloc(size_t count, size_t size)
+{
+    return list(real_calloc(count, size));
+}
+
+void *listed_reallocarray(void *memory, size_t count, size_t size)
+{
+    unlist(memory);
+    return list(real_reallocarray(memory, count, size));
+}
+
+int listed_vasprintf(char **text, const char *format, va_list arguments)
+{
+    int length = real_vasprintf(text, format, arguments);
+    list(length < 0 ? NULL : *text);
+    return length;
+}
+
+void listed_free(void *memory)
+{
+    unlist(memory);
+    real_free(memory);
+}
+
+static void jump_out(enum fatal_cause cause, const char *message)
+{
+    if (!may_stop || cause == FATAL_STORAGE) {
+        fprintf(stderr, "stopped without need: %s\n", message);
+        abort();
+    }
+    longjmp(after_stop, 1);
+}
+
+void fuzz_allow_stop(void)
+{
+    may_stop = true;
+}
+
+bool fuzz_survive_stop(void (*run)(struct slice input), struct slice input)
+{
+    fatal_set_hook(jump_out);
+    is_listing = true;
+    may_stop = false;
+    if (setjmp(after_stop) == 0) {
+        run(input);
+        is_listing = false;
+        memset(blocks, 0, block_count * sizeof *blocks); /* What is left is for LeakSanitizer. */
+        block_count = 0;
+        return true;
+    }
+    is_listing = false;
+    while (block_count > 0) {
+        listed_free(blocks[block_count - 1]);
+    }
+    return false;
+}

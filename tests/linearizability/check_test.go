@@ -1,0 +1,65 @@
+// Shows the checker's verdicts on small histories, above all with unknown outcomes.
+
+package main
+
+import (
+	"errors"
+	"testing"
+	"time"
+)
+
+func wrote(value, found string, result outcome) operation {
+	return operation{Kind: put, Value: value, Found: found, Outcome: result}
+}
+
+func got(found string) operation { return operation{Kind: get, Found: found, Outcome: answered} }
+
+func appended(value string, offset uint64, result outcome) operation {
+	return operation{Kind: appendRecord, Value: value, Offset: offset, Outcome: result}
+}
+
+func read(records ...string) operation {
+	return operation{Kind: readLog, Records: records, End: uint64(len(records)), Outcome: answered}
+}
+
+func TestVerdicts(t *testing.T) {
+	a, maybeB := wrote("a", "", answered), wrote("b", "", unknown)
+	for _, c := range []struct {
+		name       string
+		verdict    error
+		operations []operation
+	}{
+		{"unknown put never happens", nil, []operation{a, maybeB, got("a")}},
+		{"unknown put happens late", nil, []operation{a, maybeB, got("a"), got("b")}},
+		{"unknown put is undone", errNotLinearizable, []operation{a, maybeB, got("b"), got("a")}},
+		{"unknown put is seen early", errNotLinearizable, []operation{a, got("b"), maybeB}},
+		{"unknown put happens twice", errNotLinearizable,
+			[]operation{maybeB, wrote("c", "b", answered), got("b")}},
+		{"refused put appears", errNotLinearizable, []operation{wrote("b", "", refused), got("b")}},
+		{"put is lost", errNotLinearizable, []operation{a, wrote("c", "", answered)}},
+		{"swap ignores its comparison", errNotLinearizable, []operation{
+			a, {Kind: swap, Expected: "x", Value: "b", Found: "a", Swapped: true, Outcome: answered}}},
+		{"unknown swap ignores its comparison", errNotLinearizable, []operation{
+			a, {Kind: swap, Expected: "x", Value: "b", Outcome: unknown}, got("b")}},
+		{"unknown append happens late", nil,
+			[]operation{appended("a", 0, unknown), appended("b", 0, answered), read("b", "a")}},
+		{"unknown append happens twice", errNotLinearizable,
+			[]operation{appended("a", 0, unknown), read("a", "a")}},
+		{"refused append appears", errNotLinearizable, []operation{appended("a", 0, refused), read("a")}},
+		{"record is replaced", errNotLinearizable,
+			[]operation{appended("a", 0, answered), appended("b", 0, unknown), read("b")}},
+		{"offsets have a gap", errNotLinearizable,
+			[]operation{appended("a", 0, answered), appended("b", 2, answered)}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			h := newHistory()
+			for i, op := range c.operations {
+				op.Object, op.Call, op.Return = "object", time.Duration(2*i), time.Duration(2*i+1)
+				h.add(op)
+			}
+			if err := h.check(t.TempDir()); !errors.Is(err, c.verdict) {
+				t.Errorf("got %v, and wanted %v", err, c.verdict)
+			}
+		})
+	}
+}

@@ -1,0 +1,86 @@
+// The faults. Each is aimed at a group's leader, and must cost it the leadership.
+
+package main
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+)
+
+type fault struct {
+	name   string
+	strike func(c *cluster, leader *node) error
+	heal   func(c *cluster, leader *node) error
+}
+
+var kill = fault{
+	"kill -9",
+	func(_ *cluster, n *node) error { return n.end(syscall.SIGKILL) },
+	func(_ *cluster, n *node) error { return n.start() },
+}
+
+// The others come back first, so the group has only what its followers stored.
+var killAll = fault{
+	"kill -9 of all nodes",
+	func(c *cluster, n *node) error {
+		return firstError(endAll(c.nodes, syscall.SIGKILL), startAll(c.others(n)))
+	},
+	kill.heal,
+}
+
+var pause = fault{
+	"SIGSTOP",
+	func(_ *cluster, n *node) error { return n.signal(syscall.SIGSTOP) },
+	func(_ *cluster, n *node) error { return n.signal(syscall.SIGCONT) },
+}
+
+func partition(name string, directions ...string) fault {
+	return fault{
+		name,
+		func(_ *cluster, n *node) error { return n.host.cut(directions...) },
+		func(_ *cluster, n *node) error { return n.host.mend() },
+	}
+}
+
+var (
+	processFaults = []fault{kill, kill, killAll, pause, pause}
+	networkFaults = []fault{
+		partition("full partition", incoming, outgoing),
+		partition("partition of what it hears", incoming),
+		partition("partition of what it says", outgoing),
+	}
+)
+
+// inflict lasts until the group has another leader, the other nodes have served every group, and
+// then, after the healing, all nodes have.
+func (f fault) inflict(t *trial, c *cluster, group string) error {
+	linger := time.Duration(t.random.Intn(500)) * time.Millisecond
+	leader, term, err := c.findLeader(group, c.nodes[0], nil, 0)
+	if err != nil {
+		return err
+	}
+	title, start := fmt.Sprintf("%s: %s, the leader of %s", f.name, leader.name, group), t.history.now()
+	others := c.others(leader)
+	var successor *node
+	var newTerm uint64
+	if err = f.strike(c, leader); err == nil {
+		successor, newTerm, err = c.findLeader(group, others[0], leader, term)
+	}
+	if err == nil {
+		err = awaitService(t.history, others)
+		time.Sleep(linger)
+		err = firstError(err, f.heal(c, leader))
+	}
+	end := t.history.now()
+	t.history.faults = append(t.history.faults, span{title, start, end})
+	if err == nil {
+		err = awaitService(t.history, c.nodes)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", title, err)
+	}
+	fmt.Printf("  %s in term %d, for %.1f s; %s led term %d\n",
+		title, term, (end - start).Seconds(), successor.name, newTerm)
+	return nil
+}
