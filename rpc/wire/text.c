@@ -5,33 +5,19 @@
 #include <stdlib.h>
 
 #include "base/macros.h"
+#include "base/utf8.h"
 
 enum { MAX_DIGITS = 8, MAX_NUMBER = 99999999 };
 
 static const char base64_digits[] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-/* The size of the first character, or 0 if it is NUL, cut short, overlong or not Unicode. */
+/* The size of the first character, or 0 if it is NUL or not valid. */
 static size_t measure_character(struct slice text)
 {
-    static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    uint8_t lead = text.data[0];
-    if (lead < 0x80) {
-        return lead != 0;
-    }
-    size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc0 || lead >= 0xf8 || size > text.size) {
-        return 0;
-    }
-    uint32_t point = lead & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((text.data[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        point = point << 6 | (text.data[i] & 0x3fU);
-    }
-    bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point < lowest[size] || point > 0x10ffff || is_surrogate ? 0 : size;
+    uint32_t code_point = 0;
+    size_t size = utf8_decode_character(text, &code_point);
+    return code_point != 0 ? size : 0;
 }
 
 bool text_is_valid(struct slice text)
