@@ -83,7 +83,7 @@ struct rpc_stream_events {
     rpc_result_callback *on_end;
 };
 
-/* A streaming call of any kind. `events` must outlive it. */
+/* A streaming call of any kind. `events` is copied. */
 struct rpc_stream *rpc_channel_open_stream(struct rpc_channel *channel,
                                            const struct rpc_call_options *options,
                                            const struct rpc_stream_events *events, void *context);

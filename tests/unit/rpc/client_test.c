@@ -206,36 +206,118 @@ TEST(after_goaway_old_calls_finish_and_new_ones_reconnect)
     stop();
 }
 
+/* A scripted server, whose every byte the test writes. */
+
+#define SETTINGS_FRAME "\0\0\0\4\0\0\0\0\0"
+#define STATUS_200_FRAME(id) "\0\0\1\1\4\0\0\0" id "\x88"
+#define RESET_FRAME(id, code) "\0\0\4\3\0\0\0\0" id "\0\0\0" code
+#define GOAWAY_FRAME(last_id) "\0\0\x08\7\0\0\0\0\0\0\0\0" last_id "\0\0\0\0"
+#define INTERNAL_ERROR "\2"
+#define REFUSED_STREAM "\7"
+
+static struct {
+    struct rpc_listener *listener;
+    int fd;
+    struct buffer heard;
+} scripted;
+
 static void keep_descriptor(void *context, int fd)
 {
-    *(int *)context = fd;
+    (void)context;
+    scripted.fd = fd;
+}
+
+static void start_scripted(struct rpc_channel_options options)
+{
+    start_plainly();
+    rpc_channel_destroy(channel);
+    scripted.fd = -1;
+    assert_int_equal(
+        rpc_listener_open(&fixture.loop, "127.0.0.1:0", keep_descriptor, NULL, &scripted.listener),
+        0);
+    char address[32];
+    snprintf(address, sizeof address, "127.0.0.1:%u", rpc_listener_get_port(scripted.listener));
+    channel = rpc_channel_create(&fixture.loop, address, &options);
+}
+
+static void stop_scripted(void)
+{
+    close(scripted.fd);
+    buffer_free(&scripted.heard);
+    rpc_listener_close(scripted.listener);
+    stop();
+}
+
+static void say(struct slice frames)
+{
+    RUN_UNTIL(scripted.fd >= 0);
+    assert_int_equal(write(scripted.fd, frames.data, frames.size), frames.size);
+}
+
+static bool has_heard(const char *text)
+{
+    uint8_t bytes[KIB];
+    ssize_t size = read(scripted.fd, bytes, sizeof bytes);
+    buffer_append(&scripted.heard, slice_make(bytes, MAX(size, 0)));
+    return scripted.heard.size > 0 &&
+           memmem(scripted.heard.data, scripted.heard.size, text, strlen(text)) != NULL;
+}
+
+/* Returns once the calls are on the wire, as streams 1, 3 and 5. */
+static void send_three_calls(void)
+{
+    call("/t.T/Echo", TEXT("first"), 0);
+    call("/t.T/Echo", TEXT("second"), 0);
+    call("/t.T/Echo", TEXT("third"), 0);
+    say(TEXT(SETTINGS_FRAME));
+    RUN_UNTIL(has_heard("third"));
+}
+
+TEST(a_refused_stream_was_never_handled_unless_its_response_had_begun)
+{
+    start_scripted((struct rpc_channel_options){0});
+    send_three_calls();
+    say(TEXT(RESET_FRAME("\1", REFUSED_STREAM)));
+    expect_end(RPC_UNAVAILABLE, true);
+    assert_string_equal(outcome.text, ": the server refused the call");
+    say(TEXT(STATUS_200_FRAME("\3") RESET_FRAME("\3", REFUSED_STREAM)));
+    expect_end(RPC_UNAVAILABLE, false);
+    say(TEXT(RESET_FRAME("\5", INTERNAL_ERROR)));
+    expect_end(RPC_INTERNAL, false);
+
+    /* The connection is still good. */
+    call("/t.T/Echo", TEXT("fourth"), 0);
+    RUN_UNTIL(has_heard("fourth"));
+    stop_scripted();
+}
+
+TEST(only_the_calls_beyond_goaway_were_never_handled)
+{
+    start_scripted((struct rpc_channel_options){0});
+    send_three_calls();
+    say(TEXT(GOAWAY_FRAME("\3")));
+    expect_end(RPC_UNAVAILABLE, true);
+    assert_int_equal(outcome.end_count, 1);
+    assert_int_equal(shutdown(scripted.fd, SHUT_WR), 0);
+    expect_end(RPC_UNAVAILABLE, false);
+    assert_int_equal(outcome.end_count, 3);
+    stop_scripted();
 }
 
 static void expect_mute_server_to_fail(struct slice greeting, struct rpc_channel_options options)
 {
-    start_plainly();
-    rpc_channel_destroy(channel);
-    int fd = -1;
-    struct rpc_listener *mute = NULL;
-    assert_int_equal(rpc_listener_open(&fixture.loop, "127.0.0.1:0", keep_descriptor, &fd, &mute),
-                     0);
-    char address[32];
-    snprintf(address, sizeof address, "127.0.0.1:%u", rpc_listener_get_port(mute));
-    channel = rpc_channel_create(&fixture.loop, address, &options);
+    start_scripted(options);
     call("/t.T/Echo", SLICE_EMPTY, 0);
-    RUN_UNTIL(fd >= 0);
-    assert_int_equal(write(fd, greeting.data, greeting.size), greeting.size);
+    say(greeting);
     expect_end(RPC_UNAVAILABLE, greeting.size == 0);
-    close(fd);
-    rpc_listener_close(mute);
-    stop();
+    stop_scripted();
 }
 
 TEST(a_server_that_never_greets_or_falls_silent_is_given_up)
 {
     expect_mute_server_to_fail(TEXT(""), (struct rpc_channel_options){.connect_timeout_ms = 200});
     expect_mute_server_to_fail(
-        TEXT("\0\0\0\4\0\0\0\0\0"),
+        TEXT(SETTINGS_FRAME),
         (struct rpc_channel_options){.keepalive_interval_ms = 20, .keepalive_timeout_ms = 20});
 }
 
@@ -289,6 +371,8 @@ int main(void)
         cmocka_unit_test(deadlines_and_cancellation_end_a_call_at_any_stage),
         cmocka_unit_test(only_a_call_that_was_not_sent_counts_as_never_handled),
         cmocka_unit_test(after_goaway_old_calls_finish_and_new_ones_reconnect),
+        cmocka_unit_test(a_refused_stream_was_never_handled_unless_its_response_had_begun),
+        cmocka_unit_test(only_the_calls_beyond_goaway_were_never_handled),
         cmocka_unit_test(a_server_that_never_greets_or_falls_silent_is_given_up),
         cmocka_unit_test(an_oversized_reply_fails_without_a_reason),
         cmocka_unit_test(destroying_a_channel_cancels_its_calls),
