@@ -147,13 +147,18 @@ void rpc_call_set_events(struct rpc_call *call, const struct rpc_call_events *ev
 void rpc_call_pause(struct rpc_call *call);
 void rpc_call_resume(struct rpc_call *call);
 
+/* Bidirectional only: how much the handler keeps of the messages that it was given. That counts as
+ * the requests of running calls do, so that many streams cannot add up to more than the bounds. */
+void rpc_call_set_kept_bytes(struct rpc_call *call, size_t bytes);
+
+/* Bidirectional only: replaces the method's max_request_bytes, from the next message on. */
+void rpc_call_set_max_request_bytes(struct rpc_call *call, size_t bytes);
+
 /* ---- A call: what goes out. Messages and statuses are copied before the return. ---- */
 
 /* Queues one message of a stream. */
 void rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message);
 void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes);
-
-size_t rpc_call_get_queued_bytes(const struct rpc_call *call);
 
 /* False while the call's queue, or its connection's, is long. A producer then waits for
  * on_writable. */

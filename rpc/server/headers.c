@@ -172,6 +172,7 @@ void rpc_headers_finish(struct rpc_call *call)
         rpc_replies_end(call, refusal);
     } else {
         call->method = headers->method;
+        call->max_request_bytes = call->method->max_request_bytes;
         if (headers->has_timeout) {
             rpc_call_start_deadline(call);
         }

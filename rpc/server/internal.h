@@ -118,6 +118,7 @@ struct rpc_call {
 
     struct request_headers headers;
     struct inbox inbox;
+    size_t max_request_bytes;
     size_t credited_bytes;     /* Of the first message in the inbox. */
     uint64_t pending_since_ms; /* When we began to await a message; else zero. */
     struct rpc_status refusal; /* Why no more requests are taken; else OK. */

@@ -122,11 +122,6 @@ void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes)
     }
 }
 
-size_t rpc_call_get_queued_bytes(const struct rpc_call *call)
-{
-    return call->outbox.size;
-}
-
 bool rpc_call_is_writable(struct rpc_call *call)
 {
     if (takes_replies(call) && call->outbox.size < OUTBOX_LONG_BYTES &&

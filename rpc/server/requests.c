@@ -90,7 +90,7 @@ static bool decode(struct rpc_call *call, const struct inbox_message *framed, st
     *decoded = (struct decoded){.bytes = framed->bytes};
     const struct rpc_status *error = NULL;
     if (framed->is_compressed) {
-        error = inbox_inflate(call->headers.encoding, framed->bytes, method->max_request_bytes,
+        error = inbox_inflate(call->headers.encoding, framed->bytes, call->max_request_bytes,
                               &decoded->inflated);
         decoded->bytes = buffer_slice(&decoded->inflated);
     }
@@ -130,8 +130,7 @@ static void start_with_request(struct rpc_call *call, const struct inbox_message
 /* Returns true if the first message is whole. Otherwise awaits the rest, or refuses it. */
 static bool find_message(struct rpc_call *call, struct inbox_message *framed)
 {
-    const struct rpc_status *error =
-        inbox_peek(&call->inbox, call->method->max_request_bytes, framed);
+    const struct rpc_status *error = inbox_peek(&call->inbox, call->max_request_bytes, framed);
     if (error != NULL) {
         rpc_requests_refuse(call, error);
     } else if (!framed->is_whole && call->is_half_closed) {
@@ -140,6 +139,11 @@ static bool find_message(struct rpc_call *call, struct inbox_message *framed)
         let_in(call, framed->framed_bytes);
     }
     return framed->is_whole;
+}
+
+static bool has_room_for_work(const struct connection *connection)
+{
+    return !rpc_budget_is_congested(connection) && !rpc_budget_is_spent(connection, BUDGET_RUNNING);
 }
 
 static void advance_single(struct rpc_call *call)
@@ -158,11 +162,10 @@ static void advance_single(struct rpc_call *call)
     if (!call->is_half_closed) {
         return;
     }
-    if (rpc_budget_is_congested(call->connection) ||
-        rpc_budget_is_spent(call->connection, BUDGET_RUNNING)) {
-        rpc_call_wait(call);
-    } else {
+    if (has_room_for_work(call->connection)) {
         start_with_request(call, &framed);
+    } else {
+        rpc_call_wait(call);
     }
 }
 
@@ -194,7 +197,7 @@ static void deliver_messages(struct rpc_call *call)
         if (!find_message(call, &framed)) {
             return;
         }
-        if (rpc_budget_is_congested(call->connection)) {
+        if (!has_room_for_work(call->connection)) {
             rpc_call_wait(call);
             return;
         }
@@ -269,4 +272,14 @@ void rpc_call_resume(struct rpc_call *call)
         rpc_call_wait(call);
         rpc_connection_wake(call->connection);
     }
+}
+
+void rpc_call_set_kept_bytes(struct rpc_call *call, size_t bytes)
+{
+    rpc_budget_set(call, BUDGET_RUNNING, bytes);
+}
+
+void rpc_call_set_max_request_bytes(struct rpc_call *call, size_t bytes)
+{
+    call->max_request_bytes = bytes;
 }

@@ -140,6 +140,38 @@ TEST(running_requests_hold_back_new_ones_and_then_refuse_them)
     stop(raw);
 }
 
+TEST(what_one_stream_keeps_holds_back_the_messages_of_all)
+{
+    struct raw *raw = start((struct rpc_server_options){.server_request_bytes = MIB});
+    raw_open(raw, "/t.T/Stream", NULL, NULL);
+    RUN_UNTIL(fixture.held_count == 1);
+    rpc_call_set_kept_bytes(fixture.held[0], MIB);
+
+    struct raw *other = raw_connect();
+    int id = raw_open(other, "/t.T/Stream", NULL, NULL);
+    raw_send_message(other, id, 0, TEXT("waits"), false);
+    raw_sync(other);
+    assert_int_equal(fixture.message_count, 0);
+    rpc_call_set_kept_bytes(fixture.held[0], MIB - 1);
+    RUN_UNTIL(fixture.message_count == 1);
+    raw_close(other);
+    stop(raw);
+}
+
+TEST(a_stream_can_be_allowed_larger_messages_than_its_method)
+{
+    struct raw *raw = start((struct rpc_server_options){.max_message_bytes = 10});
+    int trusted = raw_open(raw, "/t.T/Stream", NULL, NULL);
+    int stranger = raw_open(raw, "/t.T/Stream", NULL, NULL);
+    RUN_UNTIL(fixture.held_count == 2);
+    rpc_call_set_max_request_bytes(fixture.held[0], 20);
+    raw_send_message(raw, trusted, 0, fixture_get_bytes(20), true);
+    raw_expect_reply(raw, trusted, fixture_get_bytes(20));
+    raw_send_prefix(raw, stranger, 0, 20);
+    raw_expect_status(raw, stranger, RPC_RESOURCE_EXHAUSTED, "TOO_LARGE");
+    stop(raw);
+}
+
 TEST(reset_streams_count_until_their_handlers_finish)
 {
     struct raw *raw = start((struct rpc_server_options){.max_streams = 2, .max_calls = 3});
@@ -214,6 +246,8 @@ int main(void)
         cmocka_unit_test(a_silent_client_is_pinged_and_then_closed),
         cmocka_unit_test(a_stalled_request_gives_its_memory_to_one_that_waits),
         cmocka_unit_test(running_requests_hold_back_new_ones_and_then_refuse_them),
+        cmocka_unit_test(what_one_stream_keeps_holds_back_the_messages_of_all),
+        cmocka_unit_test(a_stream_can_be_allowed_larger_messages_than_its_method),
         cmocka_unit_test(reset_streams_count_until_their_handlers_finish),
         cmocka_unit_test(a_stream_beyond_the_announced_limit_is_refused_unhandled),
         cmocka_unit_test(a_connection_beyond_the_limit_is_closed),
