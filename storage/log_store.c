@@ -63,14 +63,21 @@ static struct slice make_run_end(struct arena *arena, struct log_id log, uint64_
     return make_run_key(arena, log, index < UINT64_MAX ? index + 1 : index);
 }
 
-/* Every key but the format's ends with a number. */
-static uint64_t read_key_number(struct slice key)
+/* Every key but the format's ends with a number, which is never zero. */
+static uint64_t read_key_number(struct slice key, size_t prefix_bytes)
 {
-    if (key.size <= sizeof(uint64_t)) {
+    struct reader reader = reader_make(key);
+    reader_take(&reader, prefix_bytes);
+    uint64_t number = reader_take_u64(&reader);
+    if (!reader_is_done(&reader) || number == 0) {
         fatal_stop(FATAL_DAMAGED, "the log holds a malformed key");
     }
-    struct reader reader = reader_make(slice_skip(key, key.size - sizeof(uint64_t)));
-    return reader_take_u64(&reader);
+    return number;
+}
+
+static uint64_t read_run_index(struct slice key)
+{
+    return read_key_number(key, sizeof(uint64_t));
 }
 
 static enum engine_column get_column(struct log_id log)
@@ -103,11 +110,6 @@ void log_batch_destroy(struct log_batch *batch)
 size_t log_batch_get_bytes(const struct log_batch *batch)
 {
     return batch->arena.used_bytes + batch->trims.count * sizeof(struct trim);
-}
-
-bool log_batch_is_empty(const struct log_batch *batch)
-{
-    return batch->changes.count == 0 && batch->trims.count == 0;
 }
 
 static void add_change(struct log_batch *batch, struct engine_change change)
@@ -185,7 +187,7 @@ static uint64_t find_run_start(struct engine *engine, struct arena *arena, struc
     struct engine_cursor *cursor = engine->ops->open_cursor(engine, &range);
     struct slice key;
     struct slice run;
-    uint64_t first_index = engine->ops->next(cursor, &key, &run) ? read_key_number(key) : 0;
+    uint64_t first_index = engine->ops->next(cursor, &key, &run) ? read_run_index(key) : 0;
     engine->ops->close_cursor(cursor);
     return first_index;
 }
@@ -238,7 +240,7 @@ static void visit_main_keys(struct engine *engine, uint8_t tag, log_record_visit
     struct slice key;
     struct slice value;
     while (engine->ops->next(cursor, &key, &value)) {
-        visit(context, read_key_number(key), value);
+        visit(context, read_key_number(key, sizeof tag), value);
     }
     engine->ops->close_cursor(cursor);
 }
@@ -263,7 +265,7 @@ static struct engine_cursor *seek_run(struct engine *engine, struct log_id log, 
         struct engine_cursor *cursor = engine->ops->open_cursor(engine, &range);
         arena_free(&arena);
         struct slice key;
-        *first_index = engine->ops->next(cursor, &key, run) ? read_key_number(key) : 0;
+        *first_index = engine->ops->next(cursor, &key, run) ? read_run_index(key) : 0;
         if (start == 0 || *first_index == start) {
             return cursor;
         }
@@ -285,7 +287,7 @@ void log_store_visit_runs(struct log_store *store, struct log_id log, uint64_t f
         buffer_assign(&held, run);
         struct slice key;
         more = engine->ops->next(cursor, &key, &run);
-        uint64_t end_index = more ? read_key_number(key) : UINT64_MAX;
+        uint64_t end_index = more ? read_run_index(key) : UINT64_MAX;
         if (!visit(context, first_index, end_index, buffer_slice(&held))) {
             break;
         }

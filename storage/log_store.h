@@ -23,7 +23,6 @@ enum log_record_kind {
 struct log_batch *log_batch_create(void);
 void log_batch_destroy(struct log_batch *batch);
 size_t log_batch_get_bytes(const struct log_batch *batch);
-bool log_batch_is_empty(const struct log_batch *batch);
 
 void log_batch_put_record(struct log_batch *batch, enum log_record_kind kind, uint64_t group_id,
                           struct slice record);

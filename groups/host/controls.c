@@ -188,6 +188,7 @@ void controls_serve(struct task *task, bool needs_leader, uint64_t due_ms)
         controls_answer(task, NULL);
     } else if (start(task, control)) {
         /* A quarter of the time is left for the answer to be made and to travel. */
+        task->control.due_ms = due_ms;
         task->timer.fire = take_timer;
         task_wait(task, &replica->tasks.controls, due_ms - (due_ms - host->now_ms) / 4);
         replica_stir(replica);

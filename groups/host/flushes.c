@@ -54,7 +54,7 @@ void flushes_report_written_down(struct host *host)
         (*replica)->awaits_flush = false;
         (*replica)->flushing = (*replica)->applied;
     }
-    host_execute(host, JOB_LANE_MAINTENANCE, &flushes->job);
+    host_execute(host, JOB_LANE_FLUSH, &flushes->job);
 }
 
 static void run(struct job *job)

@@ -17,18 +17,20 @@ struct host_tuning host_get_default_tuning(void)
                 .window_bytes = 4 * MIB,
                 .window_entries = 8192,
                 .max_append_bytes = 512 * KIB,
-                .max_unapplied_bytes = 64 * MIB,
+                .max_unapplied_bytes = 32 * MIB,
                 .max_unsynced_bytes = 16 * MIB,
                 .max_apply_bytes = 4 * MIB,
-                .max_cached_bytes = 4 * MIB,
+                .max_cached_bytes = MIB,
             },
         .node_silent_ms = 700,
-        .stuck_ms = 1000,
+        .log_stuck_ms = 1000,
+        .state_stuck_ms = 3000,
         .flush_interval_ms = 10000,
         .min_trim_entries = 64,
         .max_gathered_bytes = 16 * MIB,
         .max_request_bytes = 128 * MIB,
         .max_unsynced_bytes = 128 * MIB,
+        .max_unapplied_bytes = 64 * MIB,
     };
 }
 

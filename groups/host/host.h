@@ -13,13 +13,16 @@ enum { HOST_MAX_LOOPS = 256 };
 
 struct host_tuning {
     struct raft_tuning raft;
-    uint64_t node_silent_ms;    /* Without a heartbeat, after which a node counts as silent. */
-    uint64_t stuck_ms;          /* A log write this slow stops the node's heartbeats. */
+    uint64_t node_silent_ms; /* Without a heartbeat, after which a node counts as silent. */
+    uint64_t log_stuck_ms;   /* A log write this slow stops the node's heartbeats. */
+    uint64_t state_stuck_ms; /* So does one step of a state worker, whose leaders then hand over. */
     uint64_t flush_interval_ms; /* Between a change and the flush that lets the log be trimmed. */
     uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
     size_t max_gathered_bytes;  /* State changes held in memory before they are written down. */
     size_t max_request_bytes;   /* Of all requests in progress; beyond it, OVERLOADED. */
-    size_t max_unsynced_bytes;  /* Of log batches in progress; beyond it, nothing is appended. */
+    /* Of entries on their way to the disk, and to the worker. Beyond either, none is appended. */
+    size_t max_unsynced_bytes;
+    size_t max_unapplied_bytes;
 };
 
 struct host_tuning host_get_default_tuning(void);
@@ -86,7 +89,7 @@ enum host_request_kind {
     HOST_WRITE = 1,      /* The payload is a command. Served by the leader. */
     HOST_READ = 2,       /* A query, linearizable. Served by any replica, this node's if it can. */
     HOST_STALE_READ = 3, /* A query of whatever any replica has applied. */
-    HOST_CONTROL = 4,    /* A flotilla.peer.v1.Control for any replica. */
+    HOST_CONTROL = 4, /* A flotilla.peer.v1.Control. A diverged replica gives LINEAGE_MISMATCH. */
     HOST_LEADER_CONTROL = 5, /* The same, for the leader. */
     HOST_HASH = 6, /* Commits an entry at which every replica hashes its state. No payload. */
 };

@@ -29,20 +29,18 @@ static bool claim(struct arrival *arrival, size_t loop,
     return false;
 }
 
-static struct replica *find_addressee(const struct host *host,
-                                      const Flotilla__Peer__V1__Envelope *envelope)
+static const struct group *find_addressee(const struct host *host,
+                                          const Flotilla__Peer__V1__Envelope *envelope)
 {
     const struct group *group = group_find(host, envelope->group_id);
     struct lineage lineage = {envelope->cluster_id, envelope->epoch};
-    return group != NULL && lineage_equal(group->lineage, lineage)
-               ? group_get_running_replica(group)
-               : NULL;
+    return group != NULL && lineage_equal(group->lineage, lineage) ? group : NULL;
 }
 
 static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
 {
     struct host *host = arrival->host;
-    struct replica *replica = find_addressee(host, envelope);
+    struct replica *replica = group_get_running_replica(find_addressee(host, envelope));
     if (replica == NULL) {
         return;
     }
@@ -52,7 +50,7 @@ static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1_
                                                       &arrival->scratch, &message, &entries);
     if (decoding != RAFT_DECODED) {
         LOG_DEBUG("group %" PRIu64 ": dropped an unreadable message", envelope->group_id);
-    } else if (message.entry_count == 0 || log_writes_have_room(host)) {
+    } else if (message.entry_count == 0 || host_has_room_for_entries(host)) {
         replica_receive(replica, arrival->sender.node_id, &message);
     }
     raft_entries_free(&entries);

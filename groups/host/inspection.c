@@ -1,4 +1,4 @@
-/* Two kinds of job in the maintenance lane. */
+/* Two kinds of job in the inspection lane. Both end early if the host closes. */
 #include "groups/host/inspection.h"
 
 #include "base/checksum.h"
@@ -32,7 +32,7 @@ static void run_hashing(struct job *job)
     const struct engine_ops *ops = hashing->cut->engine->ops;
     struct slice key;
     struct slice value;
-    while (ops->next(hashing->cut, &key, &value)) {
+    while (!hashing->replica->host->closed && ops->next(hashing->cut, &key, &value)) {
         hashing->hash.value = checksum_hash64(value, checksum_hash64(key, hashing->hash.value));
     }
     ops->close_cursor(hashing->cut);
@@ -58,7 +58,7 @@ void inspection_hash_state(struct replica *replica, const struct raft_entry *ent
     struct hashing *hashing = ALLOC(struct hashing);
     *hashing = (struct hashing){
         {run_hashing, finish_hashing}, replica, cut, {entry->index, entry->chain, 0}};
-    host_execute(replica->host, JOB_LANE_MAINTENANCE, &hashing->job);
+    host_execute(replica->host, JOB_LANE_INSPECTION, &hashing->job);
 }
 
 bool inspection_is_ready(const struct replica *replica, uint64_t hash_index)
@@ -80,6 +80,8 @@ static const struct state_hash *find_hash(const struct replica *replica, uint64_
 struct log_check {
     struct job job;
     struct task *task;
+    struct timer timer;
+    atomic_bool abandoned; /* The asker's time is up. */
     uint64_t first_index;
     struct raft_base applied; /* The log must reach at least this entry, which cannot change. */
     Flotilla__Peer__V1__Evidence evidence;
@@ -88,11 +90,13 @@ struct log_check {
 static bool note_entry(void *context, struct raft_entry *entry)
 {
     struct log_check *check = context;
-    if (entry->index == check->applied.index && entry->chain != check->applied.chain) {
+    if (check->abandoned || check->task->replica->host->closed ||
+        (entry->index == check->applied.index && entry->chain != check->applied.chain)) {
         return false;
     }
     check->evidence.verified_entries++;
-    if (entry->index == check->task->control.chain_index) {
+    /* An entry that is not applied may be one that a later leader has replaced elsewhere. */
+    if (entry->index == check->task->control.chain_index && entry->index <= check->applied.index) {
         check->evidence.chain_index = entry->index;
         check->evidence.chain = entry->chain;
     }
@@ -117,6 +121,7 @@ static void finish_log_check(struct job *job)
     struct task *task = check->task;
     struct replica *replica = task->replica;
     replica->log_readers--;
+    timers_cancel(&replica->host->timers, &check->timer);
 
     const struct state_hash *hash = find_hash(replica, task->control.hash_index);
     if (hash != NULL) {
@@ -127,14 +132,20 @@ static void finish_log_check(struct job *job)
         check->evidence.chain_index = hash->index;
         check->evidence.chain = hash->chain;
     }
-    if (replica->raft != NULL) {
+    replica_stir(replica);
+    if (replica->raft != NULL && !check->abandoned) {
         host_read_clock(replica->host);
-        replica_stir(replica);
         controls_answer(task, &check->evidence);
     } else {
         task_free(task);
     }
     free(check);
+}
+
+static void abandon(struct host *host, struct timer *timer)
+{
+    (void)host;
+    CONTAINER_OF(timer, struct log_check, timer)->abandoned = true;
 }
 
 void inspection_start(struct task *task)
@@ -144,10 +155,12 @@ void inspection_start(struct task *task)
     *check = (struct log_check){
         .job = {run_log_check, finish_log_check},
         .task = task,
+        .timer.fire = abandon,
         .first_index = replica->floor_index,
         .applied = replica->applied.entry,
         .evidence = FLOTILLA__PEER__V1__EVIDENCE__INIT,
     };
     replica->log_readers++;
-    host_execute(replica->host, JOB_LANE_MAINTENANCE, &check->job);
+    timers_set(&replica->host->timers, &check->timer, task->control.due_ms);
+    host_execute(replica->host, JOB_LANE_INSPECTION, &check->job);
 }

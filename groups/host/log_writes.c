@@ -160,13 +160,8 @@ void host_report_durable(struct host *host, uint64_t batch_number)
     }
 }
 
-bool log_writes_have_room(const struct host *host)
-{
-    return host->log_writes.unsynced_bytes < host->tuning->max_unsynced_bytes;
-}
-
 bool log_writes_are_stuck(const struct host *host)
 {
     const struct unsynced_batch *oldest = STAILQ_FIRST(&host->log_writes.submitted);
-    return oldest != NULL && host->now_ms > oldest->submitted_ms + host->tuning->stuck_ms;
+    return oldest != NULL && host->now_ms > oldest->submitted_ms + host->tuning->log_stuck_ms;
 }

@@ -36,6 +36,4 @@ void log_writes_when_durable(struct replica *replica, durable_handler *handler, 
 
 void log_writes_submit(struct host *host);
 
-/* False while so much is unsynced that no entry should be added. */
-bool log_writes_have_room(const struct host *host);
 bool log_writes_are_stuck(const struct host *host);

@@ -38,7 +38,7 @@ static void send_draft(struct host *host, struct draft *draft)
     if (frame.size == 0) {
         return;
     }
-    ASSERT(frame.size <= PEER_MAX_FRAME_BYTES);
+    ASSERT(draft->peer == NULL || frame.size <= PEER_MAX_FRAME_BYTES);
     if (draft->peer == NULL) {
         platform->send_to_loop(platform, draft->loop, draft->sender.node_id, frame);
     } else if (!platform->send(platform, draft->peer->node_id, draft->lane, frame)) {

@@ -18,7 +18,8 @@ struct host {
     uint64_t boot_id;
     uint64_t now_ms; /* Read afresh at each input and each turn. */
     bool handing_over;
-    bool closed;
+    bool stuck;         /* Its log or its state worker, as of the last heartbeat. */
+    atomic_bool closed; /* Long jobs look, to end early. */
 
     struct group *groups; /* By id: every group of the cluster, with a replica here or not. */
     TAILQ_HEAD(, replica) stirred; /* Replicas whose output is to be drained in this turn. */
@@ -43,6 +44,12 @@ static inline void host_read_clock(struct host *host)
 static inline size_t host_find_loop(const struct host *host, uint64_t group_id)
 {
     return group_id % host->options.loop_count;
+}
+
+static inline bool host_has_room_for_entries(const struct host *host)
+{
+    return host->log_writes.unsynced_bytes < host->tuning->max_unsynced_bytes &&
+           host->state_queue.entry_bytes < host->tuning->max_unapplied_bytes;
 }
 
 static inline void host_execute(struct host *host, enum job_lane lane, struct job *job)

@@ -149,7 +149,8 @@ static void send_heartbeats(struct host *host)
 
 static void beat(struct host *host, struct timer *timer)
 {
-    if (!log_writes_are_stuck(host)) {
+    host->stuck = state_queue_is_stuck(host) || log_writes_are_stuck(host);
+    if (!host->stuck) {
         send_pulse(host);
     }
     if (host->options.loop == 0 && are_all_loops_working(host)) {

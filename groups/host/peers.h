@@ -1,7 +1,7 @@
 /* Which other nodes are live: one heartbeat for each pair of nodes, however many groups they share.
  *
- * Loop 0 sends it, and only while every loop and the log are making progress, so a node that is up
- * but stuck loses its quiet groups just as a dead one does. Every loop hears it. */
+ * Loop 0 sends it, and only while every loop, state worker and the log make progress, so a node
+ * that is up but stuck loses its quiet groups just as a dead one does. Every loop hears it. */
 #pragma once
 
 #include "groups/host/outbox.h"

@@ -15,9 +15,10 @@ enum peer_lane {
 enum { PEER_MAX_FRAME_BYTES = 8 * MIB };
 
 enum job_lane {
-    JOB_LANE_STATE,       /* One worker a loop: its state machines. */
-    JOB_LANE_FETCH,       /* Reads of old entries. */
-    JOB_LANE_MAINTENANCE, /* Flushes, hashes and other long work. */
+    JOB_LANE_STATE, /* One worker a loop: its state machines. */
+    JOB_LANE_FETCH, /* Reads of old entries. */
+    JOB_LANE_FLUSH,
+    JOB_LANE_INSPECTION, /* Hashes and checks of whole groups, which may take minutes. */
     JOB_LANE_COUNT
 };
 

@@ -27,7 +27,7 @@ void removal_begin(struct replica *replica)
     log_writes_when_durable(replica, purge_state, 0);
 }
 
-/* An empty job, which finishes after every fetch before it. */
+/* An empty job, which finishes after every job before it in its lane. */
 struct fence {
     struct job job;
     struct replica *replica;
@@ -48,10 +48,21 @@ static void delete_log(struct job *job)
     flushes_add(replica);
 }
 
+static void await_inspections(struct job *job)
+{
+    job->finish = delete_log;
+    struct host *host = CONTAINER_OF(job, struct fence, job)->replica->host;
+    if (host->closed) {
+        free(job);
+    } else {
+        host_execute(host, JOB_LANE_INSPECTION, job);
+    }
+}
+
 void removal_report_purged(struct replica *replica)
 {
     struct fence *fence = ALLOC(struct fence);
-    *fence = (struct fence){{pass, delete_log}, replica};
+    *fence = (struct fence){{pass, await_inspections}, replica};
     host_execute(replica->host, JOB_LANE_FETCH, &fence->job);
 }
 

@@ -2,7 +2,7 @@
  *
  *   1. A tombstone replaces its records, and is synced.
  *   2. The state worker deletes its state.
- *   3. Once no fetch can be reading its log, that is deleted.
+ *   3. Once no job can be reading its log, that is deleted.
  *   4. After a flush the tombstone goes too. The flush also covers the catalog's entry that removed
  *      the group, so no restart will replay its creation.
  */

@@ -18,6 +18,8 @@ struct replica {
     struct group *group;
     uint64_t id;
     struct raft *raft; /* NULL once it has stopped taking part. */
+    bool diverged;     /* That is why it stopped. */
+    bool warned;       /* Of a bad message: once is enough. */
     struct log_id log;
     Flotilla__Disk__V1__GroupKind kind;
     struct buffer origin; /* A packed GroupOrigin. */
@@ -80,5 +82,5 @@ void replica_receive(struct replica *replica, uint64_t from_node_id,
 enum raft_result replica_propose(struct replica *replica, struct raft_proposal proposal,
                                  struct position *entry);
 
-/* The voter to hand over to when this node stops, or zero. */
+/* The voter to hand over to when this node stops or is stuck, or zero. */
 uint64_t replica_choose_successor(const struct replica *replica);

@@ -7,6 +7,7 @@
 #include "groups/host/applied_position.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/stored_records.h"
 #include "groups/machines/stored_entries.h"
 
 static _Noreturn void stop_for_damage(uint64_t group_id, const char *what)
@@ -203,8 +204,8 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     }
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
     const Flotilla__Disk__V1__LogBase *base = record->log_base;
-    if (origin == NULL || origin->lineage == NULL || base == NULL || base->n_members == 0) {
-        stop_for_damage(group_id, "its record is incomplete");
+    if (!stored_replica_is_sound(record, group_id, host->options.node_id)) {
+        stop_for_damage(group_id, "its record is incomplete or contradicts itself");
     }
     struct group *group = group_find_or_add(host, group_id);
     group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};

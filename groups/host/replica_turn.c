@@ -37,12 +37,19 @@ void replica_wake(struct replica *replica)
 void replica_receive(struct replica *replica, uint64_t from_node_id,
                      const struct raft_message *message)
 {
-    if (raft_receive(replica->raft, replica->host->now_ms, from_node_id, message) ==
-        RAFT_DIVERGED) {
+    enum raft_result result =
+        raft_receive(replica->raft, replica->host->now_ms, from_node_id, message);
+    if (result == RAFT_DIVERGED) {
         LOG_ERROR("group %" PRIu64 ": node %" PRIu64 " holds a different entry at the same term "
                   "and index; the replica here has stopped, and its data is kept",
                   replica->group->id, from_node_id);
+        replica->diverged = true;
         replica_halt(replica);
+    } else if (result == RAFT_BAD_MESSAGE && !replica->warned) {
+        LOG_WARN("group %" PRIu64 ": dropping messages from node %" PRIu64 " that break Raft's "
+                 "rules; run `flotilla safety`",
+                 replica->group->id, from_node_id);
+        replica->warned = true;
     }
     replica_stir(replica);
 }
@@ -52,7 +59,7 @@ enum raft_result replica_propose(struct replica *replica, struct raft_proposal p
 {
     struct host *host = replica->host;
     struct raft_status status = raft_get_status(replica->raft);
-    if (status.role == RAFT_LEADER && !log_writes_have_room(host)) {
+    if (status.role == RAFT_LEADER && !host_has_room_for_entries(host)) {
         return RAFT_BUSY;
     }
     proposal.wall_ms = host->platform->wall_ms(host->platform);
@@ -122,7 +129,7 @@ static void do_leader_duties(struct replica *replica, const struct raft_status *
     if (get_machine_tick_ms(replica, status) <= host->now_ms) {
         propose_tick(replica);
     }
-    if (host->handing_over && !status->transferring) {
+    if ((host->handing_over || host->stuck) && !status->transferring) {
         uint64_t successor = replica_choose_successor(replica);
         if (successor != 0) {
             (void)raft_transfer(replica->raft, host->now_ms, successor);

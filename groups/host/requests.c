@@ -144,6 +144,12 @@ static uint64_t choose_leader(struct host *host, const struct group *group,
     return peers_can_reach(host, leader_node_id) ? leader_node_id : 0;
 }
 
+/* A read of nothing asks how far this node's replica is, and a stale one wants no other node. */
+static bool is_tied_to_own_replica(const struct host_request *asked)
+{
+    return asked->kind == HOST_STALE_READ || (asked->kind == HOST_READ && asked->payload.size == 0);
+}
+
 static uint64_t choose_node(struct host *host, const struct group *group,
                             const struct request *request)
 {
@@ -157,8 +163,9 @@ static uint64_t choose_node(struct host *host, const struct group *group,
     if (request->last_node_id != 0) {
         return choose_in_turn(host, group, request);
     }
-    return group_has_node(group, host->options.node_id) ? host->options.node_id
-                                                        : choose_leader(host, group, request);
+    bool own_will_do = group_has_node(group, host->options.node_id) &&
+                       (!host->stuck || is_tied_to_own_replica(&request->asked));
+    return own_will_do ? host->options.node_id : choose_leader(host, group, request);
 }
 
 /* When to count the attempt as lost. Waiting longer each time lets a slow group get through. */
@@ -166,7 +173,8 @@ static uint64_t get_attempt_deadline(const struct host *host, const struct reque
 {
     const struct host_request *asked = &request->asked;
     bool can_repeat = asked->kind == HOST_WRITE ? asked->repeatable : asked->node_id == 0;
-    if (!can_repeat || request->last_node_id == host->options.node_id) {
+    if (!can_repeat ||
+        (request->last_node_id == host->options.node_id && is_tied_to_own_replica(asked))) {
         return asked->deadline_ms;
     }
     uint64_t wait_ms = host->tuning->raft.election_max_ms
@@ -209,8 +217,7 @@ static void send_attempt(struct host *host, struct request *request, const struc
     } else if (loop != host->options.loop) {
         outbox_post_to_loop(host, loop, &envelope);
     } else {
-        tasks_serve(host, group_get_running_replica(group), (struct sender){node_id, host->boot_id},
-                    &message);
+        tasks_serve(host, group, (struct sender){node_id, host->boot_id}, &message);
     }
 }
 

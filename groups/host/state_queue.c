@@ -62,11 +62,13 @@ static void run(struct job *job)
     struct host *host = get_host(job);
     struct state_queue *queue = &host->state_queue;
     struct state_worker *worker = &queue->worker;
-    size_t end = MIN(queue->running.count, queue->done_count + FULL_STEP_COUNT);
+    size_t next = queue->done_count;
+    size_t end = MIN(queue->running.count, next + FULL_STEP_COUNT);
     size_t result_bytes = 0;
-    while (queue->done_count < end && result_bytes < FULL_RESULT_BYTES) {
-        struct step *step = &queue->running.items[queue->done_count++];
+    while (next < end && result_bytes < FULL_RESULT_BYTES) {
+        struct step *step = &queue->running.items[next++];
         run_step(worker, step);
+        atomic_store_explicit(&queue->done_count, next, memory_order_relaxed);
         result_bytes += step->task != NULL ? step->task->result.body.size : 0;
         if (state_store_get_gathered_bytes(worker->store) >= host->tuning->max_gathered_bytes) {
             state_worker_write_down(worker);
@@ -143,6 +145,7 @@ static void finish_step(struct host *host, struct step *step)
         task_answer(step->task);
     }
     if (step->entry != NULL) {
+        host->state_queue.entry_bytes -= raft_entry_get_bytes(step->entry);
         raft_entry_release(step->entry);
     }
 }
@@ -173,6 +176,7 @@ void state_queue_init(struct host *host)
 void state_queue_add(struct host *host, struct step step)
 {
     VECTOR_PUSH(&host->state_queue.waiting, step);
+    host->state_queue.entry_bytes += step.entry != NULL ? raft_entry_get_bytes(step.entry) : 0;
 }
 
 void state_queue_dispatch(struct host *host)
@@ -191,8 +195,21 @@ void state_queue_dispatch(struct host *host)
     }
     if (queue->running.count > 0) {
         queue->job_is_out = true;
+        queue->seen_done_count = queue->done_count;
+        queue->progress_ms = host->now_ms;
         host_execute(host, JOB_LANE_STATE, &queue->job);
     }
+}
+
+bool state_queue_is_stuck(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    size_t done_count = queue->done_count;
+    if (done_count != queue->seen_done_count) {
+        queue->seen_done_count = done_count;
+        queue->progress_ms = host->now_ms;
+    }
+    return queue->job_is_out && host->now_ms > queue->progress_ms + host->tuning->state_stuck_ms;
 }
 
 static void free_steps(step_list *steps, size_t from)

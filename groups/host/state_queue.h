@@ -25,12 +25,15 @@ typedef VECTOR(struct step) step_list;
 
 struct state_queue {
     step_list waiting;
+    size_t entry_bytes; /* In steps that have not finished. */
     bool job_is_out;
+    size_t seen_done_count; /* What done_count was at progress_ms. */
+    uint64_t progress_ms;
 
     /* The worker's while the job is out. */
     struct job job;
     step_list running;
-    size_t done_count;
+    atomic_size_t done_count; /* The loop watches it for progress. */
     struct state_worker worker;
 
     size_t finished_count; /* Of the running steps, on the loop. */
@@ -44,3 +47,6 @@ void state_queue_free_steps(struct host *host);
 void state_queue_add(struct host *host, struct step step);
 
 void state_queue_dispatch(struct host *host);
+
+/* Whether the worker has been on one step for too long. Call it every heartbeat. */
+bool state_queue_is_stuck(struct host *host);

@@ -164,12 +164,16 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
     replica_stir(replica);
 }
 
-static bool check_request(const struct host *host, const struct replica *replica,
-                          struct sender sender, const Flotilla__Peer__V1__Request *request,
-                          struct status *status)
+static bool check_request(const struct host *host, const struct group *group, struct sender sender,
+                          const Flotilla__Peer__V1__Request *request, struct status *status)
 {
     struct slice payload = slice_from_field(request->payload);
-    if (replica == NULL) {
+    if (group != NULL && group->replica != NULL && group->replica->diverged &&
+        request->kind == HOST_CONTROL) {
+        return status_fail(status, REASON_LINEAGE_MISMATCH,
+                           "the replica has stopped, because its log and a peer's have diverged");
+    }
+    if (group_get_running_replica(group) == NULL) {
         return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");
     }
     if (request->kind < HOST_WRITE || request->kind > HOST_HASH ||
@@ -189,12 +193,13 @@ static bool check_request(const struct host *host, const struct replica *replica
     return true;
 }
 
-void tasks_serve(struct host *host, struct replica *replica, struct sender sender,
+void tasks_serve(struct host *host, const struct group *group, struct sender sender,
                  const Flotilla__Peer__V1__Request *request)
 {
+    struct replica *replica = group_get_running_replica(group);
     struct asker asker = {sender, request->loop, request->attempt};
     struct machine_result result = {.wanted = true};
-    if (!check_request(host, replica, sender, request, &result.status)) {
+    if (!check_request(host, group, sender, request, &result.status)) {
         send_reply(host, replica, &asker, &result);
         return;
     }

@@ -20,6 +20,7 @@ struct asker {
 /* What a control waits for. */
 struct control {
     enum { CONTROL_TRANSFER, CONTROL_CAMPAIGN, CONTROL_INSPECT } kind;
+    uint64_t due_ms; /* When the asker stops waiting. */
     uint64_t to_node_id;
     uint64_t from_term;
     uint64_t hash_index;
@@ -55,8 +56,8 @@ struct tasks {
 
 void tasks_init(struct tasks *tasks);
 
-/* Serves or refuses the attempt. `replica` is NULL if this loop runs none for its group. */
-void tasks_serve(struct host *host, struct replica *replica, struct sender sender,
+/* Serves or refuses the attempt. `group` is NULL if this loop knows none such. */
+void tasks_serve(struct host *host, const struct group *group, struct sender sender,
                  const Flotilla__Peer__V1__Request *request);
 
 /* Takes the write that waits for this committed entry, if any, and refuses those that it shows can

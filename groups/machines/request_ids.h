@@ -2,7 +2,8 @@
  *
  * Results live in the group's state for at least LIMIT_REQUEST_ID_WINDOW_MS of the group's clock,
  * refusals too: a slow first attempt must not succeed after its retry was refused. Nothing is
- * evicted inside the window. The table uses the state keys that start with 0xF0 to 0xFF. */
+ * evicted inside the window. A refusal's message is stored too, so its wording is part of the
+ * payload version. The table uses the state keys that start with 0xF0 to 0xFF. */
 #pragma once
 
 #include "groups/machines/machine.h"

@@ -24,13 +24,15 @@ static bool is_campaigning(const struct raft *raft)
     return raft->role == RAFT_PRE_CANDIDATE || raft->role == RAFT_CANDIDATE;
 }
 
+/* A silent node is asked only once an election, or a node left alone would never fall still. */
 void raft_election_repeat_requests(struct raft *raft)
 {
     if (!is_campaigning(raft)) {
         return;
     }
     RAFT_FOREACH_PEER (peer, raft) {
-        peer->vote_request_due = peer->member.voter && peer->ballot == RAFT_UNANSWERED;
+        peer->vote_request_due |=
+            peer->member.voter && peer->ballot == RAFT_UNANSWERED && !peer->silent;
     }
 }
 
@@ -39,10 +41,10 @@ static void open_ballot(struct raft *raft, enum raft_role role)
     raft->role = role;
     RAFT_FOREACH_PEER (peer, raft) {
         peer->ballot = peer == raft->self ? RAFT_GRANTED : RAFT_UNANSWERED;
+        peer->vote_request_due = peer->member.voter && peer != raft->self;
     }
     raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
     raft_election_restart_timer(raft);
-    raft_election_repeat_requests(raft);
 }
 
 static void stand(struct raft *raft, bool forced)
@@ -90,6 +92,7 @@ void raft_election_count_votes(struct raft *raft)
 void raft_election_time_out(struct raft *raft)
 {
     raft_become_follower(raft, NULL);
+    raft_announce_resignation(raft, RAFT_TO_ALL);
     if (may_campaign(raft)) {
         open_ballot(raft, RAFT_PRE_CANDIDATE);
         count_pre_votes(raft);

@@ -43,7 +43,7 @@ struct raft_message {
 
     uint64_t index;
     uint64_t log_term;
-    uint64_t chain; /* Zero if the sender no longer has it in memory. */
+    uint64_t chain; /* From a leader, zero if it no longer has it in memory. */
 
     uint64_t commit_index;
     uint64_t held_by_all_index;

@@ -121,7 +121,7 @@ static void beat(struct raft *raft)
         raft_leader_beat(raft);
         return;
     }
-    raft_announce_resignation(raft);
+    raft_announce_resignation(raft, RAFT_TO_LIVE);
     raft_election_repeat_requests(raft);
     raft_reads_retry(raft);
     if (raft->following.in_doubt) {

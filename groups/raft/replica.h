@@ -161,7 +161,8 @@ void raft_enter_term(struct raft *raft, uint64_t term);
 /* Within the current term. `leader` may be NULL. */
 void raft_become_follower(struct raft *raft, struct raft_peer *leader);
 void raft_become_leader(struct raft *raft);
-void raft_announce_resignation(struct raft *raft);
+enum raft_audience { RAFT_TO_LIVE, RAFT_TO_ALL };
+void raft_announce_resignation(struct raft *raft, enum raft_audience audience);
 void raft_handle_not_leading(struct raft *raft, const struct raft_peer *from);
 
 /* ---- election.c ---- */

@@ -9,18 +9,18 @@ static void resign(struct raft *raft)
     raft->leading = (struct raft_leading){0};
     VECTOR_FREE(&raft->reads.pending);
     raft->resigned_term = raft->term;
-    raft_announce_resignation(raft);
+    raft_announce_resignation(raft, RAFT_TO_ALL);
     raft_election_restart_timer(raft);
 }
 
 /* Quiet followers have no timer, and would stay loyal for as long as this node lives. */
-void raft_announce_resignation(struct raft *raft)
+void raft_announce_resignation(struct raft *raft, enum raft_audience audience)
 {
     if (raft->resigned_term == 0) {
         return;
     }
     RAFT_FOREACH_PEER (peer, raft) {
-        if (peer != raft->self) {
+        if (peer != raft->self && (audience == RAFT_TO_ALL || !peer->silent)) {
             raft_send(raft, peer, RAFT_NOT_LEADING)->term = raft->resigned_term;
         }
     }

@@ -39,8 +39,8 @@ static void answer_report(const struct survey *survey)
         ARENA_ARRAY(call->arena, struct safety_witness, survey->count);
     for (size_t i = 0; i < survey->count; i++) {
         const struct survey_answer *answer = &survey->answers[i];
-        witnesses[i] =
-            (struct safety_witness){admin_name_node(call, answer->node_id), answer->replica};
+        witnesses[i] = (struct safety_witness){admin_name_node(call, answer->node_id),
+                                               answer->replica, answer->diverged};
     }
     for (size_t i = 0; i < report->subject_count; i++) {
         const struct subject *subject = &report->subjects[i];

@@ -44,6 +44,7 @@ static void take_description(void *context, const struct host_reply *reply)
 {
     struct survey_answer *answer = context;
     answer->replica = survey_read_status(answer->survey->call, reply);
+    answer->diverged = reply->status->reason == REASON_LINEAGE_MISMATCH;
     settle(answer, answer->replica != NULL, reply->position);
 }
 

@@ -13,6 +13,7 @@ struct survey_answer {
     uint64_t group_id;
     uint64_t node_id;
     bool ok;
+    bool diverged; /* The replica has stopped for that. */
     struct position position;
     const Flotilla__Peer__V1__ReplicaStatus *replica; /* For survey_describe(), if `ok`. */
 };

@@ -106,6 +106,17 @@ static const struct rule {
     {"membership_agreed", testify_members},  {"stored_log_verifies", testify_log},
 };
 
+static struct testimony hear(const struct rule *rule, const struct safety_witness *witness)
+{
+    if (witness->diverged) {
+        return testify(rule->testify == testify_chain ? STANDING_AT_FAULT : STANDING_SILENT, 0, 0,
+                       "stopped on meeting another entry with the term and index of its own");
+    }
+    return witness->status != NULL && witness->status->evidence != NULL
+               ? rule->testify(witness->status)
+               : testify(STANDING_SILENT, 0, 0, "did not answer in time");
+}
+
 static bool is_to_blame(const struct testimony *one, const struct testimony *all, size_t count)
 {
     size_t speaker_count = 0;
@@ -154,10 +165,7 @@ static Flotilla__V1__Invariant *judge(const struct rule *rule,
     invariant->n_evidence = count;
     struct testimony *testimonies = ARENA_ARRAY(arena, struct testimony, count);
     for (size_t i = 0; i < count; i++) {
-        const replica_status *status = witnesses[i].status;
-        testimonies[i] = status != NULL && status->evidence != NULL
-                             ? rule->testify(status)
-                             : testify(STANDING_SILENT, 0, 0, "did not answer in time");
+        testimonies[i] = hear(rule, &witnesses[i]);
         invariant->evidence[i] = message_create(&flotilla__v1__evidence__descriptor, arena);
         invariant->evidence[i]->node = (char *)witnesses[i].node;
         invariant->evidence[i]->finding = testimonies[i].finding;

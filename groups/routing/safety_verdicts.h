@@ -8,6 +8,7 @@
 struct safety_witness {
     const char *node;
     const Flotilla__Peer__V1__ReplicaStatus *status; /* With evidence; NULL if unreachable. */
+    bool diverged; /* It has stopped: it and a peer hold different entries at one term and index. */
 };
 
 /* There is a witness for every member. The report is in `arena`, and borrows the names. */

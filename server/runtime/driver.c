@@ -215,7 +215,8 @@ void driver_start(struct driver *driver, const struct host_setup *setup)
     static const char *const lane_names[JOB_LANE_COUNT] = {
         [JOB_LANE_STATE] = "state",
         [JOB_LANE_FETCH] = "fetch",
-        [JOB_LANE_MAINTENANCE] = "maintenance",
+        [JOB_LANE_FLUSH] = "flush",
+        [JOB_LANE_INSPECTION] = "inspection",
     };
     driver->setup = setup;
     driver->outboxes = alloc_zeroed(setup->loop_count, sizeof(struct buffer));

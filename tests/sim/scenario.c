@@ -33,10 +33,12 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
     raft->max_cached_bytes = PICK(rng, 0, KIB, 4 * MIB);
 
     tuning->node_silent_ms = raft->election_min_ms * 7 / 10;
-    tuning->stuck_ms = raft->election_min_ms;
+    tuning->log_stuck_ms = raft->election_min_ms;
+    tuning->state_stuck_ms = raft->election_min_ms;
     tuning->flush_interval_ms = PICK(rng, 50, 400, 2000);
     tuning->min_trim_entries = PICK(rng, 1, 1, 8);
     tuning->max_unsynced_bytes = PICK(rng, 4 * KIB, 128 * MIB, 128 * MIB);
+    tuning->max_unapplied_bytes = PICK(rng, 4 * KIB, 64 * MIB, 64 * MIB);
     tuning->max_gathered_bytes = PICK(rng, 1, 2 * KIB, 16 * MIB);
 }
 

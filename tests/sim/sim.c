@@ -60,7 +60,7 @@ static void report_fatal(enum fatal_cause cause, const char *message)
 
 static void take_log_line(enum logging_level level, const char *message)
 {
-    SIM_REQUIRE(level < LOGGING_ERROR, "a node logged an error: %s", message);
+    SIM_REQUIRE(level < LOGGING_WARN, "a node logged: %s", message);
     SIM_TRACE(current, "log: %s", message);
 }
 

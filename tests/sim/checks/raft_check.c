@@ -18,7 +18,8 @@ struct watched_replica {
     /* What it has told others, which must outlast any crash. */
     uint64_t vote_term;
     uint64_t vote_replica_id;
-    uint64_t acknowledged_index;
+
+    uint64_t acknowledged_index; /* The last that was looked up on its disk. */
     bool removed;
 };
 
@@ -217,15 +218,15 @@ static void check_applied(struct sighting *seen)
     }
 }
 
-static void check_vote(struct sighting *seen, const struct raft_message *vote)
+static void check_vote(struct sighting *seen, uint64_t term, uint64_t candidate_id)
 {
     struct watched_replica *known = seen->known;
     REQUIRE(seen,
-            vote->term > known->vote_term ||
-                (vote->term == known->vote_term && vote->to_replica_id == known->vote_replica_id),
-            "votes twice in term %" PRIu64, vote->term);
-    known->vote_term = vote->term;
-    known->vote_replica_id = vote->to_replica_id;
+            term > known->vote_term ||
+                (term == known->vote_term && candidate_id == known->vote_replica_id),
+            "votes twice in term %" PRIu64, term);
+    known->vote_term = term;
+    known->vote_replica_id = candidate_id;
 }
 
 static void check_acknowledgement(struct sighting *seen, const struct raft_message *ack)
@@ -243,7 +244,9 @@ static void check_promises(struct sighting *seen)
     for (size_t i = 0; i < seen->output->message_count; i++) {
         const struct raft_message *message = &seen->output->messages[i];
         if (message->type == RAFT_VOTE_REPLY && message->granted) {
-            check_vote(seen, message);
+            check_vote(seen, message->term, message->to_replica_id);
+        } else if (message->type == RAFT_VOTE) {
+            check_vote(seen, message->term, message->from_replica_id);
         } else if (message->type == RAFT_ACK) {
             check_acknowledgement(seen, message);
         }

@@ -97,6 +97,8 @@ void settling_require_equal_state(struct sim *sim)
             if (!own[id].is_member) {
                 log_store_visit_runs(node->log_store, (struct log_id){id, true}, 1, fail_for_run,
                                      &id);
+                log_store_visit_runs(node->log_store, (struct log_id){id, false}, 1, fail_for_run,
+                                     &id);
             } else if (!first[id].is_member) {
                 first[id] = own[id];
             }

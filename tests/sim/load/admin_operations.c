@@ -1,6 +1,7 @@
 /* Makes and removes groups, and moves their leaders, while the rest of the load goes on. */
 #include "flotilla/v1/log.pb-c.h"
 #include "groups/routing/admin_routes.h"
+#include "groups/routing/kv_routes.h"
 #include "groups/routing/log_routes.h"
 #include "tests/sim/load/operations.h"
 
@@ -162,18 +163,28 @@ const struct operation admin_safety_report = {
     "safety report", 3, ON_CLUSTER, start_report, check_report, NULL,
 };
 
-/* ---- Groups that come and go ---- */
+/* ---- Groups that come and go, whose contents nobody checks ---- */
 
-static char *get_passing_name(const struct client *client)
+#define PASSING_NAME "passing"
+
+/* There is a log group of that name, and a keyspace. */
+static bool is_on_keyspace(const struct client *client)
 {
-    static const char *const names[PASSING_GROUP_COUNT] = {"passing0", "passing1"};
-    return (char *)names[client->target % PASSING_GROUP_COUNT];
+    return client->target % 2 == 0;
 }
 
 static void start_passing_create(struct client *client)
 {
+    if (is_on_keyspace(client)) {
+        Flotilla__V1__CreateKeyspaceRequest *create = CLIENT_NEW(client, create_keyspace_request);
+        create->name = PASSING_NAME;
+        create->hashed = true;
+        create->shards = 2;
+        client_send(client, route_admin_create_keyspace, &create->base);
+        return;
+    }
     Flotilla__V1__CreateGroupRequest *create = CLIENT_NEW(client, create_group_request);
-    create->name = get_passing_name(client);
+    create->name = PASSING_NAME;
     create->retention = CLIENT_NEW(client, retention);
     create->retention->max_age_ms = client->sim->scenario.tuning.raft.election_min_ms;
     client_send(client, route_admin_create_group, &create->base);
@@ -181,8 +192,16 @@ static void start_passing_create(struct client *client)
 
 static void start_passing_write(struct client *client)
 {
+    if (is_on_keyspace(client)) {
+        Flotilla__V1__PutRequest *put = CLIENT_NEW(client, put_request);
+        put->keyspace = PASSING_NAME;
+        put->key = field_from_text(draw_node_name(client));
+        put->request_id = client_make_request_id(client);
+        client_send(client, route_kv_put, &put->base);
+        return;
+    }
     Flotilla__V1__ProposeRequest *proposal = CLIENT_NEW(client, propose_request);
-    proposal->group = get_passing_name(client);
+    proposal->group = PASSING_NAME;
     proposal->n_records = 1;
     proposal->records = ARENA_NEW(&client->call.arena, ProtobufCBinaryData);
     proposal->records[0] = field_from_text("soon gone");
@@ -192,8 +211,15 @@ static void start_passing_write(struct client *client)
 
 static void start_passing_delete(struct client *client)
 {
+    if (is_on_keyspace(client)) {
+        Flotilla__V1__DeleteKeyspaceRequest *delete = CLIENT_NEW(client, delete_keyspace_request);
+        delete->name = PASSING_NAME;
+        delete->confirm = client_draw(client, 70);
+        client_send(client, route_admin_delete_keyspace, &delete->base);
+        return;
+    }
     Flotilla__V1__DeleteGroupRequest *delete = CLIENT_NEW(client, delete_group_request);
-    delete->name = get_passing_name(client);
+    delete->name = PASSING_NAME;
     delete->confirm = client_draw(client, 70);
     client_send(client, route_admin_delete_group, &delete->base);
 }

@@ -5,9 +5,6 @@
 
 #define SHARDED_KEYSPACE "sharded"
 
-/* Groups that come and go under load, and whose contents nobody checks. */
-enum { PASSING_GROUP_COUNT = 2 };
-
 extern const struct operation key_put, key_get, key_stale_get, key_swap, key_batch, key_scan,
     key_compact;
 extern const struct operation log_append, log_append_stream, log_claim, log_read, log_read_all,

@@ -131,7 +131,7 @@ static void schedule_lane(struct sim_lane *lane)
 {
     struct sim_node *node = lane->loop->node;
     if (!STAILQ_EMPTY(&lane->jobs) && !event_is_scheduled(&lane->event)) {
-        bool slow = lane == &lane->loop->lanes[JOB_LANE_MAINTENANCE];
+        bool slow = lane >= &lane->loop->lanes[JOB_LANE_FLUSH];
         uint64_t typical_us = slow ? 4 * node_get_sync_us(node) : node->sim->scenario.job_us;
         sim_schedule(node->sim, &lane->event, sim_draw_delay(node->sim, typical_us));
     }
@@ -142,8 +142,9 @@ static void work(struct sim *sim, struct event *event)
     (void)sim;
     struct sim_lane *lane = CONTAINER_OF(event, struct sim_lane, event);
     struct sim_node *node = lane->loop->node;
-    /* The state worker mostly finds what it needs in memory. */
-    uint64_t stuck_until_us = lane == &lane->loop->lanes[JOB_LANE_STATE] ? 0 : node->stuck_until_us;
+    uint64_t stuck_until_us = lane == &lane->loop->lanes[JOB_LANE_STATE]
+                                  ? node->worker_stuck_until_us
+                                  : node->stuck_until_us;
     if (!node_defer(node, event, MAX(node->paused_until_us, stuck_until_us))) {
         run_first_job(lane);
         schedule_lane(lane);

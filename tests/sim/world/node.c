@@ -236,12 +236,27 @@ void node_stop(struct sim_node *node)
     node->state_engine->ops->flush(node->state_engine);
 }
 
+static void hasten(struct sim_node *node, struct event *event)
+{
+    if (event_is_scheduled(event)) {
+        sim_schedule(node->sim, event, sim_draw_delay(node->sim, node->sim->scenario.sync_us));
+    }
+}
+
 void node_recover(struct sim_node *node)
 {
     node->paused_until_us = 0;
     node->stuck_until_us = 0;
     node->slow_until_us = 0;
+    node->worker_stuck_until_us = 0;
     node->on_next_write = NULL;
+    /* What a slow disk had begun must not outlast the fault. */
+    hasten(node, &node->synced);
+    for (size_t i = 0; i < node->loop_count && node->running; i++) {
+        for (size_t lane = 0; lane < JOB_LANE_COUNT; lane++) {
+            hasten(node, &node->loops[i].lanes[lane].event);
+        }
+    }
 }
 
 void node_lose_link(struct sim_node *node, uint64_t to_node_id)

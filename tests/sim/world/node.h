@@ -38,6 +38,7 @@ struct sim_node {
     /* Faults. */
     uint64_t paused_until_us;
     uint64_t stuck_until_us;
+    uint64_t worker_stuck_until_us;
     uint64_t slow_until_us;
     struct event *on_next_write; /* Scheduled to happen before that write is synced. */
 };

@@ -170,6 +170,11 @@ static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *
                   until_us / US_PER_MS);
         node->stuck_until_us = until_us;
         break;
+    case FAULT_STUCK_WORKER:
+        SIM_TRACE(sim, "FAULT n%" PRIu64 " applies nothing until %" PRIu64, node->id,
+                  until_us / US_PER_MS);
+        node->worker_stuck_until_us = until_us;
+        break;
     case FAULT_CLOCK_JUMP:
         SIM_TRACE(sim, "FAULT n%" PRIu64 "'s wall clock jumps", node->id);
         node->wall_origin_ms += rng_below(&sim->rng, 2 * DAY_MS) - DAY_MS;

@@ -123,6 +123,8 @@ static void leader_without_a_live_quorum_steps_down_and_keeps_saying_so(void **s
     assert_int_equal(cluster_status(cluster, A).role, RAFT_FOLLOWER);
 
     cluster_heal(cluster);
+    cluster_report(cluster, A, B, RAFT_NODE_BACK);
+    cluster_report(cluster, A, C, RAFT_NODE_BACK);
     cluster_run(cluster, HEARTBEAT_MS);
     assert_int_equal(cluster_status(cluster, B).leader_node_id, 0);
     cluster_await_leader(cluster, 0, ELECTION_MIN_MS);

@@ -57,8 +57,9 @@ static int tear_down(void **state)
 static void expect(struct group *group, size_t invariant, Flotilla__V1__Verdict verdict,
                    const char *nodes)
 {
-    const struct safety_witness witnesses[COUNT] = {
-        {"a", group->replicas[0]}, {"b", group->replicas[1]}, {"c", group->replicas[2]}};
+    const struct safety_witness witnesses[COUNT] = {{"a", group->replicas[0], false},
+                                                    {"b", group->replicas[1], false},
+                                                    {"c", group->replicas[2], false}};
     const Flotilla__V1__GroupSafety *report =
         safety_judge_group("g", witnesses, COUNT, &group->arena);
     const Flotilla__V1__Invariant *found = report->invariants[invariant];

@@ -99,7 +99,6 @@ static void trim_keeps_the_run_that_holds_the_floor(void **state)
     (void)state;
     write_three_runs_and_a_neighbour();
     log_batch_trim(batch, ada, 1, 4);
-    assert_false(log_batch_is_empty(batch));
     write_batch();
     expect_runs(ada, 1, "a1-5 b5-9 c9-");
 
@@ -196,6 +195,42 @@ static void later_format_is_refused(void **state)
     assert_int_equal(run_in_child(reopen, NULL), FATAL_VERSION);
 }
 
+static bool ignore_run(void *context, uint64_t first_index, uint64_t end_index, struct slice run)
+{
+    (void)context;
+    (void)first_index;
+    (void)end_index;
+    (void)run;
+    return true;
+}
+
+static void read_ada(const char *unused)
+{
+    (void)unused;
+    log_store_visit_runs(store, ada, 5, ignore_run, NULL);
+}
+
+static void malformed_key_of_a_run_is_damage(void **state)
+{
+    (void)state;
+    append(ada, 1, "run");
+    write_batch();
+    assert_int_equal(run_in_child(read_ada, NULL), 0);
+
+    /* One byte too long, so that its last eight name another run; too short; and at index 0. */
+    static const uint8_t keys[][17] = {
+        {[7] = 2, [15] = 1, [16] = 9}, {[7] = 2, [14] = 1}, {[7] = 2}};
+    static const size_t sizes[] = {17, 15, 16};
+    for (size_t i = 0; i < 3; i++) {
+        struct engine_change change = {ENGINE_PUT, ENGINE_COLUMN_ENTRIES,
+                                       slice_make(keys[i], sizes[i]), slice_from_text("run")};
+        engine->ops->write(engine, &change, 1);
+        assert_int_equal(run_in_child(read_ada, NULL), FATAL_DAMAGED);
+        log_batch_remove_log(batch, ada);
+        write_batch();
+    }
+}
+
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -209,6 +244,7 @@ int main(void)
         STORE_TEST(numbers_go_on_across_boots),
         STORE_TEST(write_lost_from_the_middle_is_damage),
         STORE_TEST(later_format_is_refused),
+        STORE_TEST(malformed_key_of_a_run_is_damage),
     };
     return cmocka_run_group_tests_name("log_store", tests, NULL, NULL);
 }

@@ -1,0 +1,198 @@
+/* How a node behaves when one of its parts is stuck, it is left alone, or its log has diverged. */
+#include <stdio.h>
+
+#include "base/logging.h"
+#include "groups/common/limits.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+#include "groups/routing/admin_routes.h"
+#include "groups/routing/kv_routes.h"
+#include "tests/sim/checks/settling.h"
+#include "tests/sim/scripts/script.h"
+
+enum { CHAINS_MATCH = 1 };
+
+SCRIPT(a_leader_whose_worker_is_stuck_gives_way, 3)
+{
+    script_node(sim, 1)->worker_stuck_until_us = UINT64_MAX;
+    script_put(sim, 1, "k", "never applied by the leader");
+    sim_run_for(sim, sim->scenario.tuning.state_stuck_ms);
+    script_write(sim, 2, "k", "v");
+    assert_int_not_equal(script_find_leader(sim, DEFAULT_GROUP_ID), 1);
+    node_recover(script_node(sim, 1));
+}
+
+SCRIPT(clients_of_a_node_whose_syncs_hang_are_served_by_the_others, 3)
+{
+    script_node(sim, 1)->stuck_until_us = UINT64_MAX;
+    Flotilla__V1__PutRequest put = FLOTILLA__V1__PUT_REQUEST__INIT;
+    put.key = put.request_id = slice_to_field(slice_from_text("k"));
+    put.value = slice_to_field(slice_make("v", sizeof "v"));
+    script_succeed(sim, script_call(sim, 1, route_kv_put, &put.base), 5 * SCRIPT_ELECTION_MS);
+    assert_string_equal(script_read(sim, 1, "k"), "v");
+    node_recover(script_node(sim, 1));
+}
+
+static uint64_t count_unapplied_entries(struct sim *sim, uint64_t node, size_t group_count)
+{
+    uint64_t count = 0;
+    for (uint64_t id = 1; id <= group_count; id++) {
+        const struct replica *replica = node_find_replica(script_node(sim, node), id);
+        count += raft_get_status(replica->raft).last_index - replica->applied.entry.index;
+    }
+    return count;
+}
+
+SCRIPT(a_follower_that_applies_nothing_stops_taking_entries, 3)
+{
+    enum { SHARDS = 12, VALUE_BYTES = 4 * KIB, ROOM = 20, PUTS = 200 };
+    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    create.name = "wide";
+    create.hashed = true;
+    create.shards = SHARDS;
+    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base), 1000);
+    char name[16];
+    for (int i = 0; i < SHARDS; i++) {
+        snprintf(name, sizeof name, "wide:%d", i);
+        script_transfer(sim, name, 1);
+    }
+
+    struct sim_node *slow = script_node(sim, 3);
+    slow->worker_stuck_until_us = UINT64_MAX;
+    for (size_t i = 0; i < slow->loop_count; i++) {
+        slow->loops[i].host->options.tuning.max_unapplied_bytes = ROOM * VALUE_BYTES;
+    }
+    static const uint8_t value[VALUE_BYTES];
+    for (int i = 0; i < PUTS; i++) {
+        Flotilla__V1__PutRequest put = FLOTILLA__V1__PUT_REQUEST__INIT;
+        put.keyspace = "wide";
+        put.key = slice_to_field(slice_make(&i, sizeof i));
+        put.value = slice_to_field(slice_make(value, sizeof value));
+        script_succeed(sim, script_call(sim, 1, route_kv_put, &put.base), 100);
+    }
+    assert_in_range(count_unapplied_entries(sim, 3, DEFAULT_GROUP_ID + SHARDS), ROOM, 3 * ROOM);
+    node_recover(slow);
+}
+
+static uint64_t message_count;
+
+static uint64_t count_message(uint64_t from, uint64_t to, const struct raft_message *message)
+{
+    (void)from;
+    (void)to;
+    (void)message;
+    message_count++;
+    return 0;
+}
+
+SCRIPT(a_node_left_alone_calls_out_only_once_an_election_timeout, 3)
+{
+    enum { WATCHED_MS = 60000, PEERS = 2, KINDS = 2 };
+    script_node(sim, 2)->paused_until_us = script_node(sim, 3)->paused_until_us = UINT64_MAX;
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    message_count = 0;
+    script_filter(sim, count_message);
+    sim_run_for(sim, WATCHED_MS);
+    assert_in_range(message_count, 1,
+                    PEERS * KINDS * WATCHED_MS / sim->scenario.tuning.raft.election_min_ms);
+    node_recover(script_node(sim, 2));
+    node_recover(script_node(sim, 3));
+}
+
+SCRIPT(the_largest_frame_can_be_passed_to_another_loop, 3)
+{
+    struct sim_node *node = script_node(sim, 2);
+    while (node->loop_count == 1) {
+        node_stop(node);
+        node_start(node);
+    }
+    Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+    envelope.group_id = CATALOG_GROUP_ID;
+    envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT;
+    envelope.raft.data = alloc_zeroed(PEER_MAX_FRAME_BYTES, 1);
+    envelope.raft.len = PEER_MAX_FRAME_BYTES;
+    Flotilla__Peer__V1__Frame frame = FLOTILLA__PEER__V1__FRAME__INIT;
+    frame.version = FRAME_VERSION;
+    frame.boot_id = script_node(sim, 1)->loops[0].host->boot_id;
+    frame.envelopes = &(Flotilla__Peer__V1__Envelope *){&envelope};
+    frame.n_envelopes = 1;
+    envelope.raft.len -= protobuf_c_message_get_packed_size(&frame.base) - PEER_MAX_FRAME_BYTES;
+
+    struct arena arena = {0};
+    loop_post_frame(&node->loops[0], 1, message_pack(&frame.base, &arena));
+    arena_free(&arena);
+    free(envelope.raft.data);
+    assert_string_equal(script_read(sim, 2, "ready"), "yes");
+}
+
+static const Flotilla__V1__GroupSafety *report_on_default(struct sim *sim, uint64_t node)
+{
+    Flotilla__V1__SafetyReportRequest request = FLOTILLA__V1__SAFETY_REPORT_REQUEST__INIT;
+    request.group = "default:0";
+    const Flotilla__V1__SafetyReportResponse *report =
+        script_succeed(sim, script_call(sim, node, route_admin_safety_report, &request.base),
+                       LIMIT_MAX_TIMEOUT_MS);
+    return report->groups[0];
+}
+
+SCRIPT(a_deposed_leaders_uncommitted_entries_fail_no_safety_report, 3)
+{
+    script_isolate(sim, 1);
+    for (int i = 0; i < 20; i++) {
+        script_put(sim, 1, "k", "never committed");
+    }
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    uint64_t follower = script_find_leader(sim, DEFAULT_GROUP_ID) == 2 ? 3 : 2;
+    network_mend(sim, 1, follower);
+    network_mend(sim, follower, 1);
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    assert_int_equal(report_on_default(sim, follower)->verdict,
+                     FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE);
+}
+
+static void ignore_log_line(enum logging_level level, const char *message)
+{
+    (void)level;
+    (void)message;
+}
+
+SCRIPT(a_diverged_replica_stops_and_fails_the_safety_report, 3)
+{
+    /* The leader seems to hold another entry than node 3 does at the same term and index. */
+    settling_require_rest(sim, 5000);
+    struct replica *replica = node_find_replica(script_node(sim, 3), DEFAULT_GROUP_ID);
+    struct raft_base last = replica->applied.entry;
+    struct raft_message heartbeat = {
+        .type = RAFT_HEARTBEAT,
+        .from_replica_id = node_find_replica(script_node(sim, 1), DEFAULT_GROUP_ID)->id,
+        .to_replica_id = replica->id,
+        .term = last.term,
+        .index = last.index,
+        .log_term = last.term,
+        .chain = last.chain + 1,
+    };
+    logging_set_sink(ignore_log_line);
+    replica_receive(replica, 1, &heartbeat);
+
+    const Flotilla__V1__Invariant *chains = report_on_default(sim, 1)->invariants[CHAINS_MATCH];
+    assert_int_equal(chains->verdict, FLOTILLA__V1__VERDICT__VERDICT_FAIL);
+    assert_int_equal(chains->n_nodes, 1);
+    assert_string_equal(chains->nodes[0], "n3");
+    assert_string_equal(script_read(sim, 3, "ready"), "yes");
+    node_stop(script_node(sim, 3));
+    node_start(script_node(sim, 3));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_leader_whose_worker_is_stuck_gives_way),
+        cmocka_unit_test(clients_of_a_node_whose_syncs_hang_are_served_by_the_others),
+        cmocka_unit_test(a_follower_that_applies_nothing_stops_taking_entries),
+        cmocka_unit_test(a_node_left_alone_calls_out_only_once_an_election_timeout),
+        cmocka_unit_test(the_largest_frame_can_be_passed_to_another_loop),
+        cmocka_unit_test(a_deposed_leaders_uncommitted_entries_fail_no_safety_report),
+        cmocka_unit_test(a_diverged_replica_stops_and_fails_the_safety_report),
+    };
+    return cmocka_run_group_tests_name("host", tests, NULL, NULL);
+}
