@@ -18,6 +18,9 @@ static _Noreturn void stop_for_damage(uint64_t group_id, const char *what)
 static struct replica *add_replica(struct host *host, struct group *group, uint64_t replica_id,
                                    Flotilla__Disk__V1__GroupKind kind)
 {
+    if (group->replica != NULL) {
+        stop_for_damage(group->id, "it has both a record and a tombstone");
+    }
     const struct machine_type *type = host->options.find_machine(kind);
     if (type == NULL) {
         fatal_stop(FATAL_VERSION, "group %" PRIu64 " is of a kind that needs a later version",
