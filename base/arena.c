@@ -1,6 +1,8 @@
-/* A list of blocks that grow up to a limit; a large request gets a block of its own. */
+/* A list of blocks that grow up to a limit; a large request gets a block of its own.
+ * Under AddressSanitizer, whatever is not handed out is poisoned. */
 #include "base/arena.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdalign.h>
 
 #include "base/alloc.h"
@@ -24,6 +26,7 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
     struct arena_block *block = alloc_bytes(sizeof *block + MAX(size, usual));
     block->used = 0;
     block->capacity = MAX(size, usual);
+    ASAN_POISON_MEMORY_REGION(block->bytes, block->capacity);
 
     struct arena_block **link = current != NULL && size >= usual ? &current->next : &arena->blocks;
     block->next = *link;
@@ -34,6 +37,7 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
 void *arena_bytes(struct arena *arena, size_t size)
 {
     ASSERT(size < SIZE_MAX / 2);
+    size_t asked_size = size;
     size = roundup(size, alignof(max_align_t));
     struct arena_block *block = arena->blocks;
     if (block == NULL || size > block->capacity - block->used) {
@@ -41,7 +45,9 @@ void *arena_bytes(struct arena *arena, size_t size)
     }
     block->used += size;
     arena->used_bytes += size;
-    return block->bytes + block->used - size;
+    void *memory = block->bytes + block->used - size;
+    ASAN_UNPOISON_MEMORY_REGION(memory, asked_size);
+    return memory;
 }
 
 void *arena_zeroed(struct arena *arena, size_t count, size_t size)
@@ -83,6 +89,7 @@ void arena_reset(struct arena *arena)
     free_blocks(kept->next);
     kept->next = NULL;
     kept->used = 0;
+    ASAN_POISON_MEMORY_REGION(kept->bytes, kept->capacity);
     arena->used_bytes = 0;
 }
 
