@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/assert.h"
+#include "base/utf8.h"
 #include "server/cli/text.h"
 
 static const int64_t max_exact_integer = (INT64_C(1) << 53) - 1;
@@ -30,7 +31,7 @@ static json_t *build_real(double value)
 
 json_t *message_json_build_bytes(struct slice bytes)
 {
-    if (text_is_utf8(bytes)) {
+    if (utf8_is_valid(bytes)) {
         return json_stringn_nocheck(bytes.size > 0 ? (const char *)bytes.data : "", bytes.size);
     }
     struct arena arena = {0};

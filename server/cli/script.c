@@ -5,8 +5,9 @@
 #include <iconv.h>
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/reader.h"
-#include "server/cli/text.h"
+#include "base/utf8.h"
 
 enum { DOS_END_OF_FILE = 0x1a };
 
@@ -110,7 +111,7 @@ static const char *take_bare(struct reader *reader, struct buffer *word)
 {
     while (!is_at_word_end(reader)) {
         uint32_t code_point = 0;
-        size_t size = text_decode_character(reader->rest, &code_point);
+        size_t size = utf8_decode_character(reader->rest, &code_point);
         if (word->size == 0 && code_point >= 0x2018 && code_point <= 0x201e) {
             return "a word starts with a curly quote; use straight quotes";
         }
@@ -125,7 +126,7 @@ static const char *take_bare(struct reader *reader, struct buffer *word)
 
 static const char *take_words(struct slice text, struct script_line *line, struct arena *arena)
 {
-    if (!text_is_utf8(text) || (text.size > 0 && memchr(text.data, 0, text.size) != NULL)) {
+    if (!utf8_is_valid(text) || (text.size > 0 && memchr(text.data, 0, text.size) != NULL)) {
         return "this is not UTF-8; save it as UTF-8, and write other bytes as \"\\xNN\"";
     }
     struct reader reader = reader_make(text);

@@ -1,4 +1,4 @@
-/* UTF-8 checks, escapes and base64. */
+/* Escapes and base64. */
 #include "server/cli/text.h"
 
 #include <limits.h>
@@ -6,46 +6,7 @@
 
 #include "base/assert.h"
 #include "base/macros.h"
-
-size_t text_decode_character(struct slice bytes, uint32_t *code_point)
-{
-    static const uint32_t lowest_of_size[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (bytes.size == 0) {
-        return 0;
-    }
-    uint8_t lead = bytes.data[0];
-    if (lead < 0x80) {
-        *code_point = lead;
-        return 1;
-    }
-    size_t size = (size_t)2 + (lead >= 0xe0) + (lead >= 0xf0);
-    if (lead < 0xc0 || lead >= 0xf8 || size > bytes.size) {
-        return 0;
-    }
-    uint32_t value = lead & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes.data[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        value = value << 6 | (bytes.data[i] & 0x3fU);
-    }
-    *code_point = value;
-    bool is_surrogate = value >= 0xd800 && value <= 0xdfff;
-    return value < lowest_of_size[size] || value > 0x10ffff || is_surrogate ? 0 : size;
-}
-
-bool text_is_utf8(struct slice bytes)
-{
-    while (bytes.size > 0) {
-        uint32_t code_point = 0;
-        size_t size = text_decode_character(bytes, &code_point);
-        if (size == 0) {
-            return false;
-        }
-        bytes = slice_skip(bytes, size);
-    }
-    return true;
-}
+#include "base/utf8.h"
 
 static bool is_printable(uint32_t code_point)
 {
@@ -71,7 +32,7 @@ void text_append_escaped(struct buffer *out, struct slice bytes)
 {
     while (bytes.size > 0) {
         uint32_t code_point = 0;
-        size_t size = text_decode_character(bytes, &code_point);
+        size_t size = utf8_decode_character(bytes, &code_point);
         if (size > 0 && code_point != '\\' && is_printable(code_point)) {
             buffer_append(out, slice_make(bytes.data, size));
         } else {

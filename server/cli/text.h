@@ -4,10 +4,6 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 
-/* The size of the UTF-8 character at the front, or zero if there is no valid one. */
-size_t text_decode_character(struct slice bytes, uint32_t *code_point);
-bool text_is_utf8(struct slice bytes);
-
 /* One line that loses nothing. Printable UTF-8 stays; the rest becomes \\, \n, \r, \t or \xNN. */
 void text_append_escaped(struct buffer *out, struct slice bytes);
 char *text_escape(struct slice bytes, struct arena *arena);

@@ -8,17 +8,6 @@
 
 #define BYTES(literal) slice_make(literal, sizeof(literal) - 1)
 
-static void only_well_formed_utf8_counts(void **state)
-{
-    (void)state;
-    assert_true(text_is_utf8(BYTES("a\0é€\xf4\x8f\xbf\xbf")));
-    static const char *const bad[] = {
-        "\x80", "\xc0\xaf", "\xe2\x82", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xff"};
-    for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++) {
-        assert_false(text_is_utf8(slice_from_text(bad[i])));
-    }
-}
-
 static void nothing_that_steers_a_terminal_survives_escaping(void **state)
 {
     (void)state;
@@ -123,7 +112,6 @@ static void json_nests_arrays_absent_messages_and_tokens(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_well_formed_utf8_counts),
         cmocka_unit_test(nothing_that_steers_a_terminal_survives_escaping),
         cmocka_unit_test(a_token_is_one_word_that_round_trips),
         cmocka_unit_test(a_table_aligns_by_characters_and_escapes_its_cells),
