@@ -139,7 +139,8 @@ static bool send_part(struct cli *cli, const char *keyspace, struct part *part)
 
 static void report_slot(struct cli *cli, struct slot *slot, struct tally *tally)
 {
-    if (!slot->is_settled && slot->is_in_doubt) {
+    if (slot->is_in_doubt && classify(slot->result) != CLI_OK &&
+        !failure_is_verdict(slot->result->error->reason)) {
         slot->result->error->code = RPC_UNKNOWN;
         slot->result->error->reason = "OUTCOME_UNKNOWN";
         slot->result->error->message = "the write may still take effect";

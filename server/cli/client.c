@@ -224,6 +224,9 @@ void *client_call(struct client *client, const struct method *method,
         bool is_in_doubt = attempt.failure.exit_code == CLI_OUTCOME_UNKNOWN;
         if (!is_in_doubt && attempt.failure.exit_code != CLI_UNAVAILABLE) {
             *failure = attempt.failure;
+            if (!failure_is_verdict(failure->reason)) {
+                explain_giving_up(client, method, failure);
+            }
             return NULL;
         }
         keep_most_telling(&kept, &attempt.failure);

@@ -47,6 +47,14 @@ enum cli_exit failure_get_exit_code(const char *reason)
     return CLI_REFUSED;
 }
 
+bool failure_is_verdict(const char *reason)
+{
+    enum cli_exit exit_code = failure_get_exit_code(reason);
+    return exit_code == CLI_NOT_FOUND || exit_code == CLI_CONFLICT ||
+           strcmp(reason, "INVALID_ARGUMENT") == 0 || strcmp(reason, "TOO_LARGE") == 0 ||
+           strcmp(reason, "CROSS_SHARD") == 0;
+}
+
 bool failure_set(struct failure *failure, const char *reason, const char *format, ...)
 {
     /* The arguments may point into `failure`. */

@@ -26,6 +26,10 @@ struct failure {
 
 enum cli_exit failure_get_exit_code(const char *reason);
 
+/* Whether every attempt at the same request must meet this too. Other refusals come from the state
+ * of one node at one time, and say nothing about an earlier attempt. */
+bool failure_is_verdict(const char *reason);
+
 /* Returns false, so that a check can end in `return ...`. */
 bool failure_set(struct failure *failure, const char *reason, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

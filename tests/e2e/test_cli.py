@@ -276,6 +276,20 @@ def test_a_write_in_doubt_keeps_its_id_and_is_never_reported_as_not_done(failing
     assert set(ids) == {ids[0]} != {b""}
 
 
+@pytest.mark.parametrize(
+    ("reasons", "reported"),
+    [
+        (["NO_SPACE"], "NO_SPACE"),
+        ([None, "NO_SPACE"], "OUTCOME_UNKNOWN"),
+        ([None, "INVALID_ARGUMENT"], "INVALID_ARGUMENT"),
+    ],
+)
+def test_one_nodes_refusal_does_not_settle_a_write_in_doubt(failing_server, reasons, reported):
+    failing_server.reasons = reasons
+    result = run_cli("put", "k", "v", *failing_server.flags, exit_code=None)
+    assert result.stderr.startswith(f"flotilla: {reported}:")
+
+
 def test_a_write_without_an_id_is_repeated_only_if_it_did_nothing(failing_server):
     failing_server.reasons = ["NOT_LEADER", None]
     run_cli("group", "elect", "g", "--node", "n", *failing_server.flags, exit_code=UNKNOWN)
