@@ -1,16 +1,28 @@
 /* Joins a call to a log stream. Requests are read only while the stream has room for them and the
- * client reads its responses. */
+ * client reads its responses. Those without a response are charged to the server's memory bounds.
+ */
 #include "server/services/propose_stream.h"
 
+#include "base/containers.h"
 #include "groups/routing/log_stream.h"
 #include "server/services/call_status.h"
 #include "server/services/gateway.h"
+
+/* About what the log stream keeps of a request beyond its bytes. */
+enum { REQUEST_OVERHEAD_BYTES = 512 };
+
+struct charge {
+    STAILQ_ENTRY(charge) link;
+    size_t bytes;
+};
 
 struct proposer {
     struct log_stream_owner owner;
     struct log_stream *stream;
     struct rpc_call *call;
     struct driver *driver;
+    STAILQ_HEAD(, charge) charges; /* One for each request without a response. */
+    size_t charged_bytes;
     bool stream_full;
     bool paused;
     bool input_ended;
@@ -28,12 +40,38 @@ static void update_reading(struct proposer *proposer)
     }
 }
 
+static void add_charge(struct proposer *proposer, size_t bytes)
+{
+    struct charge *charge = ALLOC(struct charge);
+    charge->bytes = bytes;
+    STAILQ_INSERT_TAIL(&proposer->charges, charge, link);
+    proposer->charged_bytes += bytes;
+    rpc_call_set_kept_bytes(proposer->call, proposer->charged_bytes);
+}
+
+static void drop_oldest_charge(struct proposer *proposer)
+{
+    struct charge *charge = STAILQ_FIRST(&proposer->charges);
+    STAILQ_REMOVE_HEAD(&proposer->charges, link);
+    proposer->charged_bytes -= charge->bytes;
+    rpc_call_set_kept_bytes(proposer->call, proposer->charged_bytes);
+    free(charge);
+}
+
+static void drop_charges(struct proposer *proposer)
+{
+    while (!STAILQ_EMPTY(&proposer->charges)) {
+        drop_oldest_charge(proposer);
+    }
+}
+
 /* ---- From the log stream ---- */
 
 static void respond(struct log_stream_owner *owner,
                     const Flotilla__V1__ProposeStreamResponse *response)
 {
     struct proposer *proposer = CONTAINER_OF(owner, struct proposer, owner);
+    drop_oldest_charge(proposer);
     rpc_call_send(proposer->call, &response->base);
     update_reading(proposer);
 }
@@ -47,7 +85,8 @@ static void set_paused(struct log_stream_owner *owner, bool paused)
 
 static void finish(struct log_stream_owner *owner, const struct status *status)
 {
-    const struct proposer *proposer = CONTAINER_OF(owner, struct proposer, owner);
+    struct proposer *proposer = CONTAINER_OF(owner, struct proposer, owner);
+    drop_charges(proposer);
     if (!status_is_ok(status)) {
         call_fail(proposer->call, status);
     } else if (proposer->ending.code != RPC_OK) {
@@ -61,8 +100,8 @@ static void finish(struct log_stream_owner *owner, const struct status *status)
 
 static void on_message(void *context, void *message, struct slice bytes)
 {
-    (void)bytes;
     struct proposer *proposer = context;
+    add_charge(proposer, bytes.size + REQUEST_OVERHEAD_BYTES);
     driver_request_turn(proposer->driver);
     log_stream_push(proposer->stream, message);
 }
@@ -102,6 +141,7 @@ static void on_cancel(void *context)
 {
     struct proposer *proposer = context;
     log_stream_abandon(proposer->stream);
+    drop_charges(proposer);
     rpc_call_finish(proposer->call);
 }
 
@@ -123,6 +163,7 @@ void propose_stream_handle_call(struct rpc_call *call, void *context)
     proposer->owner = (struct log_stream_owner){respond, set_paused, finish};
     proposer->call = call;
     proposer->driver = gateway->driver;
+    STAILQ_INIT(&proposer->charges);
     proposer->stream =
         log_stream_open(router, driver_get_platform(gateway->driver), &proposer->owner);
     rpc_call_set_events(call, &events, proposer);

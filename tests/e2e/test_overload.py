@@ -97,6 +97,23 @@ def test_a_stream_faster_than_the_disk_meets_back_pressure(make_cluster, entry):
 
 
 @pytest.mark.release
+def test_many_streams_together_meet_back_pressure_before_each_is_full(make_cluster):
+    cluster = make_cluster(size=1, disks=True)
+    cluster.create_group("flood")
+    cluster[0].disk.hold()
+    request = log_pb2.ProposeStreamRequest(proposal={"group": "flood", "records": [bytes(MIB)]})
+    most_of_one_streams_share = frame(request.SerializeToString()) * 7
+
+    with RawClient(cluster[0]) as client:
+        client.socket.settimeout(1)
+        with pytest.raises(TimeoutError):
+            for _ in range(8):
+                client.send(client.start_call("Log/ProposeStream"), most_of_one_streams_share)
+    cluster[0].disk.heal()
+    assert_serves_another_client(cluster[0], b"afterwards")
+
+
+@pytest.mark.release
 @pytest.mark.parametrize("flow_control", ["closed", "open"])
 def test_a_client_that_never_reads_its_replies_holds_bounded_memory(make_cluster, flow_control):
     cluster = make_cluster()

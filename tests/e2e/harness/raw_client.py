@@ -22,6 +22,7 @@ class RawClient:
 
     def __init__(self, node):
         self.socket = socket.create_connection((HOST, node.port), timeout=20)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.http = h2.connection.H2Connection()
         self._authority = node.address
         self._headers = collections.defaultdict(dict)
