@@ -10,7 +10,8 @@
 #include "server/services/call_status.h"
 
 enum {
-    MAX_GREETING_BYTES = 1 * KIB,
+    /* For a message from a caller that has not proved the secret yet. */
+    MAX_UNPROVEN_BYTES = 1 * KIB,
     MAX_STREAMS = 16,
     STREAM_WINDOW_BYTES = 4 * MIB,
     /* Entries stop first, so that heartbeats and votes still pass. */
@@ -137,6 +138,7 @@ static void receive_frame(struct inbound *inbound, struct slice frame)
 static void accept_link(struct inbound *inbound, const Flotilla__Peer__V1__LinkRequest *request)
 {
     inbound->from_node_id = request->from_node_id;
+    rpc_call_set_max_request_bytes(inbound->call, PEER_MAX_FRAME_BYTES);
     inbound->max_backlog_bytes =
         request->lane == PEER_LANE_CONTROL ? MAX_CONTROL_BACKLOG_BYTES : MAX_APPEND_BACKLOG_BYTES;
     struct proof proof = secret_prove(inbound->service->secret,
@@ -152,11 +154,8 @@ static void receive_opening(struct inbound *inbound, struct slice bytes)
 {
     struct peer_service *service = inbound->service;
     const struct membership *membership = driver_get_membership(service->driver);
-    const Flotilla__Peer__V1__LinkRequest *request =
-        bytes.size > MAX_GREETING_BYTES
-            ? NULL
-            : message_unpack(&flotilla__peer__v1__link_request__descriptor, bytes,
-                             rpc_call_get_arena(inbound->call));
+    const Flotilla__Peer__V1__LinkRequest *request = message_unpack(
+        &flotilla__peer__v1__link_request__descriptor, bytes, rpc_call_get_arena(inbound->call));
     struct status status;
     if (membership == NULL) {
         status_fail(&status, REASON_CLOSED, "it is starting or stopping");
@@ -211,7 +210,7 @@ struct peer_service *peer_service_open(uv_loop_t *loop, struct driver *driver,
         .reason_trailer = CALL_REASON_TRAILER,
         .error_domain = CALL_ERROR_DOMAIN,
         .max_streams = MAX_STREAMS,
-        .max_message_bytes = PEER_MAX_FRAME_BYTES,
+        .max_message_bytes = MAX_UNPROVEN_BYTES,
         .stream_window_bytes = STREAM_WINDOW_BYTES,
         .keepalive_interval_ms = KEEPALIVE_MS,
         .keepalive_timeout_ms = KEEPALIVE_MS,
@@ -226,7 +225,7 @@ struct peer_service *peer_service_open(uv_loop_t *loop, struct driver *driver,
 
     const struct rpc_method methods[] = {
         {PEER_GREET_PATH, RPC_UNARY, &flotilla__peer__v1__greet_request__descriptor, handle_greet,
-         service, .safe_to_repeat = true, .max_request_bytes = MAX_GREETING_BYTES},
+         service, .safe_to_repeat = true},
         {PEER_LINK_PATH, RPC_BIDI_STREAMING, NULL, handle_link, service, .safe_to_repeat = true},
     };
     rpc_server_add_methods(service->server, methods, COUNT_OF(methods));
