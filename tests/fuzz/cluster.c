@@ -7,6 +7,10 @@
 /* Honest work settles in tens of rounds; beyond this many, a node spins. */
 enum { MAX_ROUNDS_AT_ONE_TIME = 100000 };
 
+/* A keyspace of thousands of shards would take seconds and show nothing new. */
+enum { MAX_REPLICAS_STARTED = 128 };
+static size_t replicas_started;
+
 /* One of a job, a batch and a frame. */
 struct chore {
     struct loop *loop;
@@ -132,6 +136,14 @@ void cluster_run(struct cluster *cluster, uint64_t duration_ms)
     }
 }
 
+static const struct machine_type *count_and_find_machine(Flotilla__Disk__V1__GroupKind kind)
+{
+    if (++replicas_started > MAX_REPLICAS_STARTED) {
+        fuzz_abandon_input();
+    }
+    return machine_find_type(kind);
+}
+
 void node_start(struct node *node)
 {
     static const struct founder founders[NODE_COUNT] = {
@@ -143,6 +155,7 @@ void node_start(struct node *node)
     struct host_options options = {
         .log_store = node->log_store,
         .state_engine = node->state_engine,
+        .find_machine = count_and_find_machine,
         .tuning = host_get_default_tuning(),
         .node_id = node->id,
         .loop_count = node->loop_count,
@@ -184,6 +197,7 @@ struct cluster *cluster_create(void)
 {
     struct cluster *cluster = ALLOC(struct cluster);
     cluster->now_ms = 1000000;
+    replicas_started = 0;
     for (size_t i = 0; i < NODE_COUNT; i++) {
         cluster->nodes[i] = (struct node){
             .cluster = cluster,

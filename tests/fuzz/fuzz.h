@@ -33,6 +33,8 @@ void fuzz_mutate_fields(struct slice message, uint64_t seed, struct buffer *muta
  * allocated is then freed. Returns whether it ran to its end. */
 bool fuzz_survive_stop(void (*run)(struct slice input), struct slice input);
 void fuzz_allow_stop(void);
+/* Ends `run` in the same way, for an input that is valid but would take too long. */
+_Noreturn void fuzz_abandon_input(void);
 
 /* Each of these puts checksums right in place, so that what lies behind them is reached. */
 void fuzz_repair_trailing_crc(uint8_t *bytes, size_t size);

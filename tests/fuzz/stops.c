@@ -86,13 +86,18 @@ void listed_free(void *memory)
     real_free(memory);
 }
 
+void fuzz_abandon_input(void)
+{
+    longjmp(after_stop, 1);
+}
+
 static void jump_out(enum fatal_cause cause, const char *message)
 {
     if (!may_stop || cause == FATAL_STORAGE) {
         fprintf(stderr, "stopped without need: %s\n", message);
         abort();
     }
-    longjmp(after_stop, 1);
+    fuzz_abandon_input();
 }
 
 void fuzz_allow_stop(void)
