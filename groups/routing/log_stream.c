@@ -336,8 +336,30 @@ void log_stream_end_input(struct log_stream *stream)
     advance(stream);
 }
 
+/* Nobody accounts for an abandoned stream's memory, so it keeps only what its writes need. */
+static void drop_all_but_writes(struct log_stream *stream)
+{
+    for (struct lane *lane = stream->lanes; lane != NULL; lane = lane->hh.next) {
+        struct proposal *proposal = NULL;
+        STAILQ_FOREACH (proposal, &lane->waiting, in_lane) {
+            proposal->settled = true;
+        }
+        STAILQ_INIT(&lane->waiting);
+    }
+    for (size_t left = stream->unanswered_count; left > 0; left--) {
+        struct proposal *proposal = STAILQ_FIRST(&stream->unanswered);
+        if (proposal->settled) {
+            drop_first_proposal(stream);
+        } else {
+            STAILQ_REMOVE_HEAD(&stream->unanswered, in_stream);
+            STAILQ_INSERT_TAIL(&stream->unanswered, proposal, in_stream);
+        }
+    }
+}
+
 void log_stream_abandon(struct log_stream *stream)
 {
     stream->owner = NULL;
+    drop_all_but_writes(stream);
     advance(stream);
 }
