@@ -9,7 +9,8 @@
 
 enum {
     MAX_PAGE_GROUPS = 64,
-    HASH_WAIT_MS = 3000, /* Enough for an election. */
+    MAX_PAGE_REPLICAS = 4 * LIMIT_NODES, /* Each takes up to 2.5 KiB of the reply. */
+    HASH_WAIT_MS = 3000,                 /* Enough for an election. */
 };
 
 struct subject {
@@ -117,8 +118,13 @@ static void choose_page(struct route_call *call, struct report *report)
         request->page_size == 0 ? MAX_PAGE_GROUPS : MIN(request->page_size, MAX_PAGE_GROUPS);
     const char *last_name = request->page_token;
     const struct directory_group *group = directory_next_group(directory, last_name);
+    size_t replica_count = 0;
     for (; group != NULL && report->subject_count < limit;
          group = directory_next_group(directory, last_name)) {
+        replica_count += group->member_count;
+        if (replica_count > MAX_PAGE_REPLICAS) {
+            break;
+        }
         report->subjects[report->subject_count++].group_id = group->id;
         last_name = group->name;
     }

@@ -136,12 +136,8 @@ static void start_part(struct part *part)
     }
     struct host_request request = {
         .group_id = part->target.group_id, .on_reply = take_reply, .context = part};
-    struct status status;
-    if (kv_submit(batch->call, &command, request, &status)) {
-        batch->open_count++;
-    } else {
-        fail_part(part, &status);
-    }
+    kv_submit(batch->call, &command, request);
+    batch->open_count++;
 }
 
 static void advance(struct batch *batch)
@@ -155,7 +151,7 @@ static void advance(struct batch *batch)
     if (batch->sent_count > 0 && batch->stale_count == batch->sent_count) {
         struct status status;
         status_fail(&status, REASON_STALE_ROUTE, "the keyspace's shards have changed; try again");
-        kv_end_call(batch->call, &status);
+        route_fail_or_restart(batch->call, &status);
     } else {
         route_succeed(batch->call, &batch->response->base);
     }

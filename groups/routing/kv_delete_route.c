@@ -40,7 +40,7 @@ static void finish(struct deletion *deletion)
 static void give_up(struct deletion *deletion, const struct status *status)
 {
     if (deletion->total.count == 0 || status->reason == REASON_OUTCOME_UNKNOWN) {
-        kv_end_call(deletion->call, status);
+        route_fail_or_restart(deletion->call, status);
     } else {
         finish(deletion);
     }
@@ -70,11 +70,7 @@ static void add_step(struct deletion *deletion, const struct host_reply *reply,
     deletion->reply_bytes += kv_measure_outcome(outcome) + kv_measure_token(&deletion->target);
     deletion->step_count++;
 
-    if (result->stopped_after.len > 0) {
-        kv_walk_pass_key(&deletion->walk, slice_from_field(result->stopped_after));
-    } else {
-        kv_walk_leave_piece(&deletion->walk);
-    }
+    kv_walk_pass_result(&deletion->walk, result);
 }
 
 static bool has_done_enough(const struct deletion *deletion)
@@ -82,7 +78,7 @@ static bool has_done_enough(const struct deletion *deletion)
     /* The next step must have room for the largest item, or it could be refused for good. */
     return deletion->step_count == MAX_STEPS || deletion->total.count >= MAX_DELETED ||
            deletion->reply_bytes + KV_MAX_ITEM_BYTES + LIMIT_KEY_BYTES > KV_REPLY_ROOM_BYTES ||
-           route_limit_wait(deletion->call, 0) >= deletion->stop_ms;
+           route_has_passed(deletion->call, deletion->stop_ms);
 }
 
 static void start_step(struct deletion *deletion);
@@ -140,9 +136,7 @@ static void start_step(struct deletion *deletion)
     }
     struct host_request request = {
         .group_id = deletion->target.group_id, .on_reply = take_step_reply, .context = deletion};
-    if (!kv_submit_one(call, deletion->request, deletion->reply_bytes, request, &status)) {
-        give_up(deletion, &status);
-    }
+    kv_submit_one(call, deletion->request, deletion->reply_bytes, request);
 }
 
 static const ProtobufCMessage *respond_for_key(const struct kv_answer *answer)

@@ -58,8 +58,7 @@ static bool is_repeatable(const KvRequest *request)
            request->action_case == KV_ACTION(KEEP_LEASE_ALIVE) || !kv_request_writes(request);
 }
 
-bool kv_submit(struct route_call *call, const KvCommand *command, struct host_request request,
-               struct status *status)
+void kv_submit(struct route_call *call, const KvCommand *command, struct host_request request)
 {
     bool writes = false;
     request.repeatable = true;
@@ -74,33 +73,18 @@ bool kv_submit(struct route_call *call, const KvCommand *command, struct host_re
     struct buffer payload = {0};
     message_append(&command->base, &payload);
     request.payload = buffer_slice(&payload);
-    bool fits = payload.size <= RAFT_MAX_BODY_BYTES;
-    if (fits) {
-        route_submit(call, request);
-    } else {
-        status_fail(status, REASON_TOO_LARGE,
-                    "the call takes %zu bytes in a shard's log, and the limit is %d; split it",
-                    payload.size, RAFT_MAX_BODY_BYTES);
-    }
+    route_submit(call, request);
     buffer_free(&payload);
-    return fits;
 }
 
-bool kv_submit_one(struct route_call *call, KvRequest *shard_request, size_t reserved_reply_bytes,
-                   struct host_request request, struct status *status)
+void kv_submit_one(struct route_call *call, KvRequest *shard_request, size_t reserved_reply_bytes,
+                   struct host_request request)
 {
     KvCommand command = FLOTILLA__DISK__V1__KV_COMMAND__INIT;
     command.n_requests = 1;
     command.requests = &shard_request;
     command.reserved_reply_bytes = (uint32_t)reserved_reply_bytes;
-    return kv_submit(call, &command, request, status);
-}
-
-static bool refuse_unconfirmed(struct status *status)
-{
-    return status_fail(status, REASON_OUTCOME_UNKNOWN,
-                       "an attempt at the write was not confirmed, and may have taken effect; read "
-                       "to find out, or send it again if it has a request id");
+    kv_submit(call, &command, request);
 }
 
 static bool refuse_malformed(struct status *status)
@@ -111,11 +95,7 @@ static bool refuse_malformed(struct status *status)
 const KvReply *kv_read_reply(const struct host_reply *reply, size_t request_count,
                              struct arena *arena, struct status *status)
 {
-    if (!status_is_ok(reply->status)) {
-        *status = *reply->status;
-        if (reply->after_lost_attempt) {
-            refuse_unconfirmed(status);
-        }
+    if (!route_check_reply(reply, status)) {
         return NULL;
     }
     const KvReply *decoded =
@@ -160,7 +140,7 @@ bool kv_check_outcome(const struct host_reply *reply, const KvRequest *request,
                     (request->action_case == KV_ACTION(KEEP_LEASE_ALIVE) &&
                      outcome->reason == REASON_NOT_FOUND);
     if (reply->after_lost_attempt && !is_final) {
-        return refuse_unconfirmed(status);
+        return route_refuse_unconfirmed(status);
     }
     return status_fail(status, (enum reason)outcome->reason, "%s", outcome->message);
 }
@@ -173,11 +153,6 @@ const KvOutcome *kv_read_outcome(const struct host_reply *reply, const KvRequest
         return NULL;
     }
     return decoded->outcomes[0];
-}
-
-void kv_end_call(struct route_call *call, const struct status *status)
-{
-    route_end_on_failure(call, &(struct host_reply){.status = status});
 }
 
 struct open_question {
@@ -197,7 +172,7 @@ static void take_answer(void *context, const struct host_reply *reply)
     struct kv_answer answer = {.arena = call->arena, .context = open->context};
     answer.outcome = kv_read_outcome(reply, open->request, call->arena, &status);
     if (answer.outcome == NULL) {
-        kv_end_call(call, &status);
+        route_fail_or_restart(call, &status);
         return;
     }
     if (open->needs_token) {
@@ -208,22 +183,24 @@ static void take_answer(void *context, const struct host_reply *reply)
 
 void kv_ask(struct route_call *call, const struct kv_question *question)
 {
-    const struct kv_freshness *freshness = question->freshness;
+    const struct kv_freshness *asked = question->freshness;
     struct open_question *open = ARENA_NEW(call->arena, struct open_question);
     *open = (struct open_question){.call = call,
                                    .request = question->request,
                                    .target = kv_make_target(question->shard, call->arena),
-                                   .needs_token = freshness == NULL,
+                                   .needs_token = asked == NULL,
                                    .respond = question->respond,
                                    .context = question->context};
     struct host_request request = {
         .group_id = open->target.group_id, .on_reply = take_answer, .context = open};
+    struct route_freshness freshness;
     struct status status;
-    bool prepared =
-        freshness == NULL ||
-        route_prepare_read(question->shard->group, freshness->consistency, freshness->tokens,
-                           freshness->token_count, &request, &status);
-    if (!prepared || !kv_submit_one(call, question->request, 0, request, &status)) {
+    if (asked != NULL &&
+        (!route_read_freshness(call, asked->consistency, asked->tokens, asked->token_count,
+                               &freshness, &status) ||
+         !route_prepare_read(question->shard->group, &freshness, &request, &status))) {
         route_fail(call, &status);
+        return;
     }
+    kv_submit_one(call, question->request, 0, request);
 }

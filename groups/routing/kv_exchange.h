@@ -28,11 +28,10 @@ ProtobufCBinaryData kv_make_token(const struct kv_target *target, const struct h
                                   const KvOutcome *outcome, struct arena *arena);
 
 /* Fills in the payload of `request`, and whether it may be repeated. Unless its kind is set, that
- * becomes a write or a linearizable read, as the command needs. Fails with TOO_LARGE. */
-bool kv_submit(struct route_call *call, const KvCommand *command, struct host_request request,
-               struct status *status);
-bool kv_submit_one(struct route_call *call, KvRequest *shard_request, size_t reserved_reply_bytes,
-                   struct host_request request, struct status *status);
+ * becomes a write or a linearizable read, as the command needs. */
+void kv_submit(struct route_call *call, const KvCommand *command, struct host_request request);
+void kv_submit_one(struct route_call *call, KvRequest *shard_request, size_t reserved_reply_bytes,
+                   struct host_request request);
 
 /* NULL, with `status` filled, if the command as a whole failed. */
 const KvReply *kv_read_reply(const struct host_reply *reply, size_t request_count,
@@ -46,9 +45,6 @@ bool kv_check_outcome(const struct host_reply *reply, const KvRequest *request,
 /* Both of the above, for a command of one request. */
 const KvOutcome *kv_read_outcome(const struct host_reply *reply, const KvRequest *request,
                                  struct arena *arena, struct status *status);
-
-/* Fails a call of which nothing took effect, or starts it again if its route was stale. */
-void kv_end_call(struct route_call *call, const struct status *status);
 
 /* ---- A call that is one request to one shard ---- */
 

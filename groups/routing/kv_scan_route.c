@@ -7,7 +7,7 @@
 
 enum {
     MAX_OPEN_QUERIES = 16,
-    MAX_COUNTED = 1000 * 1000,
+    MAX_FULL_STEPS = 256, /* Of a count: those that a shard ended for their work. */
     /* Keys that are hashed one by one spread evenly, so a shard is asked for twice its share of a
      * page and this much more. If that is too little, the page is merely short. */
     SPARE_ITEMS = 32,
@@ -16,8 +16,9 @@ enum {
 
 struct scan {
     struct route_call *call;
-    const Flotilla__V1__ScanRequest *asked;
+    struct route_freshness freshness;
     uint64_t keyspace_id;
+    uint64_t stop_ms;   /* Half the call's time, after which it returns what it has. */
     size_t share_count; /* Of shards over which a page's items spread evenly. */
     KvRequest *request;
     struct kv_walk walk;
@@ -27,6 +28,7 @@ struct scan {
 
     struct kv_page page;
     uint64_t counted;
+    size_t full_step_count;
     uint64_t revision;
 };
 
@@ -45,7 +47,7 @@ static void finish(struct scan *scan)
         route_succeed(call, &response->base);
     } else {
         struct status failure = scan->failure;
-        kv_end_call(call, &failure);
+        route_fail_or_restart(call, &failure);
     }
     kv_page_free(&page);
 }
@@ -62,10 +64,11 @@ static bool ask_piece(struct scan *scan, struct kv_walk *walk, host_reply_handle
         kv_walk_enter_piece(walk, keyspace, scan->request->operation->scan->span);
     struct host_request request = {
         .group_id = shard->group->id, .on_reply = on_reply, .context = scan};
-    const Flotilla__V1__ScanRequest *asked = scan->asked;
-    return route_prepare_read(shard->group, asked->consistency, asked->tokens, asked->n_tokens,
-                              &request, &scan->failure) &&
-           kv_submit_one(scan->call, scan->request, 0, request, &scan->failure);
+    if (!route_prepare_read(shard->group, &scan->freshness, &request, &scan->failure)) {
+        return false;
+    }
+    kv_submit_one(scan->call, scan->request, 0, request);
+    return true;
 }
 
 static void take_count(void *context, const struct host_reply *reply)
@@ -80,15 +83,10 @@ static void take_count(void *context, const struct host_reply *reply)
     const KvResult *result = outcome->results[0];
     scan->counted += result->count;
     scan->revision = result->revision;
-    if (result->stopped_after.len > 0) {
-        kv_walk_pass_key(&scan->walk, slice_from_field(result->stopped_after));
-    } else {
-        kv_walk_leave_piece(&scan->walk);
-    }
-    /* A token from inside a piece of hashes would count some keys twice after a split. */
-    bool may_pause = !scan->walk.hashed || scan->walk.one_unit || !scan->walk.entered;
-    if (kv_walk_is_done(&scan->walk) || (may_pause && scan->counted >= MAX_COUNTED) ||
-        !ask_piece(scan, &scan->walk, take_count)) {
+    scan->full_step_count += result->stopped_after.len > 0;
+    kv_walk_pass_result(&scan->walk, result);
+    if (kv_walk_is_done(&scan->walk) || scan->full_step_count == MAX_FULL_STEPS ||
+        route_has_passed(scan->call, scan->stop_ms) || !ask_piece(scan, &scan->walk, take_count)) {
         finish(scan);
     }
 }
@@ -109,8 +107,9 @@ static void end_round(struct scan *scan)
         kv_walk_pass_item(&scan->walk, page->items[page->count - 1]);
     }
     /* Asking a shard again would mix two of its revisions in one page. */
+    bool should_pause = stopped_early || route_has_passed(scan->call, scan->stop_ms);
     if (kv_walk_is_done(&scan->walk) || page->count == page->max_items ||
-        (stopped_early && page->count > 0)) {
+        (should_pause && page->count > 0)) {
         finish(scan);
     } else {
         start_round(scan);
@@ -187,7 +186,9 @@ void route_kv_scan(struct route_call *call)
     }
     struct scan *scan = ARENA_NEW(call->arena, struct scan);
     KvOperation *operation = kv_translate_scan(&translator, asked, &scan->walk);
-    if (operation == NULL) {
+    if (operation == NULL ||
+        !route_read_freshness(call, asked->consistency, asked->tokens, asked->n_tokens,
+                              &scan->freshness, &translator.status)) {
         route_fail(call, &translator.status);
         return;
     }
@@ -195,7 +196,7 @@ void route_kv_scan(struct route_call *call)
     bool spreads_evenly =
         keyspace->layout.hashed && keyspace->layout.unit_depth == 0 && asked->delimiter.len == 0;
     scan->call = call;
-    scan->asked = asked;
+    scan->stop_ms = route_limit_wait(call, LIMIT_MAX_TIMEOUT_MS);
     scan->keyspace_id = keyspace->id;
     scan->share_count = spreads_evenly ? keyspace->shard_count : 1;
     scan->request = kv_make_request(&translator, operation, (ProtobufCBinaryData){0});

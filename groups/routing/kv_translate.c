@@ -226,7 +226,14 @@ static bool start_scan_walk(struct kv_translator *translator, const Flotilla__V1
                            "a revision belongs to one shard, and this scan covers several; narrow "
                            "it, or leave the revision out");
     }
-    return kv_walk_resume(walk, slice_from_field(scan->page_token), &translator->status);
+    if (!kv_walk_resume(walk, slice_from_field(scan->page_token), &translator->status)) {
+        return false;
+    }
+    if (scan->count_only && kv_walk_would_repeat(walk, translator->keyspace)) {
+        return status_fail(&translator->status, REASON_PRECONDITION_FAILED,
+                           "the shards have changed since the page before; count from the start");
+    }
+    return true;
 }
 
 KvOperation *kv_translate_scan(struct kv_translator *translator,

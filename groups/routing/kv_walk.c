@@ -17,6 +17,11 @@ static struct key_span get_hashes_of_unit(const struct key_layout *layout, struc
     return key_span_of_prefix(key_layout_get_locator(layout, key, hash), arena);
 }
 
+static bool lies_in_one_shard(const struct directory_keyspace *keyspace, struct key_span reach)
+{
+    return key_span_covers(kv_get_shard_range(directory_find_shard(keyspace, reach.start)), reach);
+}
+
 struct kv_walk kv_walk_start(const struct directory_keyspace *keyspace, struct key_span asked,
                              bool reverse, uint64_t variant, struct arena *arena)
 {
@@ -31,9 +36,7 @@ struct kv_walk kv_walk_start(const struct directory_keyspace *keyspace, struct k
         walk.piece = get_hashes_of_unit(layout, asked.start, arena);
         walk.hashes_end = walk.piece.end;
     }
-    struct key_span reach = walk.hashed ? walk.piece : asked;
-    walk.one_shard =
-        key_span_covers(kv_get_shard_range(directory_find_shard(keyspace, reach.start)), reach);
+    walk.one_shard = lies_in_one_shard(keyspace, walk.hashed ? walk.piece : asked);
 
     struct buffer identity = {0};
     buffer_append_u64(&identity, keyspace->id);
@@ -108,6 +111,15 @@ void kv_walk_pass_item(struct kv_walk *walk, const KvItem *item)
     }
 }
 
+void kv_walk_pass_result(struct kv_walk *walk, const KvResult *result)
+{
+    if (result->stopped_after.len > 0) {
+        kv_walk_pass_key(walk, slice_from_field(result->stopped_after));
+    } else {
+        kv_walk_leave_piece(walk);
+    }
+}
+
 struct slice kv_walk_make_token(const struct kv_walk *walk)
 {
     if (kv_walk_is_done(walk)) {
@@ -166,4 +178,10 @@ bool kv_walk_resume(struct kv_walk *walk, struct slice token, struct status *sta
                  MAX(hashes.start.size, hashes.end.size) <= sizeof(struct unit_hash) &&
                  !key_span_is_empty(walk->piece);
     return sound || refuse_damaged(status);
+}
+
+bool kv_walk_would_repeat(const struct kv_walk *walk, const struct directory_keyspace *keyspace)
+{
+    return walk->hashed && !slice_equal(walk->keys.start, walk->asked.start) &&
+           !lies_in_one_shard(keyspace, walk->piece);
 }

@@ -42,11 +42,18 @@ void kv_walk_leave_piece(struct kv_walk *walk);
 void kv_walk_pass_key(struct kv_walk *walk, struct slice key);
 void kv_walk_pass_item(struct kv_walk *walk, const KvItem *item);
 
+/* Moves to where a shard stopped, or else to the next piece. */
+void kv_walk_pass_result(struct kv_walk *walk, const KvResult *result);
+
 /* Empty if the walk is done. */
 struct slice kv_walk_make_token(const struct kv_walk *walk);
 
 /* An empty token changes nothing. Fails with INVALID_ARGUMENT or VERSION_UNSUPPORTED. */
 bool kv_walk_resume(struct kv_walk *walk, struct slice token, struct status *status);
+
+/* Whether a resumed walk would meet keys again, because it paused in hashes that have since split.
+ */
+bool kv_walk_would_repeat(const struct kv_walk *walk, const struct directory_keyspace *keyspace);
 
 static inline struct key_span kv_get_shard_range(const struct directory_shard *shard)
 {

@@ -82,9 +82,7 @@ void log_take_outcome(const struct host_reply *reply, struct reader *body,
                     "the leader's answer could not be read; the write may have taken effect");
     } else if (!status_is_ok(&outcome->status) && reply->after_lost_attempt &&
                !outcome->remembered) {
-        status_fail(&outcome->status, REASON_OUTCOME_UNKNOWN,
-                    "an attempt at the write was lost and may still take effect; retry it "
-                    "unchanged");
+        route_refuse_unconfirmed(&outcome->status);
     }
 }
 

@@ -190,9 +190,11 @@ void route_log_read(struct route_call *call)
         return;
     }
     struct host_request read = {.on_reply = answer_read};
+    struct route_freshness freshness;
     struct status status;
-    if (!route_prepare_read(group, request->consistency, request->tokens, request->n_tokens, &read,
-                            &status)) {
+    if (!route_read_freshness(call, request->consistency, request->tokens, request->n_tokens,
+                              &freshness, &status) ||
+        !route_prepare_read(group, &freshness, &read, &status)) {
         route_fail(call, &status);
         return;
     }
@@ -235,32 +237,22 @@ static void answer_wait_applied(void *context, const struct host_reply *reply)
     }
 }
 
-static bool prepare_wait(const struct directory_group *group, const ProtobufCBinaryData *token,
-                         struct host_request *wait, struct status *status)
-{
-    return route_prepare_read(group, FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, token, 1, wait,
-                              status);
-}
-
 void route_log_wait_applied(struct route_call *call)
 {
     const Flotilla__V1__WaitAppliedRequest *request = (const void *)call->request;
-    const struct directory_group *catalog =
-        directory_get_group(route_get_directory(call), CATALOG_GROUP_ID);
-    struct host_request wait = {.on_reply = answer_wait_applied};
-    struct token token;
+    struct route_freshness freshness;
     struct status status;
-    /* Another cluster's token is refused as such, before its group id is looked for here. */
-    if (!token_decode(slice_from_field(request->token), &token, &status) ||
-        !prepare_wait(catalog, &request->token, &wait, &status)) {
+    if (!route_read_freshness(call, FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &request->token,
+                              1, &freshness, &status)) {
         route_fail(call, &status);
         return;
     }
-    const struct directory_group *group = route_get_group(call, token.group_id);
+    const struct directory_group *group = route_get_group(call, freshness.tokens[0].group_id);
     if (group == NULL) {
         return;
     }
-    if (prepare_wait(group, &request->token, &wait, &status)) {
+    struct host_request wait = {.on_reply = answer_wait_applied};
+    if (route_prepare_read(group, &freshness, &wait, &status)) {
         send_errand(call, group, wait);
     } else {
         route_fail(call, &status);

@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/assert.h"
+#include "base/vector.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/router_parts.h"
 
@@ -54,6 +56,12 @@ uint64_t route_limit_wait(const struct route_call *call, uint64_t max_ms)
     uint64_t now_ms = platform->now_ms(platform);
     uint64_t left_ms = call->deadline_ms > now_ms ? call->deadline_ms - now_ms : 0;
     return now_ms + MIN(max_ms, left_ms / 2);
+}
+
+bool route_has_passed(const struct route_call *call, uint64_t deadline_ms)
+{
+    struct platform *platform = call->router->platform;
+    return platform->now_ms(platform) >= deadline_ms;
 }
 
 void route_submit(struct route_call *call, struct host_request request)
@@ -142,52 +150,130 @@ const struct directory_group *route_get_group(struct route_call *call, uint64_t 
     return group;
 }
 
-bool route_end_on_failure(struct route_call *call, const struct host_reply *reply)
+bool route_refuse_unconfirmed(struct status *status)
+{
+    return status_fail(status, REASON_OUTCOME_UNKNOWN,
+                       "an attempt at the write was not confirmed, and may still take effect; read "
+                       "to find out, or send it again if it has a request id");
+}
+
+bool route_check_reply(const struct host_reply *reply, struct status *status)
 {
     if (status_is_ok(reply->status)) {
-        return false;
+        return true;
     }
-    if (reply->status->reason == REASON_STALE_ROUTE && call->stale_route_count < MAX_STALE_ROUTES) {
+    *status = *reply->status;
+    return reply->after_lost_attempt && route_refuse_unconfirmed(status);
+}
+
+void route_fail_or_restart(struct route_call *call, const struct status *status)
+{
+    if (status->reason == REASON_STALE_ROUTE && call->stale_route_count < MAX_STALE_ROUTES) {
         call->stale_route_count++;
         refresh_catalog(call);
     } else {
-        route_fail(call, reply->status);
+        route_fail(call, status);
     }
+}
+
+bool route_end_on_failure(struct route_call *call, const struct host_reply *reply)
+{
+    struct status status;
+    if (route_check_reply(reply, &status)) {
+        return false;
+    }
+    route_fail_or_restart(call, &status);
     return true;
 }
 
-bool route_prepare_read(const struct directory_group *group, Flotilla__V1__Consistency consistency,
-                        const ProtobufCBinaryData *tokens, size_t token_count,
-                        struct host_request *request, struct status *status)
+/* ---- Freshness ---- */
+
+static bool refuse_lineage(struct status *status)
+{
+    return status_fail(status, REASON_LINEAGE_MISMATCH,
+                       "the token is from another cluster, or another history of this group; read "
+                       "without it");
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    uint64_t a = ((const struct token *)left)->group_id;
+    uint64_t b = ((const struct token *)right)->group_id;
+    return (a > b) - (a < b);
+}
+
+/* Takes memory only for sound tokens, since millions of empty ones fit a request. */
+static bool read_tokens(struct route_call *call, const ProtobufCBinaryData *encoded, size_t count,
+                        struct route_freshness *freshness, struct status *status)
+{
+    VECTOR(struct token) tokens = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct token token;
+        if (!token_decode(slice_from_field(encoded[i]), &token, status) ||
+            !(token.lineage.cluster_id == call->router->cluster_id || refuse_lineage(status))) {
+            VECTOR_FREE(&tokens);
+            return false;
+        }
+        VECTOR_PUSH(&tokens, token);
+    }
+    if (count > 0) {
+        size_t bytes = count * sizeof(struct token);
+        qsort(tokens.items, count, sizeof(struct token), compare_groups);
+        freshness->tokens = memcpy(arena_bytes(call->arena, bytes), tokens.items, bytes);
+        freshness->token_count = count;
+    }
+    VECTOR_FREE(&tokens);
+    return true;
+}
+
+bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency consistency,
+                          const ProtobufCBinaryData *tokens, size_t token_count,
+                          struct route_freshness *freshness, struct status *status)
 {
     switch (consistency) {
     case FLOTILLA__V1__CONSISTENCY__CONSISTENCY_UNSPECIFIED:
     case FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LINEARIZABLE:
-        request->kind = HOST_READ;
+        *freshness = (struct route_freshness){.kind = HOST_READ};
         break;
     case FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE:
-        request->kind = HOST_STALE_READ;
+        *freshness = (struct route_freshness){.kind = HOST_STALE_READ};
         break;
     default:
-        return status_fail(status, REASON_INVALID_ARGUMENT,
-                           "the consistency is unknown; use linearizable or stale");
+        status_fail(status, REASON_INVALID_ARGUMENT,
+                    "the consistency is unknown; use linearizable or stale");
+        return false;
     }
+    return read_tokens(call, tokens, token_count, freshness, status);
+}
 
+static size_t find_first_token(const struct route_freshness *freshness, uint64_t group_id)
+{
+    size_t low = 0;
+    for (size_t high = freshness->token_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (freshness->tokens[middle].group_id < group_id) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+bool route_prepare_read(const struct directory_group *group,
+                        const struct route_freshness *freshness, struct host_request *request,
+                        struct status *status)
+{
+    request->kind = freshness->kind;
     request->after = (struct position){0};
-    for (size_t i = 0; i < token_count; i++) {
-        struct token token;
-        if (!token_decode(slice_from_field(tokens[i]), &token, status)) {
-            return false;
+    for (size_t i = find_first_token(freshness, group->id);
+         i < freshness->token_count && freshness->tokens[i].group_id == group->id; i++) {
+        const struct token *token = &freshness->tokens[i];
+        if (!lineage_equal(token->lineage, group->lineage)) {
+            return refuse_lineage(status);
         }
-        bool of_this_group = token.group_id == group->id;
-        if (token.lineage.cluster_id != group->lineage.cluster_id ||
-            (of_this_group && !lineage_equal(token.lineage, group->lineage))) {
-            return status_fail(status, REASON_LINEAGE_MISMATCH,
-                               "the token is from another cluster, or another history of this "
-                               "group; read without it");
-        }
-        if (of_this_group && token.position.index > request->after.index) {
-            request->after = token.position;
+        if (token->position.index > request->after.index) {
+            request->after = token->position;
         }
     }
     return true;

@@ -29,18 +29,42 @@ const struct directory_group *route_get_group(struct route_call *call, uint64_t 
  */
 bool route_require_current_catalog(struct route_call *call);
 
-/* Finishes the call if the reply is a failure, and returns whether it was. STALE_ROUTE first brings
- * the catalog up to date and runs the handler again, so use this only while nothing took effect. */
+/* False, with `status` filled, if the reply is a failure. No refusal of a whole command binds an
+ * attempt that was lost before it, so after one that is OUTCOME_UNKNOWN. */
+bool route_check_reply(const struct host_reply *reply, struct status *status);
+
+/* Fails with OUTCOME_UNKNOWN, for a write of which an attempt was lost. */
+bool route_refuse_unconfirmed(struct status *status);
+
+/* route_fail(), but STALE_ROUTE brings the catalog up to date and runs the handler again, so use
+ * this only while nothing took effect. */
+void route_fail_or_restart(struct route_call *call, const struct status *status);
+
+/* The same if the reply is a failure. Returns whether it was. */
 bool route_end_on_failure(struct route_call *call, const struct host_reply *reply);
 
 /* A deadline for one step: `max_ms` from now, but leaving half the call's time for what follows. */
 uint64_t route_limit_wait(const struct route_call *call, uint64_t max_ms);
 
+bool route_has_passed(const struct route_call *call, uint64_t deadline_ms);
+
 /* host_submit() with the call's deadline, unless the request has an earlier one. */
 void route_submit(struct route_call *call, struct host_request request);
 
-/* Sets the kind of a read and the entry that it waits for, from what the client sent. Tokens of
- * other groups in this cluster are ignored. Fails with INVALID_ARGUMENT or LINEAGE_MISMATCH. */
-bool route_prepare_read(const struct directory_group *group, Flotilla__V1__Consistency consistency,
-                        const ProtobufCBinaryData *tokens, size_t token_count,
-                        struct host_request *request, struct status *status);
+/* What a client asks of a read, checked once however many groups the call then reads. */
+struct route_freshness {
+    enum host_request_kind kind;
+    const struct token *tokens; /* In order of group id. */
+    size_t token_count;
+};
+
+/* Fails with INVALID_ARGUMENT, VERSION_UNSUPPORTED, or LINEAGE_MISMATCH for another cluster. */
+bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency consistency,
+                          const ProtobufCBinaryData *tokens, size_t token_count,
+                          struct route_freshness *freshness, struct status *status);
+
+/* Sets the kind of a read and the entry that it waits for. Tokens of other groups are ignored.
+ * Fails with LINEAGE_MISMATCH. */
+bool route_prepare_read(const struct directory_group *group,
+                        const struct route_freshness *freshness, struct host_request *request,
+                        struct status *status);

@@ -293,6 +293,28 @@ def test_a_refused_transaction_changes_nothing(space):
     assert space.get(b"k") == kv_pb2.GetResponse(revision=revision)
 
 
+def test_a_transaction_that_outgrows_a_log_entry_is_refused(space):
+    # A prefix is stored as the two ends of its range, so these 3 MiB become 6.
+    with refused("TOO_LARGE"):
+        space.txn(
+            then=[{"put": {"key": b"a"}}] + [{"delete": {"prefix": b"p" * 16384}}] * 192,
+            request_id=b"large",
+        )
+    assert not space.get(b"a").found
+
+
+def test_the_fullest_reply_of_a_transaction_fits_a_clients_default_limit(space):
+    for letter in (b"a", b"b"):
+        space.put(letter * 16384)
+
+    def scan_often(count):
+        return space.txn(then=[{"scan": {"limit": 1}}] * count)
+
+    assert all(result.scan.next_page_token for result in scan_often(111).results)
+    with refused("TOO_LARGE"):
+        scan_often(128)
+
+
 def test_a_malformed_transaction_is_refused(space):
     for arguments in (
         {},

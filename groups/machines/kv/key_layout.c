@@ -51,13 +51,3 @@ struct slice key_layout_get_locator(const struct key_layout *layout, struct slic
     }
     return slice_make(storage->bytes, sizeof storage->bytes);
 }
-
-void key_layout_append_sort_key(const struct key_layout *layout, struct slice key,
-                                struct buffer *sort_key)
-{
-    if (layout->hashed) {
-        struct unit_hash hash;
-        buffer_append(sort_key, key_layout_get_locator(layout, key, &hash));
-    }
-    buffer_append(sort_key, key);
-}

@@ -1,11 +1,9 @@
 /* How a keyspace orders its keys, and which of them always stay together.
  *
  * Shards are ranges of sort keys. In an ordered keyspace a key is its own sort key. In a hashed one
- * the sort key is the 64-bit hash of the key's unit, big-endian, followed by the key, and shard
- * bounds are 8 bytes long. */
+ * the sort key is the 64-bit hash of the key's unit, big-endian, as are the shards' bounds. */
 #pragma once
 
-#include "base/buffer.h"
 #include "groups/machines/kv/key_span.h"
 
 struct key_layout {
@@ -20,9 +18,6 @@ struct unit_hash {
 
 /* A prefix of `key`: through its last shared `/`, or all of a key that has too few. */
 struct slice key_layout_get_unit(const struct key_layout *layout, struct slice key);
-
-void key_layout_append_sort_key(const struct key_layout *layout, struct slice key,
-                                struct buffer *sort_key);
 
 /* Whether every key of `span` is in one unit, which then is the unit of its start. */
 bool key_layout_is_one_unit(const struct key_layout *layout, struct key_span span,

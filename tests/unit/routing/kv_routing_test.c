@@ -65,6 +65,7 @@ static void hashed_walk_misses_no_key_after_a_split_or_a_merge(void **state)
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         struct directory_keyspace after = make_keyspace(true, changes[i].bounds, &arena);
         struct kv_walk resumed = resume_in(&after, &walk);
+        assert_int_equal(kv_walk_would_repeat(&resumed, &after), after.shard_count > 2);
         kv_walk_enter_piece(&resumed, &after, &span);
         assert_slice_equal(slice_from_field(span.start), slice_make("half", sizeof "half"));
         assert_field_equal(span.hash_end, changes[i].first_piece_end);

@@ -1,5 +1,6 @@
-/* Shows which entry a read waits for, given the tokens that it carries. */
+/* Shows which entry a read waits for, given its tokens, and what a refused write's caller hears. */
 #include "groups/routing/route_call.h"
+#include "groups/routing/router_parts.h"
 #include "tests/support/unit.h"
 
 enum { CLUSTER_ID = 9, EPOCH = 40, GROUP_ID = 4, MAX_TOKENS = 4 };
@@ -15,7 +16,11 @@ static enum reason prepare(Flotilla__V1__Consistency consistency, const struct t
         encoded[i] = slice_to_field(token_encode(&tokens[i], &arena));
     }
     struct status status = {0};
-    bool prepared = route_prepare_read(&group, consistency, encoded, count, request, &status);
+    struct route_call call = {.router = &(struct router){.cluster_id = CLUSTER_ID},
+                              .arena = &arena};
+    struct route_freshness freshness;
+    bool prepared = route_read_freshness(&call, consistency, encoded, count, &freshness, &status) &&
+                    route_prepare_read(&group, &freshness, request, &status);
     assert_int_equal(prepared, status_is_ok(&status));
     arena_free(&arena);
     return status.reason;
@@ -39,6 +44,7 @@ static void a_read_waits_for_the_latest_token_of_its_own_group(void **state)
         {.lineage = group.lineage, .group_id = GROUP_ID, .position = {3, 20}},
         {.lineage = {CLUSTER_ID, EPOCH + 1}, .group_id = GROUP_ID + 1, .position = {9, 90}},
         {.lineage = group.lineage, .group_id = GROUP_ID, .position = {2, 10}},
+        {.lineage = {CLUSTER_ID, EPOCH - 1}, .group_id = GROUP_ID - 1, .position = {8, 80}},
     };
     struct host_request request = {0};
     assert_int_equal(
@@ -63,12 +69,35 @@ static void a_token_of_another_cluster_or_history_is_refused(void **state)
     }
 }
 
+static enum reason heard_reason;
+
+static void hear(struct route_call *call, const struct status *status,
+                 const ProtobufCMessage *response)
+{
+    (void)call;
+    (void)response;
+    heard_reason = status->reason;
+}
+
+static void no_refusal_of_a_command_is_certain_after_a_lost_attempt(void **state)
+{
+    (void)state;
+    for (int reason = REASON_OK + 1; reason < REASON_COUNT; reason++) {
+        struct status status = {.reason = (enum reason)reason};
+        struct host_reply reply = {.status = &status, .after_lost_attempt = true};
+        heard_reason = REASON_OK;
+        assert_true(route_end_on_failure(&(struct route_call){.finish = hear}, &reply));
+        assert_int_equal(heard_reason, REASON_OUTCOME_UNKNOWN);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_read_is_linearizable_unless_it_asks_to_be_stale),
         cmocka_unit_test(a_read_waits_for_the_latest_token_of_its_own_group),
         cmocka_unit_test(a_token_of_another_cluster_or_history_is_refused),
+        cmocka_unit_test(no_refusal_of_a_command_is_certain_after_a_lost_attempt),
     };
     return cmocka_run_group_tests_name("route_call", tests, NULL, NULL);
 }
