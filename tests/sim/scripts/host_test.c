@@ -51,7 +51,7 @@ SCRIPT(a_follower_that_applies_nothing_stops_taking_entries, 3)
     create.hashed = true;
     create.shards = SHARDS;
     script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base), 1000);
-    char name[16];
+    char name[32];
     for (int i = 0; i < SHARDS; i++) {
         snprintf(name, sizeof name, "wide:%d", i);
         script_transfer(sim, name, 1);
