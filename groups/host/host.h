@@ -58,7 +58,7 @@ void host_destroy(struct host *host);
 /* ---- Inputs from the platform. Run a turn after them. ---- */
 
 /* Safe on any bytes. `from_node_id` comes from the connection, never from the frame. */
-void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice frame);
+void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes);
 
 /* This loop's batch of this number, and all before it, are synced. */
 void host_report_durable(struct host *host, uint64_t batch_number);
@@ -128,7 +128,7 @@ struct host_request {
 
 /* Copies the request. It is forwarded if need be, waits through elections, and is answered exactly
  * once, by its deadline, and never from inside this call. */
-void host_submit(struct host *host, const struct host_request *request);
+void host_submit(struct host *host, const struct host_request *asked);
 
 /* ---- Stopping and looking ---- */
 

@@ -221,7 +221,7 @@ void rpc_link_submit(struct link *link, struct rpc_stream *stream)
     if (rpc_deadline_is_set(&stream->deadline)) {
         uint64_t remaining_ms = rpc_deadline_get_remaining_ms(&stream->deadline) + 1;
         stream->headers[count] =
-            rpc_session_make_header("grpc-timeout", text_format_timeout(remaining_ms, timeout));
+            rpc_session_make_header("grpc-timeout", rpc_text_format_timeout(remaining_ms, timeout));
         count++;
     }
     nghttp2_session *http2 = link->session->http2;

@@ -13,8 +13,8 @@ static void keep_text(struct rpc_stream *stream, const char **kept, struct slice
     }
     struct buffer decoded = {0};
     struct buffer text = {0};
-    text_append_percent_decoded(&decoded, encoded);
-    text_append_repaired(&text, buffer_slice(&decoded), max_bytes);
+    rpc_text_append_percent_decoded(&decoded, encoded);
+    rpc_text_append_repaired(&text, buffer_slice(&decoded), max_bytes);
     buffer_append_u8(&text, '\0');
     *kept = arena_string(&stream->arena, (const char *)text.data);
     buffer_free(&text);
@@ -25,12 +25,12 @@ void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struc
 {
     const char *reason_trailer = stream->channel->options.reason_trailer;
     if (slice_equal(name, TEXT(":status"))) {
-        text_parse_number(value, &stream->http_status);
+        rpc_text_parse_number(value, &stream->http_status);
     } else if (slice_equal(name, TEXT("content-type"))) {
-        stream->is_grpc = text_is_grpc_content_type(value);
+        stream->is_grpc = rpc_text_is_grpc_content_type(value);
     } else if (slice_equal(name, TEXT("grpc-status"))) {
         uint64_t code = 0;
-        bool is_known = text_parse_number(value, &code) && code < RPC_CODE_COUNT;
+        bool is_known = rpc_text_parse_number(value, &code) && code < RPC_CODE_COUNT;
         stream->status.code = is_known ? (enum rpc_code)code : RPC_UNKNOWN;
         stream->has_status = true;
     } else if (slice_equal(name, TEXT("grpc-message")) && value.size > 0) {
@@ -45,7 +45,7 @@ void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struc
 static bool find_message(struct rpc_stream *stream, struct inbox_message *framed)
 {
     const struct rpc_status *error =
-        inbox_peek(&stream->inbox, stream->channel->options.max_message_bytes, framed);
+        rpc_inbox_peek(&stream->inbox, stream->channel->options.max_message_bytes, framed);
     if (error != NULL) {
         rpc_stream_fail(stream, error->code, "the reply is malformed or over the size limit");
         return false;
@@ -55,7 +55,7 @@ static bool find_message(struct rpc_stream *stream, struct inbox_message *framed
         return false;
     }
     if (!framed->is_whole) {
-        inbox_reserve(&stream->inbox, framed->framed_bytes);
+        rpc_inbox_reserve(&stream->inbox, framed->framed_bytes);
     }
     return framed->is_whole;
 }
@@ -70,7 +70,7 @@ static bool unpack(struct rpc_stream *stream, struct slice bytes, void **message
     struct arena *arena = &stream->channel->message_arena;
     arena_reset(arena);
     struct rpc_status error;
-    *message = fields_unpack_checked(stream->reply_type, bytes, arena, &error);
+    *message = rpc_fields_unpack_checked(stream->reply_type, bytes, arena, &error);
     if (*message == NULL) {
         rpc_stream_fail(stream, error.code, error.message);
     }
@@ -82,7 +82,7 @@ void rpc_response_add_data(struct rpc_stream *stream, struct slice bytes)
     if (stream->http_status != HTTP_OK || !stream->is_grpc) {
         return;
     }
-    inbox_append(&stream->inbox, bytes);
+    rpc_inbox_append(&stream->inbox, bytes);
     struct inbox_message framed;
     if (stream->is_unary) {
         if (find_message(stream, &framed) && inbox_get_size(&stream->inbox) > framed.framed_bytes) {
@@ -96,7 +96,7 @@ void rpc_response_add_data(struct rpc_stream *stream, struct slice bytes)
         if (stream->events.on_message != NULL) {
             stream->events.on_message(stream->context, message, framed.bytes);
         }
-        inbox_drop(&stream->inbox, framed.framed_bytes);
+        rpc_inbox_drop(&stream->inbox, framed.framed_bytes);
     }
 }
 
@@ -134,7 +134,7 @@ void rpc_response_finish(struct rpc_stream *stream)
     DEFAULT_TO(result.status.message, "");
     if (result.status.code == RPC_OK) {
         struct inbox_message framed;
-        inbox_peek(&stream->inbox, SIZE_MAX, &framed);
+        rpc_inbox_peek(&stream->inbox, SIZE_MAX, &framed);
         if (stream->is_unary ? !framed.is_whole : inbox_get_size(&stream->inbox) > 0) {
             rpc_stream_fail(stream, RPC_INTERNAL, "the reply is missing or truncated");
             return;

@@ -6,8 +6,8 @@ static nghttp2_nv copy_metadata(const struct rpc_metadata *metadata, struct aren
 {
     struct buffer encoded = {0};
     struct slice value = metadata->value;
-    if (text_is_binary_key(slice_from_text(metadata->key))) {
-        text_append_base64(&encoded, value);
+    if (rpc_text_is_binary_key(slice_from_text(metadata->key))) {
+        rpc_text_append_base64(&encoded, value);
         value = buffer_slice(&encoded);
     }
     nghttp2_nv header =
@@ -171,7 +171,7 @@ void rpc_stream_run_deferred_callback(struct rpc_stream *stream)
 static void free_if_off_wire(struct rpc_stream *stream)
 {
     rpc_outbox_free(&stream->outbox);
-    inbox_free(&stream->inbox);
+    rpc_inbox_free(&stream->inbox);
     arena_free(&stream->arena);
     if (stream->link == NULL) {
         free(stream);

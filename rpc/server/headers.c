@@ -78,7 +78,7 @@ static void store_binary_metadata(struct rpc_call *call, struct slice key, struc
         const uint8_t *comma = memchr(values.data, ',', values.size);
         size_t size = comma == NULL ? values.size : (size_t)(comma - values.data);
         buffer_clear(&decoded);
-        if (!text_append_base64_decoded(&decoded, trim_spaces(slice_make(values.data, size)))) {
+        if (!rpc_text_append_base64_decoded(&decoded, trim_spaces(slice_make(values.data, size)))) {
             call->headers.fault = &bad_base64;
         }
         store_metadata(call, key, buffer_slice(&decoded));
@@ -107,15 +107,15 @@ static void add_regular_header(struct rpc_call *call, struct slice name, struct 
     struct request_headers *headers = &call->headers;
     headers->regular_seen = true;
     if (slice_equal(name, TEXT("content-type"))) {
-        headers->is_grpc = text_is_grpc_content_type(value);
+        headers->is_grpc = rpc_text_is_grpc_content_type(value);
     } else if (slice_equal(name, TEXT("grpc-timeout"))) {
-        headers->has_timeout = text_parse_timeout(value, &headers->timeout_ms);
+        headers->has_timeout = rpc_text_parse_timeout(value, &headers->timeout_ms);
         if (!headers->has_timeout) {
             headers->fault = &bad_timeout;
         }
     } else if (slice_equal(name, TEXT("grpc-encoding"))) {
         set_encoding(headers, value);
-    } else if (text_is_binary_key(name)) {
+    } else if (rpc_text_is_binary_key(name)) {
         store_binary_metadata(call, arena_copy(&call->arena, name), value);
     } else if (!slice_equal(name, TEXT("te")) && !slice_equal(name, TEXT("grpc-accept-encoding"))) {
         store_metadata(call, arena_copy(&call->arena, name), value);

@@ -21,13 +21,13 @@ static bool is_streamed(const struct rpc_call *call)
 void rpc_requests_append(struct rpc_call *call, struct slice bytes)
 {
     if (!call->is_over && !call->requests_ended && call->refusal.code == RPC_OK) {
-        inbox_append(&call->inbox, bytes);
+        rpc_inbox_append(&call->inbox, bytes);
     }
 }
 
 void rpc_requests_discard(struct rpc_call *call)
 {
-    inbox_free(&call->inbox);
+    rpc_inbox_free(&call->inbox);
     call->credited_bytes = 0;
     call->pending_since_ms = 0;
     rpc_budget_set(call, BUDGET_UNREAD, 0);
@@ -65,7 +65,7 @@ static void let_in(struct rpc_call *call, size_t framed_bytes)
             return;
         }
         rpc_budget_set(call, BUDGET_RECEIVING, framed_bytes);
-        inbox_reserve(&call->inbox, framed_bytes);
+        rpc_inbox_reserve(&call->inbox, framed_bytes);
         if (!is_streamed(call) && framed_bytes > call->server->options.stream_window_bytes) {
             /* Saves a round trip for each window. A byte beyond the message ends the call. */
             nghttp2_session_set_local_window_size(call->connection->session->http2,
@@ -90,14 +90,14 @@ static bool decode(struct rpc_call *call, const struct inbox_message *framed, st
     *decoded = (struct decoded){.bytes = framed->bytes};
     const struct rpc_status *error = NULL;
     if (framed->is_compressed) {
-        error = inbox_inflate(call->headers.encoding, framed->bytes, call->max_request_bytes,
-                              &decoded->inflated);
+        error = rpc_inbox_inflate(call->headers.encoding, framed->bytes, call->max_request_bytes,
+                                  &decoded->inflated);
         decoded->bytes = buffer_slice(&decoded->inflated);
     }
     struct rpc_status unparsable;
     if (error == NULL && method->request_type != NULL) {
         decoded->message =
-            fields_unpack_checked(method->request_type, decoded->bytes, arena, &unparsable);
+            rpc_fields_unpack_checked(method->request_type, decoded->bytes, arena, &unparsable);
         error = decoded->message == NULL ? &unparsable : NULL;
     }
     if (error != NULL) {
@@ -130,7 +130,7 @@ static void start_with_request(struct rpc_call *call, const struct inbox_message
 /* Returns true if the first message is whole. Otherwise awaits the rest, or refuses it. */
 static bool find_message(struct rpc_call *call, struct inbox_message *framed)
 {
-    const struct rpc_status *error = inbox_peek(&call->inbox, call->max_request_bytes, framed);
+    const struct rpc_status *error = rpc_inbox_peek(&call->inbox, call->max_request_bytes, framed);
     if (error != NULL) {
         rpc_requests_refuse(call, error);
     } else if (!framed->is_whole && call->is_half_closed) {
@@ -179,7 +179,7 @@ static void deliver_message(struct rpc_call *call, const struct inbox_message *f
         }
         buffer_free(&decoded.inflated);
         credit(call, framed->framed_bytes);
-        inbox_drop(&call->inbox, framed->framed_bytes);
+        rpc_inbox_drop(&call->inbox, framed->framed_bytes);
         call->credited_bytes = 0;
         call->pending_since_ms = 0;
         rpc_budget_set(call, BUDGET_RECEIVING, 0);

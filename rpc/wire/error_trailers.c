@@ -16,19 +16,19 @@ static void append_details(struct buffer *out, enum rpc_code code, struct slice 
                            const char *reason, const char *domain)
 {
     struct buffer info = {0};
-    fields_append_sized(&info, ERROR_INFO_REASON, slice_from_text(reason));
-    fields_append_sized(&info, ERROR_INFO_DOMAIN, slice_from_text(domain));
+    rpc_fields_append_sized(&info, ERROR_INFO_REASON, slice_from_text(reason));
+    rpc_fields_append_sized(&info, ERROR_INFO_DOMAIN, slice_from_text(domain));
 
     struct buffer any = {0};
-    fields_append_sized(&any, ANY_TYPE_URL, TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
-    fields_append_sized(&any, ANY_VALUE, buffer_slice(&info));
+    rpc_fields_append_sized(&any, ANY_TYPE_URL, TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
+    rpc_fields_append_sized(&any, ANY_VALUE, buffer_slice(&info));
 
     struct buffer status = {0};
-    fields_append_varint(&status, STATUS_CODE, code);
-    fields_append_sized(&status, STATUS_MESSAGE, message);
-    fields_append_sized(&status, STATUS_DETAILS, buffer_slice(&any));
+    rpc_fields_append_varint(&status, STATUS_CODE, code);
+    rpc_fields_append_sized(&status, STATUS_MESSAGE, message);
+    rpc_fields_append_sized(&status, STATUS_DETAILS, buffer_slice(&any));
 
-    text_append_base64(out, buffer_slice(&status));
+    rpc_text_append_base64(out, buffer_slice(&status));
     buffer_free(&status);
     buffer_free(&any);
     buffer_free(&info);
@@ -43,10 +43,10 @@ struct error_trailers *rpc_error_trailers_create(const struct rpc_status *status
 
     struct buffer message = {0};
     if (status->message != NULL) {
-        text_append_repaired(&message, slice_from_text(status->message),
-                             RPC_MAX_STATUS_MESSAGE_BYTES);
+        rpc_text_append_repaired(&message, slice_from_text(status->message),
+                                 RPC_MAX_STATUS_MESSAGE_BYTES);
     }
-    text_append_percent_encoded(&trailers->message, buffer_slice(&message));
+    rpc_text_append_percent_encoded(&trailers->message, buffer_slice(&message));
     if (status->reason != NULL && status->reason[0] != '\0') {
         snprintf(trailers->reason, sizeof trailers->reason, "%s", status->reason);
         append_details(&trailers->details, status->code, buffer_slice(&message), trailers->reason,

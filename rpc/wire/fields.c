@@ -7,7 +7,7 @@
 
 enum { WIRE_TYPE_BITS = 3, WIRE_TYPE_MASK = 7 };
 
-bool fields_take(struct reader *reader, struct field *field)
+bool rpc_fields_take(struct reader *reader, struct field *field)
 {
     if (reader->rest.size == 0) {
         return false;
@@ -38,10 +38,10 @@ bool fields_take(struct reader *reader, struct field *field)
     return !reader->failed;
 }
 
-struct slice fields_find(struct slice message, uint32_t number)
+struct slice rpc_fields_find(struct slice message, uint32_t number)
 {
     struct reader reader = reader_make(message);
-    for (struct field field; fields_take(&reader, &field);) {
+    for (struct field field; rpc_fields_take(&reader, &field);) {
         if (field.number == number && field.is_sized) {
             return field.bytes;
         }
@@ -49,13 +49,13 @@ struct slice fields_find(struct slice message, uint32_t number)
     return SLICE_EMPTY;
 }
 
-void fields_append_sized(struct buffer *out, uint32_t number, struct slice bytes)
+void rpc_fields_append_sized(struct buffer *out, uint32_t number, struct slice bytes)
 {
     buffer_append_varint(out, number << WIRE_TYPE_BITS | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
     buffer_append_sized(out, bytes);
 }
 
-void fields_append_varint(struct buffer *out, uint32_t number, uint64_t value)
+void rpc_fields_append_varint(struct buffer *out, uint32_t number, uint64_t value)
 {
     buffer_append_varint(out, number << WIRE_TYPE_BITS | PROTOBUF_C_WIRE_TYPE_VARINT);
     buffer_append_varint(out, value);
@@ -74,13 +74,13 @@ static bool check_message(const ProtobufCMessageDescriptor *type, struct slice b
         return false;
     }
     struct reader reader = reader_make(bytes);
-    for (struct field field; fields_take(&reader, &field);) {
+    for (struct field field; rpc_fields_take(&reader, &field);) {
         const ProtobufCFieldDescriptor *known =
             field.is_sized ? protobuf_c_message_descriptor_get_field(type, field.number) : NULL;
         if (known == NULL) {
             continue;
         }
-        if (known->type == PROTOBUF_C_TYPE_STRING && !text_is_valid(field.bytes)) {
+        if (known->type == PROTOBUF_C_TYPE_STRING && !rpc_text_is_valid(field.bytes)) {
             *fault = (struct fault){known->name, "must be UTF-8 text without NUL"};
             return false;
         }
@@ -93,8 +93,8 @@ static bool check_message(const ProtobufCMessageDescriptor *type, struct slice b
     return !reader.failed;
 }
 
-void *fields_unpack_checked(const ProtobufCMessageDescriptor *type, struct slice bytes,
-                            struct arena *arena, struct rpc_status *error)
+void *rpc_fields_unpack_checked(const ProtobufCMessageDescriptor *type, struct slice bytes,
+                                struct arena *arena, struct rpc_status *error)
 {
     struct fault fault;
     if (check_message(type, bytes, 1, &fault)) {

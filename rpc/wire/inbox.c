@@ -35,17 +35,17 @@ static void move_to_new_buffer(struct inbox *inbox, size_t capacity)
         buffer_reserve(&moved, capacity);
         buffer_append(&moved, get_unread(inbox));
     }
-    inbox_free(inbox);
+    rpc_inbox_free(inbox);
     inbox->buffer = moved;
 }
 
-void inbox_append(struct inbox *inbox, struct slice bytes)
+void rpc_inbox_append(struct inbox *inbox, struct slice bytes)
 {
     buffer_append(&inbox->buffer, bytes);
 }
 
-const struct rpc_status *inbox_peek(const struct inbox *inbox, size_t max_message_bytes,
-                                    struct inbox_message *message)
+const struct rpc_status *rpc_inbox_peek(const struct inbox *inbox, size_t max_message_bytes,
+                                        struct inbox_message *message)
 {
     *message = (struct inbox_message){0};
     struct reader reader = reader_make(get_unread(inbox));
@@ -67,14 +67,14 @@ const struct rpc_status *inbox_peek(const struct inbox *inbox, size_t max_messag
     return NULL;
 }
 
-void inbox_reserve(struct inbox *inbox, size_t framed_bytes)
+void rpc_inbox_reserve(struct inbox *inbox, size_t framed_bytes)
 {
     if (framed_bytes > inbox->buffer.capacity - inbox->start) {
         move_to_new_buffer(inbox, framed_bytes + MIN(framed_bytes, MAX_FRAME_BYTES));
     }
 }
 
-void inbox_drop(struct inbox *inbox, size_t framed_bytes)
+void rpc_inbox_drop(struct inbox *inbox, size_t framed_bytes)
 {
     ASSERT(framed_bytes <= inbox_get_size(inbox));
     inbox->start += framed_bytes;
@@ -83,14 +83,14 @@ void inbox_drop(struct inbox *inbox, size_t framed_bytes)
     }
 }
 
-void inbox_free(struct inbox *inbox)
+void rpc_inbox_free(struct inbox *inbox)
 {
     buffer_free(&inbox->buffer);
     inbox->start = 0;
 }
 
-const struct rpc_status *inbox_inflate(enum encoding encoding, struct slice compressed,
-                                       size_t max_message_bytes, struct buffer *out)
+const struct rpc_status *rpc_inbox_inflate(enum encoding encoding, struct slice compressed,
+                                           size_t max_message_bytes, struct buffer *out)
 {
     if (encoding == ENCODING_IDENTITY) {
         return &no_encoding;

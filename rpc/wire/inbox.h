@@ -27,18 +27,18 @@ static inline size_t inbox_get_size(const struct inbox *inbox)
     return inbox->buffer.size - inbox->start;
 }
 
-void inbox_append(struct inbox *inbox, struct slice bytes);
+void rpc_inbox_append(struct inbox *inbox, struct slice bytes);
 
 /* Describes the first message. Returns NULL, or why its prefix is refused. */
-const struct rpc_status *inbox_peek(const struct inbox *inbox, size_t max_message_bytes,
-                                    struct inbox_message *message);
+const struct rpc_status *rpc_inbox_peek(const struct inbox *inbox, size_t max_message_bytes,
+                                        struct inbox_message *message);
 
 /* Makes room for the rest of the first message, so that it is not copied as it grows. */
-void inbox_reserve(struct inbox *inbox, size_t framed_bytes);
+void rpc_inbox_reserve(struct inbox *inbox, size_t framed_bytes);
 
-void inbox_drop(struct inbox *inbox, size_t framed_bytes);
-void inbox_free(struct inbox *inbox);
+void rpc_inbox_drop(struct inbox *inbox, size_t framed_bytes);
+void rpc_inbox_free(struct inbox *inbox);
 
 /* Decompresses one message into the empty `out`. Returns NULL, or why it is refused. */
-const struct rpc_status *inbox_inflate(enum encoding encoding, struct slice compressed,
-                                       size_t max_message_bytes, struct buffer *out);
+const struct rpc_status *rpc_inbox_inflate(enum encoding encoding, struct slice compressed,
+                                           size_t max_message_bytes, struct buffer *out);

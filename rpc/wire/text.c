@@ -20,7 +20,7 @@ static size_t measure_character(struct slice text)
     return code_point != 0 ? size : 0;
 }
 
-bool text_is_valid(struct slice text)
+bool rpc_text_is_valid(struct slice text)
 {
     while (text.size > 0) {
         size_t size = measure_character(text);
@@ -32,7 +32,7 @@ bool text_is_valid(struct slice text)
     return true;
 }
 
-void text_append_repaired(struct buffer *out, struct slice text, size_t max_bytes)
+void rpc_text_append_repaired(struct buffer *out, struct slice text, size_t max_bytes)
 {
     while (text.size > 0) {
         size_t size = measure_character(text);
@@ -46,7 +46,7 @@ void text_append_repaired(struct buffer *out, struct slice text, size_t max_byte
     }
 }
 
-void text_append_percent_encoded(struct buffer *out, struct slice text)
+void rpc_text_append_percent_encoded(struct buffer *out, struct slice text)
 {
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
@@ -59,7 +59,7 @@ void text_append_percent_encoded(struct buffer *out, struct slice text)
     }
 }
 
-void text_append_percent_decoded(struct buffer *out, struct slice text)
+void rpc_text_append_percent_decoded(struct buffer *out, struct slice text)
 {
     for (size_t i = 0; i < text.size; i++) {
         const uint8_t *at = text.data + i;
@@ -73,13 +73,13 @@ void text_append_percent_decoded(struct buffer *out, struct slice text)
     }
 }
 
-bool text_is_binary_key(struct slice key)
+bool rpc_text_is_binary_key(struct slice key)
 {
     struct slice suffix = TEXT("-bin");
     return key.size >= suffix.size && slice_equal(slice_skip(key, key.size - suffix.size), suffix);
 }
 
-void text_append_base64(struct buffer *out, struct slice bytes)
+void rpc_text_append_base64(struct buffer *out, struct slice bytes)
 {
     uint32_t bits = 0;
     unsigned bit_count = 0;
@@ -94,7 +94,7 @@ void text_append_base64(struct buffer *out, struct slice bytes)
     }
 }
 
-bool text_append_base64_decoded(struct buffer *out, struct slice text)
+bool rpc_text_append_base64_decoded(struct buffer *out, struct slice text)
 {
     for (int i = 0; i < 2 && text.size > 0 && text.data[text.size - 1] == '='; i++) {
         text.size--;
@@ -116,7 +116,7 @@ bool text_append_base64_decoded(struct buffer *out, struct slice text)
     return bit_count < 6;
 }
 
-bool text_parse_number(struct slice text, uint64_t *number)
+bool rpc_text_parse_number(struct slice text, uint64_t *number)
 {
     if (text.size == 0 || text.size > MAX_DIGITS) {
         return false;
@@ -131,7 +131,7 @@ bool text_parse_number(struct slice text, uint64_t *number)
     return true;
 }
 
-bool text_parse_timeout(struct slice text, uint64_t *timeout_ms)
+bool rpc_text_parse_timeout(struct slice text, uint64_t *timeout_ms)
 {
     static const struct {
         uint8_t letter;
@@ -140,7 +140,7 @@ bool text_parse_timeout(struct slice text, uint64_t *timeout_ms)
     } units[] = {{'m', 1, 1},       {'u', 1, 1000},  {'S', 1000, 1},
                  {'n', 1, 1000000}, {'M', 60000, 1}, {'H', 3600000, 1}};
     uint64_t count = 0;
-    if (text.size == 0 || !text_parse_number(slice_make(text.data, text.size - 1), &count)) {
+    if (text.size == 0 || !rpc_text_parse_number(slice_make(text.data, text.size - 1), &count)) {
         return false;
     }
     for (size_t i = 0; i < COUNT_OF(units); i++) {
@@ -152,7 +152,7 @@ bool text_parse_timeout(struct slice text, uint64_t *timeout_ms)
     return false;
 }
 
-struct slice text_format_timeout(uint64_t timeout_ms, char out[TEXT_TIMEOUT_BYTES])
+struct slice rpc_text_format_timeout(uint64_t timeout_ms, char out[TEXT_TIMEOUT_BYTES])
 {
     bool fits = timeout_ms <= MAX_NUMBER;
     uint64_t count = fits ? timeout_ms : MIN(timeout_ms / 1000 + 1, MAX_NUMBER);
@@ -165,7 +165,7 @@ struct slice text_format_timeout(uint64_t timeout_ms, char out[TEXT_TIMEOUT_BYTE
     return slice_make(out + start, TEXT_TIMEOUT_BYTES - start);
 }
 
-bool text_is_grpc_content_type(struct slice text)
+bool rpc_text_is_grpc_content_type(struct slice text)
 {
     struct slice base = TEXT("application/grpc");
     struct slice subtype = TEXT("+proto");

@@ -6,27 +6,27 @@
 #define TEXT(literal) slice_make(literal, sizeof(literal) - 1)
 
 /* UTF-8 without NUL. */
-bool text_is_valid(struct slice text);
+bool rpc_text_is_valid(struct slice text);
 
 /* Appends at most `max_bytes` of valid UTF-8, with U+FFFD in place of each bad byte. */
-void text_append_repaired(struct buffer *out, struct slice text, size_t max_bytes);
+void rpc_text_append_repaired(struct buffer *out, struct slice text, size_t max_bytes);
 
 /* grpc-message. Decoding keeps a malformed escape as it is. */
-void text_append_percent_encoded(struct buffer *out, struct slice text);
-void text_append_percent_decoded(struct buffer *out, struct slice text);
+void rpc_text_append_percent_encoded(struct buffer *out, struct slice text);
+void rpc_text_append_percent_decoded(struct buffer *out, struct slice text);
 
 /* Binary metadata: written without padding, read with or without. */
-bool text_is_binary_key(struct slice key);
-void text_append_base64(struct buffer *out, struct slice bytes);
-bool text_append_base64_decoded(struct buffer *out, struct slice text);
+bool rpc_text_is_binary_key(struct slice key);
+void rpc_text_append_base64(struct buffer *out, struct slice bytes);
+bool rpc_text_append_base64_decoded(struct buffer *out, struct slice text);
 
 /* One to eight digits. */
-bool text_parse_number(struct slice text, uint64_t *number);
+bool rpc_text_parse_number(struct slice text, uint64_t *number);
 
 /* grpc-timeout, rounded up to milliseconds. */
 enum { TEXT_TIMEOUT_BYTES = 10 };
-bool text_parse_timeout(struct slice text, uint64_t *timeout_ms);
-struct slice text_format_timeout(uint64_t timeout_ms, char out[TEXT_TIMEOUT_BYTES]);
+bool rpc_text_parse_timeout(struct slice text, uint64_t *timeout_ms);
+struct slice rpc_text_format_timeout(uint64_t timeout_ms, char out[TEXT_TIMEOUT_BYTES]);
 
 /* Whether a content-type means gRPC with protobuf messages. */
-bool text_is_grpc_content_type(struct slice text);
+bool rpc_text_is_grpc_content_type(struct slice text);

@@ -168,7 +168,7 @@ Fuzz__Script *player_read_script(struct player *player, struct slice input)
 {
     struct rpc_status error;
     Fuzz__Script *script =
-        fields_unpack_checked(&fuzz__script__descriptor, input, &player->arena, &error);
+        rpc_fields_unpack_checked(&fuzz__script__descriptor, input, &player->arena, &error);
     if (script == NULL || script->n_steps > MAX_STEPS) {
         arena_free(&player->arena);
         return NULL;
@@ -198,7 +198,7 @@ void player_start(struct player *player)
         node_start(&player->cluster->nodes[i]);
     }
     cluster_run(player->cluster, 100);
-    struct slice packed = fields_find(slice_make(fuzz_samples, fuzz_samples_size), 1);
+    struct slice packed = rpc_fields_find(slice_make(fuzz_samples, fuzz_samples_size), 1);
     const Fuzz__Script *setup = message_unpack(&fuzz__script__descriptor, packed, &player->arena);
     for (size_t i = 0; i < setup->n_steps; i++) {
         player_take_step(player, player->cluster->nodes, setup->steps[i]);

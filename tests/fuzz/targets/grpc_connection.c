@@ -177,7 +177,7 @@ static void add_seed(const char *path, uint32_t field, const char *text, uint32_
     struct buffer seed = {0};
     struct buffer payload = {0};
     struct buffer request = {0};
-    fields_append_sized(&request, field, slice_from_text(text));
+    rpc_fields_append_sized(&request, field, slice_from_text(text));
     append_frame(&seed, SETTINGS, 0, 0, &payload);
     for (uint32_t i = 0; i < call_count; i++) {
         append_call(&seed, 2 * i + 1, path, buffer_slice(&request));

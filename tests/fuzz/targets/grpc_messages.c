@@ -14,11 +14,11 @@ static void check_request(struct slice bytes)
     struct arena arena = {0};
     struct rpc_status error = {0};
     const ProtobufCMessage *script =
-        fields_unpack_checked(&fuzz__script__descriptor, bytes, &arena, &error);
+        rpc_fields_unpack_checked(&fuzz__script__descriptor, bytes, &arena, &error);
     ASSERT((script == NULL) == (error.code != 0));
     if (script != NULL) {
-        ASSERT(fields_unpack_checked(script->descriptor, message_pack(script, &arena), &arena,
-                                     &error) != NULL);
+        ASSERT(rpc_fields_unpack_checked(script->descriptor, message_pack(script, &arena), &arena,
+                                         &error) != NULL);
     }
     arena_free(&arena);
 }
@@ -31,7 +31,7 @@ static void check_message(const struct inbox_message *message)
     }
     for (enum encoding encoding = ENCODING_GZIP; encoding <= ENCODING_DEFLATE; encoding++) {
         struct buffer inflated = {0};
-        if (inbox_inflate(encoding, message->bytes, MAX_MESSAGE_BYTES, &inflated) == NULL) {
+        if (rpc_inbox_inflate(encoding, message->bytes, MAX_MESSAGE_BYTES, &inflated) == NULL) {
             check_request(buffer_slice(&inflated));
         }
         buffer_free(&inflated);
@@ -44,19 +44,19 @@ static size_t receive(struct slice input, size_t piece_bytes)
     struct inbox inbox = {0};
     struct inbox_message message;
     size_t taken_bytes = 0;
-    while (inbox_peek(&inbox, MAX_MESSAGE_BYTES, &message) == NULL &&
+    while (rpc_inbox_peek(&inbox, MAX_MESSAGE_BYTES, &message) == NULL &&
            (message.is_whole || input.size > 0)) {
         if (message.is_whole) {
             check_message(&message);
             taken_bytes += message.framed_bytes;
-            inbox_drop(&inbox, message.framed_bytes);
+            rpc_inbox_drop(&inbox, message.framed_bytes);
         } else {
             struct slice piece = slice_make(input.data, MIN(input.size, piece_bytes));
-            inbox_append(&inbox, piece);
+            rpc_inbox_append(&inbox, piece);
             input = slice_skip(input, piece.size);
         }
     }
-    inbox_free(&inbox);
+    rpc_inbox_free(&inbox);
     return taken_bytes;
 }
 
@@ -65,20 +65,20 @@ static void check_header_value(struct slice value)
     struct buffer encoded = {0};
     struct buffer decoded = {0};
     uint64_t number = 0;
-    text_parse_timeout(value, &number);
-    text_parse_number(value, &number);
-    text_is_grpc_content_type(value);
-    text_append_base64_decoded(&decoded, value);
-    text_append_percent_decoded(&decoded, value);
+    rpc_text_parse_timeout(value, &number);
+    rpc_text_parse_number(value, &number);
+    rpc_text_is_grpc_content_type(value);
+    rpc_text_append_base64_decoded(&decoded, value);
+    rpc_text_append_percent_decoded(&decoded, value);
 
     buffer_clear(&decoded);
-    text_append_percent_encoded(&encoded, value);
-    text_append_percent_decoded(&decoded, buffer_slice(&encoded));
+    rpc_text_append_percent_encoded(&encoded, value);
+    rpc_text_append_percent_decoded(&decoded, buffer_slice(&encoded));
     ASSERT(slice_equal(buffer_slice(&decoded), value));
 
     buffer_clear(&decoded);
-    text_append_repaired(&decoded, value, value.size);
-    ASSERT(text_is_valid(buffer_slice(&decoded)) && decoded.size <= value.size);
+    rpc_text_append_repaired(&decoded, value, value.size);
+    ASSERT(rpc_text_is_valid(buffer_slice(&decoded)) && decoded.size <= value.size);
     buffer_free(&encoded);
     buffer_free(&decoded);
 }

@@ -25,7 +25,7 @@ static struct slice repair_frame(struct player *player, struct slice bytes)
                 checksum_crc32c(slice_from_field(envelope->request->payload));
         } else if (envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT) {
             struct slice run =
-                fields_find(slice_from_field(envelope->raft), RAFT_MESSAGE_RUN_FIELD);
+                rpc_fields_find(slice_from_field(envelope->raft), RAFT_MESSAGE_RUN_FIELD);
             fuzz_repair_run((uint8_t *)run.data, run.size);
             player->cluster->is_cut = true;
             fuzz_allow_stop();

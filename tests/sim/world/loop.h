@@ -38,10 +38,10 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index);
 void loop_stop(struct sim_loop *loop);
 
 void loop_post(struct sim_loop *loop, struct input *input);
-void loop_post_frame(struct sim_loop *loop, uint64_t from_node_id, struct slice frame);
+void loop_post_frame(struct sim_loop *loop, uint64_t from_node_id, struct slice bytes);
 
 typedef void host_input(struct host *host, uint64_t argument);
-void loop_post_call(struct sim_loop *loop, host_input *call, uint64_t argument);
+void loop_post_call(struct sim_loop *loop, host_input *function, uint64_t argument);
 
 /* The loop whose turn it is, or NULL. */
 struct sim_loop *loop_get_running(void);

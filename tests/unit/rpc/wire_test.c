@@ -9,12 +9,12 @@
 
 TEST(text_must_be_shortest_form_unicode_without_nul)
 {
-    assert_true(text_is_valid(TEXT("a\xc3\xa9\xe2\x82\xac\xf4\x8f\xbf\xbf")));
+    assert_true(rpc_text_is_valid(TEXT("a\xc3\xa9\xe2\x82\xac\xf4\x8f\xbf\xbf")));
     const struct slice bad[] = {TEXT("a\0"),          TEXT("\xc0\x80"),
                                 TEXT("\xed\xa0\x80"), TEXT("\xf4\x90\x80\x80"),
                                 TEXT("\xe2\x82"),     TEXT("\x80")};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        assert_false(text_is_valid(bad[i]));
+        assert_false(rpc_text_is_valid(bad[i]));
     }
 }
 
@@ -24,15 +24,15 @@ TEST(timeouts_take_every_unit_and_round_up)
     const uint64_t expected_ms[] = {7200000, 120000, 2000, 2, 2, 1};
     uint64_t timeout_ms = 0;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        assert_true(text_parse_timeout(slice_from_text(texts[i]), &timeout_ms));
+        assert_true(rpc_text_parse_timeout(slice_from_text(texts[i]), &timeout_ms));
         assert_int_equal(timeout_ms, expected_ms[i]);
     }
     const char *bad[] = {"", "S", "12", "-1S", "123456789S"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        assert_false(text_parse_timeout(slice_from_text(bad[i]), &timeout_ms));
+        assert_false(rpc_text_parse_timeout(slice_from_text(bad[i]), &timeout_ms));
     }
     char text[TEXT_TIMEOUT_BYTES];
-    assert_slice_equal(text_format_timeout(UINT64_MAX, text), TEXT("99999999S"));
+    assert_slice_equal(rpc_text_format_timeout(UINT64_MAX, text), TEXT("99999999S"));
 }
 
 TEST(addresses_need_a_host_and_a_port)
@@ -63,12 +63,12 @@ TEST(nesting_is_bounded_before_unpacking)
     struct buffer bytes = {0};
     struct rpc_status error;
     for (int depth = 1; depth <= FIELDS_MAX_DEPTH; depth++) {
-        assert_non_null(fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
+        assert_non_null(rpc_fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
         struct slice inner = arena_copy(&arena, buffer_slice(&bytes));
         buffer_clear(&bytes);
-        fields_append_sized(&bytes, 1, inner);
+        rpc_fields_append_sized(&bytes, 1, inner);
     }
-    assert_null(fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
+    assert_null(rpc_fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
     assert_non_null(strstr(error.message, "nested too deeply"));
     buffer_free(&bytes);
     arena_free(&arena);
@@ -84,7 +84,7 @@ TEST(a_file_comes_before_its_imports_and_each_comes_once)
     rpc_descriptors_collect(&all, rpc_descriptors_find_file(&all, TEXT("z")), &found);
     assert_int_equal(found.count, 3);
     for (size_t i = 0; i < found.count; i++) {
-        assert_slice_equal(fields_find(found.items[i], 1), slice_make(&"zyx"[i], 1));
+        assert_slice_equal(rpc_fields_find(found.items[i], 1), slice_make(&"zyx"[i], 1));
     }
     VECTOR_FREE(&found);
     VECTOR_FREE(&all);
