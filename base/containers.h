@@ -12,6 +12,10 @@
     ((hash) = (unsigned)checksum_hash64(slice_make(key, size), 0))
 #include <uthash.h>
 
+/* Each step along a chain is a cache miss in a large table, so grow before the default of 10. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
+
 #define HASH_FIND_U64(table, key, found) HASH_FIND(hh, table, key, sizeof(uint64_t), found)
 #define HASH_ADD_U64(table, field, item) HASH_ADD(hh, table, field, sizeof(uint64_t), item)
 

@@ -214,6 +214,12 @@ static void on_progress(uv_async_t *progress)
     }
 }
 
+/* The rest of the cache holds RocksDB's blocks. */
+static size_t get_row_cache_bytes(const struct node *node)
+{
+    return node->settings->cache_bytes / 4;
+}
+
 static void start_hosts(struct node *node)
 {
     const struct data_directory *directory = node->directory;
@@ -228,14 +234,15 @@ static void start_hosts(struct node *node)
         fatal_stop(FATAL_DAMAGED, "the founders in the stamp of %s lack this node",
                    directory->path);
     }
+    setup->loop_count = node->settings->loops;
     setup->tuning = host_get_default_tuning();
+    setup->tuning.row_cache_bytes = get_row_cache_bytes(node) / setup->loop_count;
     setup->tuning.flush_interval_ms = node->settings->flush_interval_ms;
     setup->log_store = directory->log_store;
     setup->state_engine = directory->state_engine;
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);
     setup->census = &node->census;
     setup->mailboxes = node->mailboxes;
-    setup->loop_count = node->settings->loops;
 
     node->stage = STAGE_SERVING;
     for (size_t i = 0; i < setup->loop_count; i++) {
@@ -246,7 +253,8 @@ static void start_hosts(struct node *node)
 static void open_stores(uv_work_t *work)
 {
     struct node *node = work->data;
-    data_directory_open_stores(node->directory, node->settings->cache_bytes);
+    data_directory_open_stores(node->directory,
+                               node->settings->cache_bytes - get_row_cache_bytes(node));
 }
 
 static void on_stores_open(uv_work_t *work, int status)

@@ -1,1 +1,13 @@
-flotilla_layer(storage USES base HIDES proto rocksdb)
+# Linked statically, RocksDB reaches its many thread-local counters without a call, which saves
+# about 5% of a write. TSan's suppressions need the shared library's name.
+include(CheckLibraryExists)
+set(rocksdb_needs stdc++ snappy bz2 lz4 zstd z m Threads::Threads)
+set(CMAKE_REQUIRED_LIBRARIES ${rocksdb_needs})
+check_library_exists(:librocksdb.a rocksdb_open "" HAVE_STATIC_ROCKSDB)
+if(HAVE_STATIC_ROCKSDB AND NOT FLOTILLA_SANITIZE)
+  set(rocksdb -l:librocksdb.a ${rocksdb_needs})
+else()
+  set(rocksdb rocksdb)
+endif()
+
+flotilla_layer(storage USES base HIDES proto ${rocksdb})

@@ -10,6 +10,7 @@
 #include "base/containers.h"
 #include "base/macros.h"
 #include "base/vector.h"
+#include "storage/row_cache.h"
 
 enum { PREFIX_BYTES = sizeof(uint64_t) };
 
@@ -37,6 +38,7 @@ struct state_view {
 struct state_store {
     struct engine *engine;
     LIST_HEAD(, state_view) changed_views;
+    struct row_cache cache;
     size_t gathered_bytes;
     size_t view_count;
     size_t cursor_count;
@@ -89,16 +91,18 @@ static struct slice make_group_end(struct buffer *buffer, uint64_t group_id)
 
 /* ---- The store ---- */
 
-struct state_store *state_store_create(struct engine *engine)
+struct state_store *state_store_create(struct engine *engine, size_t cache_bytes)
 {
     struct state_store *store = ALLOC(struct state_store);
     store->engine = engine;
+    store->cache.max_bytes = cache_bytes;
     return store;
 }
 
 void state_store_destroy(struct state_store *store)
 {
     ASSERT(store->view_count == 0 && store->cursor_count == 0);
+    row_cache_clear(&store->cache);
     buffer_free(&store->key);
     buffer_free(&store->value);
     free(store);
@@ -168,6 +172,10 @@ void state_store_write_down(struct state_store *store)
         listed += list_sorted_changes(*view, list + listed);
     }
     store->engine->ops->write(store->engine, list, listed);
+    for (size_t i = 0; i < listed; i++) {
+        row_cache_update(&store->cache, list[i].key,
+                         (struct row){list[i].kind == ENGINE_PUT, list[i].value});
+    }
     free(list);
     VECTOR_FOREACH (view, &views) {
         drop_changes(*view);
@@ -181,6 +189,7 @@ void state_store_remove_group(struct state_store *store, uint64_t group_id)
                                     make_key(&store->key, group_id, SLICE_EMPTY),
                                     make_group_end(&store->value, group_id)};
     store->engine->ops->write(store->engine, &removal, 1);
+    row_cache_clear(&store->cache);
 }
 
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id)
@@ -218,10 +227,15 @@ bool state_get(struct state_view *view, struct slice key, struct slice *value)
         *value = get_value(change);
         return !change->deleted;
     }
-    bool found =
-        store->engine->ops->get(store->engine, ENGINE_COLUMN_MAIN, engine_key, &store->value);
-    *value = found ? buffer_slice(&store->value) : SLICE_EMPTY;
-    return found;
+    struct row row;
+    if (!row_cache_find(&store->cache, engine_key, &row)) {
+        row.exists =
+            store->engine->ops->get(store->engine, ENGINE_COLUMN_MAIN, engine_key, &store->value);
+        row.value = row.exists ? buffer_slice(&store->value) : SLICE_EMPTY;
+        row_cache_add(&store->cache, engine_key, row);
+    }
+    *value = row.value;
+    return row.exists;
 }
 
 static struct change *find_or_add_change(struct state_view *view, struct slice key,

@@ -7,7 +7,8 @@
 
 #include "storage/engine.h"
 
-struct state_store *state_store_create(struct engine *engine);
+/* `cache_bytes` is for rows that were read. Nothing else may write to its groups' rows. */
+struct state_store *state_store_create(struct engine *engine, size_t cache_bytes);
 /* Drops what was not written down. Views are closed first. */
 void state_store_destroy(struct state_store *store);
 

@@ -8,11 +8,11 @@
 #include "base/macros.h"
 #include "groups/host/applied_position.h"
 
-void state_worker_init(struct state_worker *worker, struct engine *state_engine,
+void state_worker_init(struct state_worker *worker, struct state_store *store,
                        struct log_store *log_store)
 {
     *worker = (struct state_worker){
-        .store = state_store_create(state_engine),
+        .store = store,
         .log_store = log_store,
     };
     TAILQ_INIT(&worker->unsaved);

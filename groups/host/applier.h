@@ -27,7 +27,8 @@ struct applier {
     TAILQ_ENTRY(applier) unsaved_link;
 };
 
-void state_worker_init(struct state_worker *worker, struct engine *state_engine,
+/* Takes the state store over. */
+void state_worker_init(struct state_worker *worker, struct state_store *store,
                        struct log_store *log_store);
 void state_worker_free(struct state_worker *worker);
 

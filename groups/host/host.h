@@ -18,8 +18,9 @@ struct host_tuning {
     uint64_t state_stuck_ms; /* So does one step of a state worker, whose leaders then hand over. */
     uint64_t flush_interval_ms; /* Between a change and the flush that lets the log be trimmed. */
     uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
-    size_t max_gathered_bytes;  /* State changes held in memory before they are written down. */
-    size_t max_request_bytes;   /* Of all requests in progress; beyond it, OVERLOADED. */
+    size_t row_cache_bytes;
+    size_t max_gathered_bytes; /* State changes held in memory before they are written down. */
+    size_t max_request_bytes;  /* Of all requests in progress; beyond it, OVERLOADED. */
     /* Of entries on their way to the disk, and to the worker. Beyond either, none is appended. */
     size_t max_unsynced_bytes;
     size_t max_unapplied_bytes;
@@ -128,7 +129,7 @@ struct host_request {
 
 /* Copies the request. It is forwarded if need be, waits through elections, and is answered exactly
  * once, by its deadline, and never from inside this call. */
-void host_submit(struct host *host, const struct host_request *asked);
+void host_submit(struct host *host, const struct host_request *request);
 
 /* ---- Stopping and looking ---- */
 

@@ -261,25 +261,25 @@ static void take_timer(struct host *host, struct timer *timer)
     }
 }
 
-void host_submit(struct host *host, const struct host_request *asked)
+void host_submit(struct host *host, const struct host_request *request)
 {
     struct requests *requests = &host->requests;
-    bool over_budget = requests->bytes + asked->payload.size > host->tuning->max_request_bytes;
-    struct slice payload = over_budget ? SLICE_EMPTY : asked->payload;
+    bool over_budget = requests->bytes + request->payload.size > host->tuning->max_request_bytes;
+    struct slice payload = over_budget ? SLICE_EMPTY : request->payload;
 
-    struct request *request = alloc_bytes(sizeof *request + payload.size);
-    *request = (struct request){
-        .asked = *asked,
+    struct request *kept = alloc_bytes(sizeof *kept + payload.size);
+    *kept = (struct request){
+        .asked = *request,
         .payload_crc = checksum_crc32c(payload),
         .state = REQUEST_PAUSED,
         .over_budget = over_budget,
         .timer.fire = take_timer,
     };
-    slice_copy_to(payload, request->payload);
-    request->asked.payload = slice_make(request->payload, payload.size);
-    requests->bytes += get_cost_bytes(request);
-    TAILQ_INSERT_TAIL(&requests->all, request, all_link);
-    make_ready(host, request);
+    slice_copy_to(payload, kept->payload);
+    kept->asked.payload = slice_make(kept->payload, payload.size);
+    requests->bytes += get_cost_bytes(kept);
+    TAILQ_INSERT_TAIL(&requests->all, kept, all_link);
+    make_ready(host, kept);
 }
 
 void requests_init(struct host *host)

@@ -170,7 +170,9 @@ void state_queue_init(struct host *host)
 {
     struct state_queue *queue = &host->state_queue;
     queue->job = (struct job){run, finish};
-    state_worker_init(&queue->worker, host->options.state_engine, host->options.log_store);
+    state_worker_init(&queue->worker,
+                      state_store_create(host->options.state_engine, host->tuning->row_cache_bytes),
+                      host->options.log_store);
 }
 
 void state_queue_add(struct host *host, struct step step)

@@ -17,7 +17,7 @@ struct machine_fixture *machine_fixture_create(struct slice settings)
     buffer_assign(&fixture->settings, settings);
     fixture->log_engine = memory_engine_create(MEMORY_ENGINE_LOG);
     fixture->state_engine = memory_engine_create(MEMORY_ENGINE_STATE);
-    fixture->state_store = state_store_create(fixture->state_engine);
+    fixture->state_store = state_store_create(fixture->state_engine, 4096);
     fixture->context = (struct machine_context){
         .group_id = MACHINE_FIXTURE_GROUP_ID,
         .settings = buffer_slice(&fixture->settings),

@@ -142,7 +142,7 @@ static void take_step(struct world *world)
 static void compare_with_model(struct engine *engine, uint64_t seed)
 {
     print_message("seed %" PRIu64 "\n", seed);
-    struct world world = {.rng = {seed}, .store = state_store_create(engine)};
+    struct world world = {.rng = {seed}, .store = state_store_create(engine, seed % 3 * 2048)};
     for (size_t i = 0; i < GROUPS; i++) {
         world.groups[i].id = FIRST_GROUP_ID + i;
         world.groups[i].view = state_view_open(world.store, world.groups[i].id);
@@ -175,7 +175,7 @@ static void all_groups_go_down_in_one_write_and_a_cut_holds_one(void **state)
 {
     (void)state;
     struct engine *engine = memory_engine_create(MEMORY_ENGINE_STATE);
-    struct state_store *store = state_store_create(engine);
+    struct state_store *store = state_store_create(engine, 4096);
     struct state_view *first = state_view_open(store, 1);
     struct state_view *second = state_view_open(store, 2);
     state_put(second, slice_from_text("k"), slice_from_text("two"));
