@@ -160,7 +160,7 @@ static void beat(struct host *host, struct timer *timer)
         if (!peer->silent && host->now_ms > peer->heard_ms + host->tuning->node_silent_ms) {
             peer->silent = true;
             tell_replicas(host, peer, RAFT_NODE_SILENT);
-            requests_report_node_lost(host, peer->node_id);
+            requests_report_node_silent(host, peer->node_id);
         }
     }
     timers_set(&host->timers, timer, host->now_ms + host->tuning->raft.heartbeat_ms);

@@ -168,12 +168,16 @@ static uint64_t choose_node(struct host *host, const struct group *group,
     return own_will_do ? host->options.node_id : choose_leader(host, group, request);
 }
 
+static bool can_repeat(const struct host_request *asked)
+{
+    return asked->kind == HOST_WRITE ? asked->repeatable : asked->node_id == 0;
+}
+
 /* When to count the attempt as lost. Waiting longer each time lets a slow group get through. */
 static uint64_t get_attempt_deadline(const struct host *host, const struct request *request)
 {
     const struct host_request *asked = &request->asked;
-    bool can_repeat = asked->kind == HOST_WRITE ? asked->repeatable : asked->node_id == 0;
-    if (!can_repeat ||
+    if (!can_repeat(asked) ||
         (request->last_node_id == host->options.node_id && is_tied_to_own_replica(asked))) {
         return asked->deadline_ms;
     }
@@ -254,10 +258,14 @@ static void attempt(struct host *host, struct request *request)
 static void take_timer(struct host *host, struct timer *timer)
 {
     struct request *request = CONTAINER_OF(timer, struct request, timer);
-    if (request->state == REQUEST_SENT) {
-        lose_attempt(host, request);
-    } else {
+    const struct host_request *asked = &request->asked;
+    if (request->state != REQUEST_SENT) {
         make_ready(host, request);
+    } else if (!can_repeat(asked) && host->now_ms < asked->deadline_ms &&
+               host_is_node_live(host, request->last_node_id)) {
+        timers_set(&host->timers, timer, asked->deadline_ms); /* The silence has ended. */
+    } else {
+        lose_attempt(host, request);
     }
 }
 
@@ -358,6 +366,25 @@ void requests_report_node_lost(struct host *host, uint64_t node_id)
     struct request *request = NULL;
     TAILQ_FOREACH (request, &host->requests.all, all_link) {
         if (request->state == REQUEST_SENT && request->last_node_id == node_id) {
+            lose_attempt(host, request);
+        }
+    }
+}
+
+/* Giving up a write that cannot be repeated leaves its outcome unknown for good, and a node that
+ * was only slow will still answer. */
+void requests_report_node_silent(struct host *host, uint64_t node_id)
+{
+    uint64_t patience_ms = host->now_ms + host->tuning->raft.election_max_ms;
+    struct request *request = NULL;
+    TAILQ_FOREACH (request, &host->requests.all, all_link) {
+        if (request->state != REQUEST_SENT || request->last_node_id != node_id) {
+            continue;
+        }
+        if (request->asked.kind == HOST_WRITE && !request->asked.repeatable) {
+            timers_set(&host->timers, &request->timer,
+                       MIN(patience_ms, request->asked.deadline_ms));
+        } else {
             lose_attempt(host, request);
         }
     }

@@ -27,9 +27,11 @@ void requests_attempt_ready(struct host *host);
 void requests_take_reply(struct host *host, uint64_t from_node_id,
                          const Flotilla__Peer__V1__Reply *reply);
 
-/* These two answer nothing before the next call of requests_attempt_ready(). */
+/* These answer nothing before the next call of requests_attempt_ready(). */
 void requests_report_unsent(struct host *host, uint64_t attempt);
+/* Its link broke, or it restarted. */
 void requests_report_node_lost(struct host *host, uint64_t node_id);
+void requests_report_node_silent(struct host *host, uint64_t node_id);
 
 /* Answers every request, and any that the answers give rise to. */
 void requests_end_all(struct host *host);

@@ -1,6 +1,7 @@
 """Scans and deletes of many keys, in every layout of shards, compared with a sorted list."""
 
 import itertools
+import os
 import random
 
 import pytest
@@ -31,9 +32,14 @@ class Space:
     def load(self, keys, value=None):
         tokens, step = [], 1 if value else 1000
         for start in range(0, len(keys), step):
-            puts = [{"put": {"key": k, "value": value or k}} for k in keys[start : start + step]]
-            answer = self.kv.Batch(kv_pb2.BatchRequest(keyspace=self.name, operations=puts))
-            assert all(result.HasField("put") for result in answer.results)
+            # TSan makes a large value cost a loop up to seconds, and its node then seems dead.
+            puts = [
+                {"put": {"key": k, "value": value or k, "request_id": os.urandom(16)}}
+                for k in keys[start : start + step]
+            ]
+            request = kv_pb2.BatchRequest(keyspace=self.name, operations=puts)
+            answer = self.kv.Batch(request, timeout=60)
+            assert [result.error for result in answer.results if not result.HasField("put")] == []
             tokens += answer.tokens
         return tokens
 

@@ -33,6 +33,25 @@ SCRIPT(clients_of_a_node_whose_syncs_hang_are_served_by_the_others, 3)
     node_recover(script_node(sim, 1));
 }
 
+SCRIPT(a_forwarded_write_outlasts_a_short_silence_but_not_a_long_one, 3)
+{
+    uint64_t silent_ms = sim->scenario.tuning.node_silent_ms;
+    script_node(sim, 1)->paused_until_us = sim->now_us + (silent_ms + 250) * US_PER_MS;
+    struct outcome *put = script_put(sim, 2, "k", "v");
+    sim_run_for(sim, silent_ms + 200);
+    assert_false(host_is_node_live(script_node(sim, 2)->loops[0].host, 1));
+    script_succeed(sim, put, 2 * SCRIPT_ELECTION_MS);
+
+    script_transfer(sim, "default:0", 1);
+    sim_run_for(sim, 100);
+    script_node(sim, 1)->paused_until_us = UINT64_MAX;
+    put = script_put(sim, 2, "k", "w");
+    sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
+    assert_true(put->answered);
+    assert_int_equal(put->reason, REASON_OUTCOME_UNKNOWN);
+    node_recover(script_node(sim, 1));
+}
+
 static uint64_t count_unapplied_entries(struct sim *sim, uint64_t node, size_t group_count)
 {
     uint64_t count = 0;
@@ -188,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_leader_whose_worker_is_stuck_gives_way),
         cmocka_unit_test(clients_of_a_node_whose_syncs_hang_are_served_by_the_others),
+        cmocka_unit_test(a_forwarded_write_outlasts_a_short_silence_but_not_a_long_one),
         cmocka_unit_test(a_follower_that_applies_nothing_stops_taking_entries),
         cmocka_unit_test(a_node_left_alone_calls_out_only_once_an_election_timeout),
         cmocka_unit_test(the_largest_frame_can_be_passed_to_another_loop),
