@@ -72,10 +72,12 @@ void applier_open(struct applier *applier, struct state_worker *worker)
     context->scratch = &worker->scratch;
     applier->worker = worker;
     applier->applied = applied_position_load(context->state);
+    size_t gathered_bytes = state_store_get_gathered_bytes(worker->store);
     applier->machine = applier->type->open(context);
     arena_reset(&worker->scratch);
-    /* A new machine may put its first keys now, and what it holds beside them must go with them. */
-    mark_unsaved(applier, applier->applied.index == 0);
+    /* Only the catalog starts with contents. Any other must store nothing before its first entry,
+     * since until then its replica's record may be lost in a crash. */
+    mark_unsaved(applier, state_store_get_gathered_bytes(worker->store) > gathered_bytes);
 }
 
 void applier_close(struct applier *applier)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fatal.h"
+#include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
 #include "tests/sim/scripts/script.h"
 #include "tests/support/memory_engine.h"
@@ -124,6 +125,31 @@ SCRIPT(a_power_cut_just_after_a_trim_leaves_no_gap, 3)
     assert_string_equal(script_read(sim, 1, "k"), "trimmed");
 }
 
+/* Otherwise a crash could leave state behind that no record accounts for. */
+SCRIPT(a_replica_whose_record_is_not_synced_stores_no_state, 3)
+{
+    enum { NEW_GROUP_ID = DEFAULT_GROUP_ID + 1 };
+    struct sim_node *node = script_node(sim, 3);
+    node->worker_stuck_until_us = UINT64_MAX;
+    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    create.name = "new";
+    script_call(sim, 1, route_admin_create_keyspace, &create.base);
+    sim_run_for(sim, 100);
+    node->worker_stuck_until_us = 0;
+    node->stuck_until_us = UINT64_MAX;
+    sim_run_for(sim, 2 * sim->scenario.tuning.flush_interval_ms);
+    assert_non_null(node_find_replica(node, NEW_GROUP_ID));
+
+    struct state_store *store = state_store_create(node->state_engine, 0);
+    struct engine_cursor *cursor = state_store_cut_group(store, NEW_GROUP_ID);
+    struct slice key;
+    struct slice value;
+    assert_false(node->state_engine->ops->next(cursor, &key, &value));
+    node->state_engine->ops->close_cursor(cursor);
+    state_store_destroy(store);
+    node_recover(node);
+}
+
 static void exit_if_gap_is_named(enum fatal_cause cause, const char *message)
 {
     _exit(strstr(message, "state is older than the start of its log") != NULL ? (int)cause : 1);
@@ -156,6 +182,7 @@ int main(void)
         cmocka_unit_test(writes_go_on_while_the_leaders_syncs_hang),
         cmocka_unit_test(writes_go_on_while_a_followers_syncs_hang),
         cmocka_unit_test(a_power_cut_just_after_a_trim_leaves_no_gap),
+        cmocka_unit_test(a_replica_whose_record_is_not_synced_stores_no_state),
         cmocka_unit_test(a_state_older_than_its_log_stops_the_node),
     };
     return cmocka_run_group_tests_name("storage", tests, NULL, NULL);
