@@ -6,7 +6,8 @@ BUILD_PACKAGES=(
     ccache cmake gcc libc6-dev ninja-build pkgconf
     grpc-proto libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler
     libbsd-dev libhttp-parser-dev libisal-dev libjansson-dev libjemalloc-dev libnghttp2-dev
-    librocksdb-dev libssl-dev libuv1-dev libxxhash-dev libyaml-dev uthash-dev zlib1g-dev
+    librocksdb-dev libssl-dev libstdc++-12-dev libuv1-dev libxxhash-dev libyaml-dev uthash-dev
+    zlib1g-dev
 )
 
 is_debian_12() {
