@@ -46,8 +46,9 @@ bool group_has_node(const struct group *group, uint64_t node_id)
     return false;
 }
 
-void host_add_group(struct host *host, const Flotilla__Disk__V1__GroupOrigin *origin)
+void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
+    const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
     struct group *group = group_find_or_add(host, origin->id);
     if (group->listed) {
         return;

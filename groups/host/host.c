@@ -10,9 +10,6 @@ struct host_tuning host_get_default_tuning(void)
     return (struct host_tuning){
         .raft =
             {
-                .heartbeat_ms = 100,
-                .election_min_ms = 1000,
-                .election_max_ms = 2000,
                 .quiet_after_ms = 1000,
                 .window_bytes = 4 * MIB,
                 .window_entries = 8192,
@@ -22,6 +19,9 @@ struct host_tuning host_get_default_tuning(void)
                 .max_apply_bytes = 4 * MIB,
                 .max_cached_bytes = MIB,
             },
+        .timing = RAFT_DEFAULT_TIMING,
+        .snapshots = SNAPSHOT_DEFAULT_TUNING,
+        .min_free_bytes = 512 * MIB,
         .node_silent_ms = 700,
         .log_stuck_ms = 1000,
         .state_stuck_ms = 3000,

@@ -5,7 +5,9 @@
  * replica belongs to loop G % loop_count, and loops reach each other as they reach other nodes. */
 #pragma once
 
+#include "flotilla/disk/v1/catalog.pb-c.h"
 #include "groups/host/platform.h"
+#include "groups/host/snapshots/tuning.h"
 #include "groups/machines/machine.h"
 #include "groups/raft/raft.h"
 
@@ -13,6 +15,9 @@ enum { HOST_MAX_LOOPS = 256 };
 
 struct host_tuning {
     struct raft_tuning raft;
+    /* Paces what belongs to no one group: node heartbeats, and attempts at requests. */
+    struct raft_timing timing;
+    struct snapshot_tuning snapshots;
     uint64_t node_silent_ms; /* Without a heartbeat, after which a node counts as silent. */
     uint64_t log_stuck_ms;   /* A log write this slow stops the node's heartbeats. */
     uint64_t state_stuck_ms; /* So does one step of a state worker, whose leaders then hand over. */
@@ -24,6 +29,8 @@ struct host_tuning {
     /* Of entries on their way to the disk, and to the worker. Beyond either, none is appended. */
     size_t max_unsynced_bytes;
     size_t max_unapplied_bytes;
+    /* Less free disk space raises an alarm, and a quarter more clears it. */
+    uint64_t min_free_bytes;
 };
 
 struct host_tuning host_get_default_tuning(void);
@@ -38,10 +45,12 @@ struct host_options {
     struct platform *platform;
     struct log_store *log_store;
     struct engine *state_engine;
+    struct spool_store *spools;
     struct host_observer *observer;
     /* NULL for machine_find_type(). The simulator wraps the machines to watch them. */
     const struct machine_type *(*find_machine)(Flotilla__Disk__V1__GroupKind kind);
     struct host_tuning tuning;
+    uint32_t payload_version; /* The latest that this build can follow. */
     uint64_t node_id;
     size_t loop;
     size_t loop_count;
@@ -72,10 +81,22 @@ uint64_t host_run_turn(struct host *host);
 
 /* ---- What the catalog says. Each loop is told everything; repeats are harmless. ---- */
 
-void host_add_node(struct host *host, uint64_t node_id);
+/* Both ignore a record that is older than one which they were given before. */
 
-/* Makes the group reachable, and creates its replica if this node is one of its first members. */
-void host_add_group(struct host *host, const Flotilla__Disk__V1__GroupOrigin *origin);
+/* A retired or denied node counts as silent, and nothing of its is heard. */
+void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *node);
+
+/* Makes the group reachable. Creates this node's replica if the committed configuration has one,
+ * and deletes one that it has removed. A leader here works towards the plan. */
+void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record);
+
+/* Entries are proposed in this version. Stops the process if the build cannot follow it. */
+void host_set_cluster_version(struct host *host, uint32_t version);
+
+/* Not from the catalog: the platform vouches for a node that this one's catalog is too old to have.
+ * Until host_set_node(), it is heard only in the catalog's group, and so can bring that up to date.
+ */
+void host_introduce_node(struct host *host, uint64_t node_id);
 
 /* The catalog has committed the removal: deletes the replica and all that it stored. */
 void host_remove_group(struct host *host, uint64_t group_id);
@@ -93,6 +114,8 @@ enum host_request_kind {
     HOST_CONTROL = 4, /* A flotilla.peer.v1.Control. A diverged replica gives LINEAGE_MISMATCH. */
     HOST_LEADER_CONTROL = 5, /* The same, for the leader. */
     HOST_HASH = 6, /* Commits an entry at which every replica hashes its state. No payload. */
+    HOST_LEASE_READ =
+        7, /* A HOST_READ for the leader, which needs no round while it has a lease. */
 };
 
 struct host_reply {
@@ -122,6 +145,8 @@ struct host_request {
     struct position after;
     /* A write that takes effect once however often it is sent: it carries request ids. */
     bool repeatable;
+    /* A write that gets NO_SPACE during an alarm of the group, or of a member's disk. */
+    bool adds_data;
     uint64_t deadline_ms; /* On the platform's clock. */
     host_reply_handler *on_reply;
     void *context;
@@ -130,6 +155,11 @@ struct host_request {
 /* Copies the request. It is forwarded if need be, waits through elections, and is answered exactly
  * once, by its deadline, and never from inside this call. */
 void host_submit(struct host *host, const struct host_request *request);
+
+/* Calls `handler` exactly once, from a turn: at `due_ms`, or with `closed` when the host closes. */
+typedef void host_later_handler(void *context, bool closed);
+void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler,
+                     void *context);
 
 /* ---- Stopping and looking ---- */
 
@@ -141,3 +171,13 @@ bool host_has_leadership_to_give(const struct host *host);
 
 /* This node always is. */
 bool host_is_node_live(const struct host *host, uint64_t node_id);
+
+/* What a node's last heartbeat said; all zero before the first. Works for this node too. */
+struct node_report {
+    bool stopping;
+    uint32_t payload_version;
+    uint64_t alarm_id; /* Unless zero, its disk is low on space. */
+    uint64_t free_bytes;
+};
+
+struct node_report host_get_node_report(const struct host *host, uint64_t node_id);

@@ -14,8 +14,9 @@ struct peer *peers_find(const struct host *host, uint64_t node_id)
     return peer;
 }
 
-void host_add_node(struct host *host, uint64_t node_id)
+void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *node)
 {
+    uint64_t node_id = node->id;
     if (node_id == host->options.node_id || peers_find(host, node_id) != NULL) {
         return;
     }
@@ -163,7 +164,7 @@ static void beat(struct host *host, struct timer *timer)
             requests_report_node_silent(host, peer->node_id);
         }
     }
-    timers_set(&host->timers, timer, host->now_ms + host->tuning->raft.heartbeat_ms);
+    timers_set(&host->timers, timer, host->now_ms + host->tuning->timing.heartbeat_ms);
 }
 
 void peers_init(struct host *host)

@@ -19,6 +19,7 @@ enum job_lane {
     JOB_LANE_FETCH, /* Reads of old entries. */
     JOB_LANE_FLUSH,
     JOB_LANE_INSPECTION, /* Hashes and checks of whole groups, which may take minutes. */
+    JOB_LANE_SNAPSHOT,   /* Making, spooling and installing them. */
     JOB_LANE_COUNT
 };
 
@@ -32,6 +33,8 @@ struct platform {
     uint64_t (*now_ms)(struct platform *platform);  /* Monotonic, and the same on all loops. */
     uint64_t (*wall_ms)(struct platform *platform); /* Unix time. */
     uint64_t (*random)(struct platform *platform);
+    /* On the data directory's disk, as measured within the last second or so. */
+    uint64_t (*free_bytes)(struct platform *platform);
 
     /* Copies a frame for host_receive_frame() on any loop of another node. It may be lost, late,
      * repeated or overtaken. False means that it certainly will not arrive: no link, or no room. */

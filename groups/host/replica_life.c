@@ -42,21 +42,17 @@ static struct replica *add_replica(struct host *host, struct group *group, uint6
 
 /* Fills in the rest of `options`. */
 static void create_core(struct replica *replica, struct raft_options options,
-                        Flotilla__Disk__V1__Member *const *members, size_t member_count)
+                        const Flotilla__Disk__V1__Configuration *at_base)
 {
     struct host *host = replica->host;
-    struct raft_member *converted = alloc_zeroed(member_count, sizeof *converted);
-    for (size_t i = 0; i < member_count; i++) {
-        converted[i] =
-            (struct raft_member){members[i]->replica_id, members[i]->node_id, members[i]->voter};
-    }
+    struct raft_config *config = raft_config_from_message(at_base);
+    ASSERT(config != NULL);
     options.tuning = &host->tuning->raft;
     options.replica_id = replica->id;
     options.seed = host->platform->random(host->platform);
-    options.members = converted;
-    options.member_count = member_count;
+    options.config = config;
     replica->raft = raft_create(&options);
-    free(converted);
+    free(config);
 }
 
 static void start(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
@@ -94,8 +90,8 @@ void replica_store_record(struct replica *replica, const struct raft_base *base)
     log_base.term = base->term;
     log_base.chain = base->chain;
     log_base.clock_ms = base->clock_ms;
-    log_base.members = origin->members;
-    log_base.n_members = origin->n_members;
+    log_base.configuration =
+        raft_config_to_message(raft_get_config_at(replica->raft, base->index), &arena);
 
     Flotilla__Disk__V1__ReplicaRecord record = FLOTILLA__DISK__V1__REPLICA_RECORD__INIT;
     record.origin = origin;
@@ -123,13 +119,15 @@ void replica_create(struct host *host, struct group *group,
     struct raft_options options = {
         .hard_state = {.term = 1, .voted_for = origin->members[0]->replica_id},
     };
+    Flotilla__Disk__V1__Configuration first = raft_config_describe_origin(origin);
+    create_core(replica, options, &first);
     replica_store_record(replica, &options.base);
     log_writes_put_hard_state(replica, &options.hard_state);
     /* Were it to lead before its record is durable, a crash would let it lead term 1 twice. */
     if (replica_id == options.hard_state.voted_for) {
         log_writes_when_durable(replica, lead_first_term, 0);
     }
-    create_core(replica, options, origin->members, origin->n_members);
+
     start(replica, origin);
 }
 
@@ -231,7 +229,7 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
         .applied_index = applied.index,
     };
     replica->stored_commit_index = options.hard_state.commit_index;
-    create_core(replica, options, base->members, base->n_members);
+    create_core(replica, options, base->configuration);
     stored_entries_visit(host->options.log_store, replica->log, base->index + 1, restore_entry,
                          replica);
     start(replica, origin);

@@ -112,7 +112,7 @@ static void propose_tick(struct replica *replica)
         replica->tick_index = entry.index;
     } else {
         replica->ticks_allowed_ms =
-            replica->host->now_ms + replica->host->tuning->raft.heartbeat_ms;
+            replica->host->now_ms + replica->host->tuning->timing.heartbeat_ms;
     }
 }
 
@@ -123,7 +123,7 @@ static void do_leader_duties(struct replica *replica, const struct raft_status *
         replica->leader_term = status->term;
         replica->tick_index = 0;
         /* No lease could be renewed during the election, so holders get time to do it now. */
-        uint64_t grace_ms = status->term > 1 ? host->tuning->raft.election_max_ms : 0;
+        uint64_t grace_ms = status->term > 1 ? host->tuning->timing.election_max_ms : 0;
         replica->ticks_allowed_ms = host->now_ms + grace_ms;
     }
     if (get_machine_tick_ms(replica, status) <= host->now_ms) {

@@ -69,7 +69,7 @@ static void lose_attempt(struct host *host, struct request *request)
 static void pause_after_refusal(struct host *host, struct request *request)
 {
     uint64_t pause_ms = (uint64_t)FIRST_PAUSE_MS << MIN(request->refused_count, MAX_DOUBLINGS);
-    pause_ms = MIN(pause_ms, host->tuning->raft.heartbeat_ms);
+    pause_ms = MIN(pause_ms, host->tuning->timing.heartbeat_ms);
     request->refused_count++;
     leave_state(host, request);
     timers_set(&host->timers, &request->timer,
@@ -181,7 +181,7 @@ static uint64_t get_attempt_deadline(const struct host *host, const struct reque
         (request->last_node_id == host->options.node_id && is_tied_to_own_replica(asked))) {
         return asked->deadline_ms;
     }
-    uint64_t wait_ms = host->tuning->raft.election_max_ms
+    uint64_t wait_ms = host->tuning->timing.election_max_ms
                        << MIN(request->lost_count, MAX_DOUBLINGS);
     return MIN(host->now_ms + wait_ms, asked->deadline_ms);
 }
@@ -375,7 +375,7 @@ void requests_report_node_lost(struct host *host, uint64_t node_id)
  * was only slow will still answer. */
 void requests_report_node_silent(struct host *host, uint64_t node_id)
 {
-    uint64_t patience_ms = host->now_ms + host->tuning->raft.election_max_ms;
+    uint64_t patience_ms = host->now_ms + host->tuning->timing.election_max_ms;
     struct request *request = NULL;
     TAILQ_FOREACH (request, &host->requests.all, all_link) {
         if (request->state != REQUEST_SENT || request->last_node_id != node_id) {

@@ -1,1 +1,1 @@
-flotilla_layer(raft USES base HIDES proto)
+flotilla_layer(raft USES base proto)

@@ -6,7 +6,8 @@
 
 uint64_t raft_election_draw_timeout(struct raft *raft)
 {
-    return raft_draw_between(raft, raft->tuning->election_min_ms, raft->tuning->election_max_ms);
+    return raft_draw_between(raft, raft->config->timing.election_min_ms,
+                             raft->config->timing.election_max_ms);
 }
 
 void raft_election_restart_timer(struct raft *raft)
@@ -43,7 +44,7 @@ static void open_ballot(struct raft *raft, enum raft_role role)
         peer->ballot = peer == raft->self ? RAFT_GRANTED : RAFT_UNANSWERED;
         peer->vote_request_due = peer->member.voter && peer != raft->self;
     }
-    raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+    raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     raft_election_restart_timer(raft);
 }
 
@@ -83,7 +84,7 @@ void raft_election_count_votes(struct raft *raft)
         raft_become_leader(raft);
     } else if (!raft_find_agreed(raft, measure_may_grant)) {
         /* Trying again so soon harms no winner, since it starts with a pre-vote. */
-        uint64_t heartbeat_ms = raft->tuning->heartbeat_ms;
+        uint64_t heartbeat_ms = raft->config->timing.heartbeat_ms;
         uint64_t pause_ms = heartbeat_ms / 4 + raft_draw_between(raft, 1, heartbeat_ms);
         raft->election_ms = MIN(raft->election_ms, raft->now_ms + pause_ms);
     }

@@ -12,6 +12,7 @@ enum raft_entry_kind {
     RAFT_ENTRY_COMMAND = 2,    /* The body is for the state machine. */
     RAFT_ENTRY_TICK = 3,       /* Lets the state machine act on the time. No body. */
     RAFT_ENTRY_HASH = 4,       /* Asks each replica to hash its state here. No body. */
+    RAFT_ENTRY_CONFIG = 5,     /* The body is a flotilla.disk.v1.Configuration. */
 };
 
 enum { RAFT_MAX_BODY_BYTES = 5 * 1024 * 1024 };

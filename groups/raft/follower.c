@@ -60,7 +60,7 @@ static void hear_leader(struct raft *raft, struct raft_peer *leader,
     following->in_doubt = false;
     following->sequence = MAX(following->sequence, message->sequence);
     following->heard_ms = raft->now_ms;
-    following->loyal_until_ms = raft->now_ms + raft->tuning->election_min_ms;
+    following->loyal_until_ms = raft->now_ms + raft->config->timing.election_min_ms;
     raft_election_restart_timer(raft);
     raft_set_clock(raft, message->clock_ms);
 }

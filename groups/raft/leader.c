@@ -120,7 +120,7 @@ static uint64_t measure_heard(const struct raft *raft, const struct raft_peer *v
 void raft_leader_beat(struct raft *raft)
 {
     uint64_t quorum_heard_ms = raft_find_agreed(raft, measure_heard);
-    if (raft->now_ms > quorum_heard_ms + raft->tuning->election_max_ms ||
+    if (raft->now_ms > quorum_heard_ms + raft->config->timing.election_max_ms ||
         raft_writes_are_stalled(raft)) {
         raft_become_follower(raft, NULL);
         return;

@@ -28,7 +28,7 @@ static void presume_live_members_heard(struct raft *raft)
 static void wake_follower(struct raft *raft)
 {
     raft->following.in_doubt = true;
-    raft->following.loyal_until_ms = raft->now_ms + raft->tuning->election_min_ms;
+    raft->following.loyal_until_ms = raft->now_ms + raft->config->timing.election_min_ms;
     raft_election_restart_timer(raft);
     raft_send(raft, raft->leader, RAFT_WAKE);
 }
@@ -42,7 +42,7 @@ void raft_quiet_wake(struct raft *raft)
         return;
     }
     raft->quiet = false;
-    raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+    raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     if (raft->role == RAFT_LEADER) {
         presume_live_members_heard(raft);
     } else {
@@ -131,7 +131,7 @@ static void lose_leader(struct raft *raft, uint64_t heard_ms)
     struct raft_following *following = &raft->following;
     if (following->in_doubt) {
         heard_ms = MAX(heard_ms, following->heard_ms);
-        following->loyal_until_ms = heard_ms + raft->tuning->election_min_ms;
+        following->loyal_until_ms = heard_ms + raft->config->timing.election_min_ms;
         uint64_t election_ms = heard_ms + raft_election_draw_timeout(raft);
         raft->election_ms = MIN(raft->election_ms, election_ms);
     }

@@ -28,10 +28,10 @@ uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure)
 
 static void add_members(struct raft *raft, const struct raft_options *options)
 {
-    raft->peers = alloc_zeroed(options->member_count, sizeof(*raft->peers));
+    raft->peers = alloc_zeroed(options->config->member_count, sizeof(*raft->peers));
     size_t voter_count = 0;
-    for (size_t i = 0; i < options->member_count; i++) {
-        const struct raft_member *member = &options->members[i];
+    for (size_t i = 0; i < options->config->member_count; i++) {
+        const struct raft_member *member = &options->config->members[i];
         ASSERT(member->replica_id != 0);
         RAFT_FOREACH_PEER (other, raft) {
             ASSERT(other->member.replica_id != member->replica_id);
@@ -50,6 +50,7 @@ struct raft *raft_create(const struct raft_options *options)
 {
     struct raft *raft = ALLOC(struct raft);
     raft->tuning = options->tuning;
+    raft->config = raft_config_copy(options->config, 0);
     add_members(raft, options);
     raft->term = options->hard_state.term;
     raft->voted_for = options->hard_state.voted_for;
@@ -88,7 +89,7 @@ bool raft_start(struct raft *raft, uint64_t now_ms)
         return false;
     }
     raft->now_ms = now_ms;
-    raft->beat_ms = now_ms + raft->tuning->heartbeat_ms;
+    raft->beat_ms = now_ms + raft->config->timing.heartbeat_ms;
     raft->writes.written_index = last.index;
     raft->following.accepted_index = raft->log.commit_index;
     raft_set_clock(raft, last.clock_ms);
@@ -111,12 +112,13 @@ void raft_destroy(struct raft *raft)
     VECTOR_FREE(&raft->reads.pending);
     VECTOR_FREE(&raft->outbox);
     free(raft->peers);
+    free(raft->config);
     free(raft);
 }
 
 static void beat(struct raft *raft)
 {
-    raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+    raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     if (raft->role == RAFT_LEADER) {
         raft_leader_beat(raft);
         return;
@@ -191,6 +193,17 @@ struct raft_member_status raft_get_member(const struct raft *raft, size_t positi
         status.probing = peer->progress.probing || peer->silent;
     }
     return status;
+}
+
+const struct raft_config *raft_get_config(const struct raft *raft)
+{
+    return raft->config;
+}
+
+const struct raft_config *raft_get_config_at(const struct raft *raft, uint64_t index)
+{
+    ASSERT(index >= raft->log.base_index && index <= raft->log.last_index);
+    return raft->config;
 }
 
 void raft_set_clock(struct raft *raft, uint64_t clock_ms)

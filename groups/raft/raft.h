@@ -5,24 +5,14 @@
  * borrowed for the call; the core retains the entries that it keeps. */
 #pragma once
 
+#include "groups/raft/config.h"
 #include "groups/raft/entry.h"
 #include "groups/raft/message.h"
 
 #define RAFT_NEVER UINT64_MAX
 
-enum { RAFT_MAX_VOTERS = 7 };
-
-struct raft_member {
-    uint64_t replica_id;
-    uint64_t node_id;
-    bool voter;
-};
-
 /* Shared by all replicas of a loop, which it outlives. */
 struct raft_tuning {
-    uint64_t heartbeat_ms;
-    uint64_t election_min_ms;
-    uint64_t election_max_ms;
     uint64_t quiet_after_ms; /* Without a request, once everyone live has caught up. */
     /* Sent to one follower and not yet acknowledged. Bytes are raft_entry_get_bytes(), and one more
      * entry always fits in a byte bound that is not yet reached. */
@@ -52,9 +42,9 @@ struct raft_hard_state {
 struct raft_options {
     const struct raft_tuning *tuning;
     uint64_t replica_id;
-    uint64_t seed;                     /* For timeouts and read nonces: new at each start. */
-    const struct raft_member *members; /* The configuration at the base. */
-    size_t member_count;
+    uint64_t seed; /* For timeouts and read nonces: new at each start. */
+    /* In force at the base. A replica that was added later is not in it. */
+    const struct raft_config *config;
     struct raft_base base;
     struct raft_hard_state hard_state;
     uint64_t applied_index; /* At least base.index. */
@@ -66,6 +56,7 @@ enum raft_result {
     RAFT_BUSY,         /* max_unapplied_bytes is reached. */
     RAFT_TRANSFERRING, /* The leader is handing over, and takes nothing until that ends. */
     RAFT_NOT_VOTER,
+    RAFT_NO_QUORUM,   /* The change would leave no majority of live voters. */
     RAFT_BAD_MESSAGE, /* Not from a member, not for this replica, or impossible. Nothing changed. */
     RAFT_DIVERGED,    /* Two different entries share a term and an index: stop the replica. */
 };
@@ -106,6 +97,18 @@ struct raft_proposal {
 enum raft_result raft_propose(struct raft *raft, uint64_t now_ms,
                               const struct raft_proposal *proposal, uint64_t *index);
 
+/* Appends a RAFT_ENTRY_CONFIG, which takes effect at once. `config` is sound and its index is
+ * ignored. It differs from raft_get_config() by at most one voter, and a member that is new is a
+ * learner. Errors: RAFT_NOT_LEADER, RAFT_TRANSFERRING, RAFT_NO_QUORUM, and RAFT_BUSY until the last
+ * change and an entry of this term have committed. */
+enum raft_result raft_propose_config(struct raft *raft, uint64_t now_ms,
+                                     const struct raft_config *config, uint32_t payload_version,
+                                     uint64_t wall_ms);
+
+/* True on a leader whose lease runs at `now_ms`, which was read after the request arrived: the read
+ * may be answered once `*index` is applied. */
+bool raft_read_under_lease(struct raft *raft, uint64_t now_ms, uint64_t *index);
+
 /* Starts a linearizable read, in any role, and returns its number; reads between two drains share
  * one. The core keeps trying, through lost messages and elections, until raft_output.read_number
  * reaches it or raft_abandon_reads() is called. */
@@ -143,7 +146,7 @@ enum raft_result raft_campaign(struct raft *raft, uint64_t now_ms);
 /* For a node that is stopping: the replica still votes and follows, but starts no election. */
 void raft_stop_campaigning(struct raft *raft);
 
-/* Forgets the log through `base`, which is applied and at most raft_status.held_by_all_index. */
+/* Forgets the log through `base`, which is applied. Members behind it will need a snapshot. */
 void raft_trim(struct raft *raft, const struct raft_base *base);
 
 /* ---- Outputs ---- */
@@ -180,6 +183,7 @@ struct raft_output {
     uint64_t read_number;
     uint64_t read_index;
     uint64_t next_tick_ms; /* RAFT_NEVER while quiet. */
+    bool config_changed;   /* By an append or a truncation, since the last drain. */
 };
 
 /* Hands over the work of all inputs since the last drain, so that they share one write and one
@@ -212,11 +216,25 @@ struct raft_member_status {
     uint64_t match_index;
     uint64_t next_index;
     bool probing;
+    bool live;      /* Its node is not silent, and it has answered lately or agreed to be quiet. */
+    bool caught_up; /* Live, and so close behind that counting on it would hold no write up. */
+    /* It is live, and has shown that its log ends before the base. The leader goes on probing, and
+     * so notices when a snapshot has been installed. */
+    bool needs_snapshot;
 };
 
 /* Cheap: called on every request. */
 struct raft_status raft_get_status(const struct raft *raft);
 struct raft_member_status raft_get_member(const struct raft *raft, size_t position);
+
+/* The latest in the log, committed or not. Both last until the next call that changes `raft`. */
+const struct raft_config *raft_get_config(const struct raft *raft);
+/* The one in force at an index from the base through the last entry. */
+const struct raft_config *raft_get_config_at(const struct raft *raft, uint64_t index);
+
+/* Whether a committed entry is in the log or before its base, so that a snapshot there is no use.
+ */
+bool raft_holds_committed(const struct raft *raft, uint64_t index, uint64_t term);
 
 /* The group's clock, on which leases, request ids and retention run. It starts at zero and never
  * runs faster than real time, whatever wall clocks do: a replica counts on from the last value that

@@ -89,7 +89,7 @@ static void ask_leader(struct raft *raft)
         struct raft_message *request = raft_send(raft, raft->leader, RAFT_READ);
         request->read_nonce = reads->nonce;
         request->read_number = reads->last_number;
-        raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+        raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     } else if (!enqueue(raft, raft->self, reads->nonce, reads->last_number)) {
         return;
     }

@@ -100,6 +100,7 @@ struct raft_fetching {
 
 struct raft {
     const struct raft_tuning *tuning;
+    struct raft_config *config;
     struct raft_peer *peers;
     size_t peer_count;
     struct raft_peer *self;

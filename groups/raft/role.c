@@ -65,7 +65,7 @@ void raft_become_leader(struct raft *raft)
     raft->role = RAFT_LEADER;
     raft->leader = raft->self;
     raft->resigned_term = 0;
-    raft->beat_ms = raft->now_ms + raft->tuning->heartbeat_ms;
+    raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     raft->leading = (struct raft_leading){
         .term_start_index = raft->log.last_index + 1,
         .sequence = 1,
@@ -105,7 +105,7 @@ void raft_handle_not_leading(struct raft *raft, const struct raft_peer *from)
         return;
     }
     raft_become_follower(raft, NULL);
-    uint64_t pause_ms =
-        raft->tuning->heartbeat_ms + raft_draw_between(raft, 0, raft->tuning->election_min_ms / 2);
+    uint64_t pause_ms = raft->config->timing.heartbeat_ms +
+                        raft_draw_between(raft, 0, raft->config->timing.election_min_ms / 2);
     raft->election_ms = MIN(raft->election_ms, raft->now_ms + pause_ms);
 }

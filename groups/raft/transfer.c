@@ -41,7 +41,7 @@ enum raft_result raft_transfer(struct raft *raft, uint64_t now_ms, uint64_t to_r
         raft_quiet_note_request(raft);
         leading->successor = successor;
         leading->take_over_due = true;
-        leading->transfer_deadline_ms = now_ms + raft->tuning->election_min_ms;
+        leading->transfer_deadline_ms = now_ms + raft->config->timing.election_min_ms;
     }
     return RAFT_OK;
 }

@@ -21,8 +21,8 @@ bool raft_writes_is_vote_durable(const struct raft *raft)
 bool raft_writes_are_stalled(const struct raft *raft)
 {
     const struct raft_writes *writes = &raft->writes;
-    return writes->pending.count > 0 &&
-           raft->now_ms > writes->pending.items[0].started_ms + raft->tuning->election_max_ms;
+    return writes->pending.count > 0 && raft->now_ms > writes->pending.items[0].started_ms +
+                                                           raft->config->timing.election_max_ms;
 }
 
 void raft_writes_truncate(struct raft *raft, uint64_t index)

@@ -10,10 +10,10 @@ static void tell_host(struct router *router, const Flotilla__Disk__V1__CatalogCh
 {
     switch (change->what_case) {
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE:
-        host_add_node(router->host, change->node->id);
+        host_set_node(router->host, change->node);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP:
-        host_add_group(router->host, change->group->origin);
+        host_set_group(router->host, change->group);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID:
         host_remove_group(router->host, change->removed_group_id);
@@ -66,9 +66,12 @@ static void start_catalog(struct router *router, const struct founding *founding
         node->client_address = copy_text(&arena, founder->client_address);
         node->incarnation = founder->incarnation;
         settings.founders[i] = node;
-        host_add_node(router->host, node->id);
+        host_set_node(router->host, node);
     }
-    host_add_group(router->host, catalog_make_origin(&settings, &arena));
+    settings.timing = raft_timing_to_message(&RAFT_DEFAULT_TIMING, &arena);
+    Flotilla__Disk__V1__CatalogGroup catalog = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
+    catalog.origin = catalog_make_origin(&settings, &arena);
+    host_set_group(router->host, &catalog);
     arena_free(&arena);
 }
 

@@ -213,10 +213,9 @@ struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(v
 void driver_start(struct driver *driver, const struct host_setup *setup)
 {
     static const char *const lane_names[JOB_LANE_COUNT] = {
-        [JOB_LANE_STATE] = "state",
-        [JOB_LANE_FETCH] = "fetch",
-        [JOB_LANE_FLUSH] = "flush",
-        [JOB_LANE_INSPECTION] = "inspection",
+        [JOB_LANE_STATE] = "state",       [JOB_LANE_FETCH] = "fetch",
+        [JOB_LANE_FLUSH] = "flush",       [JOB_LANE_INSPECTION] = "inspection",
+        [JOB_LANE_SNAPSHOT] = "snapshot",
     };
     driver->setup = setup;
     driver->outboxes = alloc_zeroed(setup->loop_count, sizeof(struct buffer));

@@ -14,10 +14,10 @@ enum { RECOVERY_TIMEOUTS = 8 };
 uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COUNT])
 {
     struct scenario scenario = scenario_draw(seed);
-    uint64_t limit_ms = RECOVERY_TIMEOUTS * scenario.tuning.raft.election_max_ms;
+    uint64_t limit_ms = RECOVERY_TIMEOUTS * scenario.tuning.timing.election_max_ms;
     struct sim *sim = sim_create(seed, &scenario, tracing);
     SIM_TRACE(sim, "%zu nodes, %zu clients, election timeout from %" PRIu64 " ms",
-              scenario.node_count, scenario.client_count, scenario.tuning.raft.election_min_ms);
+              scenario.node_count, scenario.client_count, scenario.tuning.timing.election_min_ms);
     struct load *load = load_create(sim);
 
     load_start(load);
@@ -35,7 +35,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     settling_require_rest(sim, 2 * limit_ms);
     if (rng_chance(&sim->rng, 25)) {
         /* A straggling request could still start an election, and leave the report undecided. */
-        sim_run_for(sim, STRAGGLER_TIMEOUTS * scenario.tuning.raft.election_max_ms);
+        sim_run_for(sim, STRAGGLER_TIMEOUTS * scenario.tuning.timing.election_max_ms);
         settling_require_rest(sim, limit_ms);
         SIM_REQUIRE(load_perform(load, &admin_safety_report, 0) == REASON_OK, "no safety report");
         settling_require_rest(sim, limit_ms);

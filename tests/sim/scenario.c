@@ -21,8 +21,8 @@ struct scenario scenario_make_calm(size_t node_count)
 static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
 {
     struct raft_tuning *raft = &tuning->raft;
-    raft->election_min_ms = raft->heartbeat_ms * PICK(rng, 4, 4, 5, 10);
-    raft->election_max_ms = 2 * raft->election_min_ms;
+    tuning->timing.election_min_ms = tuning->timing.heartbeat_ms * PICK(rng, 4, 4, 5, 10);
+    tuning->timing.election_max_ms = 2 * tuning->timing.election_min_ms;
     raft->quiet_after_ms = PICK(rng, 20, 100, 300, 1000);
     raft->window_bytes = PICK(rng, 256, 4 * KIB, 4 * MIB);
     raft->window_entries = PICK(rng, 1, 4, 8192);
@@ -32,9 +32,9 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
     raft->max_apply_bytes = PICK(rng, 1, 4 * MIB);
     raft->max_cached_bytes = PICK(rng, 0, KIB, 4 * MIB);
 
-    tuning->node_silent_ms = raft->election_min_ms * 7 / 10;
-    tuning->log_stuck_ms = raft->election_min_ms;
-    tuning->state_stuck_ms = raft->election_min_ms;
+    tuning->node_silent_ms = tuning->timing.election_min_ms * 7 / 10;
+    tuning->log_stuck_ms = tuning->timing.election_min_ms;
+    tuning->state_stuck_ms = tuning->timing.election_min_ms;
     tuning->flush_interval_ms = PICK(rng, 50, 400, 2000);
     tuning->min_trim_entries = PICK(rng, 1, 1, 8);
     tuning->max_unsynced_bytes = PICK(rng, 4 * KIB, 128 * MIB, 128 * MIB);
@@ -45,7 +45,7 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
 
 static void draw_faults(struct rng *rng, struct scenario *scenario)
 {
-    uint64_t election_ms = scenario->tuning.raft.election_max_ms;
+    uint64_t election_ms = scenario->tuning.timing.election_max_ms;
     scenario->storm_ms = election_ms * rng_between(rng, 4, 9);
     scenario->fault_gap_ms = election_ms / PICK(rng, 1, 2, 5);
     for (size_t kind = 0; kind < FAULT_KIND_COUNT; kind++) {

@@ -100,6 +100,9 @@ static uint64_t add_group(struct creation *creation, struct origin_plan *plan,
     plan->group_id = creation->store->header.next_group_id;
     plan->cluster_id = creation->store->header.cluster_id;
     plan->epoch_seed = creation->epoch_seed;
+    Flotilla__Disk__V1__Timing *timing =
+        raft_timing_to_message(&RAFT_DEFAULT_TIMING, creation->arena);
+    plan->timing = timing;
     group->origin = catalog_build_origin(plan, creation->arena);
     catalog_store_add_group(creation->store, group);
     return plan->group_id;

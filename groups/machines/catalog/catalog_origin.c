@@ -16,6 +16,7 @@ Flotilla__Disk__V1__GroupOrigin *catalog_build_origin(const struct origin_plan *
     origin->id = plan->group_id;
     origin->kind = plan->kind;
     origin->policy = plan->policy;
+    origin->timing = plan->timing;
     origin->settings = slice_to_field(message_pack(plan->settings, arena));
 
     uint64_t id_bytes = htobe64(plan->group_id);
@@ -59,6 +60,7 @@ catalog_make_origin(const Flotilla__Disk__V1__CatalogSettings *settings, struct 
         .cluster_id = settings->cluster_id,
         .epoch_seed = settings->cluster_id,
         .settings = &settings->base,
+        .timing = settings->timing,
         .node_ids = node_ids,
         .node_count = settings->n_founders,
         .voter_count = count_catalog_voters(settings->n_founders),

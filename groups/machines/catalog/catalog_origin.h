@@ -10,6 +10,7 @@ struct origin_plan {
     uint64_t cluster_id;
     uint64_t epoch_seed; /* Groups that share it still get different epochs. */
     const ProtobufCMessage *settings;
+    Flotilla__Disk__V1__Timing *timing;
     const uint64_t *node_ids; /* The first leader, the other voters, then the learners. */
     size_t node_count;
     size_t voter_count;

@@ -30,7 +30,7 @@ static void start_create_keyspace(struct client *client)
     create->replicas =
         rng_between(&client->sim->rng, MIN(scenario->node_count, 2), scenario->node_count);
     create->history = CLIENT_NEW(client, retention);
-    create->history->max_age_ms = scenario->tuning.raft.election_min_ms;
+    create->history->max_age_ms = scenario->tuning.timing.election_min_ms;
     create->hashed = scenario->shard_count > COUNT_OF(bounds) + 1 || client_draw(client, 50);
     if (create->hashed) {
         create->shards = scenario->shard_count;
@@ -186,7 +186,7 @@ static void start_passing_create(struct client *client)
     Flotilla__V1__CreateGroupRequest *create = CLIENT_NEW(client, create_group_request);
     create->name = PASSING_NAME;
     create->retention = CLIENT_NEW(client, retention);
-    create->retention->max_age_ms = client->sim->scenario.tuning.raft.election_min_ms;
+    create->retention->max_age_ms = client->sim->scenario.tuning.timing.election_min_ms;
     client_send(client, route_admin_create_group, &create->base);
 }
 

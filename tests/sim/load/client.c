@@ -28,7 +28,7 @@ static void send_to_any_node(struct client *client)
 {
     struct sim *sim = client->sim;
     struct sim_node *node = client_draw_node(client);
-    uint64_t election_ms = sim->scenario.tuning.raft.election_max_ms;
+    uint64_t election_ms = sim->scenario.tuning.timing.election_max_ms;
     client->call.timeout_ms = LIMIT_MAX_TIMEOUT_MS;
     if (client->load->running) {
         bool impatient = client_draw(client, 70);

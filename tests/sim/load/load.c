@@ -145,7 +145,7 @@ void load_require_expiry(struct load *load, uint64_t limit_ms)
     for (size_t i = 0; i < load->mortals.count; i++) {
         insist(load, &mortal_get, i, deadline_us);
         while (load->mortals.items[i].found_last) {
-            sim_run_for(load->sim, load->sim->scenario.tuning.raft.election_min_ms / 2);
+            sim_run_for(load->sim, load->sim->scenario.tuning.timing.election_min_ms / 2);
             SIM_REQUIRE(load->sim->now_us < deadline_us, "%s never expired",
                         load->mortals.items[i].key);
             insist(load, &mortal_get, i, deadline_us);

@@ -22,7 +22,7 @@ static void add_mortal(struct client *client)
 {
     struct sim *sim = client->sim;
     struct mortal mortal = {
-        .ttl_ms = rng_between(&sim->rng, 50, 2 * sim->scenario.tuning.raft.election_max_ms),
+        .ttl_ms = rng_between(&sim->rng, 50, 2 * sim->scenario.tuning.timing.election_max_ms),
     };
     client->target = client->load->mortals.count;
     snprintf(mortal.key, sizeof mortal.key, "mortal%u", (uint16_t)client->target);

@@ -113,7 +113,7 @@ SCRIPT(a_node_left_alone_calls_out_only_once_an_election_timeout, 3)
     script_filter(sim, count_message);
     sim_run_for(sim, WATCHED_MS);
     assert_in_range(message_count, 1,
-                    PEERS * KINDS * WATCHED_MS / sim->scenario.tuning.raft.election_min_ms);
+                    PEERS * KINDS * WATCHED_MS / sim->scenario.tuning.timing.election_min_ms);
     node_recover(script_node(sim, 2));
     node_recover(script_node(sim, 3));
 }

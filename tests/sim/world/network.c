@@ -57,8 +57,9 @@ static void launch(const struct sim_loop *from, uint64_t to, struct slice frame,
         delay_us = link->last_arrival_us - sim->now_us;
     }
     if (weather->straggler_percent > 0 && rng_chance(&sim->rng, weather->straggler_percent)) {
-        delay_us += rng_below(&sim->rng, STRAGGLER_TIMEOUTS *
-                                             sim->scenario.tuning.raft.election_max_ms * US_PER_MS);
+        delay_us +=
+            rng_below(&sim->rng,
+                      STRAGGLER_TIMEOUTS * sim->scenario.tuning.timing.election_max_ms * US_PER_MS);
     }
 
     struct flight *flight = alloc_bytes(sizeof *flight + frame.size);

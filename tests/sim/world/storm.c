@@ -27,7 +27,7 @@ struct storm {
 /* From an instant to a few election timeouts. */
 static uint64_t draw_duration_us(struct sim *sim)
 {
-    uint64_t election_us = sim->scenario.tuning.raft.election_max_ms * US_PER_MS;
+    uint64_t election_us = sim->scenario.tuning.timing.election_max_ms * US_PER_MS;
     return rng_below(&sim->rng, rng_chance(&sim->rng, 30) ? election_us / 20 : 3 * election_us);
 }
 
