@@ -35,6 +35,12 @@ static uint64_t draw(struct platform *platform)
     return rng_next(&get_loop(platform)->node->cluster->rng);
 }
 
+static uint64_t read_free_bytes(struct platform *platform)
+{
+    (void)platform;
+    return UINT64_MAX;
+}
+
 static void queue(struct chore chore, struct slice frame)
 {
     buffer_assign(&chore.frame, frame);
@@ -157,6 +163,7 @@ void node_start(struct node *node)
         .state_engine = node->state_engine,
         .find_machine = count_and_find_machine,
         .tuning = host_get_default_tuning(),
+        .payload_version = 1,
         .node_id = node->id,
         .loop_count = node->loop_count,
     };
@@ -166,8 +173,8 @@ void node_start(struct node *node)
     for (; options.loop < node->loop_count; options.loop++) {
         struct loop *loop = &node->loops[options.loop];
         *loop = (struct loop){
-            .platform = {read_clock, read_clock, draw, send_to_node, send_to_loop, write_log,
-                         execute},
+            .platform = {read_clock, read_clock, draw, read_free_bytes, send_to_node, send_to_loop,
+                         write_log, execute},
             .node = node,
         };
         options.platform = &loop->platform;

@@ -169,6 +169,11 @@ static uint64_t draw_random(struct platform *platform)
     return rng_next(&get_loop(platform)->node->sim->rng);
 }
 
+static uint64_t read_free_bytes(struct platform *platform)
+{
+    return get_loop(platform)->node->free_bytes;
+}
+
 static bool send_frame(struct platform *platform, uint64_t node_id, enum peer_lane lane,
                        struct slice frame)
 {
@@ -208,6 +213,7 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
         .platform = {.now_ms = read_now_ms,
                      .wall_ms = read_wall_ms,
                      .random = draw_random,
+                     .free_bytes = read_free_bytes,
                      .send = send_frame,
                      .send_to_loop = send_to_loop,
                      .write_log = write_log,
@@ -226,6 +232,7 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
         .log_store = node->log_store,
         .state_engine = node->state_engine,
         .tuning = node->sim->scenario.tuning,
+        .payload_version = node->payload_version,
         .node_id = node->id,
         .loop = index,
         .loop_count = node->loop_count,

@@ -113,6 +113,8 @@ void node_init(struct sim_node *node, struct sim *sim, uint64_t id)
         .id = id,
         .log_engine = memory_engine_create(MEMORY_ENGINE_LOG),
         .state_engine = memory_engine_create(MEMORY_ENGINE_STATE),
+        .free_bytes = NODE_AMPLE_BYTES,
+        .payload_version = 1,
         .clock_rate_ppm = rng_between(&sim->rng, MILLION - drift_ppm, MILLION + drift_ppm),
         .wall_origin_ms = (uint64_t)1800 * MILLION * 1000,
         .synced.happen = end_write,

@@ -4,6 +4,8 @@
 #include "tests/sim/scenario.h"
 #include "tests/sim/world/loop.h"
 
+#define NODE_AMPLE_BYTES ((uint64_t)1 << 40)
+
 struct pending_batch {
     struct log_batch *batch;
     size_t loop;
@@ -18,6 +20,8 @@ struct sim_node {
     struct engine *state_engine;
     struct log_store *log_store; /* Stays open while the node is down, for the checkers. */
     uint64_t witnessed_number;
+    uint64_t free_bytes;
+    uint32_t payload_version; /* Of the build that it starts next. */
     uint64_t clock_rate_ppm; /* Its monotonic clock against true time. */
     uint64_t clock_origin_ms;
     uint64_t wall_origin_ms;
