@@ -8,13 +8,20 @@ target_compile_definitions(server PUBLIC FLOTILLA_VERSION="${PROJECT_VERSION}")
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 flotilla_embed(server api_descriptor_set ${PROJECT_BINARY_DIR}/generated/flotilla.binpb)
 
-add_executable(flotilla main.c)
-set_target_properties(flotilla PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_compile_options(flotilla PRIVATE ${FLOTILLA_WARNINGS})
-target_link_libraries(flotilla PRIVATE server)
-
 # The sanitizers bring their own allocator.
 if(NOT FLOTILLA_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
-  target_link_libraries(flotilla PRIVATE PkgConfig::jemalloc)
+  set(allocator PkgConfig::jemalloc)
 endif()
+
+add_executable(flotilla main.c)
+
+# For the tests of upgrades. Its own version.c takes the place of the library's.
+add_executable(flotilla_next EXCLUDE_FROM_ALL main.c version.c)
+target_compile_definitions(flotilla_next PRIVATE PAYLOAD_VERSIONS_AHEAD=1)
+
+foreach(program flotilla flotilla_next)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_compile_options(${program} PRIVATE ${FLOTILLA_WARNINGS})
+  target_link_libraries(${program} PRIVATE server ${allocator})
+endforeach()

@@ -140,6 +140,7 @@ void data_directory_close(struct data_directory *directory)
         log_store_close(directory->log_store);
         directory->log_engine->ops->close(directory->log_engine);
         witness_close(directory->witness);
+        disk_gauge_stop(directory->disk_gauge);
     }
     stamp_free(&directory->stamp);
     close(directory->lock_fd);
@@ -184,6 +185,7 @@ void data_directory_open_stores(struct data_directory *directory, size_t cache_b
         log_store_open(directory->log_engine, witness_get_number(directory->witness));
     witness_record(directory->witness, log_store_get_boot_id(directory->log_store));
     directory->state_engine = rocks_engine_open_state(state_path, opening, cache_bytes);
+    directory->disk_gauge = disk_gauge_start(directory->path);
     free(log_path);
     free(state_path);
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "server/config/settings.h"
+#include "server/runtime/disk_gauge.h"
 #include "storage/log_store.h"
 #include "storage/stamp.h"
 
@@ -20,6 +21,7 @@ struct data_directory {
     struct engine *state_engine;
     struct witness *witness;
     struct log_store *log_store;
+    struct disk_gauge *disk_gauge;
 };
 
 /* Locks and inspects the directory, and changes nothing in it. Close it only after success. */

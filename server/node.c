@@ -238,6 +238,11 @@ static void start_hosts(struct node *node)
     setup->tuning = host_get_default_tuning();
     setup->tuning.row_cache_bytes = get_row_cache_bytes(node) / setup->loop_count;
     setup->tuning.flush_interval_ms = node->settings->flush_interval_ms;
+    setup->tuning.min_free_bytes = node->settings->min_free_bytes;
+    setup->tuning.snapshots.max_bytes = node->settings->max_snapshot_bytes;
+    setup->tuning.snapshots.bytes_per_second =
+        node->settings->snapshot_bytes_per_second / setup->loop_count;
+    setup->disk_gauge = directory->disk_gauge;
     setup->log_store = directory->log_store;
     setup->state_engine = directory->state_engine;
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);

@@ -26,6 +26,9 @@ struct settings {
     uint64_t log_level; /* An enum logging_level. */
     uint64_t drain_timeout_ms;
     uint64_t flush_interval_ms;
+    uint64_t min_free_bytes;
+    uint64_t max_snapshot_bytes;
+    uint64_t snapshot_bytes_per_second;
     bool wants_help; /* If so, nothing else is checked. */
 
     /* Derived from the above. */

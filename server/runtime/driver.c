@@ -4,6 +4,7 @@
 #include "base/assert.h"
 #include "server/runtime/system.h"
 #include "server/runtime/worker.h"
+#include "server/version.h"
 
 enum {
     RANDOM_POOL_COUNT = 64,
@@ -65,6 +66,11 @@ static uint64_t draw_random(struct platform *platform)
         driver->random_count = RANDOM_POOL_COUNT;
     }
     return driver->random_pool[--driver->random_count];
+}
+
+static uint64_t get_free_bytes(struct platform *platform)
+{
+    return disk_gauge_get_free_bytes(get_driver(platform)->setup->disk_gauge);
 }
 
 static bool send_to_node(struct platform *platform, uint64_t node_id, enum peer_lane lane,
@@ -193,6 +199,7 @@ struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(v
         .now_ms = get_now_ms,
         .wall_ms = get_wall_ms,
         .random = draw_random,
+        .free_bytes = get_free_bytes,
         .send = send_to_node,
         .send_to_loop = send_to_loop,
         .write_log = write_log,
@@ -236,6 +243,7 @@ void driver_start(struct driver *driver, const struct host_setup *setup)
         .log_store = setup->log_store,
         .state_engine = setup->state_engine,
         .tuning = setup->tuning,
+        .payload_version = build_versions.payload,
         .node_id = setup->membership.node_id,
         .loop = driver->index,
         .loop_count = setup->loop_count,

@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "server/peers/links.h"
+#include "server/runtime/disk_gauge.h"
 #include "server/runtime/log_writer.h"
 
 /* What the hosts of a node share. It outlives them and does not change. */
@@ -19,6 +20,7 @@ struct host_setup {
     struct log_store *log_store;
     struct engine *state_engine;
     struct log_writer *log_writer;
+    const struct disk_gauge *disk_gauge;
     struct link_census *census;
     struct mailbox *const *mailboxes; /* One a loop. */
     size_t loop_count;

@@ -14,7 +14,7 @@ from harness.cli import BINARY, ENVIRONMENT, run_cli
 from harness.cluster import Cluster
 from harness.errors import CERTAINLY_NOT_APPENDED, CODES, get_reason, refused
 from harness.load import WriteLoad
-from harness.node import Node
+from harness.node import NEXT_BINARY, Node
 from harness.ports import PortBlock
 from harness.reading import read_keys, read_records
 from harness.stubs import ROOT, admin_pb2, common_pb2, kv_pb2, log_pb2
@@ -25,6 +25,7 @@ __all__ = [
     "CERTAINLY_NOT_APPENDED",
     "CODES",
     "ENVIRONMENT",
+    "NEXT_BINARY",
     "ROOT",
     "Cluster",
     "Node",

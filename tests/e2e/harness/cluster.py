@@ -38,7 +38,9 @@ class Cluster:
         self._resources = contextlib.ExitStack()
         self.ports = self._resources.enter_context(PortBlock())
         self.nodes = [Node(f"n{i + 1}", directory, self.ports) for i in range(size)]
-        self.endpoints = ",".join(node.address for node in self.nodes)
+        self._made_nodes = []
+        self._loops, self._flags, self._env, self._wrapper = loops, flags, env, wrapper
+        self._disks = disks
 
         self.secret_file = directory / "secret"
         self.secret_file.touch(mode=0o600)
@@ -51,18 +53,43 @@ class Cluster:
         self.founders = ",".join(f"{node.name}={address}" for node, address in peers.items())
 
         for node in self.nodes:
-            node.settings |= {
-                "secret-file": self.secret_file,
-                "founders": self.founders,
-                "loops": loops,
-            }
-            node.flags += flags
-            node.env.update(env)
-            node.wrapper += wrapper
-            if disks:
-                node.disk = Disk(directory / f"{node.name}.disk")
-                node.env |= node.disk.env
-            self._resources.callback(node.channel.close)
+            self._equip(node)
+            node.settings["founders"] = self.founders
+
+    def _equip(self, node):
+        node.settings |= {"secret-file": self.secret_file, "loops": self._loops}
+        node.flags += self._flags
+        node.env.update(self._env)
+        node.wrapper += self._wrapper
+        if self._disks:
+            node.disk = Disk(node.data_dir.with_suffix(".disk"))
+            node.env |= node.disk.env
+        self._made_nodes.append(node)
+
+    @property
+    def endpoints(self):
+        return ",".join(node.address for node in self.nodes)
+
+    def add_node(self, name=None, *, start=True, flags=()):
+        """A node that joins through the running ones, by default the next of n1, n2, ...
+
+        Peers reach it directly, not through `cluster.network`.
+        """
+        number = len(self._made_nodes) + 1
+        node = Node(f"n{number}", self.directory, self.ports)
+        node.name = node.settings["name"] = name or node.name
+        self._equip(node)
+        node.settings["join"] = ",".join(member.peer_address for member in self.get_running())
+        node.flags += flags
+        self.nodes.append(node)
+        if start:
+            node.start()
+        return node
+
+    def forget(self, node):
+        """Takes a node that is down out of `nodes` and `endpoints`. The cluster is not told."""
+        assert node.process is None, f"{node.name} is running"
+        self.nodes.remove(node)
 
     def __getitem__(self, key):
         if isinstance(key, str):
@@ -146,6 +173,8 @@ class Cluster:
 
     def __exit__(self, *_):
         with self._resources:
+            for node in self._made_nodes:
+                self._resources.callback(node.channel.close)
             for node in self.get_running():
                 if node.disk:
                     node.disk.heal()
@@ -153,5 +182,5 @@ class Cluster:
             self.stop()
             self.check()
         # The logs stay, for the report of a test that failed.
-        for node in self.nodes:
+        for node in self._made_nodes:
             shutil.rmtree(node.data_dir, ignore_errors=True)

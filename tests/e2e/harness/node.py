@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -14,6 +15,8 @@ from harness.ports import HOST
 from harness.stubs import admin_pb2_grpc, kv_pb2_grpc, log_pb2_grpc
 from harness.waiting import wait_until
 
+NEXT_BINARY = BINARY.with_name("flotilla_next")  # The same, one payload version ahead.
+
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
@@ -23,7 +26,7 @@ _CHANNEL_OPTIONS = [
 
 
 class Node:
-    """Change `settings`, `flags`, `env` or `wrapper` before start() to run it differently.
+    """Change `settings`, `flags`, `env`, `wrapper` or `binary` before start() to run it otherwise.
 
     `settings` maps flag names to values, None leaving one out; `flags` are added after them.
     A `wrapper` command must end up as the node's own process, as `strace -D` and `prlimit` do.
@@ -33,23 +36,26 @@ class Node:
         self.name = name
         self.data_dir = directory / name
         self.log_path = directory / f"{name}.log"
-        self.port, self.peer_port, self.http_port = ports.take(), ports.take(), ports.take()
+        self.settings = {"name": name, "data-dir": self.data_dir}
+        self.flags = []
+        self.env = {}
+        self.wrapper = []
+        self.binary = BINARY
+        self.disk = None
+        self.process = None  # Set from start() until the test has seen the exit.
+        self._ports = ports
+        self._take_ports()
+
+    def _take_ports(self):
+        self.port, self.peer_port, self.http_port = (self._ports.take() for _ in range(3))
         self.address = f"{HOST}:{self.port}"
         self.peer_address = f"{HOST}:{self.peer_port}"
         self.http_address = f"{HOST}:{self.http_port}"
-        self.settings = {
-            "name": name,
-            "data-dir": self.data_dir,
+        self.settings |= {
             "listen": self.address,
             "peer-listen": self.peer_address,
             "http-listen": self.http_address,
         }
-        self.flags = []
-        self.env = {}
-        self.wrapper = []
-        self.disk = None
-        self.process = None  # Set from start() until the test has seen the exit.
-
         self.channel = self.open_channel()
         self.kv = kv_pb2_grpc.KVStub(self.channel)
         self.log = log_pb2_grpc.LogStub(self.channel)
@@ -72,13 +78,13 @@ class Node:
 
     def start(self, *, wait=True):
         assert self.process is None, f"{self.name} is already running"
-        assert BINARY.exists(), f"build {BINARY}, or name another in FLOTILLA_BINARY"
+        assert self.binary.exists(), f"build {self.binary}, or name another in FLOTILLA_BINARY"
         # The node must not outlive a killed test run. The signal comes when the thread ends.
         on_main_thread = threading.current_thread() is threading.main_thread()
         guard = ["setpriv", "--pdeathsig", "KILL"] if on_main_thread else []
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [*guard, *self.wrapper, BINARY, *self.get_arguments()],
+                [*guard, *self.wrapper, self.binary, *self.get_arguments()],
                 env=ENVIRONMENT | self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -147,6 +153,30 @@ class Node:
     def restart(self):
         self.stop()
         self.start()
+
+    def wipe(self):
+        """Empties the data directory of a node that is down."""
+        assert self.process is None, f"{self.name} is running"
+        shutil.rmtree(self.data_dir)
+
+    def change_ports(self):
+        """Gives a node that is down three other ports, and its stubs a channel to the new one."""
+        assert self.process is None, f"{self.name} is running"
+        self.channel.close()
+        self._take_ports()
+
+    def reload(self):
+        """Sends SIGHUP, and returns the line in which the node says what came of it."""
+
+        def find_outcomes():
+            return re.findall(r"^.*\breload: .*$", self.read_log(), re.MULTILINE)
+
+        earlier_count = len(find_outcomes())
+        self.send_signal(signal.SIGHUP)
+        return wait_until(lambda: find_outcomes()[earlier_count:], f"{self.name} to reload")[0]
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.read_log(), f"{self.name} to log '{text}'")
 
     def read_log(self):
         """The standard output and error of all its runs."""
