@@ -1,0 +1,49 @@
+/* TLS for servers and channels, with ALPN "h2" and without resumption. Any thread may call. */
+#pragma once
+
+#include "base/slice.h"
+
+enum { RPC_TLS_HASH_BYTES = 32, RPC_TLS_ERROR_BYTES = 160 };
+
+/* The PEM texts are borrowed for the call. */
+struct rpc_tls_options {
+    struct slice certificates; /* Ours, then its issuers. A client may have none. */
+    struct slice key;
+    /* The other end's certificate must be in date and lead to one of these. With none, any passes
+     * the handshake, and check_peer must judge it. */
+    struct slice authorities;
+    bool checks_host_name;         /* A channel wants its host in the server's certificate. */
+    bool needs_client_certificate; /* Otherwise a server asks for one if it has authorities. */
+    bool allows_tls_1_2;
+};
+
+struct rpc_tls_error {
+    char message[RPC_TLS_ERROR_BYTES];
+};
+
+/* Returns NULL if the texts cannot be used. */
+struct rpc_tls *rpc_tls_create(const struct rpc_tls_options *options, struct rpc_tls_error *error);
+
+/* Once no server or channel will make another connection with it. */
+void rpc_tls_destroy(struct rpc_tls *tls);
+
+/* New connections use the credentials of `successor`, which is destroyed. Open ones go on. */
+void rpc_tls_replace(struct rpc_tls *tls, struct rpc_tls *successor);
+
+/* Counts the replacements. */
+uint64_t rpc_tls_get_generation(struct rpc_tls *tls);
+
+/* What a handshake has shown. It lasts as long as its connection. */
+struct rpc_tls_peer {
+    bool has_certificate;
+    uint8_t key_hash[RPC_TLS_HASH_BYTES]; /* SHA-256 of its SubjectPublicKeyInfo. */
+    const char *const *uris;              /* Its subject's alternative names of that kind. */
+    size_t uri_count;
+    /* The "tls-exporter" of RFC 9266: the same at both ends, and on no other connection. */
+    uint8_t binding[RPC_TLS_HASH_BYTES];
+    uint64_t generation; /* Of the credentials that this end showed. */
+};
+
+/* Runs on the connection's loop, after the handshake and before any HTTP/2 is sent or read. Returns
+ * NULL to go on, or why not, in a text that lasts until the loop next runs a callback. */
+typedef const char *rpc_tls_check(void *context, const struct rpc_tls_peer *peer);

@@ -1,0 +1,20 @@
+/* A pin names a peer's key: it is the SHA-256 of the certificate's SubjectPublicKeyInfo. */
+#pragma once
+
+#include "base/slice.h"
+
+enum { PIN_BYTES = 32 };
+
+struct pin {
+    uint8_t bytes[PIN_BYTES];
+};
+
+static inline struct slice pin_slice(const struct pin *pin)
+{
+    return slice_make(pin->bytes, sizeof pin->bytes);
+}
+
+static inline bool pin_equal(const struct pin *a, const struct pin *b)
+{
+    return slice_equal(pin_slice(a), pin_slice(b));
+}
