@@ -5,6 +5,7 @@
 #include "flotilla/disk/v1/catalog.pb-c.h"
 #include "groups/common/identity.h"
 #include "groups/machines/kv/key_layout.h"
+#include "groups/raft/config.h"
 
 struct directory_node {
     uint64_t id;
@@ -12,12 +13,29 @@ struct directory_node {
     const char *zone;
     const char *peer_address;
     const char *client_address;
+    /* All the rest: state, pins, denial and so on. Its `abilities` are never NULL. */
+    const Flotilla__Disk__V1__CatalogNode *record;
 };
 
 struct directory_member {
     uint64_t replica_id;
     uint64_t node_id;
     bool voter;
+};
+
+struct directory_planned_member {
+    uint64_t node_id;
+    bool voter;
+};
+
+/* See flotilla.disk.v1.GroupPlan. */
+struct directory_plan {
+    uint64_t generation;
+    const struct directory_planned_member *members;
+    size_t member_count;
+    struct raft_timing timing;
+    uint64_t quota_bytes;
+    uint64_t cleared_alarm_id;
 };
 
 /* Zero means no bound. */
@@ -33,9 +51,16 @@ struct directory_group {
     struct lineage lineage;
     uint64_t keyspace_id;                 /* For a shard. */
     struct directory_retention retention; /* For a log group. */
-    /* As the catalog intends them. The group's own log is the authority. */
+    struct directory_plan plan;
+
+    /* The last configuration that was reported as committed. The group's own log may be ahead. */
+    uint64_t configuration_index;
+    uint64_t followed_plan_generation;
     const struct directory_member *members;
     size_t member_count;
+    struct raft_timing timing;
+    uint64_t alarm_id;
+    bool plan_reached; /* It follows the plan, and has its members and its timing. */
 };
 
 struct directory_shard {
@@ -58,11 +83,15 @@ struct directory_keyspace {
 struct directory *directory_create(void);
 void directory_destroy(struct directory *directory);
 
-/* Takes time in proportion to the change. Repeating one is harmless. */
+/* Takes time in proportion to the change. Repeating one is harmless. A catalog that announces
+ * itself anew needs a new directory. */
 void directory_apply(struct directory *directory, const Flotilla__Disk__V1__CatalogChange *change);
 
-/* NULL if this copy has none. */
+/* NULL if this copy has none. Of nodes, `find_node` gives the one of that name that is not retired,
+ * `find_slot` the last that had the name, retired or not, and `get_node` any. */
 const struct directory_node *directory_find_node(const struct directory *directory,
+                                                 const char *name);
+const struct directory_node *directory_find_slot(const struct directory *directory,
                                                  const char *name);
 const struct directory_node *directory_get_node(const struct directory *directory, uint64_t id);
 const struct directory_group *directory_get_group(const struct directory *directory, uint64_t id);
@@ -79,9 +108,16 @@ const struct directory_shard *directory_find_shard(const struct directory_keyspa
 /* NULL if the group has no replica on the node. */
 const struct directory_member *directory_find_member(const struct directory_group *group,
                                                      uint64_t node_id);
+const struct directory_planned_member *
+directory_find_planned_member(const struct directory_group *group, uint64_t node_id);
 
-/* For lists: the first with a greater id or name, or NULL. Start from 0 or "". */
+/* For lists: the first with a greater id or name, or NULL. Start from 0 or "". Only `any_node`
+ * gives retired nodes, and an alarmed group is one with an `alarm_id`. */
 const struct directory_node *directory_next_node(const struct directory *directory, uint64_t id);
+const struct directory_node *directory_next_any_node(const struct directory *directory,
+                                                     uint64_t id);
+const struct directory_group *directory_next_alarmed_group(const struct directory *directory,
+                                                           const char *name);
 const struct directory_group *directory_next_group(const struct directory *directory,
                                                    const char *name);
 const struct directory_keyspace *directory_next_keyspace(const struct directory *directory,
@@ -89,3 +125,13 @@ const struct directory_keyspace *directory_next_keyspace(const struct directory 
 
 size_t directory_count_groups(const struct directory *directory);
 size_t directory_count_keyspaces(const struct directory *directory);
+size_t directory_count_alarmed_groups(const struct directory *directory);
+
+/* Never NULL. */
+const Flotilla__Disk__V1__CatalogApplicants *
+directory_get_applicants(const struct directory *directory);
+
+uint32_t directory_get_cluster_version(const struct directory *directory);
+
+/* What new groups get. */
+struct raft_timing directory_get_timing(const struct directory *directory);

@@ -238,9 +238,12 @@ bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency con
     case FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE:
         *freshness = (struct route_freshness){.kind = HOST_STALE_READ};
         break;
+    case FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LEASE:
+        *freshness = (struct route_freshness){.kind = HOST_LEASE_READ};
+        break;
     default:
         status_fail(status, REASON_INVALID_ARGUMENT,
-                    "the consistency is unknown; use linearizable or stale");
+                    "the consistency is unknown; use linearizable, lease or stale");
         return false;
     }
     return read_tokens(call, tokens, token_count, freshness, status);
