@@ -2,7 +2,7 @@ include(CheckSymbolExists)
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 pkg_check_modules(rpc_loop REQUIRED IMPORTED_TARGET GLOBAL libuv)
-pkg_check_modules(rpc_wire REQUIRED IMPORTED_TARGET GLOBAL libnghttp2 zlib)
+pkg_check_modules(rpc_wire REQUIRED IMPORTED_TARGET GLOBAL libnghttp2 libssl libcrypto zlib)
 find_program(PROTOC protoc REQUIRED)
 find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 

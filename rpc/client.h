@@ -14,6 +14,7 @@
 
 #include "base/message.h"
 #include "rpc/status.h"
+#include "rpc/tls.h"
 
 struct rpc_channel;
 struct rpc_stream;
@@ -25,6 +26,10 @@ struct rpc_channel_options {
     uint64_t connect_timeout_ms;    /* For the name, each address, and the greeting [3 s]. */
     uint64_t keepalive_interval_ms; /* With calls open, a server this silent is pinged [10 s], */
     uint64_t keepalive_timeout_ms;  /* and given up after this much more [10 s]. */
+
+    struct rpc_tls *tls;       /* The handshake counts towards the greeting [none: plain]. */
+    rpc_tls_check *check_peer; /* For each connection [any that passes the handshake]. */
+    void *context;
 };
 
 /* Returns NULL if `address` is not HOST:PORT. */

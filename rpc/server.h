@@ -10,6 +10,7 @@
 
 #include "base/message.h"
 #include "rpc/status.h"
+#include "rpc/tls.h"
 
 struct rpc_server;
 struct rpc_call;
@@ -67,6 +68,13 @@ struct rpc_server_options {
     uint64_t stall_timeout_ms;
     uint64_t keepalive_interval_ms; /* A client silent for this long is pinged [60 s], */
     uint64_t keepalive_timeout_ms;  /* and disconnected after this much more [20 s]. */
+
+    struct rpc_tls *tls;           /* [none: plain connections] */
+    uint64_t handshake_timeout_ms; /* [5 s] */
+    rpc_tls_check *check_peer;     /* [any that passes the handshake] */
+    /* A handshake failed or took too long, or check_peer refused the client [not reported]. */
+    void (*on_refused)(void *context, const char *remote_host, const char *cause);
+    void *context; /* For those two. */
 };
 
 struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_options *options);
@@ -113,6 +121,10 @@ struct arena *rpc_call_get_arena(struct rpc_call *call);
  * A NUL follows the value. */
 bool rpc_call_find_metadata(const struct rpc_call *call, const char *key, size_t index,
                             struct slice *value);
+
+/* Both live until the call is finished. The peer is NULL without TLS. The host is numeric. */
+const struct rpc_tls_peer *rpc_call_get_tls_peer(const struct rpc_call *call);
+const char *rpc_call_get_remote_host(const struct rpc_call *call);
 
 #define RPC_NO_DEADLINE UINT64_MAX
 uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call);
@@ -167,6 +179,9 @@ bool rpc_call_is_writable(struct rpc_call *call);
 /* Whether a reply of this size fits the bounds on queued replies. If not, a read should answer
  * OVERLOADED. */
 bool rpc_call_has_room(const struct rpc_call *call, size_t reply_bytes);
+
+/* Drops the call's connection, sending nothing more, and so cancels every call on it. */
+void rpc_call_close_connection(struct rpc_call *call);
 
 /* Each of these finishes the call: it, its request and its arena are gone on return. */
 void rpc_call_reply(struct rpc_call *call, const ProtobufCMessage *message);

@@ -1,7 +1,7 @@
 /* TLS for servers and channels, with ALPN "h2" and without resumption. Any thread may call. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/arena.h"
 
 enum { RPC_TLS_HASH_BYTES = 32, RPC_TLS_ERROR_BYTES = 160 };
 
@@ -33,17 +33,27 @@ void rpc_tls_replace(struct rpc_tls *tls, struct rpc_tls *successor);
 /* Counts the replacements. */
 uint64_t rpc_tls_get_generation(struct rpc_tls *tls);
 
-/* What a handshake has shown. It lasts as long as its connection. */
-struct rpc_tls_peer {
-    bool has_certificate;
+struct rpc_certificate {
     uint8_t key_hash[RPC_TLS_HASH_BYTES]; /* SHA-256 of its SubjectPublicKeyInfo. */
-    const char *const *uris;              /* Its subject's alternative names of that kind. */
+    const char **uris;                    /* Its subject's alternative names of that kind. */
     size_t uri_count;
+};
+
+/* NULL if there is none. */
+const struct rpc_certificate *rpc_tls_describe_own(struct rpc_tls *tls, struct arena *arena);
+
+/* Whether one with the same authorities would accept our certificate, from a client and from a
+ * server. Without authorities it would. */
+bool rpc_tls_verify_own(struct rpc_tls *tls, struct rpc_tls_error *error);
+
+/* What a handshake has shown. */
+struct rpc_tls_peer {
+    const struct rpc_certificate *certificate; /* NULL if a client showed none. */
     /* The "tls-exporter" of RFC 9266: the same at both ends, and on no other connection. */
     uint8_t binding[RPC_TLS_HASH_BYTES];
     uint64_t generation; /* Of the credentials that this end showed. */
 };
 
 /* Runs on the connection's loop, after the handshake and before any HTTP/2 is sent or read. Returns
- * NULL to go on, or why not, in a text that lasts until the loop next runs a callback. */
+ * NULL to go on, or why not, which is copied. `peer` is borrowed. */
 typedef const char *rpc_tls_check(void *context, const struct rpc_tls_peer *peer);

@@ -151,9 +151,23 @@ static void on_lost(void *owner, const char *cause)
     free(link);
 }
 
+static const char *on_secured(void *owner, const struct cipher *cipher)
+{
+    const struct link *link = owner;
+    const struct rpc_channel_options *options = &link->channel->options;
+    if (options->check_peer == NULL) {
+        return NULL;
+    }
+    struct arena arena = {0};
+    const char *refusal =
+        options->check_peer(options->context, rpc_cipher_describe_peer(cipher, &arena));
+    arena_free(&arena);
+    return refusal;
+}
+
 struct link *rpc_link_open(struct rpc_channel *channel, int fd)
 {
-    static const struct session_events events = {on_turn, on_tick, on_lost};
+    static const struct session_events events = {on_turn, on_tick, on_lost, on_secured};
     static const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES},
@@ -169,6 +183,9 @@ struct link *rpc_link_open(struct rpc_channel *channel, int fd)
         .keepalive_timeout_ms = channel->options.keepalive_timeout_ms,
         .shortest_timeout_ms = channel->options.connect_timeout_ms,
         .max_queued_frames = MAX_QUEUED_FRAMES,
+        .tls = channel->options.tls,
+        .host_name = channel->address.host,
+        .handshake_timeout_ms = channel->options.connect_timeout_ms,
     };
     link->session = rpc_session_open(channel->loop, fd, &options);
     if (link->session == NULL) {

@@ -19,9 +19,10 @@ static nghttp2_nv copy_metadata(const struct rpc_metadata *metadata, struct aren
 static void build_headers(struct rpc_stream *stream, const struct rpc_call_options *options)
 {
     struct arena *arena = &stream->arena;
+    const char *scheme = stream->channel->options.tls != NULL ? "https" : "http";
     const nghttp2_nv fixed[] = {
         STATIC_HEADER(":method", "POST"),
-        STATIC_HEADER(":scheme", "http"),
+        rpc_session_make_header(":scheme", slice_from_text(scheme)),
         rpc_session_make_header(":path", arena_copy(arena, slice_from_text(options->path))),
         rpc_session_make_header(":authority", slice_from_text(stream->channel->authority)),
         STATIC_HEADER("content-type", "application/grpc"),

@@ -193,6 +193,23 @@ struct arena *rpc_call_get_arena(struct rpc_call *call)
     return &call->arena;
 }
 
+const struct rpc_tls_peer *rpc_call_get_tls_peer(const struct rpc_call *call)
+{
+    return call->connection->tls_peer;
+}
+
+const char *rpc_call_get_remote_host(const struct rpc_call *call)
+{
+    return call->connection->remote_host;
+}
+
+void rpc_call_close_connection(struct rpc_call *call)
+{
+    if (call->connection->session != NULL) {
+        rpc_session_abort(call->connection->session, "a handler closed it");
+    }
+}
+
 uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call)
 {
     return call->headers.has_timeout ? rpc_deadline_get_remaining_ms(&call->deadline)

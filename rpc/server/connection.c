@@ -197,7 +197,12 @@ static void on_tick(void *owner, uint64_t now_ms)
 static void on_lost(void *owner, const char *cause)
 {
     struct connection *connection = owner;
+    const struct rpc_server *server = connection->server;
     LOG_DEBUG("a connection closed: %s", cause);
+    if (connection->session->refusal != NULL && server->options.on_refused != NULL &&
+        !server->is_destroyed) {
+        server->options.on_refused(server->options.context, connection->remote_host, cause);
+    }
     visit_calls(connection, rpc_call_leave_wire);
     connection->session = NULL;
     TAILQ_REMOVE(&connection->server->waking_order, connection, waking_link);
@@ -205,9 +210,19 @@ static void on_lost(void *owner, const char *cause)
     rpc_connection_free_if_unused(connection);
 }
 
+static const char *on_secured(void *owner, const struct cipher *cipher)
+{
+    struct connection *connection = owner;
+    const struct rpc_server_options *options = &connection->server->options;
+    connection->tls_peer = rpc_cipher_describe_peer(cipher, &connection->arena);
+    return options->check_peer == NULL
+               ? NULL
+               : options->check_peer(options->context, connection->tls_peer);
+}
+
 void rpc_connection_open(struct rpc_server *server, int fd)
 {
-    static const struct session_events events = {on_turn, on_tick, on_lost};
+    static const struct session_events events = {on_turn, on_tick, on_lost, on_secured};
     const struct rpc_server_options *limits = &server->options;
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)limits->max_streams},
@@ -224,8 +239,10 @@ void rpc_connection_open(struct rpc_server *server, int fd)
         .setting_count = COUNT_OF(settings),
         .keepalive_interval_ms = limits->keepalive_interval_ms,
         .keepalive_timeout_ms = limits->keepalive_timeout_ms,
-        .shortest_timeout_ms = limits->stall_timeout_ms,
+        .shortest_timeout_ms = MIN(limits->stall_timeout_ms, limits->handshake_timeout_ms),
         .max_queued_frames = QUEUED_FRAMES_PER_STREAM * limits->max_streams + QUEUED_CONTROL_FRAMES,
+        .tls = limits->tls,
+        .handshake_timeout_ms = limits->handshake_timeout_ms,
     };
     connection->session = rpc_session_open(server->loop, fd, &options);
     if (connection->session == NULL) {
@@ -233,6 +250,8 @@ void rpc_connection_open(struct rpc_server *server, int fd)
         return;
     }
     connection->server = server;
+    connection->remote_host =
+        rpc_socket_get_remote_host(connection->session->socket, &connection->arena);
     TAILQ_INIT(&connection->calls);
     TAILQ_INIT(&connection->waiting);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
@@ -245,6 +264,7 @@ void rpc_connection_free_if_unused(struct connection *connection)
     struct rpc_server *server = connection->server;
     if (connection->session == NULL && connection->call_count == 0) {
         TAILQ_REMOVE(&server->connections, connection, link);
+        arena_free(&connection->arena);
         free(connection);
         rpc_server_free_if_unused(server);
     }

@@ -59,6 +59,9 @@ struct connection {
     TAILQ_ENTRY(connection) waking_link;
     struct rpc_server *server;
     struct session *session; /* NULL once lost. */
+    struct arena arena;      /* For the next two. */
+    const char *remote_host;
+    const struct rpc_tls_peer *tls_peer;
 
     TAILQ_HEAD(, rpc_call) calls;
     size_t call_count;

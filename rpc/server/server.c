@@ -24,6 +24,7 @@ static void fill_defaults(struct rpc_server_options *options)
     DEFAULT_TO(options->stall_timeout_ms, 30000);
     DEFAULT_TO(options->keepalive_interval_ms, 60000);
     DEFAULT_TO(options->keepalive_timeout_ms, 20000);
+    DEFAULT_TO(options->handshake_timeout_ms, 5000);
 }
 
 struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_options *options)

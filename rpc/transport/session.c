@@ -33,6 +33,10 @@ static void tear_down(struct session *session)
     session->options.events->on_lost(session->options.owner, session->end_cause);
     nghttp2_session_del(session->http2);
     buffer_free(&session->gathered);
+    free(session->refusal);
+    if (session->cipher != NULL) {
+        rpc_cipher_destroy(session->cipher);
+    }
     rpc_socket_close(session->socket);
     uv_close((uv_handle_t *)&session->turn, on_handle_closed);
     uv_close((uv_handle_t *)&session->tick, on_handle_closed);
@@ -73,12 +77,20 @@ static bool gather_frames(struct session *session)
     return false;
 }
 
+static bool is_in_handshake(const struct session *session)
+{
+    return session->handshake_deadline_ms != 0;
+}
+
 static void flush(struct session *session)
 {
-    bool is_all = gather_frames(session);
+    bool is_all = is_in_handshake(session) || gather_frames(session);
     session->unanswered_pings = 0;
-    int error =
-        session->gathered.size > 0 ? rpc_socket_write(session->socket, &session->gathered) : 0;
+    struct buffer *output = &session->gathered;
+    if (session->cipher != NULL) {
+        output = rpc_cipher_encrypt(session->cipher, output, is_all && session->end_cause != NULL);
+    }
+    int error = output->size > 0 ? rpc_socket_write(session->socket, output) : 0;
     if (error != 0) {
         rpc_session_abort(session, uv_strerror(error));
     } else if (!is_all) {
@@ -138,16 +150,32 @@ static void check_keepalive(struct session *session, uint64_t now_ms)
     }
 }
 
+/* Closes rather than aborts, so that the other end gets the alert that says why. */
+static void refuse_handshake(struct session *session, const char *cause)
+{
+    session->refusal = alloc_string(cause);
+    rpc_session_close(session, session->refusal);
+}
+
 static void on_tick(uv_timer_t *tick)
 {
     struct session *session = tick->data;
     uint64_t now_ms = uv_now(tick->loop);
-    if (session->end_cause == NULL) {
+    if (session->end_cause != NULL) {
+        if (now_ms >= session->linger_until_ms) {
+            rpc_session_abort(session, session->end_cause);
+        }
+    } else if (is_in_handshake(session)) {
+        if (now_ms >= session->handshake_deadline_ms) {
+            refuse_handshake(session, "the TLS handshake took too long");
+        }
+    } else {
         buffer_free(&session->gathered);
+        if (session->cipher != NULL) {
+            rpc_cipher_release_memory(session->cipher);
+        }
         check_keepalive(session, now_ms);
         session->options.events->on_tick(session->options.owner, now_ms);
-    } else if (now_ms >= session->linger_until_ms) {
-        rpc_session_abort(session, session->end_cause);
     }
 }
 
@@ -183,6 +211,47 @@ static int count_ping(nghttp2_session *http2, const nghttp2_frame_hd *header, vo
     return 0;
 }
 
+static void receive_frames(struct session *session, struct slice bytes)
+{
+    ssize_t result = nghttp2_session_mem_recv(session->http2, bytes.data, bytes.size);
+    if (result < 0) {
+        rpc_session_abort(session, nghttp2_strerror((int)result));
+    }
+}
+
+static void advance_handshake(struct session *session)
+{
+    const char *refusal = NULL;
+    if (rpc_cipher_shake_hands(session->cipher)) {
+        refusal = session->options.events->on_secured(session->options.owner, session->cipher);
+        if (refusal == NULL) {
+            session->handshake_deadline_ms = 0;
+        }
+    } else {
+        refusal = rpc_cipher_get_failure(session->cipher);
+    }
+    if (refusal != NULL) {
+        refuse_handshake(session, refusal);
+    }
+}
+
+static void receive_records(struct session *session, struct slice bytes)
+{
+    rpc_cipher_feed(session->cipher, bytes);
+    if (is_in_handshake(session)) {
+        advance_handshake(session);
+    }
+    struct slice plain;
+    while (session->end_cause == NULL && !is_in_handshake(session) &&
+           rpc_cipher_decrypt(session->cipher, &plain)) {
+        receive_frames(session, plain);
+    }
+    rpc_cipher_feed(session->cipher, SLICE_EMPTY);
+    if (session->end_cause == NULL && rpc_cipher_get_failure(session->cipher) != NULL) {
+        rpc_session_abort(session, rpc_cipher_get_failure(session->cipher));
+    }
+}
+
 static void on_bytes(void *context, struct slice bytes)
 {
     struct session *session = context;
@@ -191,9 +260,10 @@ static void on_bytes(void *context, struct slice bytes)
     }
     session->heard_ms = uv_now(session->tick.loop);
     session->pinged_ms = 0;
-    ssize_t result = nghttp2_session_mem_recv(session->http2, bytes.data, bytes.size);
-    if (result < 0) {
-        rpc_session_abort(session, nghttp2_strerror((int)result));
+    if (session->cipher != NULL) {
+        receive_records(session, bytes);
+    } else {
+        receive_frames(session, bytes);
     }
     rpc_session_schedule(session);
 }
@@ -248,6 +318,10 @@ struct session *rpc_session_open(uv_loop_t *loop, int fd, const struct session_o
     session->options = *options;
     session->wants_keepalive = true;
     session->heard_ms = uv_now(loop);
+    if (options->tls != NULL) {
+        session->cipher = rpc_cipher_create(options->tls, options->host_name);
+        session->handshake_deadline_ms = uv_now(loop) + options->handshake_timeout_ms;
+    }
     create_http2(session);
     ASSERT(nghttp2_submit_settings(session->http2, NGHTTP2_FLAG_NONE, options->settings,
                                    options->setting_count) == 0);

@@ -4,6 +4,7 @@
 
 #include <nghttp2/nghttp2.h>
 
+#include "rpc/transport/cipher.h"
 #include "rpc/transport/socket.h"
 #include "rpc/wire/outbox.h"
 #include "rpc/wire/text.h"
@@ -31,6 +32,8 @@ struct session_events {
     void (*on_tick)(void *owner, uint64_t now_ms);
     /* The last event. The session is gone on return, and no stream gets a close callback. */
     void (*on_lost)(void *owner, const char *cause);
+    /* With TLS, once the handshake is done: see rpc_tls_check. */
+    const char *(*on_secured)(void *owner, const struct cipher *cipher);
 };
 
 struct session_options {
@@ -45,6 +48,10 @@ struct session_options {
     uint64_t keepalive_timeout_ms;
     uint64_t shortest_timeout_ms; /* That the owner checks in on_tick. */
     size_t max_queued_frames;     /* For a peer that does not read. */
+
+    struct rpc_tls *tls;   /* NULL for a plain connection. */
+    const char *host_name; /* That a client dialled. */
+    uint64_t handshake_timeout_ms;
 };
 
 struct session {
@@ -53,6 +60,9 @@ struct session {
     bool wants_keepalive; /* The owner may change it. Starts as true. */
 
     struct socket *socket;
+    struct cipher *cipher;          /* NULL for a plain connection. */
+    uint64_t handshake_deadline_ms; /* Zero once HTTP/2 may flow. */
+    char *refusal;                  /* Why TLS or on_secured ended it before then, or NULL. */
     uv_idle_t turn;
     uv_timer_t tick;
     int open_handles;

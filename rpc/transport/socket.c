@@ -99,6 +99,16 @@ bool rpc_socket_is_blocked(const struct socket *socket)
     return socket->writing.size > 0;
 }
 
+const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena *arena)
+{
+    struct sockaddr_storage address;
+    int size = sizeof address;
+    char host[INET6_ADDRSTRLEN];
+    bool is_known = uv_tcp_getpeername(&socket->tcp, (struct sockaddr *)&address, &size) == 0 &&
+                    uv_ip_name((struct sockaddr *)&address, host, sizeof host) == 0;
+    return is_known ? arena_string(arena, host) : "";
+}
+
 void rpc_socket_shut_down(struct socket *socket)
 {
     /* A failure shows again as a read error. */

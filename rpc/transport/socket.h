@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 struct socket;
@@ -23,6 +24,9 @@ struct socket *rpc_socket_open(uv_loop_t *loop, int fd, const struct socket_even
  * blocked: no write may follow until on_unblocked. Returns 0 or a libuv error. */
 int rpc_socket_write(struct socket *socket, struct buffer *bytes);
 bool rpc_socket_is_blocked(const struct socket *socket);
+
+/* The numeric host of the other end, or "" if it is gone. */
+const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena *arena);
 
 /* Ends our direction after what was written. Reading goes on. */
 void rpc_socket_shut_down(struct socket *socket);

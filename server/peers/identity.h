@@ -29,8 +29,8 @@ struct identity *identity_open(const struct identity_options *options, struct re
 /* Once every loop that uses it has ended. */
 void identity_close(struct identity *identity);
 
-/* Blocks. Reads the files again, and logs the outcome. A bad file changes nothing. */
-void identity_reload(struct identity *identity);
+/* Blocks. Reads the files again. A bad file changes nothing. */
+bool identity_reload(struct identity *identity, struct refusal *refusal);
 
 /* Of the key in use. */
 struct pin identity_get_pin(struct identity *identity);
