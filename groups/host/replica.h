@@ -2,6 +2,7 @@
 #pragma once
 
 #include "groups/host/applier.h"
+#include "groups/host/steward.h"
 #include "groups/host/tasks.h"
 
 /* A point in the applied state: the last entry in it, and what the machine said there. */
@@ -28,6 +29,7 @@ struct replica {
     bool stirred;
     TAILQ_ENTRY(replica) stirred_link;
     struct tasks tasks;
+    struct steward steward;
 
     uint64_t leader_term;      /* The last term in which it led. */
     uint64_t ticks_allowed_ms; /* No tick is proposed before this. */
