@@ -23,6 +23,7 @@ struct bench_options {
     const char *keyspace;
     const char *group;
     uint64_t api;
+    uint64_t consistency;
     uint64_t value_bytes;
     uint64_t key_count;
     uint64_t in_flight;
@@ -54,6 +55,7 @@ static bool make_shape(struct cli *cli, const struct bench_options *options,
     *shape = (struct workload_shape){
         .kind = (enum workload_kind)kind,
         .api = (enum workload_api)options->api,
+        .consistency = cli_get_consistency(options->consistency),
         .keyspace = options->keyspace,
         .group = options->group != NULL ? options->group : "",
         .key_count = options->key_count,
@@ -62,6 +64,10 @@ static bool make_shape(struct cli *cli, const struct bench_options *options,
     };
     if (shape->api == WORKLOAD_API_ETCD && kind != WORKLOAD_PUT && kind != WORKLOAD_GET) {
         return CLI_FAIL_USAGE(cli, "--api etcd has only the workloads put and get");
+    }
+    if (cli_was_given(cli, "consistency") &&
+        (kind != WORKLOAD_GET || shape->api == WORKLOAD_API_ETCD)) {
+        return CLI_FAIL_USAGE(cli, "--consistency is only for get, and not with --api etcd");
     }
     if ((kind == WORKLOAD_LOG_APPEND) != (options->group != NULL)) {
         return CLI_FAIL_USAGE(cli, "log-append needs --group NAME, and no other workload takes it");
@@ -80,8 +86,7 @@ static bool check_target(struct cli *cli, enum workload_kind kind, const struct 
     struct method method = {source->path, &etcdserverpb__put_response__descriptor,
                             .effect = kind == WORKLOAD_LOG_APPEND ? CALL_WRITES_ONCE
                                                                   : CALL_WRITES_REPEATABLY};
-    uint64_t number = 0;
-    return cli_call(cli, &method, source->build(source->context, &number)) != NULL;
+    return cli_call(cli, &method, source->build(source->context, 0)) != NULL;
 }
 
 static bool load_keys(struct cli *cli, struct workload_shape shape, struct load_plan plan)
@@ -138,7 +143,7 @@ static void print_json(const struct cli *cli, const struct workload_shape *shape
                             message_json_build_unsigned(result->errors[i].count));
     }
     /* clang-format off */
-    output_json(json_pack("{ss ss sI sI sI sI sI sf sI sf sf s{sf sf sf} sI so sf}",
+    output_json(json_pack("{ss ss sI sI sI sI sI sf sI sf sf s{sf sf sf} sI sI so sf}",
         "workload", get_workload_name(cli),
         "api", shape->api == WORKLOAD_API_ETCD ? "etcd" : "flotilla",
         "value_bytes", (json_int_t)shape->value_bytes,
@@ -151,6 +156,7 @@ static void print_json(const struct cli *cli, const struct workload_shape *shape
         "calls_per_second", summary->calls_per_second,
         "operations_per_second", summary->operations_per_second,
         "latency_ms", "p50", summary->p50_ms, "p99", summary->p99_ms, "max", summary->max_ms,
+        "moved_count", (json_int_t)result->moved_count,
         "error_count", (json_int_t)result->error_count,
         "errors", errors,
         "client_cpu_seconds", summary->client_cpu_seconds));
@@ -174,6 +180,10 @@ static void print_table(const struct cli *cli, const struct workload_shape *shap
     table_add_format(table_start_field(&table, "latency"), "p50 %.2fms, p99 %.2fms, max %.2fms",
                      summary->p50_ms, summary->p99_ms, summary->max_ms);
     table_add_format(table_start_field(&table, "client CPU"), "%.2fs", summary->client_cpu_seconds);
+    if (result->moved_count > 0) {
+        table_add_format(table_start_field(&table, "moved"), "%" PRIu64 " to another endpoint",
+                         result->moved_count);
+    }
     table_add_number(table_start_field(&table, "errors"), result->error_count);
     for (size_t i = 0; i < result->reason_count; i++) {
         table_add_format(&table, "  %s:", result->errors[i].reason);
@@ -234,6 +244,8 @@ static const struct flag bench_flags[] = {
      .help = "The log group, for log-append"},
     {"api", FLAG_CHOICE, offsetof(struct bench_options, api), "flotilla|etcd",
      "What the endpoints speak", .fallback = "flotilla"},
+    {"consistency", FLAG_CHOICE, offsetof(struct bench_options, consistency), CONSISTENCY_CHOICES,
+     "For get", .fallback = "linearizable"},
     {"value-size", FLAG_SIZE, offsetof(struct bench_options, value_bytes), "SIZE",
      "Of each value or record", "256", .max = LIMIT_VALUE_BYTES},
     {"keys", FLAG_NUMBER, offsetof(struct bench_options, key_count), "N",
@@ -260,8 +272,9 @@ const struct command bench_command = {
     .arguments = "[put|get|batch|log-append]",
     .summary = "Measure throughput and latency",
     .details = "It writes keys that start with bench/, and leaves them there. The workload get\n"
-               "loads all keys first, reads linearizably and checks each value. No measured\n"
-               "call is retried; if any fails, the exit code is 1.",
+               "loads all keys first, and checks each value. A call that a stopping or stopped\n"
+               "node did not take moves to the next endpoint. No other is retried, and if any\n"
+               "fails, the exit code is 1.",
     .examples = "flotilla bench put --duration 5s\n"
                 "flotilla bench get --keyspace users --in-flight 64 -o json\n"
                 "flotilla bench put --api etcd --endpoints 127.0.0.1:2379",

@@ -1,4 +1,5 @@
-/* A closed loop: each slot starts its next call when its last one ends. */
+/* A closed loop: each slot starts its next call when its last one ends. A call that a node did not
+ * take goes to the next channel; nothing else is sent twice. */
 #include "server/bench/load.h"
 
 #include <inttypes.h>
@@ -14,6 +15,7 @@ struct slot {
     size_t channel;
     uint64_t number;
     uint64_t started_us;
+    size_t tried_count; /* Channels that this call has been offered to. */
     bool is_resting; /* After an error, until the next tick, so that a dead node is no busy loop. */
 };
 
@@ -23,6 +25,7 @@ struct run {
     uv_timer_t timer;
     struct slot *slots;
     size_t busy_count; /* Slots that are calling or resting. */
+    uint64_t next_number;
     uint64_t counts_from_us;
     uint64_t ends_us;
     uint64_t shown_us;
@@ -55,23 +58,46 @@ static void count_error(struct load_result *result, const char *reason)
 
 static void finish_call(void *context, const struct rpc_result *reply);
 
+static void send_request(struct slot *slot, const ProtobufCMessage *request)
+{
+    const struct load_plan *plan = slot->run->plan;
+    struct rpc_call_options options = {.path = plan->source.path,
+                                       .reply_type = plan->source.reply_type,
+                                       .timeout_ms = plan->timeout_ms};
+    slot->tried_count++;
+    rpc_channel_call(plan->channels[slot->channel], &options, request, finish_call, slot);
+}
+
 static void start_call(struct slot *slot, uint64_t now_us)
 {
     struct run *run = slot->run;
-    const struct load_plan *plan = run->plan;
+    const struct load_source *source = &run->plan->source;
+    slot->number = run->next_number++;
     const ProtobufCMessage *request =
-        now_us < run->ends_us ? plan->source.build(plan->source.context, &slot->number) : NULL;
+        now_us < run->ends_us ? source->build(source->context, slot->number) : NULL;
     if (request == NULL) {
         if (--run->busy_count == 0) {
             uv_stop(run->timer.loop);
         }
         return;
     }
-    struct rpc_call_options options = {.path = plan->source.path,
-                                       .reply_type = plan->source.reply_type,
-                                       .timeout_ms = plan->timeout_ms};
     slot->started_us = now_us;
-    rpc_channel_call(plan->channels[slot->channel], &options, request, finish_call, slot);
+    slot->tried_count = 0;
+    send_request(slot, request);
+}
+
+static bool move_call(struct slot *slot, const struct rpc_result *reply)
+{
+    const struct load_plan *plan = slot->run->plan;
+    bool was_not_taken = (reply->never_handled && reply->status.code == RPC_UNAVAILABLE) ||
+                         strcmp(reply->status.reason, RPC_REASON_CLOSED) == 0;
+    if (!was_not_taken || slot->tried_count == plan->channel_count) {
+        return false;
+    }
+    slot->run->result->moved_count++;
+    slot->channel = (slot->channel + 1) % plan->channel_count;
+    send_request(slot, plan->source.build(plan->source.context, slot->number));
+    return true;
 }
 
 static const char *find_error(const struct slot *slot, const struct rpc_result *reply)
@@ -88,6 +114,9 @@ static const char *find_error(const struct slot *slot, const struct rpc_result *
 static void finish_call(void *context, const struct rpc_result *reply)
 {
     struct slot *slot = context;
+    if (move_call(slot, reply)) {
+        return;
+    }
     struct run *run = slot->run;
     uint64_t now_us = get_now_us();
     const char *error = find_error(slot, reply);

@@ -4,12 +4,12 @@
 #include "server/bench/histogram.h"
 #include "server/cli/endpoints.h"
 
-/* What to call. `build` chooses a number for each request, and `check` gets it back. */
+/* What to call. Calls are numbered from zero, and the number alone decides the request. */
 struct load_source {
     const char *path;
     const ProtobufCMessageDescriptor *reply_type; /* NULL if a successful reply needs no check. */
     /* The request need only last until the next call. Returns NULL when there are no more. */
-    const ProtobufCMessage *(*build)(void *context, uint64_t *number);
+    const ProtobufCMessage *(*build)(void *context, uint64_t number);
     /* Returns NULL, or the reason to count this reply as an error. */
     const char *(*check)(void *context, uint64_t number, const void *reply);
     void *context;
@@ -37,6 +37,7 @@ enum { LOAD_MAX_REASONS = 32 }; /* Any further ones are counted with the last, a
 struct load_result {
     struct histogram latency_us; /* Of the calls that succeeded. */
     uint64_t elapsed_us;         /* From the end of the warm-up to the end of the last call. */
+    uint64_t moved_count;        /* Times that a node was stopping or down, and took no call. */
     uint64_t error_count;
     struct load_error errors[LOAD_MAX_REASONS];
     size_t reason_count;

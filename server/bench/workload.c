@@ -23,7 +23,6 @@ struct workload {
     struct workload_shape shape;
     struct arena arena;
     uint64_t seed;
-    uint64_t drawn_count;
     uint8_t *pool;
     struct item *items; /* batch_size of them; the other kinds use the first. */
     Flotilla__V1__GetRequest get;
@@ -43,41 +42,41 @@ static struct slice get_value(const struct workload *workload, uint64_t number)
     return slice_make(workload->pool + mix(number, 0) % POOL_STARTS, workload->shape.value_bytes);
 }
 
-/* Gives the item its next key and value. */
-static bool draw(struct workload *workload, struct item *item, uint64_t *number)
+static uint64_t choose_key(const struct workload *workload, uint64_t turn)
 {
     const struct workload_shape *shape = &workload->shape;
-    if (shape->visits_each_key_once && workload->drawn_count == shape->key_count) {
-        return false;
-    }
-    uint64_t turn = workload->drawn_count++;
-    *number = shape->visits_each_key_once ? turn : mix(turn, workload->seed) % shape->key_count;
-    uint64_t rest = *number;
+    return shape->visits_each_key_once ? turn : mix(turn, workload->seed) % shape->key_count;
+}
+
+static void fill_item(const struct workload *workload, struct item *item, uint64_t key_number)
+{
+    uint64_t rest = key_number;
     for (size_t i = 1; i <= KEY_DIGITS; i++, rest /= 10) {
         item->key[KEY_BYTES - i] = (uint8_t)('0' + rest % 10);
     }
-    item->put.value = slice_to_field(get_value(workload, *number));
-    return true;
+    item->put.value = slice_to_field(get_value(workload, key_number));
 }
 
-static const ProtobufCMessage *build_request(void *context, uint64_t *number)
+static const ProtobufCMessage *build_request(void *context, uint64_t number)
 {
     struct workload *workload = context;
-    struct item *item = workload->items;
-    if (!draw(workload, item, number)) {
+    const struct workload_shape *shape = &workload->shape;
+    if (shape->visits_each_key_once && number >= shape->key_count) {
         return NULL;
     }
-    bool is_etcd = workload->shape.api == WORKLOAD_API_ETCD;
-    switch (workload->shape.kind) {
+    for (size_t i = 0; i < shape->batch_size; i++) {
+        fill_item(workload, &workload->items[i],
+                  choose_key(workload, number * shape->batch_size + i));
+    }
+    struct item *item = workload->items;
+    bool is_etcd = shape->api == WORKLOAD_API_ETCD;
+    switch (shape->kind) {
     case WORKLOAD_PUT:
         workload->etcd_put.value = item->put.value;
         return is_etcd ? &workload->etcd_put.base : &item->put.base;
     case WORKLOAD_GET:
         return is_etcd ? &workload->etcd_range.base : &workload->get.base;
     case WORKLOAD_BATCH:
-        for (size_t i = 1; i < workload->shape.batch_size; i++) {
-            draw(workload, &workload->items[i], number);
-        }
         return &workload->batch.base;
     case WORKLOAD_LOG_APPEND:
         return &workload->propose.base;
@@ -91,8 +90,8 @@ static const char *check_value(const struct workload *workload, uint64_t number,
     if (value == NULL) {
         return "KEY_MISSING";
     }
-    return slice_equal(slice_from_field(*value), get_value(workload, number)) ? NULL
-                                                                              : "WRONG_VALUE";
+    struct slice expected = get_value(workload, choose_key(workload, number));
+    return slice_equal(slice_from_field(*value), expected) ? NULL : "WRONG_VALUE";
 }
 
 static const char *check_get(void *context, uint64_t number, const void *untyped)
@@ -184,6 +183,7 @@ struct workload *workload_create(const struct workload_shape *shape)
     Flotilla__V1__PutRequest *first = &workload->items[0].put;
     workload->get.keyspace = workload->batch.keyspace = first->keyspace;
     workload->get.key = workload->etcd_put.key = workload->etcd_range.key = first->key;
+    workload->get.consistency = shape->consistency;
     workload->propose.group = (char *)shape->group;
     workload->propose.records = &first->value;
     workload->propose.n_records = 1;

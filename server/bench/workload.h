@@ -4,6 +4,7 @@
  * does not compress, so a read can be checked without remembering what was written. */
 #pragma once
 
+#include "flotilla/v1/common.pb-c.h"
 #include "server/bench/load.h"
 
 enum workload_kind { WORKLOAD_PUT, WORKLOAD_GET, WORKLOAD_BATCH, WORKLOAD_LOG_APPEND };
@@ -13,6 +14,7 @@ enum workload_api { WORKLOAD_API_FLOTILLA, WORKLOAD_API_ETCD };
 struct workload_shape {
     enum workload_kind kind;
     enum workload_api api; /* etcd has only puts and gets. */
+    Flotilla__V1__Consistency consistency;
     const char *keyspace;
     const char *group;
     uint64_t key_count;

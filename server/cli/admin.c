@@ -1,17 +1,26 @@
 /* Paging, confirmation and table cells for the Admin service. */
 #include "server/cli/admin.h"
 
+#include <inttypes.h>
+
 #include "base/assert.h"
 #include "base/quantity.h"
 #include "server/cli/input.h"
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
 
-const struct flag delete_flags[] = {
-    {"yes", FLAG_SWITCH, offsetof(struct delete_options, yes), NULL,
-     "Do not ask, whatever it holds", .letter = 'y'},
-    {0},
-};
+const struct method admin_get_group_method = {"/flotilla.v1.Admin/GetGroup",
+                                              &flotilla__v1__get_group_response__descriptor,
+                                              .effect = CALL_READS};
+
+const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli)
+{
+    Flotilla__V1__GetGroupRequest request = FLOTILLA__V1__GET_GROUP_REQUEST__INIT;
+    request.name = (char *)cli->words[0];
+    const Flotilla__V1__GetGroupResponse *reply =
+        cli_call(cli, &admin_get_group_method, &request.base);
+    return reply != NULL && cli_require(cli, reply->group) ? reply : NULL;
+}
 
 void admin_note_stale(bool is_stale)
 {
@@ -124,4 +133,55 @@ void admin_add_retention(struct table *table, const Flotilla__V1__Retention *ret
                      has_age ? quantity_format_duration(retention->max_age_ms).text : "",
                      has_age && has_size ? "," : "",
                      has_size ? quantity_format_size(retention->max_bytes).text : "");
+}
+
+void admin_add_timing(struct table *table, const Flotilla__V1__Timing *timing)
+{
+    if (timing == NULL) {
+        table_add_text(table, "");
+        return;
+    }
+    table_add_format(
+        table, "heartbeat %s, election %s to %s, drift %" PRIu32 " ppm (generation %" PRIu64 ")",
+        quantity_format_duration(timing->heartbeat_ms).text,
+        quantity_format_duration(timing->election_min_ms).text,
+        quantity_format_duration(timing->election_max_ms).text, timing->max_drift_ppm,
+        timing->generation);
+}
+
+void admin_add_alarm(struct table *table, const Flotilla__V1__Alarm *alarm)
+{
+    if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE) {
+        table_add_format(table, "node %s is low on disk space (id %" PRIu64 ")", alarm->node,
+                         alarm->id);
+    } else if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_GROUP) {
+        table_add_format(table, "group %s is over its quota (id %" PRIu64 ")", alarm->group,
+                         alarm->id);
+    } else {
+        table_add_format(table, "id %" PRIu64, alarm->id);
+    }
+}
+
+void admin_add_members(struct table *table, const Flotilla__V1__Group *group)
+{
+    const Flotilla__V1__GroupPlan *plan = group->plan;
+    table_add_format(table_start_field(table, "generation"), "%" PRIu64 "%s", group->generation,
+                     plan != NULL ? " (not reached yet)" : "");
+    table_add_list(table_start_field(table, "voters"), group->voters, group->n_voters);
+    if (group->n_learners > 0) {
+        table_add_list(table_start_field(table, "learners"), group->learners, group->n_learners);
+    }
+    if (plan != NULL) {
+        table_add_list(table_start_field(table, "planned voters"), plan->voters, plan->n_voters);
+    }
+    if (plan != NULL && plan->n_learners + group->n_learners > 0) {
+        table_add_list(table_start_field(table, "planned learners"), plan->learners,
+                       plan->n_learners);
+    }
+}
+
+unsigned admin_get_percent(const Flotilla__V1__SnapshotProgress *snapshot)
+{
+    double share = (double)snapshot->received_bytes / (double)MAX(snapshot->total_bytes, 1);
+    return (unsigned)(100 * MIN(share, 1.0));
 }

@@ -3,7 +3,13 @@
 
 #include "flotilla/v1/admin.pb-c.h"
 #include "server/cli/command.h"
+#include "server/cli/preconditions.h"
 #include "server/cli/table.h"
+
+extern const struct method admin_get_group_method;
+
+/* Of cli->words[0]. Returns NULL, or a reply that has its `group`. */
+const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli);
 
 /* Warns that the catalog had no quorum. */
 void admin_note_stale(bool is_stale);
@@ -29,8 +35,21 @@ bool admin_delete(struct cli *cli, const char *noun, const struct method *method
 
 struct delete_options {
     bool yes;
+    struct preconditions expected;
 };
-extern const struct flag delete_flags[];
+
+/* clang-format off */
+#define YES_FLAG                                                                   \
+    {"yes", FLAG_SWITCH, offsetof(struct delete_options, yes), NULL,               \
+     "Do not ask, whatever it holds", .letter = 'y'}
+/* clang-format on */
 
 void admin_add_enum(struct table *table, const ProtobufCEnumDescriptor *type, int value);
 void admin_add_retention(struct table *table, const Flotilla__V1__Retention *retention);
+void admin_add_timing(struct table *table, const Flotilla__V1__Timing *timing);
+void admin_add_alarm(struct table *table, const Flotilla__V1__Alarm *alarm);
+
+/* Whole rows of names and values: the generation, the members, and those of a pending plan. */
+void admin_add_members(struct table *table, const Flotilla__V1__Group *group);
+
+unsigned admin_get_percent(const Flotilla__V1__SnapshotProgress *snapshot);

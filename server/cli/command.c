@@ -48,7 +48,10 @@ bool cli_parse_freshness(struct cli *cli, const struct freshness_options *option
                          size_t *token_count)
 {
     *consistency = options->stale ? FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE
-                                  : FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LINEARIZABLE;
+                                  : cli_get_consistency(options->consistency);
+    if (options->stale && cli_was_given(cli, "consistency")) {
+        return CLI_FAIL_USAGE(cli, "--stale is short for --consistency stale; give only one");
+    }
     char **words = NULL;
     *token_count = cli_split_list(cli, options->after, &words);
     *tokens = ARENA_ARRAY(&cli->arena, ProtobufCBinaryData, *token_count);

@@ -63,8 +63,16 @@ bool cli_parse_token(struct cli *cli, const char *word, ProtobufCBinaryData *tok
 /* Splits `A,B,...` into cli->arena, and returns the count. NULL is an empty list. */
 size_t cli_split_list(struct cli *cli, const char *list, char ***items);
 
-/* The flags `--stale` and `--after`, which every read takes. */
+/* The choices of `--consistency`, and the API's name for the one at a place. */
+#define CONSISTENCY_CHOICES "linearizable|stale|lease"
+static inline Flotilla__V1__Consistency cli_get_consistency(uint64_t place)
+{
+    return (Flotilla__V1__Consistency)(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LINEARIZABLE + place);
+}
+
+/* The flags that every read takes. */
 struct freshness_options {
+    uint64_t consistency;
     bool stale;
     const char *after;
 };
@@ -74,8 +82,11 @@ bool cli_parse_freshness(struct cli *cli, const struct freshness_options *option
 
 /* clang-format off */
 #define FRESHNESS_FLAGS(type)                                                      \
+    {"consistency", FLAG_CHOICE, offsetof(type, freshness.consistency),            \
+     CONSISTENCY_CHOICES, "A stale read needs no quorum, but may miss writes; a "  \
+     "lease read trusts the clocks, if the timing allows", .fallback = "linearizable"}, \
     {"stale", FLAG_SWITCH, offsetof(type, freshness.stale),                        \
-     .help = "Read the nearest replica: needs no quorum, but may miss writes"},    \
+     .help = "Short for --consistency stale"},                                     \
     {"after", FLAG_TEXT, offsetof(type, freshness.after), "TOKEN,...",             \
      .help = "See at least the writes that returned these tokens"}
 

@@ -20,11 +20,18 @@ extern const struct command lease_grant_command, lease_keep_alive_command, lease
 extern const struct command log_append_command, log_read_command, log_claim_command,
     log_trim_command, log_barrier_command, log_wait_command;
 extern const struct command group_create_command, group_list_command, group_status_command,
-    group_transfer_command, group_elect_command, group_delete_command;
+    group_transfer_command, group_elect_command, group_watch_command, group_delete_command;
+extern const struct command group_add_learner_command, group_add_voter_command,
+    group_promote_command, group_demote_command, group_remove_replica_command, group_move_command;
+extern const struct command node_list_command, node_safe_to_stop_command, node_remove_command,
+    node_deny_command, node_allow_command, node_applicants_command, node_approve_command,
+    node_reject_command;
+extern const struct command timing_set_command, quota_set_command, alarm_list_command,
+    alarm_clear_command;
 extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
     keyspace_delete_command;
-extern const struct command safety_command;
-extern const struct command status_command, node_list_command, version_command, bench_command;
+extern const struct command status_command, cluster_raise_version_command;
+extern const struct command secret_command, safety_command, version_command, bench_command;
 
 /* Every command in turn, then NULL. */
 const struct command *commands_get(size_t index);

@@ -3,7 +3,7 @@
 
 #include "server/cli/commands.h"
 
-enum { NAME_WIDTH = 18 };
+enum { NAME_WIDTH = 23 };
 
 static void print_summary(const struct command *command, FILE *out)
 {
@@ -41,7 +41,7 @@ void help_print_overview(FILE *out)
     print_common_flags(out);
     (void)fputs("\nExit codes of client commands:\n"
                 "  0 done       1 no such key, or no     2 refused          3 not found\n"
-                "  4 conflict   5 unavailable, not done  6 outcome unknown  64 usage  74 I/O\n"
+                "  4 conflict   5 unavailable, not done  6 may still happen  64 usage  74 I/O\n"
                 "\nExamples:\n",
                 out);
     print_examples("flotilla dev\n"

@@ -16,6 +16,8 @@ struct create_options {
     uint64_t policy;
     uint64_t history_ms;
     uint64_t history_bytes;
+    uint64_t quota_bytes;
+    struct preconditions expected;
 };
 
 static const struct method get_method = {"/flotilla.v1.Admin/GetKeyspace",
@@ -58,6 +60,10 @@ static bool run_create(struct cli *cli, const void *untyped)
     if (cli_was_given(cli, "history-for") || cli_was_given(cli, "history-size")) {
         request.history = &history;
     }
+    request.quota_bytes = options->quota_bytes;
+    if (!preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
+        return false;
+    }
     const Flotilla__V1__CreateKeyspaceResponse *reply = cli_call(cli, &method, &request.base);
     if (reply == NULL || !cli_require(cli, reply->keyspace)) {
         return false;
@@ -92,6 +98,9 @@ static const struct flag create_flags[] = {
      "Keep earlier revisions this long; 0 is no bound", .fallback = "1h"},
     {"history-size", FLAG_SIZE, offsetof(struct create_options, history_bytes), "SIZE",
      "Keep this much of them in each shard; 0 is no bound", .fallback = "256MiB"},
+    {"quota", FLAG_SIZE, offsetof(struct create_options, quota_bytes), "SIZE",
+     .help = "Refuse further data in a shard beyond this size"},
+    EXPECT_CLUSTER_FLAG(struct create_options),
     {0},
 };
 
@@ -247,9 +256,17 @@ static bool run_delete(struct cli *cli, const void *untyped)
     Flotilla__V1__DeleteKeyspaceRequest request = FLOTILLA__V1__DELETE_KEYSPACE_REQUEST__INIT;
     request.name = lookup.name;
     request.confirm = options->yes;
-    request.expected_id = found->keyspace->id;
-    return admin_delete(cli, "keyspace", &method, &request.base);
+    request.expected_id = options->expected.id != 0 ? options->expected.id : found->keyspace->id;
+    return preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id) &&
+           admin_delete(cli, "keyspace", &method, &request.base);
 }
+
+static const struct flag delete_flags[] = {
+    YES_FLAG,
+    EXPECT_ID_FLAG(struct delete_options, "keyspace"),
+    EXPECT_CLUSTER_FLAG(struct delete_options),
+    {0},
+};
 
 const struct command keyspace_delete_command = {
     .name = "keyspace delete",

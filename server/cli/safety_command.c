@@ -56,13 +56,11 @@ static bool conclude(struct cli *cli, const struct tally *tally, bool is_stale)
     if (tally->failed_count > 0) {
         failure_set(&cli->failure, "UNSAFE", "an invariant is broken in %zu of %zu groups",
                     tally->failed_count, tally->group_count);
-        cli->failure.exit_code = CLI_NO;
     } else if (tally->unproven_count > 0 || tally->group_count == 0 || is_stale) {
         failure_set(&cli->failure, "INSUFFICIENT_EVIDENCE",
                     "%zu of %zu groups pass%s; bring every node up, or raise --timeout",
                     passed_count, tally->group_count,
                     is_stale ? ", and the list of groups may be out of date" : "");
-        cli->failure.exit_code = CLI_UNAVAILABLE;
     } else if (!output_is_json(cli)) {
         printf("every invariant passes in %zu group%s\n", passed_count,
                output_plural(passed_count));

@@ -44,7 +44,7 @@ void table_add_number(struct table *table, uint64_t number)
     table_add_format(table, "%" PRIu64, number);
 }
 
-void table_add_size(struct table *table, uint64_t bytes)
+struct quantity_text table_round_size(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double amount = (double)bytes;
@@ -52,7 +52,14 @@ void table_add_size(struct table *table, uint64_t bytes)
     for (; amount >= (double)KIB && unit + 1 < COUNT_OF(units); unit++) {
         amount /= (double)KIB;
     }
-    table_add_format(table, "%.*f%s", unit == 0 ? 0 : 1, amount, units[unit]);
+    struct quantity_text out;
+    (void)snprintf(out.text, sizeof out.text, "%.*f%s", unit == 0 ? 0 : 1, amount, units[unit]);
+    return out;
+}
+
+void table_add_size(struct table *table, uint64_t bytes)
+{
+    table_add_text(table, table_round_size(bytes).text);
 }
 
 void table_add_list(struct table *table, char *const *items, size_t count)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/quantity.h"
 #include "base/vector.h"
 
 /* Cells fill it row by row. */
@@ -22,7 +23,8 @@ struct table *table_start_field(struct table *table, const char *name);
 void table_add_bytes(struct table *table, struct slice bytes);
 void table_add_text(struct table *table, const char *text);
 void table_add_number(struct table *table, uint64_t number);
-/* Rounded, as in `1.5MiB`. */
+/* Both round, as in `1.5MiB`. */
+struct quantity_text table_round_size(uint64_t bytes);
 void table_add_size(struct table *table, uint64_t bytes);
 void table_add_list(struct table *table, char *const *items, size_t count);
 void table_add_format(struct table *table, const char *format, ...)

@@ -1,0 +1,126 @@
+/* `group status`. */
+#include <inttypes.h>
+
+#include "base/macros.h"
+#include "base/quantity.h"
+#include "server/cli/admin.h"
+#include "server/cli/commands.h"
+#include "server/cli/message_json.h"
+#include "server/cli/output.h"
+
+static void print_group(const Flotilla__V1__Group *group)
+{
+    struct table table = {0};
+    table_add_format(table_start_field(&table, "group"), "%s (id %" PRIu64 ")", group->name,
+                     group->id);
+    admin_add_enum(table_start_field(&table, "kind"), &flotilla__v1__group_kind__descriptor,
+                   (int)group->kind);
+    admin_add_enum(table_start_field(&table, "policy"), &flotilla__v1__policy__descriptor,
+                   (int)group->policy);
+    if (group->kind == FLOTILLA__V1__GROUP_KIND__GROUP_KIND_LOG) {
+        admin_add_retention(table_start_field(&table, "retains"), group->retention);
+    }
+    if (group->lineage != NULL) {
+        table_add_format(table_start_field(&table, "lineage"), "%016" PRIx64 "/%016" PRIx64,
+                         group->lineage->cluster_id, group->lineage->epoch);
+    }
+    admin_add_members(&table, group);
+    admin_add_timing(table_start_field(&table, "timing"), group->timing);
+    if (group->plan != NULL && group->plan->timing != NULL && group->timing != NULL &&
+        group->plan->timing->generation != group->timing->generation) {
+        admin_add_timing(table_start_field(&table, "planned timing"), group->plan->timing);
+    }
+    table_add_text(table_start_field(&table, "leader"), group->leader);
+    table_add_number(table_start_field(&table, "items"), group->item_count);
+    table_add_size(table_start_field(&table, "size"), group->item_bytes);
+    if (group->quota_bytes != 0) {
+        table_add_text(table_start_field(&table, "quota"),
+                       quantity_format_size(group->quota_bytes).text);
+    }
+    if (group->alarm != NULL) {
+        admin_add_alarm(table_start_field(&table, "alarm"), group->alarm);
+    }
+    table_finish(&table, stdout);
+}
+
+/* How far the leader has brought the replica on `node`, or NULL. */
+static const Flotilla__V1__FollowerProgress *
+find_progress(const Flotilla__V1__GetGroupResponse *status, const char *node)
+{
+    for (size_t i = 0; i < status->n_replicas; i++) {
+        const Flotilla__V1__Replica *leader = status->replicas[i];
+        for (size_t j = 0; j < leader->n_followers; j++) {
+            if (strcmp(leader->node, status->group->leader) == 0 &&
+                strcmp(leader->followers[j]->node, node) == 0) {
+                return leader->followers[j];
+            }
+        }
+    }
+    return NULL;
+}
+
+static void add_progress(struct table *table, const Flotilla__V1__Replica *replica,
+                         const Flotilla__V1__FollowerProgress *progress)
+{
+    if (replica->snapshot != NULL) {
+        table_add_format(table, "%u%% of a snapshot of %s", admin_get_percent(replica->snapshot),
+                         table_round_size(replica->snapshot->total_bytes).text);
+    } else if (progress == NULL) {
+        table_add_text(table, "");
+    } else if (progress->needs_snapshot) {
+        table_add_format(table, "%" PRIu64 " (needs a snapshot)", progress->match_index);
+    } else {
+        table_add_format(table, "%" PRIu64 "%s", progress->match_index,
+                         progress->probing ? " (probing)" : "");
+    }
+}
+
+static void add_replica_row(struct table *table, const Flotilla__V1__GetGroupResponse *status,
+                            const Flotilla__V1__Replica *replica)
+{
+    const char *role =
+        message_json_name_enum(&flotilla__v1__role__descriptor, (int)replica->role, &table->arena);
+    table_add_text(table, replica->node);
+    table_add_text(table, replica->voter ? "yes" : "no");
+    table_add_format(table, "%s%s", replica->reachable ? role : "unreachable",
+                     replica->quiet ? " (quiet)" : "");
+    const uint64_t numbers[] = {replica->term, replica->last_index, replica->commit_index,
+                                replica->applied_index};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        if (replica->reachable) {
+            table_add_number(table, numbers[i]);
+        } else {
+            table_add_text(table, "");
+        }
+    }
+    add_progress(table, replica, find_progress(status, replica->node));
+}
+
+static bool run_status(struct cli *cli, const void *options)
+{
+    (void)options;
+    const Flotilla__V1__GetGroupResponse *status = admin_get_group(cli);
+    if (status == NULL || output_as_json(cli, &status->base)) {
+        return status != NULL;
+    }
+    print_group(status->group);
+    putchar('\n');
+    struct table table = table_with_titles("NODE VOTER ROLE TERM LAST COMMIT APPLIED MATCHED");
+    for (size_t i = 0; i < status->n_replicas; i++) {
+        add_replica_row(&table, status, status->replicas[i]);
+    }
+    table_finish(&table, stdout);
+    admin_note_stale(status->stale);
+    return true;
+}
+
+const struct command group_status_command = {
+    .name = "group status",
+    .arguments = "NAME",
+    .summary = "Show each replica of a group",
+    .details = "LAST, COMMIT and APPLIED are Raft indexes as each replica reports them. MATCHED\n"
+               "is the last entry that the leader knows that replica to store.",
+    .examples = "flotilla group status events\n"
+                "flotilla group status catalog -o json",
+    .run = run_status,
+};
