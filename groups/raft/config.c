@@ -42,6 +42,14 @@ bool raft_config_has_removed(const struct raft_config *config, uint64_t replica_
            raft_config_find_replica(config, replica_id) == NULL;
 }
 
+bool raft_timing_is_equal(const struct raft_timing *one, const struct raft_timing *other)
+{
+    return one->generation == other->generation && one->heartbeat_ms == other->heartbeat_ms &&
+           one->election_min_ms == other->election_min_ms &&
+           one->election_max_ms == other->election_max_ms &&
+           one->max_drift_ppm == other->max_drift_ppm;
+}
+
 bool raft_timing_is_sound(const struct raft_timing *timing)
 {
     return timing->heartbeat_ms >= RAFT_MIN_HEARTBEAT_MS &&
@@ -115,6 +123,17 @@ struct raft_config *raft_config_from_message(const Flotilla__Disk__V1__Configura
         free(config);
         return NULL;
     }
+    return config;
+}
+
+struct raft_config *raft_config_from_entry(const struct raft_entry *entry)
+{
+    struct arena scratch = {0};
+    const Flotilla__Disk__V1__Configuration *message = message_unpack(
+        &flotilla__disk__v1__configuration__descriptor, raft_entry_get_body(entry), &scratch);
+    bool in_place = message != NULL && message->index == entry->index;
+    struct raft_config *config = in_place ? raft_config_from_message(message) : NULL;
+    arena_free(&scratch);
     return config;
 }
 

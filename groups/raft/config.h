@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "flotilla/disk/v1/group.pb-c.h"
+#include "groups/raft/entry.h"
 
 enum { RAFT_MAX_VOTERS = 7, RAFT_MAX_MEMBERS = 512 };
 
@@ -53,6 +54,7 @@ const struct raft_member *raft_config_find_replica(const struct raft_config *con
  * committed, no later one has the replica either. */
 bool raft_config_has_removed(const struct raft_config *config, uint64_t replica_id);
 
+bool raft_timing_is_equal(const struct raft_timing *one, const struct raft_timing *other);
 bool raft_timing_is_sound(const struct raft_timing *timing);
 bool raft_config_is_sound(const struct raft_config *config);
 
@@ -60,6 +62,9 @@ bool raft_config_is_sound(const struct raft_config *config);
 struct raft_config *raft_config_from_message(const Flotilla__Disk__V1__Configuration *message);
 Flotilla__Disk__V1__Configuration *raft_config_to_message(const struct raft_config *config,
                                                           struct arena *arena);
+
+/* Safe on any RAFT_ENTRY_CONFIG. NULL unless its body is sound and names the entry's index. */
+struct raft_config *raft_config_from_entry(const struct raft_entry *entry);
 
 /* All zero for NULL. */
 struct raft_timing raft_timing_from_message(const Flotilla__Disk__V1__Timing *message);

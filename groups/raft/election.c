@@ -17,7 +17,8 @@ void raft_election_restart_timer(struct raft *raft)
 
 static bool may_campaign(const struct raft *raft)
 {
-    return raft->self->member.voter && !raft->campaigns_stopped && !raft_writes_are_stalled(raft);
+    return raft_membership_may_lead(raft) && !raft->campaigns_stopped &&
+           !raft_writes_are_stalled(raft);
 }
 
 static bool is_campaigning(const struct raft *raft)
@@ -31,7 +32,7 @@ void raft_election_repeat_requests(struct raft *raft)
     if (!is_campaigning(raft)) {
         return;
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->vote_request_due |=
             peer->member.voter && peer->ballot == RAFT_UNANSWERED && !peer->silent;
     }
@@ -40,7 +41,7 @@ void raft_election_repeat_requests(struct raft *raft)
 static void open_ballot(struct raft *raft, enum raft_role role)
 {
     raft->role = role;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->ballot = peer == raft->self ? RAFT_GRANTED : RAFT_UNANSWERED;
         peer->vote_request_due = peer->member.voter && peer != raft->self;
     }
@@ -53,6 +54,8 @@ static void stand(struct raft *raft, bool forced)
     raft_enter_term(raft, raft->term + 1);
     raft->voted_for = raft->self->member.replica_id;
     raft->forced_election = forced;
+    raft->lease.wait_until_ms =
+        raft->now_ms + (raft_is_sole_voter(raft) ? 0 : raft_lease_get_promise_ms(raft));
     open_ballot(raft, RAFT_CANDIDATE);
 }
 
@@ -101,7 +104,7 @@ void raft_election_time_out(struct raft *raft)
     }
     /* There may be a leader that went quiet without this replica. */
     raft_election_restart_timer(raft);
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer->member.voter && peer != raft->self) {
             raft_send(raft, peer, RAFT_WAKE);
         }
@@ -118,7 +121,7 @@ void raft_election_force(struct raft *raft)
 enum raft_result raft_campaign(struct raft *raft, uint64_t now_ms)
 {
     raft->now_ms = now_ms;
-    if (!raft->self->member.voter) {
+    if (!raft_membership_may_lead(raft)) {
         return RAFT_NOT_VOTER;
     }
     raft_election_force(raft);
@@ -186,6 +189,7 @@ void raft_handle_vote_reply(struct raft *raft, struct raft_peer *from,
 {
     if (raft->role == RAFT_CANDIDATE && from->ballot != RAFT_GRANTED) {
         from->ballot = message->granted ? RAFT_GRANTED : RAFT_REFUSED;
+        raft_lease_inherit_promise(raft, message->promise_ms);
         raft_election_count_votes(raft);
     }
 }
@@ -201,6 +205,13 @@ static void request_vote(struct raft *raft, const struct raft_peer *voter)
     request->log_term = last.term;
 }
 
+static void answer_candidate(struct raft *raft, const struct raft_peer *candidate)
+{
+    struct raft_message *reply = raft_send(raft, candidate, RAFT_VOTE_REPLY);
+    reply->granted = raft->voted_for == candidate->member.replica_id;
+    reply->promise_ms = reply->granted ? raft_lease_get_promise_ms(raft) : 0;
+}
+
 void raft_election_drain(struct raft *raft)
 {
     if (!raft_writes_is_vote_durable(raft)) {
@@ -211,8 +222,7 @@ void raft_election_drain(struct raft *raft)
             request_vote(raft, peer);
         }
         if (peer->vote_reply_due) {
-            bool granted = raft->voted_for == peer->member.replica_id;
-            raft_send(raft, peer, RAFT_VOTE_REPLY)->granted = granted;
+            answer_candidate(raft, peer);
         }
         peer->vote_request_due = false;
         peer->vote_reply_due = false;

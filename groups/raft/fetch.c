@@ -44,7 +44,7 @@ static struct raft_fetch plan_fetch(const struct raft *raft, const struct raft_p
     if (taker == raft->self) {
         index = raft->handed_index + 1;
         room = raft_get_apply_room(raft);
-    } else if (raft->role == RAFT_LEADER) {
+    } else if (raft->role == RAFT_LEADER && taker->is_member) {
         index = taker->progress.next_index;
         room = raft_leader_get_room(raft, taker);
     }
@@ -63,8 +63,8 @@ struct raft_fetch raft_fetch_drain(struct raft *raft)
         return (struct raft_fetch){0};
     }
     for (size_t i = 0; i < raft->peer_count && fetching->open.first_index == 0; i++) {
-        fetching->open = plan_fetch(raft, &raft->peers[fetching->turn]);
-        fetching->turn = (fetching->turn + 1) % raft->peer_count;
+        fetching->turn %= raft->peer_count;
+        fetching->open = plan_fetch(raft, raft->peers[fetching->turn++]);
     }
     return fetching->open;
 }

@@ -38,11 +38,10 @@ enum raft_result raft_follower_check(const struct raft *raft, const struct raft_
     return result;
 }
 
-/* What lies below the base is committed, and so the leader's too. */
-static bool holds(const struct raft_log *log, uint64_t index, uint64_t term)
+static void renew_loyalty(struct raft *raft)
 {
-    return index < log->base_index ||
-           (index <= log->last_index && raft_log_get_term(log, index) == term);
+    raft->following.loyal_until_ms = raft->now_ms + raft->config->timing.election_min_ms;
+    raft_election_restart_timer(raft);
 }
 
 static void hear_leader(struct raft *raft, struct raft_peer *leader,
@@ -59,9 +58,9 @@ static void hear_leader(struct raft *raft, struct raft_peer *leader,
     raft->quiet = false;
     following->in_doubt = false;
     following->sequence = MAX(following->sequence, message->sequence);
-    following->heard_ms = raft->now_ms;
-    following->loyal_until_ms = raft->now_ms + raft->config->timing.election_min_ms;
-    raft_election_restart_timer(raft);
+    following->clock_ms = MAX(following->clock_ms, message->clock_ms);
+    raft->lease.heard_ms = raft->now_ms;
+    renew_loyalty(raft);
     raft_set_clock(raft, message->clock_ms);
 }
 
@@ -95,6 +94,7 @@ static void reject(struct raft *raft, const struct raft_peer *leader,
     rejection->log_term = raft_log_get_term(&raft->log, index);
     rejection->rejected_index = append->index;
     rejection->attempt = append->attempt;
+    rejection->heartbeat_ms = raft->config->timing.heartbeat_ms;
 }
 
 /* Returns whether any was new. */
@@ -103,14 +103,21 @@ static bool store_entries(struct raft *raft, const struct raft_message *append)
     bool stored = false;
     for (size_t i = 0; i < append->entry_count; i++) {
         struct raft_entry *entry = append->entries[i];
-        if (holds(&raft->log, entry->index, entry->term)) {
+        if (raft_log_holds(&raft->log, entry->index, entry->term)) {
             continue;
         }
         if (entry->index <= raft->log.last_index) {
             raft_writes_truncate(raft, entry->index);
+            raft_membership_truncate(raft, entry->index);
         }
         raft_log_append(&raft->log, raft_entry_retain(entry));
+        if (entry->kind == RAFT_ENTRY_CONFIG) {
+            raft_membership_append(raft, raft_config_from_entry(entry));
+        }
         stored = true;
+    }
+    if (stored && raft->config_changed) {
+        renew_loyalty(raft); /* The timing may be another now. */
     }
     return stored;
 }
@@ -123,7 +130,7 @@ void raft_handle_append(struct raft *raft, struct raft_peer *from,
         /* A rejection would only bring the entries again; the leader's next probe finds the gap. */
         return;
     }
-    if (holds(&raft->log, message->index, message->log_term)) {
+    if (raft_log_holds(&raft->log, message->index, message->log_term)) {
         /* New entries are acknowledged when they become durable. */
         raft->following.ack_due |= !store_entries(raft, message);
         accept_through(raft, message->index + message->entry_count);
@@ -137,7 +144,7 @@ void raft_handle_heartbeat(struct raft *raft, struct raft_peer *from,
                            const struct raft_message *message)
 {
     hear_leader(raft, from, message);
-    if (holds(&raft->log, message->index, message->log_term)) {
+    if (raft_log_holds(&raft->log, message->index, message->log_term)) {
         accept_through(raft, message->index);
     }
     learn_indexes(raft, message);
@@ -157,6 +164,8 @@ void raft_follower_drain(struct raft *raft)
     ack->chain = raft_log_find_chain(&raft->log, index);
     ack->accepted_index = following->accepted_index;
     ack->sequence = following->sequence;
+    ack->clock_ms = following->clock_ms;
+    ack->heartbeat_ms = raft->config->timing.heartbeat_ms;
     ack->quiet = raft->quiet;
     following->acked_index = index;
     following->ack_due = false;

@@ -46,11 +46,11 @@ void raft_leader_advance_commit(struct raft *raft)
 {
     /* An entry of an earlier term can be overwritten even when a majority holds it. */
     uint64_t agreed_index = raft_find_agreed(raft, measure_durable);
-    if (agreed_index >= raft->leading.term_start_index) {
+    if (agreed_index >= raft->leading.term_start_index && !raft_lease_may_run_elsewhere(raft)) {
         raft->log.commit_index = MAX(raft->log.commit_index, agreed_index);
     }
     uint64_t held_index = raft->log.commit_index;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         held_index = MIN(held_index, measure_durable(raft, peer));
     }
     raft->held_by_all_index = MAX(raft->held_by_all_index, held_index);
@@ -59,7 +59,7 @@ void raft_leader_advance_commit(struct raft *raft)
 uint64_t raft_leader_find_unneeded_index(const struct raft *raft)
 {
     uint64_t index = UINT64_MAX;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (!peer->silent) {
             index = MIN(index, measure_durable(raft, peer));
         }
@@ -67,15 +67,65 @@ uint64_t raft_leader_find_unneeded_index(const struct raft *raft)
     return index;
 }
 
+bool raft_leader_is_live(const struct raft *raft, const struct raft_peer *peer)
+{
+    bool lately =
+        raft->quiet || raft->now_ms <= peer->heard_ms + raft->config->timing.election_min_ms;
+    return peer == raft->self || (!peer->silent && peer->answered && lately);
+}
+
+static void beat_within(struct raft *raft, uint64_t heartbeat_ms)
+{
+    raft->beat_ms = MIN(raft->beat_ms, raft->now_ms + heartbeat_ms);
+}
+
+/* A follower whose log is behind or astray runs its timer by other timing than the leader's. */
+static void keep_pace_with(struct raft *raft, const struct raft_peer *peer)
+{
+    if (peer->heartbeat_ms >= RAFT_MIN_HEARTBEAT_MS && !peer->silent) {
+        beat_within(raft, peer->heartbeat_ms);
+    }
+}
+
+/* An answer that was recent by the old timing must not count as overdue by the new. */
+void raft_leader_prepare_timing(struct raft *raft, const struct raft_timing *timing)
+{
+    RAFT_FOREACH_MEMBER (peer, raft) {
+        if (raft_leader_is_live(raft, peer)) {
+            peer->heard_ms = raft->now_ms;
+        }
+    }
+    beat_within(raft, timing->heartbeat_ms);
+}
+
+void raft_leader_note_trim(struct raft *raft)
+{
+    RAFT_FOREACH_MEMBER (peer, raft) {
+        if (peer != raft->self && peer->progress.next_index <= raft->log.base_index) {
+            raft_progress_rewind(&peer->progress, raft->log.base_index, false);
+        }
+    }
+}
+
+static void hear_follower(struct raft *raft, struct raft_peer *from,
+                          const struct raft_message *message)
+{
+    from->answered = true;
+    from->heard_ms = raft->now_ms;
+    from->heartbeat_ms = message->heartbeat_ms;
+    keep_pace_with(raft, from);
+}
+
 enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
                                  const struct raft_message *message)
 {
-    if (raft->role != RAFT_LEADER) {
+    if (raft->role != RAFT_LEADER || !from->is_member) {
         return RAFT_OK;
     }
     if (message->index > message->accepted_index ||
         message->accepted_index > raft->log.last_index ||
-        message->sequence > raft->leading.sequence) {
+        message->sequence > raft->leading.sequence ||
+        message->clock_ms > raft_read_clock(raft, raft->now_ms)) {
         return RAFT_BAD_MESSAGE;
     }
     uint64_t chain = raft_log_find_chain(&raft->log, message->index);
@@ -86,7 +136,8 @@ enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
         return RAFT_DIVERGED;
     }
 
-    from->heard_ms = raft->now_ms;
+    hear_follower(raft, from, message);
+    raft_lease_count_ack(raft, from, message);
     from->sequence = MAX(from->sequence, message->sequence);
     from->quiet |= message->quiet && message->sequence == raft->leading.sequence;
     if (raft_progress_record_ack(&from->progress, message->index, message->accepted_index)) {
@@ -98,18 +149,23 @@ enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
 void raft_handle_reject(struct raft *raft, struct raft_peer *from,
                         const struct raft_message *message)
 {
-    if (raft->role != RAFT_LEADER) {
+    if (raft->role != RAFT_LEADER || !from->is_member) {
         return;
     }
-    from->heard_ms = raft->now_ms;
+    hear_follower(raft, from, message);
     if (raft_progress_is_stale_rejection(&from->progress, message->attempt,
                                          message->rejected_index)) {
         return;
     }
     uint64_t hint_index = MIN(message->index, message->rejected_index - 1);
     uint64_t index = raft_log_skip_later_terms(&raft->log, hint_index, message->log_term);
-    bool agrees = raft_log_get_term(&raft->log, index) == message->log_term;
-    raft_progress_rewind(&from->progress, index, agrees);
+    uint64_t term = raft_log_get_term(&raft->log, index);
+    bool parts_before_base = hint_index < raft->log.base_index || term > message->log_term;
+    if (parts_before_base && from->progress.match_index < raft->log.base_index) {
+        raft_progress_await_snapshot(&from->progress, raft->log.base_index);
+    } else {
+        raft_progress_rewind(&from->progress, index, term == message->log_term);
+    }
 }
 
 static uint64_t measure_heard(const struct raft *raft, const struct raft_peer *voter)
@@ -125,10 +181,14 @@ void raft_leader_beat(struct raft *raft)
         raft_become_follower(raft, NULL);
         return;
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->heartbeat_due = true;
+        peer->kept_up = peer->progress.match_index >= raft->leading.beat_commit_index;
         raft_progress_check_stall(&peer->progress);
+        keep_pace_with(raft, peer);
     }
+    raft_leader_advance_commit(raft); /* The wait for an earlier leader's lease may be over. */
+    raft->leading.beat_commit_index = MAX(raft->leading.beat_commit_index, raft->log.commit_index);
     raft_transfer_beat(raft);
 }
 
@@ -137,7 +197,7 @@ static struct raft_message *send_from(struct raft *raft, struct raft_peer *peer,
 {
     struct raft_message *message = raft_send(raft, peer, type);
     message->index = index;
-    message->log_term = raft_log_get_term(&raft->log, index);
+    message->log_term = index == 0 ? 0 : raft_log_get_term(&raft->log, index);
     message->chain = raft_log_find_chain(&raft->log, index);
     message->commit_index = raft->log.commit_index;
     message->held_by_all_index = raft->held_by_all_index;
@@ -182,18 +242,20 @@ static void drain_to(struct raft *raft, struct raft_peer *peer)
         send_from(raft, peer, RAFT_APPEND, progress->next_index - 1);
     }
     send_entries(raft, peer);
+    /* The term of a trimmed entry is forgotten. Every log holds the position zero. */
+    uint64_t held_index = progress->match_index >= raft->log.base_index ? progress->match_index : 0;
     if (peer->heartbeat_due) {
         enum raft_message_type type = raft->leading.settling ? RAFT_QUIET : RAFT_HEARTBEAT;
-        send_from(raft, peer, type, progress->match_index);
+        send_from(raft, peer, type, held_index);
         peer->heartbeat_due = false;
     } else if (peer->told_commit_index < raft->log.commit_index && !peer->silent) {
-        send_from(raft, peer, RAFT_COMMIT, progress->match_index);
+        send_from(raft, peer, RAFT_COMMIT, held_index);
     }
 }
 
 void raft_leader_drain(struct raft *raft)
 {
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer != raft->self) {
             drain_to(raft, peer);
         }

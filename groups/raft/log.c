@@ -73,6 +73,12 @@ uint64_t raft_log_get_term(const struct raft_log *log, uint64_t index)
     return log->terms.items[find_term(log, index)].term;
 }
 
+bool raft_log_holds(const struct raft_log *log, uint64_t index, uint64_t term)
+{
+    return index < log->base_index ||
+           (index <= log->last_index && raft_log_get_term(log, index) == term);
+}
+
 uint64_t raft_log_find_chain(const struct raft_log *log, uint64_t index)
 {
     if (index < log->evicted.index || index > log->last_index) {

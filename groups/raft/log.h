@@ -43,6 +43,9 @@ struct raft_base raft_log_get_last(const struct raft_log *log);
 /* `index` is from the base through the last entry. */
 uint64_t raft_log_get_term(const struct raft_log *log, uint64_t index);
 
+/* For an entry of the current leader's: what lies below the base is committed, and so the same. */
+bool raft_log_holds(const struct raft_log *log, uint64_t index, uint64_t term);
+
 /* Zero if it is not in memory. */
 uint64_t raft_log_find_chain(const struct raft_log *log, uint64_t index);
 

@@ -39,6 +39,10 @@ void raft_message_encode(const struct raft_message *message, struct buffer *byte
     wire.rejected_index = message->rejected_index;
     wire.read_nonce = message->read_nonce;
     wire.read_number = message->read_number;
+    wire.timing_generation = message->timing_generation;
+    wire.leases_ended_term = message->leases_ended_term;
+    wire.heartbeat_ms = message->heartbeat_ms;
+    wire.promise_ms = message->promise_ms;
     wire.run = slice_to_field(buffer_slice(&run));
     message_append(&wire.base, bytes);
     buffer_free(&run);
@@ -81,6 +85,10 @@ enum raft_decoding raft_message_decode(struct slice bytes, struct arena *scratch
         .rejected_index = wire->rejected_index,
         .read_nonce = wire->read_nonce,
         .read_number = wire->read_number,
+        .timing_generation = wire->timing_generation,
+        .leases_ended_term = wire->leases_ended_term,
+        .heartbeat_ms = wire->heartbeat_ms,
+        .promise_ms = wire->promise_ms,
         .entries = entries->items,
         .entry_count = entries->count,
     };

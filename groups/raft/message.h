@@ -8,7 +8,7 @@
 enum raft_message_type {
     /* From a leader, each with commit_index, held_by_all_index, clock_ms and sequence. */
     RAFT_APPEND = 1,    /* Entries that follow the position. With none, a probe. */
-    RAFT_HEARTBEAT = 2, /* The position is what the follower is known to hold. */
+    RAFT_HEARTBEAT = 2, /* The position is what the follower is known to hold, or zero. */
     RAFT_COMMIT = 3,    /* A heartbeat that wants no answer. */
     RAFT_QUIET = 4,     /* A heartbeat that asks the follower to stop its timer. */
 
@@ -40,6 +40,8 @@ struct raft_message {
     uint64_t to_replica_id;
     uint64_t to_node_id; /* Set for the host's sake when sending; not encoded. */
     uint64_t term;
+    uint64_t timing_generation; /* Of the sender's latest configuration. */
+    uint64_t leases_ended_term; /* No leader of this term or an earlier one has a lease any more. */
 
     uint64_t index;
     uint64_t log_term;
@@ -47,13 +49,15 @@ struct raft_message {
 
     uint64_t commit_index;
     uint64_t held_by_all_index;
-    uint64_t clock_ms;
+    uint64_t clock_ms; /* An ACK echoes the highest, which tells the leader when that was sent. */
     /* Rises for each round of reads, and whenever the leader starts or stops being quiet. */
     uint64_t sequence;
 
     uint64_t attempt;        /* APPEND, echoed by REJECT: rises each time the leader goes back. */
     uint64_t accepted_index; /* ACK: the logs agree through here, durably or not. */
     uint64_t rejected_index; /* REJECT: the index of the append's position. */
+    uint64_t heartbeat_ms;   /* ACK, REJECT: how often the sender's timing has it expect one. */
+    uint64_t promise_ms;     /* VOTE_REPLY: for so long, an earlier leader may have a lease. */
     uint64_t read_nonce;     /* READ, echoed by READ_REPLY: differs after a restart. */
     uint64_t read_number;    /* Likewise echoed. */
 

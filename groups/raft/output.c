@@ -20,6 +20,8 @@ struct raft_message *raft_send(struct raft *raft, const struct raft_peer *to,
                                    .to_replica_id = to->member.replica_id,
                                    .to_node_id = to->member.node_id,
                                    .term = raft->term,
+                                   .timing_generation = raft->config->timing.generation,
+                                   .leases_ended_term = raft->lease.ended_term,
                                });
     return &raft->outbox.items[raft->outbox.count - 1];
 }
@@ -66,6 +68,7 @@ static void drain_messages(struct raft *raft)
     raft_election_drain(raft);
     raft_reads_drain(raft);
     if (raft->role == RAFT_LEADER) {
+        raft_transfer_abdicate(raft);
         raft_quiet_settle(raft);
         raft_leader_drain(raft);
         raft_transfer_drain(raft);
@@ -85,7 +88,7 @@ static void shrink(struct raft *raft)
     if (raft->applying.entries == 0) {
         raft_window_free(&raft->applying);
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer->progress.window.entries == 0) {
             raft_window_free(&peer->progress.window);
         }
@@ -138,5 +141,7 @@ void raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *out)
         .read_number = raft->reads.ready_number,
         .read_index = raft->reads.ready_index,
         .next_tick_ms = MAX(now_ms, find_next_tick_ms(raft)),
+        .config_changed = raft->config_changed,
     };
+    raft->config_changed = false;
 }

@@ -4,10 +4,10 @@
 #include "base/assert.h"
 #include "base/macros.h"
 
-void raft_progress_reset(struct raft_progress *progress, uint64_t match_index, uint64_t next_index)
+void raft_progress_reset(struct raft_progress *progress, uint64_t next_index)
 {
     raft_window_free(&progress->window);
-    *progress = (struct raft_progress){.match_index = match_index, .next_index = next_index};
+    *progress = (struct raft_progress){.next_index = next_index};
 }
 
 void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool known_to_hold)
@@ -17,6 +17,14 @@ void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool k
     progress->next_index = MAX(index, progress->match_index) + 1;
     progress->probing = !known_to_hold || index < progress->match_index;
     progress->probe_due = progress->probing;
+    progress->behind_base &= progress->probing;
+}
+
+void raft_progress_await_snapshot(struct raft_progress *progress, uint64_t base_index)
+{
+    raft_progress_rewind(progress, base_index, false);
+    progress->probe_due = false;
+    progress->behind_base = true;
 }
 
 bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_index,
@@ -26,6 +34,7 @@ bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_i
     if (progress->probing && accepted_index + 1 >= progress->next_index) {
         progress->probing = false;
         progress->probe_due = false;
+        progress->behind_base = false;
         progress->next_index = accepted_index + 1;
     }
     if (durable_index <= progress->match_index) {

@@ -1,27 +1,32 @@
 /* What a leader knows of one follower's log, and where it sends next.
  *
  * While streaming, entries go out ahead of their acknowledgements, up to the window. While probing,
- * only empty appends do, until one shows where the two logs agree. */
+ * only empty appends do, until one shows where the two logs agree. The leader's base is the
+ * earliest place to probe, and a follower that fails there needs a snapshot. */
 #pragma once
 
 #include "groups/raft/window.h"
 
 struct raft_progress {
     uint64_t match_index; /* Durable there. Never falls, and stays below next_index. */
-    uint64_t next_index;
-    uint64_t attempt; /* Tells rejections of what is in flight from those already dealt with. */
+    uint64_t next_index;  /* Above the leader's base. */
+    uint64_t attempt;     /* Tells rejections of what is in flight from those already dealt with. */
     struct raft_window window;
     bool probing;
     bool probe_due;
-    bool advanced; /* Since the last heartbeat. */
+    bool behind_base; /* Implies probing. */
+    bool advanced;    /* Since the last heartbeat. */
 };
 
 /* Starts a term by streaming, since most followers are where their new leader is. */
-void raft_progress_reset(struct raft_progress *progress, uint64_t match_index, uint64_t next_index);
+void raft_progress_reset(struct raft_progress *progress, uint64_t next_index);
 
 /* Gives up on what is in flight and goes on after `index`: by streaming if the follower is known
  * to hold that entry, and otherwise by probing it. */
 void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool known_to_hold);
+
+/* The follower lacks the entry at the base: probes there once a heartbeat until it has it. */
+void raft_progress_await_snapshot(struct raft_progress *progress, uint64_t base_index);
 
 /* Returns whether match_index rose. */
 bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_index,

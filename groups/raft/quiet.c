@@ -10,7 +10,7 @@ static void raise_sequence(struct raft *raft, bool settling)
 {
     raft->leading.settling = settling;
     raft->leading.sequence++;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->quiet = false;
         peer->heartbeat_due = true;
     }
@@ -18,7 +18,7 @@ static void raise_sequence(struct raft *raft, bool settling)
 
 static void presume_live_members_heard(struct raft *raft)
 {
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (!peer->silent) {
             peer->heard_ms = raft->now_ms;
         }
@@ -103,7 +103,7 @@ void raft_quiet_finish_settling(struct raft *raft)
     if (!raft->leading.settling) {
         return;
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer != raft->self && !peer->silent && !peer->quiet) {
             return;
         }
@@ -130,7 +130,7 @@ static void lose_leader(struct raft *raft, uint64_t heard_ms)
     raft_quiet_wake(raft);
     struct raft_following *following = &raft->following;
     if (following->in_doubt) {
-        heard_ms = MAX(heard_ms, following->heard_ms);
+        heard_ms = MAX(heard_ms, raft->lease.heard_ms);
         following->loyal_until_ms = heard_ms + raft->config->timing.election_min_ms;
         uint64_t election_ms = heard_ms + raft_election_draw_timeout(raft);
         raft->election_ms = MIN(raft->election_ms, election_ms);
@@ -146,6 +146,7 @@ static void note_silence(struct raft *raft, struct raft_peer *peer, uint64_t hea
         raft_election_count_votes(raft);
         return;
     }
+    peer->answered = false;
     if (raft->quiet) {
         peer->heard_ms = MAX(peer->heard_ms, heard_ms);
     }
@@ -171,12 +172,13 @@ void raft_report_node(struct raft *raft, uint64_t now_ms, uint64_t node_id,
                       enum raft_node_event event, uint64_t heard_ms)
 {
     raft->now_ms = now_ms;
-    RAFT_FOREACH_PEER (peer, raft) {
-        if (peer->member.node_id != node_id || peer == raft->self) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
+        bool silent = event == RAFT_NODE_SILENT;
+        if (peer->member.node_id != node_id || peer == raft->self || (silent && peer->silent)) {
             continue;
         }
-        peer->silent = event == RAFT_NODE_SILENT;
-        if (peer->silent) {
+        peer->silent = silent;
+        if (silent) {
             note_silence(raft, peer, MIN(heard_ms, now_ms));
         } else {
             note_return(raft, peer, event == RAFT_NODE_REBOOTED);

@@ -1,5 +1,4 @@
 /* A replica's life cycle, its timers, and the views of it. */
-#include "groups/raft/quorum.h"
 #include "groups/raft/replica.h"
 
 #include "base/checksum.h"
@@ -18,7 +17,7 @@ uint64_t raft_draw_between(struct raft *raft, uint64_t low, uint64_t high)
 uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure)
 {
     struct raft_quorum quorum = {0};
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer->member.voter) {
             raft_quorum_add(&quorum, measure(raft, peer));
         }
@@ -26,39 +25,21 @@ uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure)
     return raft_quorum_find_agreed(&quorum);
 }
 
-static void add_members(struct raft *raft, const struct raft_options *options)
-{
-    raft->peers = alloc_zeroed(options->config->member_count, sizeof(*raft->peers));
-    size_t voter_count = 0;
-    for (size_t i = 0; i < options->config->member_count; i++) {
-        const struct raft_member *member = &options->config->members[i];
-        ASSERT(member->replica_id != 0);
-        RAFT_FOREACH_PEER (other, raft) {
-            ASSERT(other->member.replica_id != member->replica_id);
-            ASSERT(other->member.node_id != member->node_id);
-        }
-        raft->peers[raft->peer_count++].member = *member;
-        voter_count += member->voter;
-        if (member->replica_id == options->replica_id) {
-            raft->self = &raft->peers[i];
-        }
-    }
-    ASSERT(raft->self != NULL && voter_count > 0 && voter_count <= RAFT_MAX_VOTERS);
-}
-
 struct raft *raft_create(const struct raft_options *options)
 {
+    ASSERT(options->replica_id != 0 && raft_config_is_sound(options->config));
+    ASSERT(options->config->index <= options->base.index);
     struct raft *raft = ALLOC(struct raft);
     raft->tuning = options->tuning;
-    raft->config = raft_config_copy(options->config, 0);
-    add_members(raft, options);
+    raft->self =
+        raft_peers_add_stranger(raft, &(struct raft_member){.replica_id = options->replica_id});
+    raft_membership_append(raft, raft_config_copy(options->config, 0));
     raft->term = options->hard_state.term;
     raft->voted_for = options->hard_state.voted_for;
     raft->random_state = options->seed;
     raft->reads.nonce = draw(raft);
     raft_log_init(&raft->log, &options->base, options->hard_state.commit_index,
                   options->applied_index);
-    raft->held_by_all_index = options->base.index;
     raft->handed_index = options->applied_index;
     raft->writes.stored_commit_index = options->hard_state.commit_index;
     return raft;
@@ -71,6 +52,13 @@ bool raft_restore_entry(struct raft *raft, struct raft_entry *entry)
         entry->previous_chain != last.chain) {
         return false;
     }
+    if (entry->kind == RAFT_ENTRY_CONFIG) {
+        struct raft_config *config = raft_config_from_entry(entry);
+        if (config == NULL) {
+            return false;
+        }
+        raft_membership_append(raft, config);
+    }
     raft_log_append(&raft->log, raft_entry_retain(entry));
     raft_log_mark_durable(&raft->log, entry->index);
     raft_log_evict(&raft->log, UINT64_MAX, 0, raft->tuning->max_cached_bytes);
@@ -82,6 +70,11 @@ static uint64_t measure_is_self(const struct raft *raft, const struct raft_peer 
     return voter == raft->self;
 }
 
+bool raft_is_sole_voter(const struct raft *raft)
+{
+    return raft_find_agreed(raft, measure_is_self);
+}
+
 bool raft_start(struct raft *raft, uint64_t now_ms)
 {
     struct raft_base last = raft_log_get_last(&raft->log);
@@ -90,11 +83,13 @@ bool raft_start(struct raft *raft, uint64_t now_ms)
     }
     raft->now_ms = now_ms;
     raft->beat_ms = now_ms + raft->config->timing.heartbeat_ms;
+    raft->config_changed = false;
+    raft->lease.heard_ms = now_ms;
     raft->writes.written_index = last.index;
     raft->following.accepted_index = raft->log.commit_index;
     raft_set_clock(raft, last.clock_ms);
     raft_election_restart_timer(raft);
-    if (raft_find_agreed(raft, measure_is_self)) {
+    if (raft_is_sole_voter(raft)) {
         raft_election_force(raft);
     }
     return true;
@@ -102,17 +97,17 @@ bool raft_start(struct raft *raft, uint64_t now_ms)
 
 void raft_destroy(struct raft *raft)
 {
-    RAFT_FOREACH_PEER (peer, raft) {
-        raft_window_free(&peer->progress.window);
+    raft_peers_free(raft);
+    VECTOR_FOREACH (config, &raft->configs) {
+        free(*config);
     }
+    VECTOR_FREE(&raft->configs);
     raft_log_free(&raft->log);
     raft_window_free(&raft->applying);
     raft_entries_free(&raft->fetching.supplied);
     VECTOR_FREE(&raft->writes.pending);
     VECTOR_FREE(&raft->reads.pending);
     VECTOR_FREE(&raft->outbox);
-    free(raft->peers);
-    free(raft->config);
     free(raft);
 }
 
@@ -154,10 +149,14 @@ void raft_report_applied(struct raft *raft, uint64_t index)
 
 void raft_trim(struct raft *raft, const struct raft_base *base)
 {
-    ASSERT(base->index <= raft->held_by_all_index);
-    if (base->index > raft->log.base_index) {
-        ASSERT(base->term == raft_log_get_term(&raft->log, base->index));
-        raft_log_trim(&raft->log, base->index);
+    if (base->index <= raft->log.base_index) {
+        return;
+    }
+    ASSERT(base->term == raft_log_get_term(&raft->log, base->index));
+    raft_log_trim(&raft->log, base->index);
+    raft_membership_trim(raft, base->index);
+    if (raft->role == RAFT_LEADER) {
+        raft_leader_note_trim(raft);
     }
 }
 
@@ -174,36 +173,40 @@ struct raft_status raft_get_status(const struct raft *raft)
         .last_index = raft->log.last_index,
         .durable_index = raft->log.durable_index,
         .commit_index = raft->log.commit_index,
-        .held_by_all_index = raft->held_by_all_index,
-        .member_count = raft->peer_count,
+        .held_by_all_index = MAX(raft->held_by_all_index, raft->log.base_index),
+        .member_count = raft->member_count,
     };
 }
 
 struct raft_member_status raft_get_member(const struct raft *raft, size_t position)
 {
-    ASSERT(position < raft->peer_count);
-    const struct raft_peer *peer = &raft->peers[position];
+    ASSERT(position < raft->member_count);
+    const struct raft_peer *peer = raft->peers[position];
     struct raft_member_status status = {.member = peer->member};
-    if (peer == raft->self && raft->role == RAFT_LEADER) {
+    if (raft->role != RAFT_LEADER) {
+        return status;
+    }
+    status.live = raft_leader_is_live(raft, peer);
+    if (peer == raft->self) {
         status.match_index = raft->log.durable_index;
         status.next_index = raft->log.last_index + 1;
-    } else if (raft->role == RAFT_LEADER) {
-        status.match_index = peer->progress.match_index;
-        status.next_index = peer->progress.next_index;
-        status.probing = peer->progress.probing || peer->silent;
+        status.caught_up = true;
+        return status;
     }
+    const struct raft_progress *progress = &peer->progress;
+    status.match_index = progress->match_index;
+    status.next_index = progress->next_index;
+    status.probing = progress->probing || peer->silent;
+    status.needs_snapshot = status.live && progress->behind_base;
+    bool holds_committed =
+        progress->match_index >= MAX(raft->log.commit_index, raft->leading.term_start_index);
+    status.caught_up = status.live && !progress->probing && (holds_committed || peer->kept_up);
     return status;
 }
 
-const struct raft_config *raft_get_config(const struct raft *raft)
+bool raft_holds_committed(const struct raft *raft, uint64_t index, uint64_t term)
 {
-    return raft->config;
-}
-
-const struct raft_config *raft_get_config_at(const struct raft *raft, uint64_t index)
-{
-    ASSERT(index >= raft->log.base_index && index <= raft->log.last_index);
-    return raft->config;
+    return index <= raft->log.base_index || raft_log_holds(&raft->log, index, term);
 }
 
 void raft_set_clock(struct raft *raft, uint64_t clock_ms)

@@ -57,14 +57,15 @@ enum raft_result {
     RAFT_TRANSFERRING, /* The leader is handing over, and takes nothing until that ends. */
     RAFT_NOT_VOTER,
     RAFT_NO_QUORUM,   /* The change would leave no majority of live voters. */
-    RAFT_BAD_MESSAGE, /* Not from a member, not for this replica, or impossible. Nothing changed. */
+    RAFT_BAD_MESSAGE, /* Under another's name, not for this replica, or impossible. No change. */
     RAFT_DIVERGED,    /* Two different entries share a term and an index: stop the replica. */
 };
 
 /* ---- Life cycle: create, restore each stored entry above the base in order, start. ---- */
 
 struct raft *raft_create(const struct raft_options *options);
-/* False if the entry does not follow the one before in index, term and chain. */
+/* False if the entry does not follow the one before in index, term and chain, or holds a
+ * configuration that is not sound. */
 bool raft_restore_entry(struct raft *raft, struct raft_entry *entry);
 /* False if the log ends before the applied or the commit index, or in a term after the hard
  * state's. A sole voter campaigns at once. */
@@ -78,7 +79,9 @@ void raft_lead_first_term(struct raft *raft, uint64_t now_ms);
 
 /* ---- Inputs ---- */
 
-/* `from_node_id` comes from the connection. The message must be from that node's replica. */
+/* `from_node_id` comes from the connection. The message must be from that node's replica, which
+ * need not be a known member. One that a committed configuration has removed is ignored. Leases
+ * rely on `now_ms` having been read after the message arrived. */
 enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_node_id,
                               const struct raft_message *message);
 
@@ -100,13 +103,15 @@ enum raft_result raft_propose(struct raft *raft, uint64_t now_ms,
 /* Appends a RAFT_ENTRY_CONFIG, which takes effect at once. `config` is sound and its index is
  * ignored. It differs from raft_get_config() by at most one voter, and a member that is new is a
  * learner. Errors: RAFT_NOT_LEADER, RAFT_TRANSFERRING, RAFT_NO_QUORUM, and RAFT_BUSY until the last
- * change and an entry of this term have committed. */
+ * change and an entry of this term have committed. A leader that is left without a vote hands over
+ * and steps down once that has committed. */
 enum raft_result raft_propose_config(struct raft *raft, uint64_t now_ms,
                                      const struct raft_config *config, uint32_t payload_version,
                                      uint64_t wall_ms);
 
 /* True on a leader whose lease runs at `now_ms`, which was read after the request arrived: the read
- * may be answered once `*index` is applied. */
+ * may be answered once `*index` is applied. Either way it counts as a request, and wakes a leader.
+ */
 bool raft_read_under_lease(struct raft *raft, uint64_t now_ms, uint64_t *index);
 
 /* Starts a linearizable read, in any role, and returns its number; reads between two drains share
@@ -129,7 +134,8 @@ enum raft_node_event {
     RAFT_NODE_REBOOTED, /* They come from a new process. */
 };
 
-/* Nodes count as live until reported silent. Ignores a node without a member. */
+/* Nodes count as live until reported silent. Ignores a node without a member, so report the silent
+ * ones again after config_changed. */
 void raft_report_node(struct raft *raft, uint64_t now_ms, uint64_t node_id,
                       enum raft_node_event event, uint64_t heard_ms);
 
@@ -205,7 +211,8 @@ struct raft_status {
     uint64_t last_index;
     uint64_t durable_index;
     uint64_t commit_index;
-    /* Committed, and durable on every member: no one will need the log up to here again. */
+    /* No member needs the log up to here. At least the base, to which it falls when one is added.
+     */
     uint64_t held_by_all_index;
     size_t member_count;
 };

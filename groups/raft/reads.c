@@ -65,8 +65,21 @@ void raft_handle_read(struct raft *raft, struct raft_peer *from, const struct ra
         raft_send(raft, from, RAFT_NOT_LEADING);
         return;
     }
-    raft_quiet_note_request(raft);
-    enqueue(raft, from, message->read_nonce, message->read_number);
+    if (from->is_member) {
+        raft_quiet_note_request(raft);
+        enqueue(raft, from, message->read_nonce, message->read_number);
+    }
+}
+
+void raft_reads_forget_reader(struct raft *raft, const struct raft_peer *reader)
+{
+    size_t kept = 0;
+    VECTOR_FOREACH (read, &raft->reads.pending) {
+        if (read->reader != reader) {
+            raft->reads.pending.items[kept++] = *read;
+        }
+    }
+    raft->reads.pending.count = kept;
 }
 
 enum raft_result raft_handle_read_reply(struct raft *raft, const struct raft_message *message)
@@ -99,7 +112,7 @@ static void ask_leader(struct raft *raft)
 static void start_round(struct raft *raft)
 {
     raft->leading.sequence++;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->heartbeat_due |= peer->member.voter && !peer->silent;
     }
 }

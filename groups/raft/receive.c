@@ -4,19 +4,6 @@
 /* No honest term, index or clock gets here, so sums of them cannot overflow. */
 #define MAX_COUNTER (UINT64_MAX / 4)
 
-static struct raft_peer *find_sender(const struct raft *raft, uint64_t from_node_id,
-                                     const struct raft_message *message)
-{
-    RAFT_FOREACH_PEER (peer, raft) {
-        if (peer->member.node_id == from_node_id) {
-            bool genuine =
-                peer != raft->self && peer->member.replica_id == message->from_replica_id;
-            return genuine ? peer : NULL;
-        }
-    }
-    return NULL;
-}
-
 static bool is_replication(enum raft_message_type type)
 {
     return type == RAFT_APPEND || type == RAFT_HEARTBEAT || type == RAFT_COMMIT ||
@@ -26,12 +13,6 @@ static bool is_replication(enum raft_message_type type)
 static bool is_from_leader(enum raft_message_type type)
 {
     return is_replication(type) || type == RAFT_READ_REPLY || type == RAFT_TAKE_OVER;
-}
-
-static bool is_election(enum raft_message_type type)
-{
-    return type == RAFT_PRE_VOTE || type == RAFT_PRE_VOTE_GRANT || type == RAFT_VOTE ||
-           type == RAFT_VOTE_REPLY;
 }
 
 static bool entries_follow_position(const struct raft_message *message)
@@ -49,23 +30,59 @@ static bool entries_follow_position(const struct raft_message *message)
     return true;
 }
 
-static bool is_well_formed(const struct raft_peer *from, const struct raft_message *message)
+static bool configs_are_sound(const struct raft_message *message)
+{
+    for (size_t i = 0; i < message->entry_count; i++) {
+        if (message->entries[i]->kind != RAFT_ENTRY_CONFIG) {
+            continue;
+        }
+        struct raft_config *config = raft_config_from_entry(message->entries[i]);
+        if (config == NULL) {
+            return false;
+        }
+        free(config);
+    }
+    return true;
+}
+
+static bool is_well_formed(const struct raft_message *message)
 {
     enum raft_message_type type = message->type;
     return type >= RAFT_APPEND && type <= RAFT_LAST_MESSAGE_TYPE && message->term <= MAX_COUNTER &&
            message->index <= MAX_COUNTER && message->clock_ms <= MAX_COUNTER &&
-           message->log_term <= message->term &&
-           (from->member.voter || !(is_from_leader(type) || is_election(type))) &&
-           (type == RAFT_APPEND || message->entry_count == 0) && entries_follow_position(message);
+           message->log_term <= message->term && message->heartbeat_ms <= RAFT_MAX_ELECTION_MS &&
+           message->promise_ms <= RAFT_MAX_ELECTION_MS &&
+           (type == RAFT_APPEND || message->entry_count == 0) && entries_follow_position(message) &&
+           configs_are_sound(message);
 }
 
-static enum raft_result check(const struct raft *raft, const struct raft_peer *from,
-                              const struct raft_message *message)
+static const struct raft_config *get_committed_config(const struct raft *raft)
 {
-    if (from == NULL || message->to_replica_id != raft->self->member.replica_id ||
-        !is_well_formed(from, message)) {
-        return RAFT_BAD_MESSAGE;
-    }
+    return raft_get_config_at(raft, raft->log.commit_index);
+}
+
+/* Only a committed configuration can expose a false name: an id in another may be given again. */
+static bool may_be_genuine(const struct raft *raft, const struct raft_member *sender)
+{
+    const struct raft_member *known =
+        raft_config_find_replica(get_committed_config(raft), sender->replica_id);
+    return sender->replica_id != 0 && sender->replica_id != raft->self->member.replica_id &&
+           sender->node_id != 0 && sender->node_id != raft->self->member.node_id &&
+           (known == NULL || known->node_id == sender->node_id);
+}
+
+/* A leader that has committed its own removal still has to hand over. `from` may be NULL. */
+static bool is_from_removed(const struct raft *raft, const struct raft_peer *from,
+                            const struct raft_message *message)
+{
+    bool leads = from != NULL && from == raft->leader && message->term == raft->term;
+    return !leads && raft_config_has_removed(get_committed_config(raft), message->from_replica_id);
+}
+
+/* `from` may be NULL. */
+static enum raft_result check_against_state(const struct raft *raft, const struct raft_peer *from,
+                                            const struct raft_message *message)
+{
     if (message->term < raft->term) {
         return RAFT_OK;
     }
@@ -139,16 +156,9 @@ static enum raft_result handle_in_term(struct raft *raft, struct raft_peer *from
     return RAFT_OK;
 }
 
-enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_node_id,
-                              const struct raft_message *message)
+static enum raft_result handle(struct raft *raft, struct raft_peer *from,
+                               const struct raft_message *message)
 {
-    raft->now_ms = now_ms;
-    struct raft_peer *from = find_sender(raft, from_node_id, message);
-    enum raft_result result = check(raft, from, message);
-    if (result != RAFT_OK) {
-        return result;
-    }
-
     /* The term in these two is only proposed. */
     if (message->type == RAFT_PRE_VOTE) {
         raft_handle_pre_vote(raft, from, message);
@@ -172,4 +182,29 @@ enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_
         raft_enter_term(raft, message->term);
     }
     return handle_in_term(raft, from, message);
+}
+
+enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_node_id,
+                              const struct raft_message *message)
+{
+    raft->now_ms = now_ms;
+    const struct raft_member sender = {.replica_id = message->from_replica_id,
+                                       .node_id = from_node_id};
+    if (message->to_replica_id != raft->self->member.replica_id || !may_be_genuine(raft, &sender) ||
+        !is_well_formed(message)) {
+        return RAFT_BAD_MESSAGE;
+    }
+    struct raft_peer *from = raft_peers_find(raft, &sender);
+    if (is_from_removed(raft, from, message)) {
+        return RAFT_OK;
+    }
+    enum raft_result result = check_against_state(raft, from, message);
+    if (result != RAFT_OK) {
+        return result;
+    }
+    result = handle(raft, from != NULL ? from : raft_peers_add_stranger(raft, &sender), message);
+    if (result == RAFT_OK) {
+        raft_lease_learn_end(raft, MIN(message->leases_ended_term, raft->term));
+    }
+    return result;
 }

@@ -8,12 +8,14 @@
 #include "base/macros.h"
 #include "groups/raft/log.h"
 #include "groups/raft/progress.h"
+#include "groups/raft/quorum.h"
 
 enum raft_ballot { RAFT_UNANSWERED, RAFT_GRANTED, RAFT_REFUSED };
 
-/* A member, which may be this replica. Majorities are counted over these rows, one a voter. */
+/* This replica or another. Majorities are counted over these rows, one a voter. */
 struct raft_peer {
-    struct raft_member member;
+    struct raft_member member; /* A stranger is no voter. */
+    bool is_member;
     bool silent; /* Its node, as reported. */
 
     /* In an election. */
@@ -23,11 +25,15 @@ struct raft_peer {
 
     /* While this replica leads. */
     bool heartbeat_due;
-    bool quiet; /* It has agreed to the latest RAFT_QUIET. */
+    bool quiet;    /* It has agreed to the latest RAFT_QUIET. */
+    bool answered; /* In this term, and since its node was last silent. */
+    bool kept_up;  /* At the last heartbeat, it held what was committed at the one before. */
     uint32_t failed_transfers;
     uint64_t heard_ms;
     uint64_t sequence; /* The highest that it has echoed. */
     uint64_t told_commit_index;
+    uint64_t heartbeat_ms;       /* What its own timing expects, or zero if it has not said. */
+    uint64_t lease_end_clock_ms; /* How far its promise carries a lease, on the group's clock. */
     struct raft_progress progress;
 };
 
@@ -54,21 +60,30 @@ struct raft_following {
     uint64_t acked_index;
     uint64_t leader_commit_index; /* May run ahead of the log. */
     uint64_t sequence;            /* The highest heard. */
+    uint64_t clock_ms;            /* The highest heard. */
     uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
-    uint64_t heard_ms;
-    uint64_t loyal_until_ms; /* No vote for another before this. */
+    uint64_t loyal_until_ms;      /* No vote for another before this. */
     bool ack_due;
     bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
 };
 
 struct raft_leading {
     uint64_t term_start_index;
+    uint64_t contract_index;    /* That, or the last change of timing if it is later. */
+    uint64_t beat_commit_index; /* What followers should hold by the next heartbeat. */
     uint64_t sequence;
     uint64_t requested_ms; /* When the last request came. */
     bool settling;         /* RAFT_QUIET has gone out under the current sequence. */
     bool take_over_due;
     struct raft_peer *successor; /* NULL unless a transfer is under way. */
     uint64_t transfer_deadline_ms;
+};
+
+/* Outlasts terms. */
+struct raft_lease {
+    uint64_t heard_ms;      /* From any leader: this replica's promise runs from then. */
+    uint64_t wait_until_ms; /* The end of the promises that its voters had made. */
+    uint64_t ended_term;    /* No leader of this term or an earlier one has a lease any more. */
 };
 
 struct raft_pending_read {
@@ -95,13 +110,17 @@ struct raft_fetching {
     struct raft_fetch open;
     struct raft_entries supplied; /* Lent out by one drain and released by the next. */
     bool lent;
-    size_t turn; /* The position of the member that is served first. */
+    size_t turn; /* The position of the row that is served first. */
 };
 
 struct raft {
     const struct raft_tuning *tuning;
-    struct raft_config *config;
-    struct raft_peer *peers;
+    VECTOR(struct raft_config *) configs; /* The base's, then those in the log. */
+    const struct raft_config *config;     /* The last of them. */
+    /* The members in that one's order, then strangers. A row stays where it is in memory, and this
+     * replica's and its leader's are never dropped. */
+    struct raft_peer **peers;
+    size_t member_count;
     size_t peer_count;
     struct raft_peer *self;
     struct raft_peer *leader; /* NULL if none is known. */
@@ -111,6 +130,7 @@ struct raft {
     bool forced_election;
     bool campaigns_stopped;
     bool outbox_lent;
+    bool config_changed;
     uint64_t term;
     uint64_t voted_for;
     uint64_t resigned_term; /* Unless zero, it led in that term and knows of no successor. */
@@ -123,21 +143,25 @@ struct raft {
     uint64_t clock_set_ms;
 
     struct raft_log log;
-    uint64_t held_by_all_index; /* At least the base. */
-    uint64_t handed_index;      /* Handed out to be applied. */
+    uint64_t held_by_all_index;
+    uint64_t handed_index; /* Handed out to be applied. */
     struct raft_window applying;
 
     struct raft_writes writes;
     struct raft_following following;
     struct raft_leading leading;
+    struct raft_lease lease;
     struct raft_reads reads;
     struct raft_fetching fetching;
     VECTOR(struct raft_message) outbox;
 };
 
-#define RAFT_FOREACH_PEER(peer, raft)                                                            \
-    for (struct raft_peer * (peer) = (raft)->peers; (peer) < (raft)->peers + (raft)->peer_count; \
-         (peer)++)
+#define RAFT_FOREACH_ROW(peer, rows, count)                       \
+    for (struct raft_peer **peer##_slot = (rows), *(peer) = NULL; \
+         peer##_slot < (rows) + (count) && ((peer) = *peer##_slot, true); peer##_slot++)
+#define RAFT_FOREACH_MEMBER(peer, raft) RAFT_FOREACH_ROW(peer, (raft)->peers, (raft)->member_count)
+/* Strangers too. */
+#define RAFT_FOREACH_PEER(peer, raft) RAFT_FOREACH_ROW(peer, (raft)->peers, (raft)->peer_count)
 
 /* ---- raft.c ---- */
 
@@ -148,6 +172,41 @@ void raft_set_clock(struct raft *raft, uint64_t clock_ms);
 /* The highest measure that a majority of the voters has reached. */
 typedef uint64_t raft_measure(const struct raft *raft, const struct raft_peer *voter);
 uint64_t raft_find_agreed(const struct raft *raft, raft_measure *measure);
+bool raft_is_sole_voter(const struct raft *raft);
+
+/* ---- peers.c ---- */
+
+/* By replica and node. NULL if it has no row. */
+struct raft_peer *raft_peers_find(const struct raft *raft, const struct raft_member *who);
+/* May drop another stranger's row. */
+struct raft_peer *raft_peers_add_stranger(struct raft *raft, const struct raft_member *who);
+/* Gives each member a row, and drops the rows of others. */
+void raft_peers_follow_config(struct raft *raft);
+void raft_peers_free(struct raft *raft);
+
+/* ---- membership.c ---- */
+
+/* Each mirrors what was just done to the log. The first takes `config` over. */
+void raft_membership_append(struct raft *raft, struct raft_config *config);
+void raft_membership_truncate(struct raft *raft, uint64_t index);
+void raft_membership_trim(struct raft *raft, uint64_t base_index);
+/* A voter, or one whose removal or demotion is not known to be committed. */
+bool raft_membership_may_lead(const struct raft *raft);
+
+/* ---- lease.c ---- */
+
+/* What is left of this replica's promise. */
+uint64_t raft_lease_get_promise_ms(const struct raft *raft);
+/* On a candidate, for each vote. */
+void raft_lease_inherit_promise(struct raft *raft, uint64_t promise_ms);
+/* On a leader, which commits nothing meanwhile. */
+bool raft_lease_may_run_elsewhere(const struct raft *raft);
+void raft_lease_resign(struct raft *raft);
+void raft_lease_learn_end(struct raft *raft, uint64_t ended_term);
+/* Forgets all promises. New ones count once the entry at `index` is synced and committed. */
+void raft_lease_change_contract(struct raft *raft, uint64_t index);
+void raft_lease_count_ack(struct raft *raft, struct raft_peer *from,
+                          const struct raft_message *ack);
 
 /* ---- output.c ---- */
 
@@ -191,6 +250,11 @@ void raft_handle_vote_reply(struct raft *raft, struct raft_peer *from,
 uint64_t raft_leader_append(struct raft *raft, const struct raft_proposal *proposal);
 void raft_leader_advance_commit(struct raft *raft);
 void raft_leader_beat(struct raft *raft);
+/* Call before `timing` comes into force. */
+void raft_leader_prepare_timing(struct raft *raft, const struct raft_timing *timing);
+/* Call when the base has moved. */
+void raft_leader_note_trim(struct raft *raft);
+bool raft_leader_is_live(const struct raft *raft, const struct raft_peer *peer);
 /* Nothing if the follower is not to be sent entries now. */
 struct raft_room raft_leader_get_room(const struct raft *raft, const struct raft_peer *peer);
 /* No live follower needs the entries through this index. */
@@ -217,6 +281,7 @@ void raft_handle_heartbeat(struct raft *raft, struct raft_peer *from,
 bool raft_reads_are_waiting(const struct raft *raft);
 /* Has the next drain ask the leader again. */
 void raft_reads_retry(struct raft *raft);
+void raft_reads_forget_reader(struct raft *raft, const struct raft_peer *reader);
 void raft_reads_drain(struct raft *raft);
 void raft_handle_read(struct raft *raft, struct raft_peer *from,
                       const struct raft_message *message);
@@ -236,6 +301,8 @@ void raft_handle_wake(struct raft *raft, const struct raft_peer *from);
 
 /* ---- transfer.c ---- */
 
+/* Starts a transfer if this replica may lead no longer. */
+void raft_transfer_abdicate(struct raft *raft);
 void raft_transfer_beat(struct raft *raft);
 void raft_transfer_drain(struct raft *raft);
 void raft_handle_take_over(struct raft *raft, const struct raft_peer *from);

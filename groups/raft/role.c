@@ -3,9 +3,10 @@
 
 static void resign(struct raft *raft)
 {
-    RAFT_FOREACH_PEER (peer, raft) {
-        raft_progress_reset(&peer->progress, 0, 0);
+    RAFT_FOREACH_MEMBER (peer, raft) {
+        raft_progress_reset(&peer->progress, 0);
     }
+    raft_lease_resign(raft);
     raft->leading = (struct raft_leading){0};
     VECTOR_FREE(&raft->reads.pending);
     raft->resigned_term = raft->term;
@@ -19,7 +20,7 @@ void raft_announce_resignation(struct raft *raft, enum raft_audience audience)
     if (raft->resigned_term == 0) {
         return;
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         if (peer != raft->self && (audience == RAFT_TO_ALL || !peer->silent)) {
             raft_send(raft, peer, RAFT_NOT_LEADING)->term = raft->resigned_term;
         }
@@ -40,7 +41,7 @@ void raft_become_follower(struct raft *raft, struct raft_peer *leader)
     if (leader != NULL) {
         raft->resigned_term = 0;
     }
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->vote_request_due = false;
     }
     raft_reads_retry(raft);
@@ -68,19 +69,24 @@ void raft_become_leader(struct raft *raft)
     raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     raft->leading = (struct raft_leading){
         .term_start_index = raft->log.last_index + 1,
+        .beat_commit_index = raft->log.last_index + 1,
         .sequence = 1,
         .requested_ms = raft->now_ms,
     };
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         peer->vote_request_due = false;
         peer->heartbeat_due = false;
         peer->quiet = false;
+        peer->answered = false;
+        peer->kept_up = false;
         peer->failed_transfers = 0;
         peer->heard_ms = raft->now_ms;
         peer->sequence = 0;
         peer->told_commit_index = 0;
-        raft_progress_reset(&peer->progress, raft->held_by_all_index, raft->log.last_index + 1);
+        peer->heartbeat_ms = 0;
+        raft_progress_reset(&peer->progress, raft->log.last_index + 1);
     }
+    raft_lease_change_contract(raft, raft->leading.term_start_index);
     raft_reads_retry(raft);
 
     uint64_t last_stamp_ms = raft_log_get_last(&raft->log).clock_ms;

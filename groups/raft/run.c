@@ -97,7 +97,7 @@ static enum raft_decoding decode_entries(struct reader *reader, struct raft_entr
             return RAFT_MALFORMED;
         }
         VECTOR_PUSH(entries, entry);
-        has_unknown_kind |= entry->kind > RAFT_ENTRY_HASH;
+        has_unknown_kind |= entry->kind > RAFT_LAST_ENTRY_KIND;
         previous = entry;
     }
     if (count == 0 || reader_take_u64(reader) != previous->chain || !reader_is_done(reader)) {

@@ -13,7 +13,7 @@ static bool is_better_successor(const struct raft_peer *peer, const struct raft_
 static struct raft_peer *choose_successor(const struct raft *raft, uint64_t replica_id)
 {
     struct raft_peer *best = NULL;
-    RAFT_FOREACH_PEER (peer, raft) {
+    RAFT_FOREACH_MEMBER (peer, raft) {
         bool wanted = replica_id == 0 ? peer != raft->self : peer->member.replica_id == replica_id;
         if (wanted && peer->member.voter && !peer->silent &&
             (best == NULL || is_better_successor(peer, best))) {
@@ -46,12 +46,28 @@ enum raft_result raft_transfer(struct raft *raft, uint64_t now_ms, uint64_t to_r
     return RAFT_OK;
 }
 
+void raft_transfer_abdicate(struct raft *raft)
+{
+    if (!raft_membership_may_lead(raft)) {
+        raft_transfer(raft, raft->now_ms, 0);
+    }
+}
+
+/* Such a leader makes one attempt, and leaves the rest to an election. */
+static void step_down_if_voteless(struct raft *raft)
+{
+    if (!raft_membership_may_lead(raft)) {
+        raft_become_follower(raft, NULL);
+    }
+}
+
 void raft_transfer_beat(struct raft *raft)
 {
     struct raft_leading *leading = &raft->leading;
     if (leading->successor != NULL && raft->now_ms >= leading->transfer_deadline_ms) {
         leading->successor->failed_transfers++;
         leading->successor = NULL;
+        step_down_if_voteless(raft);
     }
     leading->take_over_due = leading->successor != NULL;
 }
@@ -64,6 +80,9 @@ void raft_transfer_drain(struct raft *raft)
         leading->successor->progress.match_index == raft->log.last_index) {
         raft_send(raft, leading->successor, RAFT_TAKE_OVER);
         leading->take_over_due = false;
+    }
+    if (!leading->take_over_due) {
+        step_down_if_voteless(raft);
     }
 }
 

@@ -4,7 +4,7 @@
 #include "base/checksum.h"
 #include "base/macros.h"
 
-enum { MAX_ROUNDS_WITHOUT_TIME = 100000 };
+enum { MAX_ROUNDS_WITHOUT_TIME = 100000, START_MS = 50000, MILLION = 1000 * 1000 };
 
 struct raft_entry *make_entry(const struct raft_entry *previous, uint64_t term, struct slice body)
 {
@@ -18,13 +18,24 @@ struct raft_entry *make_entry(const struct raft_entry *previous, uint64_t term, 
     return raft_entry_create(&header, body);
 }
 
-struct cluster *cluster_create(int voters, int learners, uint64_t seed)
+static struct raft_config *create_origin(int voters, int learners, struct raft_timing timing)
+{
+    int size = voters + learners;
+    const struct raft_config empty = {.next_replica_id = size + 1 + REPLICA_ID_OFFSET,
+                                      .timing = timing};
+    struct raft_config *origin = raft_config_copy(&empty, size);
+    for (int id = A; id <= size; id++) {
+        origin->members[origin->member_count++] =
+            (struct raft_member){id + REPLICA_ID_OFFSET, id, id <= voters};
+    }
+    return origin;
+}
+
+struct cluster *cluster_create_timed(int voters, int learners, uint64_t seed,
+                                     struct raft_timing timing)
 {
     struct cluster *cluster = ALLOC(struct cluster);
     cluster->tuning = (struct raft_tuning){
-        .heartbeat_ms = HEARTBEAT_MS,
-        .election_min_ms = ELECTION_MIN_MS,
-        .election_max_ms = ELECTION_MAX_MS,
         .quiet_after_ms = QUIET_AFTER_MS,
         .window_bytes = 8 * KIB,
         .window_entries = 32,
@@ -35,16 +46,18 @@ struct cluster *cluster_create(int voters, int learners, uint64_t seed)
         .max_cached_bytes = 2 * KIB,
     };
     cluster->rng.state = seed;
-    cluster->now_ms = 50000;
-    cluster->size = voters + learners;
-    for (int id = A; id <= cluster->size; id++) {
-        cluster->members[id - A] = (struct raft_member){id + REPLICA_ID_OFFSET, id, id <= voters};
-        cluster->nodes[id].disk.hard_state = (struct raft_hard_state){1, A + REPLICA_ID_OFFSET, 0};
-    }
-    for (int id = A; id <= cluster->size; id++) {
-        cluster_start(cluster, id);
+    cluster->now_ms = START_MS;
+    cluster->origin = create_origin(voters, learners, timing);
+    for (int i = 0; i < voters + learners; i++) {
+        cluster_add_node(cluster);
     }
     return cluster;
+}
+
+struct cluster *cluster_create(int voters, int learners, uint64_t seed)
+{
+    const struct raft_timing timing = {1, HEARTBEAT_MS, ELECTION_MIN_MS, ELECTION_MAX_MS, 0};
+    return cluster_create_timed(voters, learners, seed, timing);
 }
 
 struct cluster *cluster_create_led(int voters, int learners)
@@ -69,7 +82,9 @@ void cluster_destroy(struct cluster *cluster)
     for (int id = A; id <= cluster->size; id++) {
         cluster_crash(cluster, id);
         raft_entries_free(&cluster->nodes[id].disk.entries);
+        free(cluster->nodes[id].disk.config);
     }
+    free(cluster->origin);
     VECTOR_FOREACH (packet, &cluster->packets) {
         buffer_free(&packet->bytes);
     }
@@ -79,6 +94,30 @@ void cluster_destroy(struct cluster *cluster)
     free(cluster);
 }
 
+uint64_t cluster_read_clock(const struct cluster *cluster, int id)
+{
+    uint64_t rate = (uint64_t)(MILLION + cluster->nodes[id].drift_ppm);
+    return START_MS + (cluster->now_ms - START_MS) * rate / MILLION;
+}
+
+/* When the node's clock will show `clock_ms`. */
+static uint64_t find_true_ms(const struct node *node, uint64_t clock_ms)
+{
+    uint64_t rate = (uint64_t)(MILLION + node->drift_ppm);
+    return clock_ms == RAFT_NEVER ? RAFT_NEVER
+                                  : START_MS + ((clock_ms - START_MS) * MILLION + rate - 1) / rate;
+}
+
+int cluster_add_node(struct cluster *cluster)
+{
+    int id = ++cluster->size;
+    assert_true(id <= MAX_NODES);
+    cluster->nodes[id].disk.config = raft_config_copy(cluster->origin, 0);
+    cluster->nodes[id].disk.hard_state = (struct raft_hard_state){1, A + REPLICA_ID_OFFSET, 0};
+    cluster_start(cluster, id);
+    return id;
+}
+
 void cluster_start(struct cluster *cluster, int id)
 {
     struct node *node = &cluster->nodes[id];
@@ -86,8 +125,7 @@ void cluster_start(struct cluster *cluster, int id)
         .tuning = &cluster->tuning,
         .replica_id = id + REPLICA_ID_OFFSET,
         .seed = rng_next(&cluster->rng),
-        .members = cluster->members,
-        .member_count = cluster->size,
+        .config = node->disk.config,
         .base = node->disk.base,
         .hard_state = node->disk.hard_state,
         .applied_index = node->disk.applied_index,
@@ -96,7 +134,7 @@ void cluster_start(struct cluster *cluster, int id)
     VECTOR_FOREACH (entry, &node->disk.entries) {
         assert_true(raft_restore_entry(node->raft, *entry));
     }
-    assert_true(raft_start(node->raft, cluster->now_ms));
+    assert_true(raft_start(node->raft, cluster_read_clock(cluster, id)));
     node->handed_index = node->applied_index = options.applied_index;
     cluster_drain(cluster, id);
 }
@@ -112,7 +150,7 @@ void cluster_crash(struct cluster *cluster, int id)
     }
     VECTOR_FREE(&node->disk.unsynced);
     VECTOR_FREE(&node->read_floors);
-    *node = (struct node){.disk = node->disk};
+    *node = (struct node){.disk = node->disk, .drift_ppm = node->drift_ppm};
 }
 
 void cluster_cut(struct cluster *cluster, int one, int other)
@@ -137,7 +175,8 @@ void cluster_report(struct cluster *cluster, int to, int about, enum raft_node_e
 {
     if (cluster->nodes[to].raft != NULL) {
         cluster->nodes[to].thinks_silent[about] = event == RAFT_NODE_SILENT;
-        raft_report_node(cluster->nodes[to].raft, cluster->now_ms, about, event, cluster->now_ms);
+        uint64_t now_ms = cluster_read_clock(cluster, to);
+        raft_report_node(cluster->nodes[to].raft, now_ms, about, event, now_ms);
         cluster_drain(cluster, to);
     }
 }
@@ -195,6 +234,17 @@ static void transmit(struct cluster *cluster, int from, const struct raft_messag
     } while (rng_chance(&cluster->rng, cluster->repeat_percent));
 }
 
+bool cluster_read_under_lease(struct cluster *cluster, int id)
+{
+    uint64_t index = 0;
+    if (!raft_read_under_lease(cluster->nodes[id].raft, cluster_read_clock(cluster, id), &index)) {
+        return false;
+    }
+    cluster->lease_count++;
+    assert_true(index >= cluster->commit_index);
+    return true;
+}
+
 static void check_status(struct cluster *cluster, int id)
 {
     struct raft_status status = cluster_status(cluster, id);
@@ -207,9 +257,16 @@ static void check_status(struct cluster *cluster, int id)
         assert_true(*leader == 0 || *leader == id);
         *leader = id;
     }
-    for (int other = A; other <= cluster->size; other++) {
+    if (status.role != RAFT_LEADER || status.held_by_all_index == status.base_index) {
+        return;
+    }
+    for (size_t i = 0; i < status.member_count; i++) {
+        uint64_t other = raft_get_member(cluster->nodes[id].raft, i).member.node_id;
         const struct disk *disk = &cluster->nodes[other].disk;
-        assert_true(status.held_by_all_index <= disk->base.index + disk->entries.count);
+        /* A follower may have been told the index before the latest member was added. */
+        if (raft_config_find_node(cluster->origin, other) != NULL) {
+            assert_true(status.held_by_all_index <= disk->base.index + disk->entries.count);
+        }
     }
 }
 
@@ -224,13 +281,25 @@ static void check_committed(struct cluster *cluster, struct node *node,
     assert_int_equal(cluster->applied_chains.items[entry->index - 1], entry->chain);
 }
 
+static void repeat_silences(struct cluster *cluster, int id)
+{
+    struct node *node = &cluster->nodes[id];
+    uint64_t now_ms = cluster_read_clock(cluster, id);
+    for (int other = A; other <= cluster->size; other++) {
+        if (node->thinks_silent[other]) {
+            raft_report_node(node->raft, now_ms, other, RAFT_NODE_SILENT, now_ms);
+            node->next_tick_ms = cluster->now_ms;
+        }
+    }
+}
+
 void cluster_drain(struct cluster *cluster, int id)
 {
     struct node *node = &cluster->nodes[id];
     struct raft_output out;
-    raft_drain(node->raft, cluster->now_ms, &out);
+    raft_drain(node->raft, cluster_read_clock(cluster, id), &out);
     check_status(cluster, id);
-    node->next_tick_ms = out.next_tick_ms;
+    node->next_tick_ms = find_true_ms(node, out.next_tick_ms);
     if (out.write.number != 0) {
         struct unsynced_write write = {.write = out.write};
         for (size_t i = 0; i < out.write.entry_count; i++) {
@@ -253,6 +322,9 @@ void cluster_drain(struct cluster *cluster, int id)
         assert_true(out.read_index >= node->read_floors.items[out.read_number - 1]);
         node->ready_number = out.read_number;
         node->ready_index = out.read_index;
+    }
+    if (out.config_changed) {
+        repeat_silences(cluster, id);
     }
 }
 
@@ -286,12 +358,14 @@ void cluster_sync_one(struct cluster *cluster, int id)
             --disk->unsynced.count * sizeof(oldest));
     store(disk, &oldest);
     raft_entries_free(&oldest.entries);
-    raft_report_durable(cluster->nodes[id].raft, cluster->now_ms, oldest.write.number);
+    raft_report_durable(cluster->nodes[id].raft, cluster_read_clock(cluster, id),
+                        oldest.write.number);
     cluster_drain(cluster, id);
 }
 
-static void answer_fetch(struct cluster *cluster, struct node *node)
+static void answer_fetch(struct cluster *cluster, int id)
 {
+    struct node *node = &cluster->nodes[id];
     struct raft_fetch fetch = node->fetch;
     assert_true(fetch.first_index > node->disk.base.index);
     assert_true(fetch.last_index <= node->disk.base.index + node->disk.entries.count);
@@ -303,7 +377,46 @@ static void answer_fetch(struct cluster *cluster, struct node *node)
     }
     node->fetch = (struct raft_fetch){0};
     node->fetch_count++;
-    raft_supply_entries(node->raft, cluster->now_ms, &found);
+    raft_supply_entries(node->raft, cluster_read_clock(cluster, id), &found);
+}
+
+bool cluster_send_snapshot(struct cluster *cluster, int from, int to)
+{
+    const struct disk *source = &cluster->nodes[from].disk;
+    struct node *node = &cluster->nodes[to];
+    if (node->raft == NULL || cluster->links[from][to].lost_types != 0 ||
+        raft_holds_committed(node->raft, source->base.index, source->base.term)) {
+        return false;
+    }
+    struct raft_status status = cluster_status(cluster, to);
+    uint64_t term = MAX(status.term, cluster_status(cluster, from).term);
+    struct node before = *node;
+    cluster_crash(cluster, to);
+    raft_entries_free(&node->disk.entries);
+    free(node->disk.config);
+    node->disk = (struct disk){
+        .config = raft_config_copy(source->config, 0),
+        .base = source->base,
+        .hard_state = {term, term == status.term ? status.voted_for : 0, source->base.index},
+        .applied_index = source->base.index,
+    };
+    node->snapshots_installed = before.snapshots_installed + 1;
+    memcpy(node->thinks_silent, before.thinks_silent, sizeof(node->thinks_silent));
+    cluster_start(cluster, to);
+    repeat_silences(cluster, to);
+    return true;
+}
+
+static bool send_snapshots(struct cluster *cluster, int id)
+{
+    bool sent = false;
+    for (size_t i = 0; i < cluster_status(cluster, id).member_count; i++) {
+        struct raft_member_status status = raft_get_member(cluster->nodes[id].raft, i);
+        if (status.needs_snapshot) {
+            sent |= cluster_send_snapshot(cluster, id, (int)status.member.node_id);
+        }
+    }
+    return sent;
 }
 
 /* Returns whether there was anything to do. */
@@ -318,14 +431,14 @@ static bool serve_node(struct cluster *cluster, int id)
         return true;
     }
     if (!node->holds_fetches && node->fetch.first_index != 0) {
-        answer_fetch(cluster, node);
+        answer_fetch(cluster, id);
     } else if (!node->holds_applies && node->applied_index < node->handed_index) {
         node->applied_index = node->handed_index;
         raft_report_applied(node->raft, node->applied_index);
     } else if (node->next_tick_ms <= cluster->now_ms) {
-        raft_tick(node->raft, cluster->now_ms);
+        raft_tick(node->raft, cluster_read_clock(cluster, id));
     } else {
-        return false;
+        return !cluster->holds_snapshots && send_snapshots(cluster, id);
     }
     cluster_drain(cluster, id);
     return true;
@@ -343,7 +456,9 @@ static void deliver(struct cluster *cluster, const struct packet *packet)
     assert_int_equal(
         raft_message_decode(buffer_slice(&packet->bytes), &scratch, &message, &entries),
         RAFT_DECODED);
-    assert_int_equal(raft_receive(node->raft, cluster->now_ms, packet->from, &message), RAFT_OK);
+    assert_int_equal(
+        raft_receive(node->raft, cluster_read_clock(cluster, packet->to), packet->from, &message),
+        RAFT_OK);
     node->entries_received += entries.count;
     raft_entries_free(&entries);
     arena_free(&scratch);
@@ -447,7 +562,8 @@ enum raft_result cluster_try_propose(struct cluster *cluster, int id, size_t siz
     struct raft_proposal proposal = {.kind = RAFT_ENTRY_COMMAND, .body = slice_make(words, size)};
     proposal.body_crc = checksum_crc32c(proposal.body);
     uint64_t index = 0;
-    return raft_propose(cluster->nodes[id].raft, cluster->now_ms, &proposal, &index);
+    return raft_propose(cluster->nodes[id].raft, cluster_read_clock(cluster, id), &proposal,
+                        &index);
 }
 
 uint64_t cluster_write(struct cluster *cluster, int id)
@@ -460,14 +576,15 @@ uint64_t cluster_write(struct cluster *cluster, int id)
 
 void cluster_campaign(struct cluster *cluster, int id)
 {
-    assert_int_equal(raft_campaign(cluster->nodes[id].raft, cluster->now_ms), RAFT_OK);
+    assert_int_equal(raft_campaign(cluster->nodes[id].raft, cluster_read_clock(cluster, id)),
+                     RAFT_OK);
     cluster_settle(cluster);
 }
 
 void cluster_read(struct cluster *cluster, int id)
 {
     struct node *node = &cluster->nodes[id];
-    node->read_number = raft_request_read(node->raft, cluster->now_ms);
+    node->read_number = raft_request_read(node->raft, cluster_read_clock(cluster, id));
     if (node->read_number > node->read_floors.count) {
         VECTOR_PUSH(&node->read_floors, 0);
     }
@@ -480,19 +597,72 @@ bool cluster_is_read_ready(const struct cluster *cluster, int id)
     return cluster->nodes[id].ready_number >= cluster->nodes[id].read_number;
 }
 
+enum standing find_standing(const struct raft_config *config, int id)
+{
+    const struct raft_member *member = raft_config_find_node(config, id);
+    if (member == NULL) {
+        return ABSENT;
+    }
+    return member->voter ? VOTER : LEARNER;
+}
+
+/* Frees `config`. */
+static enum raft_result propose_config(struct cluster *cluster, int id, struct raft_config *config)
+{
+    enum raft_result result =
+        raft_propose_config(cluster->nodes[id].raft, cluster_read_clock(cluster, id), config, 1, 0);
+    free(config);
+    return result;
+}
+
+enum raft_result cluster_try_change(struct cluster *cluster, int leader, int id,
+                                    enum standing standing)
+{
+    const struct raft_config *before = raft_get_config(cluster->nodes[leader].raft);
+    struct raft_config *config = raft_config_copy(before, 1);
+    config->member_count = 0;
+    for (size_t i = 0; i < before->member_count; i++) {
+        if (before->members[i].node_id != (uint64_t)id) {
+            config->members[config->member_count++] = before->members[i];
+        }
+    }
+    if (standing != ABSENT) {
+        uint64_t replica_id = id + REPLICA_ID_OFFSET;
+        config->members[config->member_count++] =
+            (struct raft_member){replica_id, id, standing == VOTER};
+        config->next_replica_id = MAX(config->next_replica_id, replica_id + 1);
+    }
+    return propose_config(cluster, leader, config);
+}
+
+void cluster_change(struct cluster *cluster, int leader, int id, enum standing standing)
+{
+    assert_int_equal(cluster_try_change(cluster, leader, id, standing), RAFT_OK);
+    cluster_settle(cluster);
+}
+
+enum raft_result cluster_try_timing(struct cluster *cluster, int leader, struct raft_timing timing)
+{
+    struct raft_config *config = raft_config_copy(raft_get_config(cluster->nodes[leader].raft), 0);
+    timing.generation = config->timing.generation + 1;
+    config->timing = timing;
+    return propose_config(cluster, leader, config);
+}
+
 void cluster_trim(struct cluster *cluster, int id)
 {
     struct node *node = &cluster->nodes[id];
     struct disk *disk = &node->disk;
-    uint64_t held_index = cluster_status(cluster, id).held_by_all_index;
-    uint64_t index = MIN(held_index, node->applied_index);
+    uint64_t index = node->applied_index;
     if (index <= disk->base.index || node->fetch.first_index != 0) {
         return;
     }
     size_t count = index - disk->base.index;
     const struct raft_entry *last = disk->entries.items[count - 1];
     disk->base = (struct raft_base){last->index, last->term, last->chain, last->clock_ms};
-    disk->applied_index = node->applied_index;
+    disk->applied_index = index;
+    free(disk->config);
+    disk->config = raft_config_copy(raft_get_config_at(node->raft, index), 0);
     for (size_t i = 0; i < count; i++) {
         raft_entry_release(disk->entries.items[i]);
     }
@@ -507,12 +677,21 @@ enum raft_result cluster_inject(struct cluster *cluster, int from, int to,
 {
     message.from_replica_id = from + REPLICA_ID_OFFSET;
     message.to_replica_id = to + REPLICA_ID_OFFSET;
-    return raft_receive(cluster->nodes[to].raft, cluster->now_ms, from, &message);
+    return raft_receive(cluster->nodes[to].raft, cluster_read_clock(cluster, to), from, &message);
 }
 
 struct raft_status cluster_status(const struct cluster *cluster, int id)
 {
     return raft_get_status(cluster->nodes[id].raft);
+}
+
+struct raft_member_status cluster_member(const struct cluster *cluster, int leader, int id)
+{
+    const struct raft *raft = cluster->nodes[leader].raft;
+    const struct raft_config *config = raft_get_config(raft);
+    const struct raft_member *member = raft_config_find_node(config, id);
+    assert_non_null(member);
+    return raft_get_member(raft, member - config->members);
 }
 
 bool cluster_is_quiet(const struct cluster *cluster)

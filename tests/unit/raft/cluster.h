@@ -17,6 +17,7 @@ struct unsynced_write {
 };
 
 struct disk {
+    struct raft_config *config; /* At the base. */
     struct raft_base base;
     struct raft_hard_state hard_state;
     struct raft_entries entries; /* Those after the base. */
@@ -28,6 +29,7 @@ struct disk {
 struct node {
     struct raft *raft; /* NULL while it is down. */
     struct disk disk;
+    int64_t drift_ppm; /* Of its clock. Set it before time passes. */
     bool holds_syncs;
     bool holds_applies;
     bool holds_fetches;
@@ -43,6 +45,7 @@ struct node {
     uint64_t ready_number;
     uint64_t ready_index;
     size_t entries_received;
+    size_t snapshots_installed;
 };
 
 struct packet {
@@ -66,7 +69,8 @@ struct cluster {
     struct rng rng;
     uint64_t now_ms;
     int size;
-    struct raft_member members[MAX_NODES];
+    struct raft_config *origin;
+    bool holds_snapshots;
     struct node nodes[MAX_NODES + 1];
     struct link links[MAX_NODES + 1][MAX_NODES + 1];
     VECTOR(struct packet) packets;
@@ -79,16 +83,24 @@ struct cluster {
     VECTOR(uint64_t) applied_chains; /* By index, from 1. */
     VECTOR(int) leaders;             /* By term, from 0. */
     uint64_t commit_index;           /* The highest seen. */
+    size_t lease_count;              /* How often a lease was found to run. */
 };
 
 /* All replicas are started, in term 1 with a vote for A, and none leads. */
 struct cluster *cluster_create(int voters, int learners, uint64_t seed);
+struct cluster *cluster_create_timed(int voters, int learners, uint64_t seed,
+                                     struct raft_timing timing);
 /* A leads, and its first entry is applied everywhere. */
 struct cluster *cluster_create_led(int voters, int learners);
 /* Likewise, and the group is quiet. */
 struct cluster *cluster_create_quiet(int voters, int learners);
 void cluster_destroy(struct cluster *cluster);
 
+/* What the node's own clock shows. Unless it drifts, that is `now_ms`. */
+uint64_t cluster_read_clock(const struct cluster *cluster, int id);
+
+/* Starts an empty replica on the next node, and returns that. It is not yet a member. */
+int cluster_add_node(struct cluster *cluster);
 void cluster_start(struct cluster *cluster, int id);
 /* Loses all that was not synced. */
 void cluster_crash(struct cluster *cluster, int id);
@@ -114,13 +126,30 @@ uint64_t cluster_write(struct cluster *cluster, int id);
 void cluster_campaign(struct cluster *cluster, int id);
 void cluster_read(struct cluster *cluster, int id);
 bool cluster_is_read_ready(const struct cluster *cluster, int id);
-/* Trims as far as the replica allows. */
+/* Whether the node would serve a lease read, and if so checks that it may. */
+bool cluster_read_under_lease(struct cluster *cluster, int id);
+
+enum standing { ABSENT, LEARNER, VOTER };
+enum standing find_standing(const struct raft_config *config, int id);
+enum raft_result cluster_try_change(struct cluster *cluster, int leader, int id,
+                                    enum standing standing);
+/* Proposes and settles. */
+void cluster_change(struct cluster *cluster, int leader, int id, enum standing standing);
+/* Fills in the generation. */
+enum raft_result cluster_try_timing(struct cluster *cluster, int leader, struct raft_timing timing);
+
+/* Trims all that is applied. */
 void cluster_trim(struct cluster *cluster, int id);
+/* Offers the sender's log base as a snapshot. Unless `holds_snapshots` is set, this happens by
+ * itself when a leader asks for it. Returns whether it was installed. */
+bool cluster_send_snapshot(struct cluster *cluster, int from, int to);
 /* Hands over a made-up message, filling in the replica ids. */
 enum raft_result cluster_inject(struct cluster *cluster, int from, int to,
                                 struct raft_message message);
 
 struct raft_status cluster_status(const struct cluster *cluster, int id);
+/* As `leader` sees the member. */
+struct raft_member_status cluster_member(const struct cluster *cluster, int leader, int id);
 /* Whether every running replica is. */
 bool cluster_is_quiet(const struct cluster *cluster);
 /* A command that follows `previous`, or with NULL starts a log. */

@@ -64,7 +64,7 @@ static void repeated_votes_and_learners_make_no_majority(void **state)
     const struct raft_message vote = {.type = RAFT_VOTE_REPLY, .term = 2, .granted = true};
     assert_int_equal(cluster_inject(cluster, B, A, vote), RAFT_OK);
     assert_int_equal(cluster_inject(cluster, B, A, vote), RAFT_OK);
-    assert_int_equal(cluster_inject(cluster, E + 1, A, vote), RAFT_BAD_MESSAGE);
+    assert_int_equal(cluster_inject(cluster, E + 1, A, vote), RAFT_OK);
 
     /* B's connection carries a vote in C's name. */
     struct raft_message misnamed = vote;

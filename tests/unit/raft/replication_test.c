@@ -275,8 +275,7 @@ static void stored_log_that_does_not_hold_together_is_refused(void **state)
     struct cluster *cluster = cluster_create(3, 0, 1);
     const struct raft_options options = {.tuning = &cluster->tuning,
                                          .replica_id = A + REPLICA_ID_OFFSET,
-                                         .members = cluster->members,
-                                         .member_count = 3,
+                                         .config = cluster->origin,
                                          .hard_state = {.term = 1, .commit_index = 2}};
     struct raft *raft = raft_create(&options);
     struct raft_entry *first = make_entry(NULL, 1, slice_from_text("one"));
