@@ -47,11 +47,22 @@ static const ProtobufCFieldDescriptor *get_field(const ProtobufCMessage *message
 #define MEMBER(type, message, offset) (*(type *)(void *)((char *)(message) + (offset)))
 #define FIELD(type, message, name) MEMBER(type, message, get_field(message, name)->offset)
 
+static bool turn_page(ProtobufCMessage *request, const ProtobufCMessage *page)
+{
+    if (protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "page_token") ==
+        NULL) {
+        return false;
+    }
+    char *token = FIELD(char *, page, "next_page_token");
+    FIELD(char *, request, "page_token") = token;
+    return token[0] != '\0';
+}
+
 bool admin_list(struct cli *cli, const struct listing *listing, ProtobufCMessage *request)
 {
     struct table table = table_with_titles(listing->titles);
     bool is_stale = false;
-    do {
+    for (bool has_more = true; has_more;) {
         ProtobufCMessage *page = cli_call(cli, &listing->method, request);
         if (page == NULL) {
             table_free(&table);
@@ -67,8 +78,8 @@ bool admin_list(struct cli *cli, const struct listing *listing, ProtobufCMessage
             }
         }
         is_stale |= FIELD(protobuf_c_boolean, page, "stale") != 0;
-        FIELD(char *, request, "page_token") = FIELD(char *, page, "next_page_token");
-    } while (FIELD(char *, request, "page_token")[0] != '\0');
+        has_more = turn_page(request, page);
+    }
     if (output_is_json(cli)) {
         output_end_list(cli);
         table_free(&table);

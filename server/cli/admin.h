@@ -17,8 +17,8 @@ void admin_note_stale(bool is_stale);
 /* Warns that what was created had no quorum yet. */
 void admin_note_ready(bool is_ready);
 
-/* Lists every page of a call whose request has `page_token`, and whose reply has
- * `next_page_token`, `stale` and the repeated field `items_field`. */
+/* Lists a call whose reply has `stale` and the repeated field `items_field`: every page of it, if
+ * its request has `page_token`. */
 struct listing {
     struct method method;
     const char *items_field;

@@ -14,8 +14,6 @@ static void add_applicant_row(struct table *table, const void *item)
     const Flotilla__V1__Applicant *applicant = item;
     table_add_text(table, applicant->name);
     admin_add_enum(table, &flotilla__v1__applicant_state__descriptor, (int)applicant->state);
-    table_add_text(table, applicant->zone);
-    table_add_text(table, applicant->version);
     table_add_text(table, applicant->peer_address);
     table_add_text(table, applicant->pin);
 }
@@ -27,7 +25,7 @@ static bool run_list(struct cli *cli, const void *options)
         {"/flotilla.v1.Admin/ListApplicants", &flotilla__v1__list_applicants_response__descriptor,
          .effect = CALL_READS},
         "applicants",
-        "NAME STATE ZONE VERSION PEER-ADDRESS PIN",
+        "NAME STATE PEER-ADDRESS PIN",
         add_applicant_row,
     };
     Flotilla__V1__ListApplicantsRequest request = FLOTILLA__V1__LIST_APPLICANTS_REQUEST__INIT;
@@ -119,6 +117,7 @@ const struct command node_reject_command = {
     .name = "node reject",
     .arguments = "NAME",
     .summary = "Turn an applicant away",
+    .details = "Its key is never admitted.",
     .examples = "flotilla node reject n4",
     .flags = decision_flags,
     .options_size = sizeof(struct decision_options),

@@ -21,8 +21,8 @@ extern const struct command log_append_command, log_read_command, log_claim_comm
     log_trim_command, log_barrier_command, log_wait_command;
 extern const struct command group_create_command, group_list_command, group_status_command,
     group_transfer_command, group_elect_command, group_watch_command, group_delete_command;
-extern const struct command group_add_learner_command, group_add_voter_command,
-    group_promote_command, group_demote_command, group_remove_replica_command, group_move_command;
+extern const struct command group_add_learner_command, group_promote_command, group_demote_command,
+    group_remove_replica_command, group_move_command;
 extern const struct command node_list_command, node_safe_to_stop_command, node_remove_command,
     node_deny_command, node_allow_command, node_applicants_command, node_approve_command,
     node_reject_command;

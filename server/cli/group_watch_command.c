@@ -52,6 +52,9 @@ static void take_leadership(const struct cli *cli, struct watched_group *group,
         news.leader = news.leader_client_address = "";
         news.deleted = true;
     }
+    if (news.leader[0] == '\0') {
+        news.term = MAX(news.term, group->term);
+    }
     if (is_first || news.deleted || news.term > group->term ||
         (news.term == group->term && strcmp(news.leader, group->leader) != 0)) {
         free(group->leader);

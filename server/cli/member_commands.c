@@ -40,8 +40,6 @@ static bool shows_change(const Flotilla__V1__Group *group,
     switch (request->change_case) {
     case CHANGE(ADD_LEARNER):
         return is_member(group, request->add_learner);
-    case CHANGE(ADD_VOTER):
-        return is_voter(group, request->add_voter);
     case CHANGE(PROMOTE):
         return is_voter(group, request->promote);
     case CHANGE(DEMOTE):
@@ -165,11 +163,6 @@ static bool run_add_learner(struct cli *cli, const void *options)
     return change_one(cli, options, CHANGE(ADD_LEARNER));
 }
 
-static bool run_add_voter(struct cli *cli, const void *options)
-{
-    return change_one(cli, options, CHANGE(ADD_VOTER));
-}
-
 static bool run_promote(struct cli *cli, const void *options)
 {
     return change_one(cli, options, CHANGE(PROMOTE));
@@ -227,16 +220,6 @@ const struct command group_add_learner_command = {
     .flags = member_flags,
     .options_size = sizeof(struct member_options),
     .run = run_add_learner,
-};
-
-const struct command group_add_voter_command = {
-    .name = "group add-voter",
-    .arguments = "NAME",
-    .summary = "Add a learner and promote it, in one step",
-    .examples = "flotilla group add-voter events --node n4",
-    .flags = member_flags,
-    .options_size = sizeof(struct member_options),
-    .run = run_add_voter,
 };
 
 const struct command group_promote_command = {
