@@ -24,10 +24,10 @@ static bool is_cheaper(const struct cost *a, const struct cost *b)
 
 /* False if the candidate has a replica of this group already. */
 static bool find_cost(const struct placement_node *nodes, size_t candidate, const size_t *chosen,
-                      size_t chosen_count, struct cost *cost)
+                      size_t chosen_count, bool leads, struct cost *cost)
 {
     const struct placement_node *node = &nodes[candidate];
-    if (chosen_count == 0) {
+    if (leads) {
         *cost = (struct cost){{!node->live, node->sibling_leader_count, node->leader_count,
                                node->replica_count, node->id}};
         return true;
@@ -46,13 +46,13 @@ static bool find_cost(const struct placement_node *nodes, size_t candidate, cons
 }
 
 static size_t pick_node(const struct placement_node *nodes, size_t node_count, const size_t *chosen,
-                        size_t chosen_count)
+                        size_t chosen_count, bool leads)
 {
     size_t best = node_count;
     struct cost best_cost = {{0}};
     for (size_t candidate = 0; candidate < node_count; candidate++) {
         struct cost cost;
-        if (find_cost(nodes, candidate, chosen, chosen_count, &cost) &&
+        if (find_cost(nodes, candidate, chosen, chosen_count, leads, &cost) &&
             (best == node_count || is_cheaper(&cost, &best_cost))) {
             best = candidate;
             best_cost = cost;
@@ -66,9 +66,18 @@ void placement_place_group(struct placement_node *nodes, size_t node_count, size
 {
     ASSERT(replica_count >= 1 && replica_count <= node_count);
     for (size_t i = 0; i < replica_count; i++) {
-        chosen[i] = pick_node(nodes, node_count, chosen, i);
+        chosen[i] = pick_node(nodes, node_count, chosen, i, i == 0);
         nodes[chosen[i]].replica_count++;
     }
     nodes[chosen[0]].leader_count++;
     nodes[chosen[0]].sibling_leader_count++;
+}
+
+size_t placement_place_replica(struct placement_node *nodes, size_t node_count, const size_t *taken,
+                               size_t taken_count)
+{
+    ASSERT(taken_count < node_count);
+    size_t chosen = pick_node(nodes, node_count, taken, taken_count, false);
+    nodes[chosen].replica_count++;
+    return chosen;
 }

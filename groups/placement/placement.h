@@ -1,4 +1,5 @@
-/* Picks the nodes of a new group. Pure: equal inputs give an equal choice. */
+/* Picks the nodes of a new group, or of a replica that moves. Pure: equal inputs give an equal
+ * choice. */
 #pragma once
 
 #include <stdbool.h>
@@ -23,3 +24,8 @@ struct placement_node {
  * there to the node with the fewest replicas. */
 void placement_place_group(struct placement_node *nodes, size_t node_count, size_t replica_count,
                            size_t *chosen);
+
+/* The position of the node for one more replica of a group, by the same rule, and adds the replica
+ * to its count. `taken` are the positions of the group's other replicas, which must not be all. */
+size_t placement_place_replica(struct placement_node *nodes, size_t node_count, const size_t *taken,
+                               size_t taken_count);

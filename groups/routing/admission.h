@@ -12,6 +12,6 @@ enum { ADMISSION_TIMEOUT_MS = 10 * 1000 };
  * flotilla.disk.v1.Admission. The call may be repeated, on any node. */
 void route_admit_node(struct route_call *call);
 
-/* Whether the joiner should give up after a failure for this reason. Any other, such as the
- * PRECONDITION_FAILED of a wait for approval or for a quorum, means "ask again". */
+/* Whether the joiner should give up after a failure for this reason. Any other means "ask again".
+ * PRECONDITION_FAILED is only for a wait for approval. */
 bool admission_is_refusal_final(enum reason reason);

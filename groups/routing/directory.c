@@ -24,10 +24,18 @@ struct index {
     struct listing_tree in_order;
 };
 
+/* Shards point into it, so a change of the group leaves it in its place. */
 struct group_item {
     struct listing listing;
     struct directory_group group;
-    struct directory_member members[]; /* The name follows them. */
+    struct directory_member *members;
+    struct directory_planned_member *planned_members;
+    char name[];
+};
+
+struct node_item {
+    struct directory_node node;
+    struct arena arena; /* Its record. */
 };
 
 struct keyspace_item {
@@ -37,10 +45,15 @@ struct keyspace_item {
 };
 
 struct directory {
-    VECTOR(struct directory_node) nodes; /* In order of id. */
-    struct arena node_texts;
+    VECTOR(struct node_item) nodes; /* Node i + 1 is at i: ids have no gaps, and records stay. */
     struct index groups;
+    struct index alarmed_groups;
     struct index keyspaces;
+    struct buffer catalog_record;
+    const Flotilla__Disk__V1__CatalogApplicants *applicants;
+    struct arena applicant_arena;
+    uint32_t cluster_version;
+    struct raft_timing timing;
 };
 
 /* ---- An index ---- */
@@ -110,11 +123,21 @@ static const struct directory_keyspace *as_keyspace(struct listing *listing)
     return listing == NULL ? NULL : &CONTAINER_OF(listing, struct keyspace_item, listing)->keyspace;
 }
 
-const struct directory_node *directory_find_node(const struct directory *directory,
+static bool is_retired(const struct directory_node *node)
+{
+    return node->record->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
+}
+
+const struct directory_node *directory_get_node(const struct directory *directory, uint64_t id)
+{
+    return id >= 1 && id <= directory->nodes.count ? &directory->nodes.items[id - 1].node : NULL;
+}
+
+const struct directory_node *directory_find_slot(const struct directory *directory,
                                                  const char *name)
 {
-    for (size_t i = 0; i < directory->nodes.count; i++) {
-        const struct directory_node *node = &directory->nodes.items[i];
+    for (uint64_t id = directory->nodes.count; id > 0; id--) {
+        const struct directory_node *node = directory_get_node(directory, id);
         if (strcmp(node->name, name) == 0) {
             return node;
         }
@@ -122,26 +145,48 @@ const struct directory_node *directory_find_node(const struct directory *directo
     return NULL;
 }
 
-const struct directory_node *directory_next_node(const struct directory *directory, uint64_t id)
+const struct directory_node *directory_find_node(const struct directory *directory,
+                                                 const char *name)
 {
-    for (size_t i = 0; i < directory->nodes.count; i++) {
-        const struct directory_node *node = &directory->nodes.items[i];
-        if (node->id > id) {
-            return node;
-        }
-    }
-    return NULL;
+    const struct directory_node *node = directory_find_slot(directory, name);
+    return node == NULL || is_retired(node) ? NULL : node;
 }
 
-const struct directory_node *directory_get_node(const struct directory *directory, uint64_t id)
+const struct directory_node *directory_next_any_node(const struct directory *directory, uint64_t id)
 {
-    for (size_t i = 0; i < directory->nodes.count; i++) {
-        const struct directory_node *node = &directory->nodes.items[i];
-        if (node->id == id) {
-            return node;
-        }
+    return directory_get_node(directory, id + 1);
+}
+
+const struct directory_node *directory_next_node(const struct directory *directory, uint64_t id)
+{
+    const struct directory_node *node = directory_next_any_node(directory, id);
+    while (node != NULL && is_retired(node)) {
+        node = directory_next_any_node(directory, node->id);
     }
-    return NULL;
+    return node;
+}
+
+struct slice directory_get_catalog_record(const struct directory *directory)
+{
+    return buffer_slice(&directory->catalog_record);
+}
+
+const Flotilla__Disk__V1__CatalogApplicants *
+directory_get_applicants(const struct directory *directory)
+{
+    static const Flotilla__Disk__V1__CatalogApplicants none =
+        FLOTILLA__DISK__V1__CATALOG_APPLICANTS__INIT;
+    return directory->applicants != NULL ? directory->applicants : &none;
+}
+
+uint32_t directory_get_cluster_version(const struct directory *directory)
+{
+    return directory->cluster_version;
+}
+
+struct raft_timing directory_get_timing(const struct directory *directory)
+{
+    return directory->timing;
 }
 
 const struct directory_group *directory_get_group(const struct directory *directory, uint64_t id)
@@ -164,6 +209,29 @@ const struct directory_group *directory_next_group(const struct directory *direc
 size_t directory_count_groups(const struct directory *directory)
 {
     return HASH_COUNT(directory->groups.by_id);
+}
+
+const struct directory_group *directory_next_alarmed_group(const struct directory *directory,
+                                                           const char *name)
+{
+    const struct listing *listing = index_next(&directory->alarmed_groups, name);
+    return listing == NULL ? NULL : directory_get_group(directory, listing->id);
+}
+
+size_t directory_count_alarmed_groups(const struct directory *directory)
+{
+    return HASH_COUNT(directory->alarmed_groups.by_id);
+}
+
+const struct directory_planned_member *
+directory_find_planned_member(const struct directory_group *group, uint64_t node_id)
+{
+    for (size_t i = 0; i < group->plan.member_count; i++) {
+        if (group->plan.members[i].node_id == node_id) {
+            return &group->plan.members[i];
+        }
+    }
+    return NULL;
 }
 
 const struct directory_member *directory_find_member(const struct directory_group *group,
@@ -224,51 +292,129 @@ static struct directory_retention copy_retention(const Flotilla__Disk__V1__Reten
     return (struct directory_retention){retention->max_age_ms, retention->max_bytes};
 }
 
-static void add_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *record)
+/* Replaces all that `arena` holds. */
+static void *keep_message(const ProtobufCMessage *message, struct arena *arena)
 {
-    if (directory_get_node(directory, record->id) != NULL) {
-        return;
-    }
-    struct arena *texts = &directory->node_texts;
-    struct directory_node node = {
-        .id = record->id,
-        .name = arena_string(texts, record->name),
-        .zone = arena_string(texts, record->zone),
-        .peer_address = arena_string(texts, record->peer_address),
-        .client_address = arena_string(texts, record->client_address),
-    };
-    VECTOR_PUSH(&directory->nodes, node);
+    struct buffer bytes = {0};
+    message_append(message, &bytes);
+    arena_reset(arena);
+    void *copy = message_unpack(message->descriptor, buffer_slice(&bytes), arena);
+    ASSERT(copy != NULL);
+    buffer_free(&bytes);
+    return copy;
 }
 
-static void add_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
+static void set_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *announced)
+{
+    ASSERT(announced->id >= 1 && announced->id <= directory->nodes.count + 1);
+    if (announced->id > directory->nodes.count) {
+        VECTOR_PUSH(&directory->nodes, (struct node_item){0});
+    }
+    struct node_item *item = &directory->nodes.items[announced->id - 1];
+    const Flotilla__Disk__V1__CatalogNode *record = keep_message(&announced->base, &item->arena);
+    item->node = (struct directory_node){.id = record->id,
+                                         .name = record->name,
+                                         .zone = record->zone,
+                                         .peer_address = record->peer_address,
+                                         .client_address = record->client_address,
+                                         .record = record};
+}
+
+static struct group_item *add_group(struct directory *directory,
+                                    const Flotilla__Disk__V1__CatalogGroup *record)
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
-    if (index_get(&directory->groups, origin->id) != NULL) {
-        return;
-    }
-    size_t members_bytes = origin->n_members * sizeof(struct directory_member);
     size_t name_bytes = strlen(record->name) + 1;
-    struct group_item *item = alloc_zeroed(1, sizeof(*item) + members_bytes + name_bytes);
-    for (size_t i = 0; i < origin->n_members; i++) {
-        const Flotilla__Disk__V1__Member *member = origin->members[i];
-        item->members[i] =
-            (struct directory_member){member->replica_id, member->node_id, member->voter};
-    }
-    const char *name = memcpy(item->members + origin->n_members, record->name, name_bytes);
+    struct group_item *item = alloc_zeroed(1, sizeof(*item) + name_bytes);
+    memcpy(item->name, record->name, name_bytes);
     item->group = (struct directory_group){
         .id = origin->id,
-        .name = name,
+        .name = item->name,
         .kind = origin->kind,
         .lineage = {origin->lineage->cluster_id, origin->lineage->epoch},
         .keyspace_id = record->keyspace_id,
-        .members = item->members,
-        .member_count = origin->n_members,
     };
     if (record->spec != NULL) {
         item->group.retention = copy_retention(record->spec->retention);
     }
-    item->listing = (struct listing){.id = origin->id, .name = name};
+    item->listing = (struct listing){.id = origin->id, .name = item->name};
     index_add(&directory->groups, &item->listing);
+    return item;
+}
+
+static void set_plan(struct group_item *item, const Flotilla__Disk__V1__GroupPlan *plan)
+{
+    item->planned_members =
+        alloc_resize(item->planned_members, plan->n_members, sizeof(*item->planned_members));
+    for (size_t i = 0; i < plan->n_members; i++) {
+        item->planned_members[i] =
+            (struct directory_planned_member){plan->members[i]->node_id, plan->members[i]->voter};
+    }
+    item->group.plan = (struct directory_plan){.generation = plan->generation,
+                                               .members = item->planned_members,
+                                               .member_count = plan->n_members,
+                                               .timing = raft_timing_from_message(plan->timing),
+                                               .quota_bytes = plan->quota_bytes,
+                                               .cleared_alarm_id = plan->cleared_alarm_id};
+}
+
+static void set_committed(struct group_item *item,
+                          const Flotilla__Disk__V1__Configuration *committed)
+{
+    item->members = alloc_resize(item->members, committed->n_members, sizeof(*item->members));
+    for (size_t i = 0; i < committed->n_members; i++) {
+        const Flotilla__Disk__V1__Member *member = committed->members[i];
+        item->members[i] =
+            (struct directory_member){member->replica_id, member->node_id, member->voter};
+    }
+    struct directory_group *group = &item->group;
+    group->configuration_index = committed->index;
+    group->followed_plan_generation = committed->plan_generation;
+    group->members = item->members;
+    group->member_count = committed->n_members;
+    group->timing = raft_timing_from_message(committed->timing);
+    group->alarm_id = committed->alarm_id;
+}
+
+static bool is_plan_reached(const struct directory_group *group)
+{
+    bool reached = group->followed_plan_generation == group->plan.generation &&
+                   group->timing.generation == group->plan.timing.generation &&
+                   group->member_count == group->plan.member_count;
+    for (size_t i = 0; reached && i < group->member_count; i++) {
+        const struct directory_planned_member *planned =
+            directory_find_planned_member(group, group->members[i].node_id);
+        reached = planned != NULL && planned->voter == group->members[i].voter;
+    }
+    return reached;
+}
+
+static void set_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
+{
+    uint64_t id = record->origin->id;
+    struct listing *listing = index_get(&directory->groups, id);
+    struct group_item *item = listing != NULL ? CONTAINER_OF(listing, struct group_item, listing)
+                                              : add_group(directory, record);
+    set_plan(item, record->plan);
+    set_committed(item, record->committed);
+    item->group.plan_reached = is_plan_reached(&item->group);
+
+    free(index_take(&directory->alarmed_groups, id));
+    if (item->group.alarm_id != 0) {
+        struct listing *alarm = ALLOC(struct listing);
+        *alarm = (struct listing){.id = id, .name = item->name};
+        index_add(&directory->alarmed_groups, alarm);
+    }
+    if (id == CATALOG_GROUP_ID) {
+        buffer_clear(&directory->catalog_record);
+        message_append(&record->base, &directory->catalog_record);
+    }
+}
+
+static void set_header(struct directory *directory, const Flotilla__Disk__V1__CatalogHeader *header)
+{
+    directory->cluster_version = header->cluster_version;
+    directory->timing = raft_timing_from_message(header->timing);
 }
 
 static void add_keyspace(struct directory *directory,
@@ -311,6 +457,9 @@ static void remove_group(struct directory *directory, uint64_t id)
     if (listing != NULL) {
         struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
         ASSERT(index_get(&directory->keyspaces, item->group.keyspace_id) == NULL);
+        free(index_take(&directory->alarmed_groups, id));
+        free(item->members);
+        free(item->planned_members);
         free(item);
     }
 }
@@ -329,10 +478,10 @@ void directory_apply(struct directory *directory, const Flotilla__Disk__V1__Cata
 {
     switch (change->what_case) {
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE:
-        add_node(directory, change->node);
+        set_node(directory, change->node);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP:
-        add_group(directory, change->group);
+        set_group(directory, change->group);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE:
         add_keyspace(directory, change->keyspace);
@@ -342,6 +491,16 @@ void directory_apply(struct directory *directory, const Flotilla__Disk__V1__Cata
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_KEYSPACE_ID:
         remove_keyspace(directory, change->removed_keyspace_id);
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED:
+        set_header(directory, change->loaded);
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER:
+        set_header(directory, change->header);
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_APPLICANTS:
+        directory->applicants =
+            keep_message(&change->applicants->base, &directory->applicant_arena);
         break;
     default:
         break;
@@ -361,7 +520,11 @@ void directory_destroy(struct directory *directory)
     while (directory->groups.by_id != NULL) {
         remove_group(directory, directory->groups.by_id->id);
     }
+    VECTOR_FOREACH (item, &directory->nodes) {
+        arena_free(&item->arena);
+    }
     VECTOR_FREE(&directory->nodes);
-    arena_free(&directory->node_texts);
+    buffer_free(&directory->catalog_record);
+    arena_free(&directory->applicant_arena);
     free(directory);
 }

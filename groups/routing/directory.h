@@ -127,6 +127,9 @@ size_t directory_count_groups(const struct directory *directory);
 size_t directory_count_keyspaces(const struct directory *directory);
 size_t directory_count_alarmed_groups(const struct directory *directory);
 
+/* The record of the catalog's own group, packed. */
+struct slice directory_get_catalog_record(const struct directory *directory);
+
 /* Never NULL. */
 const Flotilla__Disk__V1__CatalogApplicants *
 directory_get_applicants(const struct directory *directory);

@@ -6,11 +6,83 @@
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/route_call.h"
 
-static void tell_host(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+/* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
+ * admission shows to be retired: an older one that it leaves out. */
+static bool is_outdated(const struct router *router, const Flotilla__Disk__V1__CatalogNode *node)
 {
+    if (node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED) {
+        return false;
+    }
+    bool older = false;
+    VECTOR_FOREACH (id, &router->admitted_node_ids) {
+        if (*id == node->id) {
+            return false;
+        }
+        older = older || node->id < *id;
+    }
+    return older;
+}
+
+static void tell_node(struct router *router, const Flotilla__Disk__V1__CatalogNode *node)
+{
+    if (is_outdated(router, node)) {
+        return;
+    }
+    host_set_node(router->host, node);
+    if (node->id == router->node_id) {
+        self_record_hear(router, node);
+    }
+    if (router->observer != NULL) {
+        router->observer->hear_node(router->observer, node);
+    }
+}
+
+static void tell_cluster_version(struct router *router, uint32_t version)
+{
+    if (version <= router->cluster_version) {
+        return;
+    }
+    router->cluster_version = version;
+    if (router->observer != NULL) {
+        router->observer->hear_cluster_version(router->observer, version);
+    }
+    /* host_set_cluster_version(router->host, version); */
+}
+
+static void begin_loading(struct router *router)
+{
+    if (router->next_directory != NULL) {
+        directory_destroy(router->next_directory);
+    }
+    router->next_directory = directory_create();
+}
+
+/* A snapshot may have skipped the entries that removed groups. */
+static void finish_loading(struct router *router, const Flotilla__Disk__V1__CatalogHeader *header)
+{
+    struct directory *old = router->directory;
+    ASSERT(router->next_directory != NULL);
+    router->directory = router->next_directory;
+    router->next_directory = NULL;
+    for (const struct directory_group *group = directory_next_group(old, ""); group != NULL;
+         group = directory_next_group(old, group->name)) {
+        if (group->id < header->next_group_id &&
+            directory_get_group(router->directory, group->id) == NULL) {
+            host_remove_group(router->host, group->id);
+        }
+    }
+    directory_destroy(old);
+    host_remove_unlisted_groups(router->host, header->next_group_id);
+    tell_cluster_version(router, header->cluster_version);
+}
+
+static void take_change(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+{
+    directory_apply(router->next_directory != NULL ? router->next_directory : router->directory,
+                    change);
     switch (change->what_case) {
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE:
-        host_set_node(router->host, change->node);
+        tell_node(router, change->node);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP:
         host_set_group(router->host, change->group);
@@ -18,29 +90,69 @@ static void tell_host(struct router *router, const Flotilla__Disk__V1__CatalogCh
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID:
         host_remove_group(router->host, change->removed_group_id);
         break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER:
+        tell_cluster_version(router, change->header->cluster_version);
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADING:
+        begin_loading(router);
+        break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED:
-        if (!router->loaded) {
-            router->loaded = true;
-            host_remove_unlisted_groups(router->host, change->loaded->next_group_id);
-        }
+        finish_loading(router, change->loaded);
         break;
     default:
         break;
     }
 }
 
+static bool has_reached_admission(const struct router *router)
+{
+    const struct directory_group *catalog =
+        directory_get_group(router->directory, CATALOG_GROUP_ID);
+    return catalog != NULL &&
+           catalog->configuration_index >= router->admitted_configuration_index &&
+           directory_get_node(router->directory, router->node_id) != NULL;
+}
+
 static void hear(struct host_observer *observer, struct slice bytes)
 {
-    struct router *router = CONTAINER_OF(observer, struct router, observer);
+    struct router *router = CONTAINER_OF(observer, struct router, host_observer);
     struct arena arena = {0};
     const Flotilla__Disk__V1__CatalogNotice *notice =
         message_unpack(&flotilla__disk__v1__catalog_notice__descriptor, bytes, &arena);
     ASSERT(notice != NULL);
     for (size_t i = 0; i < notice->n_changes; i++) {
-        directory_apply(router->directory, notice->changes[i]);
-        tell_host(router, notice->changes[i]);
+        take_change(router, notice->changes[i]);
     }
     arena_free(&arena);
+    router->ready = router->ready || has_reached_admission(router);
+}
+
+struct router *router_create(const struct host_options *options,
+                             const Flotilla__Disk__V1__Admission *admission,
+                             struct router_observer *observer)
+{
+    ASSERT(admission->node_id == options->node_id);
+    struct router *router = ALLOC(struct router);
+    router->host_observer.hear = hear;
+    router->observer = observer;
+    router->platform = options->platform;
+    router->directory = directory_create();
+    router->cluster_id = admission->catalog->origin->lineage->cluster_id;
+    router->node_id = options->node_id;
+    router->created_ms = options->platform->now_ms(options->platform);
+    router->node_silent_ms = options->tuning.node_silent_ms;
+    router->admitted_configuration_index = admission->catalog->committed->index;
+
+    struct host_options observed = *options;
+    observed.observer = &router->host_observer;
+    router->host = host_create(&observed);
+    tell_cluster_version(router, admission->cluster_version);
+    for (size_t i = 0; i < admission->n_nodes; i++) {
+        VECTOR_PUSH(&router->admitted_node_ids, admission->nodes[i]->id);
+        tell_node(router, admission->nodes[i]);
+    }
+    host_set_group(router->host, admission->catalog);
+    return router;
 }
 
 static char *copy_text(struct arena *arena, const char *text)
@@ -48,7 +160,8 @@ static char *copy_text(struct arena *arena, const char *text)
     return arena_string(arena, text != NULL ? text : "");
 }
 
-static void start_catalog(struct router *router, const struct founding *founding)
+struct router *router_create_founded(const struct host_options *options,
+                                     const struct founding *founding)
 {
     struct arena arena = {0};
     Flotilla__Disk__V1__CatalogSettings settings = FLOTILLA__DISK__V1__CATALOG_SETTINGS__INIT;
@@ -66,28 +179,10 @@ static void start_catalog(struct router *router, const struct founding *founding
         node->client_address = copy_text(&arena, founder->client_address);
         node->incarnation = founder->incarnation;
         settings.founders[i] = node;
-        host_set_node(router->host, node);
     }
-    settings.timing = raft_timing_to_message(&RAFT_DEFAULT_TIMING, &arena);
-    Flotilla__Disk__V1__CatalogGroup catalog = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
-    catalog.origin = catalog_make_origin(&settings, &arena);
-    host_set_group(router->host, &catalog);
+    struct router *router =
+        router_create(options, catalog_make_admission(&settings, options->node_id, &arena), NULL);
     arena_free(&arena);
-}
-
-struct router *router_create(const struct host_options *options, const struct founding *founding)
-{
-    struct router *router = ALLOC(struct router);
-    router->observer.hear = hear;
-    router->platform = options->platform;
-    router->directory = directory_create();
-    router->cluster_id = founding->cluster_id;
-    router->node_id = options->node_id;
-
-    struct host_options observed = *options;
-    observed.observer = &router->observer;
-    router->host = host_create(&observed);
-    start_catalog(router, founding);
     return router;
 }
 
@@ -95,6 +190,11 @@ void router_destroy(struct router *router)
 {
     host_destroy(router->host);
     directory_destroy(router->directory);
+    if (router->next_directory != NULL) {
+        directory_destroy(router->next_directory);
+    }
+    self_record_free(&router->self);
+    VECTOR_FREE(&router->admitted_node_ids);
     free(router);
 }
 
@@ -105,13 +205,13 @@ struct host *router_get_host(const struct router *router)
 
 bool router_is_ready(const struct router *router)
 {
-    return router->loaded;
+    return router->ready;
 }
 
 static void take_loading_reply(void *context, const struct host_reply *reply)
 {
     struct route_call *call = context;
-    if (call->router->loaded) {
+    if (call->router->ready) {
         call->handler(call);
     } else if (reply->status->reason == REASON_CLOSED) {
         route_fail(call, reply->status);
@@ -123,7 +223,7 @@ static void take_loading_reply(void *context, const struct host_reply *reply)
 
 void router_start_call(struct route_call *call)
 {
-    if (call->router->loaded) {
+    if (call->router->ready) {
         call->handler(call);
         return;
     }

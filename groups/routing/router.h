@@ -21,16 +21,43 @@ struct founding {
     size_t founder_count;
 };
 
-/* Creates the host from `options`, with the router as its observer. Blocks: see host_create(). */
-struct router *router_create(const struct host_options *options, const struct founding *founding);
+/* Called on the router's loop, first from inside router_create(). Records are borrowed. */
+struct router_observer {
+    /* Retired nodes too. A record may come again, or after one with a higher revision. */
+    void (*hear_node)(struct router_observer *observer,
+                      const Flotilla__Disk__V1__CatalogNode *node);
+    /* Each time that it rises, and before the host hears of it. */
+    void (*hear_cluster_version)(struct router_observer *observer, uint32_t version);
+};
+
+/* Creates the host from `options`, with the router as its observer. Blocks: see host_create().
+ * `admission` is borrowed for the call; a founder's comes from catalog_make_admission(). `observer`
+ * may be NULL, and outlives the router. */
+struct router *router_create(const struct host_options *options,
+                             const Flotilla__Disk__V1__Admission *admission,
+                             struct router_observer *observer);
+
+/* The form with two arguments goes, with `struct founding`, once its callers have moved. */
+struct router *router_create_founded(const struct host_options *options,
+                                     const struct founding *founding);
+#define ROUTER_PICK_CREATE(a, b, c, name, ...) name
+#define router_create(...) \
+    ROUTER_PICK_CREATE(__VA_ARGS__, router_create, router_create_founded, 0)(__VA_ARGS__)
 
 /* Call host_close() first, and let every job finish. */
 void router_destroy(struct router *router);
 
 struct host *router_get_host(const struct router *router);
 
-/* Whether this loop's copy of the catalog is loaded. */
+/* Whether this loop's copy of the catalog is loaded, has this node, and is at least as new as its
+ * admission. Once true, it stays so. */
 bool router_is_ready(const struct router *router);
+
+/* Keeps the zone, addresses, abilities and pins in the catalog's record of this node equal to those
+ * of `wanted`, which it copies, for as long as the router lives. A later call replaces the wish.
+ * If `wanted` has a revision, the wish is only for the record of that revision, and lapses with it.
+ * Call it on one loop only, and run a turn after it. The observer hears when the record changes. */
+void router_announce_self(struct router *router, const Flotilla__Disk__V1__CatalogNode *wanted);
 
 struct route_call;
 
@@ -55,5 +82,5 @@ struct route_call {
     unsigned stale_route_count;
 };
 
-/* Runs the handler, once the catalog is loaded. */
+/* Runs the handler, once the router is ready. */
 void router_start_call(struct route_call *call);

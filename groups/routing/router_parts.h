@@ -1,15 +1,30 @@
 /* The inside of a router, for the files of this folder. */
 #pragma once
 
+#include "base/vector.h"
 #include "groups/routing/directory.h"
 #include "groups/routing/router.h"
+#include "groups/routing/self_record.h"
 
 struct router {
-    struct host_observer observer;
+    struct host_observer host_observer;
+    struct router_observer *observer;
     struct host *host;
     struct platform *platform;
     struct directory *directory;
+    /* Gathers a full announcement, and takes the other's place once that is complete. */
+    struct directory *next_directory;
+    struct self_record self;
     uint64_t cluster_id;
     uint64_t node_id;
-    bool loaded;
+    uint32_t cluster_version;
+    uint64_t created_ms;
+    uint64_t node_silent_ms;
+
+    /* From the admission: the nodes that were not retired, and the catalog's configuration. */
+    VECTOR(uint64_t) admitted_node_ids;
+    uint64_t admitted_configuration_index;
+    bool ready;
+
+    size_t watched_group_count; /* Of all leadership watches. */
 };

@@ -27,15 +27,37 @@ enum {
     CATALOG_MAX_SPLIT_KEY_BYTES = 1 * KIB, /* Every token of a shard carries its two bounds. */
     CATALOG_MAX_SPLIT_BYTES = 256 * KIB,   /* All the split keys of one keyspace. */
     CATALOG_MAX_SHARD_NAME_BYTES = LIMIT_NAME_BYTES + 21,
+
+    CATALOG_PIN_BYTES = 32,
+    CATALOG_MAX_PINS = 2,         /* Of one node. */
+    CATALOG_MAX_TEXT_BYTES = 300, /* A zone, an address or a release. */
+    CATALOG_MAX_APPLICANTS = 64,
 };
 
-/* The catalog's own group, which follows from the founders alone. In `arena`. */
-Flotilla__Disk__V1__GroupOrigin *
-catalog_make_origin(const Flotilla__Disk__V1__CatalogSettings *settings, struct arena *arena);
+/* The admission of founder `node_id`, which follows from the settings alone. It is in `arena`, and
+ * borrows from them. The founders need no id, revision or state; without a timing or a cluster
+ * version, the cluster gets the default timing and version 1. */
+Flotilla__Disk__V1__Admission *
+catalog_make_admission(const Flotilla__Disk__V1__CatalogSettings *settings, uint64_t node_id,
+                       struct arena *arena);
+
+/* A node's details are what it says of itself: its zone, addresses, pins and abilities. These take
+ * nodes that have abilities. The copy is in `arena`, and has no unknown fields. */
+bool catalog_are_node_details_equal(const Flotilla__Disk__V1__CatalogNode *a,
+                                    const Flotilla__Disk__V1__CatalogNode *b);
+void catalog_copy_node_details(Flotilla__Disk__V1__CatalogNode *node,
+                               const Flotilla__Disk__V1__CatalogNode *from, struct arena *arena);
+
+bool catalog_has_pin(const Flotilla__Disk__V1__CatalogNode *node, struct slice pin);
+
+/* NULL if there is none. */
+Flotilla__Disk__V1__CatalogApplicant *
+catalog_find_applicant(const Flotilla__Disk__V1__CatalogApplicants *list, const char *name,
+                       struct slice pin);
 
 /* These fail with INVALID_ARGUMENT. A name that passes is safe to show in a message. */
 
-/* A name that a user may pick. `what` is "group" or "keyspace". */
+/* A name that a user may pick. `what` is "group", "keyspace" or "node". */
 bool catalog_check_name(const char *what, const char *name, struct status *status);
 /* Also takes the name of a shard. */
 bool catalog_check_group_name(const char *name, struct status *status);
@@ -44,3 +66,5 @@ bool catalog_check_group_name(const char *name, struct status *status);
 bool catalog_check_group_spec(const Flotilla__Disk__V1__GroupSpec *spec, struct status *status);
 bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
                                  struct status *status);
+bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
+bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);

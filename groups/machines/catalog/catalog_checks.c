@@ -1,4 +1,4 @@
-/* Which names and specs the catalog accepts. */
+/* Which names, specs, timings and nodes the catalog accepts. */
 #include "groups/machines/catalog/catalog.h"
 
 #include "base/message.h"
@@ -170,4 +170,49 @@ bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
     return check_layout(spec, status) && check_split_keys(spec, status) &&
            check_replication(spec->replicas, spec->policy, status) &&
            check_retention(spec->history, status);
+}
+
+bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status)
+{
+    struct raft_timing asked = raft_timing_from_message(timing);
+    return raft_timing_is_sound(&asked) ||
+           status_fail(
+               status, REASON_INVALID_ARGUMENT,
+               "the heartbeat must be at least %d ms; the election timeout must start at %d "
+               "heartbeats or more, span at least one, and end by %d ms; and the drift "
+               "must be at most %d ppm",
+               RAFT_MIN_HEARTBEAT_MS, RAFT_MIN_HEARTBEATS_PER_ELECTION, RAFT_MAX_ELECTION_MS,
+               RAFT_MAX_DRIFT_PPM);
+}
+
+static bool are_pins_sound(const Flotilla__Disk__V1__CatalogNode *node)
+{
+    for (size_t i = 0; i < node->n_pins; i++) {
+        if (node->pins[i].len != CATALOG_PIN_BYTES) {
+            return false;
+        }
+    }
+    return node->n_pins == 1 ||
+           (node->n_pins == CATALOG_MAX_PINS &&
+            !slice_equal(slice_from_field(node->pins[0]), slice_from_field(node->pins[1])));
+}
+
+bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status)
+{
+    if (node == NULL || node->abilities == NULL) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "the node does not say which versions it speaks");
+    }
+    const char *texts[] = {node->zone, node->peer_address, node->client_address,
+                           node->abilities->release};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (strlen(texts[i]) > CATALOG_MAX_TEXT_BYTES) {
+            return status_fail(status, REASON_INVALID_ARGUMENT,
+                               "a node's zone, addresses and release have at most %d bytes each",
+                               CATALOG_MAX_TEXT_BYTES);
+        }
+    }
+    return are_pins_sound(node) ||
+           status_fail(status, REASON_INVALID_ARGUMENT,
+                       "a node has one pin of %d bytes, or two that differ", CATALOG_PIN_BYTES);
 }

@@ -2,13 +2,16 @@
  * machine's announcements keep. */
 #include "base/alloc.h"
 #include "base/assert.h"
+#include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/message.h"
 #include "groups/machines/catalog/catalog_commands.h"
+#include "groups/machines/request_ids.h"
 
 struct catalog_machine {
     struct machine machine;
     struct catalog_store store;
+    struct request_ids request_ids;
 };
 
 static void add_default_keyspace(struct catalog_store *store)
@@ -44,17 +47,17 @@ static void found_cluster(struct catalog_store *store)
     const struct machine_context *context = store->context;
     const Flotilla__Disk__V1__CatalogSettings *settings = message_unpack(
         &flotilla__disk__v1__catalog_settings__descriptor, context->settings, context->scratch);
-    if (settings == NULL) {
+    if (settings == NULL || settings->n_founders == 0 || settings->n_founders > LIMIT_NODES) {
         fatal_stop(FATAL_STATE_MACHINE, "the catalog's settings are damaged");
     }
+    const Flotilla__Disk__V1__Admission *first = catalog_make_admission(settings, 1, store->arena);
     store->header.cluster_id = settings->cluster_id;
-    for (size_t i = 0; i < settings->n_founders; i++) {
-        catalog_store_add_node(store, settings->founders[i]);
+    store->header.cluster_version = first->cluster_version;
+    catalog_store_set_timing(store, first->catalog->origin->timing);
+    for (size_t i = 0; i < first->n_nodes; i++) {
+        catalog_store_add_node(store, first->nodes[i]);
     }
-    Flotilla__Disk__V1__CatalogGroup itself = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
-    itself.name = CATALOG_GROUP_NAME;
-    itself.origin = catalog_make_origin(settings, context->scratch);
-    catalog_store_add_group(store, &itself);
+    catalog_store_add_group(store, first->catalog);
     add_default_keyspace(store);
     catalog_store_finish_changes(store);
 }
@@ -66,6 +69,7 @@ static struct machine *open_catalog(const struct machine_context *context)
     if (!catalog_store_open(&catalog->store, context)) {
         found_cluster(&catalog->store);
     }
+    request_ids_open(&catalog->request_ids, context);
     catalog_store_announce_loaded(&catalog->store);
     return &catalog->machine;
 }
@@ -75,17 +79,9 @@ static void close_catalog(struct machine *machine)
     free(CONTAINER_OF(machine, struct catalog_machine, machine));
 }
 
-static void apply_command(struct machine *machine, const struct raft_entry *entry,
-                          struct machine_result *result)
+static void carry_out(struct catalog_store *store, Flotilla__Disk__V1__CatalogCommand *command,
+                      struct machine_result *result)
 {
-    struct catalog_store *store = &CONTAINER_OF(machine, struct catalog_machine, machine)->store;
-    Flotilla__Disk__V1__CatalogCommand *command =
-        message_unpack(&flotilla__disk__v1__catalog_command__descriptor, raft_entry_get_body(entry),
-                       store->context->scratch);
-    if (command == NULL) {
-        status_fail(&result->status, REASON_INVALID_ARGUMENT, "the catalog's command is malformed");
-        return;
-    }
     Flotilla__Disk__V1__CatalogResult outcome = FLOTILLA__DISK__V1__CATALOG_RESULT__INIT;
     if (catalog_run_command(store, command, &outcome, &result->status)) {
         catalog_store_finish_changes(store);
@@ -93,10 +89,31 @@ static void apply_command(struct machine *machine, const struct raft_entry *entr
     }
 }
 
-static void ignore_tick(struct machine *machine, const struct raft_entry *entry)
+static void apply_command(struct machine *machine, const struct raft_entry *entry,
+                          struct machine_result *result)
 {
-    (void)machine;
-    (void)entry;
+    struct catalog_machine *catalog = CONTAINER_OF(machine, struct catalog_machine, machine);
+    struct slice body = raft_entry_get_body(entry);
+    Flotilla__Disk__V1__CatalogCommand *command = message_unpack(
+        &flotilla__disk__v1__catalog_command__descriptor, body, catalog->store.arena);
+    if (command == NULL || command->request_id.len > LIMIT_REQUEST_ID_BYTES) {
+        status_fail(&result->status, REASON_INVALID_ARGUMENT, "the catalog's command is malformed");
+        return;
+    }
+    struct request_id request = {.id = slice_from_field(command->request_id),
+                                 .fingerprint = checksum_hash64(body, 0)};
+    if (request.id.size == 0) {
+        carry_out(&catalog->store, command, result);
+    } else if (request_ids_admit(&catalog->request_ids, &request, result)) {
+        carry_out(&catalog->store, command, result);
+        request_ids_record(&catalog->request_ids, &request, entry->clock_ms, result);
+    }
+}
+
+static void expire_request_ids(struct machine *machine, const struct raft_entry *entry)
+{
+    struct catalog_machine *catalog = CONTAINER_OF(machine, struct catalog_machine, machine);
+    request_ids_expire(&catalog->request_ids, entry->clock_ms);
 }
 
 /* The empty answer still tells the asker that the machine is open and has announced itself. */
@@ -109,16 +126,16 @@ static void answer_query(struct machine *machine, struct slice query, uint64_t c
     (void)result;
 }
 
-/* Each command has put all its changes into the view. */
-static void save_nothing(struct machine *machine)
+/* Each command has put all its other changes into the view. */
+static void save_request_ids(struct machine *machine)
 {
-    (void)machine;
+    request_ids_save(&CONTAINER_OF(machine, struct catalog_machine, machine)->request_ids);
 }
 
 static struct machine_summary summarize(const struct machine *machine)
 {
     const struct catalog_machine *catalog = (const struct catalog_machine *)machine;
-    return (struct machine_summary){.deadline_ms = MACHINE_NO_DEADLINE,
+    return (struct machine_summary){.deadline_ms = request_ids_get_deadline(&catalog->request_ids),
                                     .retained_index = UINT64_MAX,
                                     .item_count = catalog->store.header.group_count};
 }
@@ -127,8 +144,8 @@ const struct machine_type catalog_machine_type = {
     .open = open_catalog,
     .close = close_catalog,
     .apply = apply_command,
-    .tick = ignore_tick,
+    .tick = expire_request_ids,
     .query = answer_query,
-    .save = save_nothing,
+    .save = save_request_ids,
     .summarize = summarize,
 };

@@ -1,4 +1,4 @@
-/* Builds the GroupOrigin of a new group. Everything is in `arena`. */
+/* Builds the first records of a new group, and of a new cluster. Everything is in `arena`. */
 #pragma once
 
 #include "groups/machines/catalog/catalog.h"
@@ -14,7 +14,12 @@ struct origin_plan {
     const uint64_t *node_ids; /* The first leader, the other voters, then the learners. */
     size_t node_count;
     size_t voter_count;
+    uint64_t quota_bytes;
 };
 
-Flotilla__Disk__V1__GroupOrigin *catalog_build_origin(const struct origin_plan *plan,
+/* With its origin, its first plan, and the origin's configuration as committed, but no name. */
+Flotilla__Disk__V1__CatalogGroup *catalog_build_group(const struct origin_plan *plan,
                                                       struct arena *arena);
+
+Flotilla__Disk__V1__PlannedMember *catalog_make_planned_member(uint64_t node_id, bool voter,
+                                                               struct arena *arena);

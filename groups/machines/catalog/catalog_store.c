@@ -7,6 +7,8 @@
 #include "base/fatal.h"
 #include "base/message.h"
 #include "base/reader.h"
+#include "groups/machines/catalog/catalog_members.h"
+#include "groups/raft/config.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -23,13 +25,16 @@ enum table {
     TABLE_KEYSPACES = 5,
     TABLE_GROUP_NAMES = 6,
     TABLE_KEYSPACE_NAMES = 7,
+    TABLE_NODE_NAMES = 8,
+    TABLE_PINS = 9,
+    TABLE_APPLICANTS = 10,
 };
 
 /* ---- Keys and records ---- */
 
 static struct slice make_key(struct catalog_store *store, enum table table, struct slice rest)
 {
-    uint8_t *key = arena_bytes(store->context->scratch, 1 + rest.size);
+    uint8_t *key = arena_bytes(store->arena, 1 + rest.size);
     key[0] = (uint8_t)table;
     slice_copy_to(rest, key + 1);
     return slice_make(key, 1 + rest.size);
@@ -58,13 +63,13 @@ static void *get_record(struct catalog_store *store, struct slice key,
     if (!state_get(store->context->state, key, &value)) {
         return NULL;
     }
-    return unpack_record(type, value, store->context->scratch);
+    return unpack_record(type, value, store->arena);
 }
 
 static void put_record(struct catalog_store *store, struct slice key,
                        const ProtobufCMessage *record)
 {
-    state_put(store->context->state, key, message_pack(record, store->context->scratch));
+    state_put(store->context->state, key, message_pack(record, store->arena));
 }
 
 /* Zero if the name is free. */
@@ -124,19 +129,26 @@ static void announce_record(struct catalog_store *store, enum table table, void 
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
         change.keyspace = record;
         break;
+    case TABLE_APPLICANTS:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_APPLICANTS;
+        change.applicants = record;
+        break;
     default:
         UNREACHABLE();
     }
     announce(store, &change);
 }
 
+static struct state_cursor *open_table(struct catalog_store *store, enum table table)
+{
+    return state_cursor_open(store->context->state, make_key(store, table, SLICE_EMPTY),
+                             make_key(store, table + 1, SLICE_EMPTY), false);
+}
+
 static void announce_table(struct catalog_store *store, enum table table,
                            const ProtobufCMessageDescriptor *type)
 {
-    uint8_t start = (uint8_t)table;
-    uint8_t end = (uint8_t)(table + 1);
-    struct state_cursor *cursor =
-        state_cursor_open(store->context->state, slice_make(&start, 1), slice_make(&end, 1), false);
+    struct state_cursor *cursor = open_table(store, table);
     struct arena arena = {0};
     struct slice key;
     struct slice value;
@@ -151,7 +163,13 @@ static void announce_table(struct catalog_store *store, enum table table,
 bool catalog_store_open(struct catalog_store *store, const struct machine_context *context)
 {
     *store = (struct catalog_store){.context = context,
+                                    .arena = context->scratch,
                                     .header = FLOTILLA__DISK__V1__CATALOG_HEADER__INIT};
+    Flotilla__Disk__V1__CatalogChange loading = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    loading.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADING;
+    loading.loading = true;
+    announce(store, &loading);
+
     const Flotilla__Disk__V1__CatalogHeader *header =
         get_record(store, make_key(store, TABLE_HEADER, SLICE_EMPTY),
                    &flotilla__disk__v1__catalog_header__descriptor);
@@ -167,9 +185,11 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
                    header->format_version, FORMAT_VERSION);
     }
     store->header = *header;
+    catalog_store_set_timing(store, header->timing);
     announce_table(store, TABLE_NODES, &flotilla__disk__v1__catalog_node__descriptor);
     announce_table(store, TABLE_GROUPS, &flotilla__disk__v1__catalog_group__descriptor);
     announce_table(store, TABLE_KEYSPACES, &flotilla__disk__v1__catalog_keyspace__descriptor);
+    announce_table(store, TABLE_APPLICANTS, &flotilla__disk__v1__catalog_applicants__descriptor);
     return true;
 }
 
@@ -182,6 +202,21 @@ void catalog_store_announce_loaded(struct catalog_store *store)
     send_notice(store);
 }
 
+void catalog_store_announce_header(struct catalog_store *store)
+{
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER;
+    change.header = &store->header;
+    announce(store, &change);
+}
+
+void catalog_store_set_timing(struct catalog_store *store, const Flotilla__Disk__V1__Timing *timing)
+{
+    struct raft_timing values = raft_timing_from_message(timing);
+    store->timing = *raft_timing_to_message(&values, store->arena);
+    store->header.timing = &store->timing;
+}
+
 void catalog_store_finish_changes(struct catalog_store *store)
 {
     put_record(store, make_key(store, TABLE_HEADER, SLICE_EMPTY), &store->header.base);
@@ -190,57 +225,113 @@ void catalog_store_finish_changes(struct catalog_store *store)
 
 /* ---- Nodes ---- */
 
-static Flotilla__Disk__V1__CatalogLoad *get_load(struct catalog_store *store, uint64_t node_id)
+Flotilla__Disk__V1__CatalogNode *catalog_store_get_node(struct catalog_store *store, uint64_t id)
 {
-    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_load__descriptor;
-    Flotilla__Disk__V1__CatalogLoad *load =
-        get_record(store, make_id_key(store, TABLE_LOADS, node_id), type);
-    return load != NULL ? load : message_create(type, store->context->scratch);
+    return get_record(store, make_id_key(store, TABLE_NODES, id),
+                      &flotilla__disk__v1__catalog_node__descriptor);
 }
 
-/* `step` is 1 for a new group and -1 for a removed one. */
-static void change_loads(struct catalog_store *store, const Flotilla__Disk__V1__GroupOrigin *origin,
-                         int step)
+Flotilla__Disk__V1__CatalogNode *catalog_store_find_slot(struct catalog_store *store,
+                                                         const char *name)
 {
-    for (size_t i = 0; i < origin->n_members; i++) {
-        uint64_t node_id = origin->members[i]->node_id;
-        Flotilla__Disk__V1__CatalogLoad *load = get_load(store, node_id);
-        load->replica_count += (uint64_t)step;
-        if (i == 0) {
-            load->leader_count += (uint64_t)step;
-        }
-        put_record(store, make_id_key(store, TABLE_LOADS, node_id), &load->base);
-    }
+    uint64_t id = get_named_id(store, TABLE_NODE_NAMES, name);
+    return id == 0 ? NULL : catalog_store_get_node(store, id);
 }
 
-struct placement_node *catalog_store_list_nodes(struct catalog_store *store, size_t *count)
+bool catalog_store_is_pin_spent(struct catalog_store *store, struct slice pin)
 {
-    struct placement_node *nodes =
-        ARENA_ARRAY(store->context->scratch, struct placement_node, store->header.next_node_id);
-    *count = 0;
-    for (uint64_t id = 1; id < store->header.next_node_id; id++) {
-        const Flotilla__Disk__V1__CatalogNode *node =
-            get_record(store, make_id_key(store, TABLE_NODES, id),
-                       &flotilla__disk__v1__catalog_node__descriptor);
-        if (node == NULL) {
-            continue;
-        }
-        const Flotilla__Disk__V1__CatalogLoad *load = get_load(store, id);
-        nodes[(*count)++] = (struct placement_node){.id = id,
-                                                    .zone = node->zone,
-                                                    .live = true,
-                                                    .replica_count = load->replica_count,
-                                                    .leader_count = load->leader_count};
+    struct slice value;
+    return state_get(store->context->state, make_key(store, TABLE_PINS, pin), &value);
+}
+
+void catalog_store_spend_pin(struct catalog_store *store, struct slice pin)
+{
+    state_put(store->context->state, make_key(store, TABLE_PINS, pin), SLICE_EMPTY);
+}
+
+static void put_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node)
+{
+    for (size_t i = 0; i < node->n_pins; i++) {
+        catalog_store_spend_pin(store, slice_from_field(node->pins[i]));
     }
-    return nodes;
+    put_record(store, make_id_key(store, TABLE_NODES, node->id), &node->base);
+    announce_record(store, TABLE_NODES, node);
 }
 
 void catalog_store_add_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node)
 {
     ASSERT(node->id == store->header.next_node_id);
     store->header.next_node_id++;
-    put_record(store, make_id_key(store, TABLE_NODES, node->id), &node->base);
-    announce_record(store, TABLE_NODES, node);
+    put_named_id(store, TABLE_NODE_NAMES, node->name, node->id);
+    put_node(store, node);
+}
+
+void catalog_store_update_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node)
+{
+    node->revision++;
+    put_node(store, node);
+}
+
+Flotilla__Disk__V1__CatalogApplicants *catalog_store_get_applicants(struct catalog_store *store)
+{
+    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_applicants__descriptor;
+    Flotilla__Disk__V1__CatalogApplicants *applicants =
+        get_record(store, make_key(store, TABLE_APPLICANTS, SLICE_EMPTY), type);
+    return applicants != NULL ? applicants : message_create(type, store->arena);
+}
+
+void catalog_store_update_applicants(struct catalog_store *store,
+                                     Flotilla__Disk__V1__CatalogApplicants *applicants)
+{
+    put_record(store, make_key(store, TABLE_APPLICANTS, SLICE_EMPTY), &applicants->base);
+    announce_record(store, TABLE_APPLICANTS, applicants);
+}
+
+/* ---- Loads ---- */
+
+Flotilla__Disk__V1__CatalogLoad *catalog_store_get_load(struct catalog_store *store,
+                                                        uint64_t node_id)
+{
+    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_load__descriptor;
+    Flotilla__Disk__V1__CatalogLoad *load =
+        get_record(store, make_id_key(store, TABLE_LOADS, node_id), type);
+    return load != NULL ? load : message_create(type, store->arena);
+}
+
+static void change_load(struct catalog_store *store, const Flotilla__Disk__V1__CatalogGroup *group,
+                        uint64_t node_id, int step)
+{
+    Flotilla__Disk__V1__CatalogLoad *load = catalog_store_get_load(store, node_id);
+    if (catalog_find_planned_member(group, node_id) != NULL) {
+        load->replica_count += (uint64_t)step;
+    }
+    if (group->origin->members[0]->node_id == node_id) {
+        load->leader_count += (uint64_t)step;
+    }
+    if (group->origin->id != CATALOG_GROUP_ID) {
+        load->tie_count += (uint64_t)step;
+    }
+    put_record(store, make_id_key(store, TABLE_LOADS, node_id), &load->base);
+}
+
+/* Once for each node that the group is tied to. `step` is 1 for a record that is being stored, and
+ * -1 for one that is being replaced or removed. */
+static void change_loads(struct catalog_store *store, const Flotilla__Disk__V1__CatalogGroup *group,
+                         int step)
+{
+    for (size_t i = 0; i < group->plan->n_members; i++) {
+        change_load(store, group, group->plan->members[i]->node_id, step);
+    }
+    for (size_t i = 0; i < group->n_dropped_node_ids; i++) {
+        change_load(store, group, group->dropped_node_ids[i], step);
+    }
+    for (size_t i = 0; i < group->committed->n_members; i++) {
+        uint64_t node_id = group->committed->members[i]->node_id;
+        if (catalog_find_planned_member(group, node_id) == NULL &&
+            !catalog_has_dropped_node(group, node_id)) {
+            change_load(store, group, node_id, step);
+        }
+    }
 }
 
 /* ---- Groups ---- */
@@ -258,6 +349,27 @@ Flotilla__Disk__V1__CatalogGroup *catalog_store_find_group(struct catalog_store 
     return id == 0 ? NULL : catalog_store_get_group(store, id);
 }
 
+bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visitor *visit,
+                               void *context)
+{
+    struct state_cursor *cursor = open_table(store, TABLE_GROUPS);
+    struct arena *outer_arena = store->arena;
+    struct arena arena = {0};
+    store->arena = &arena;
+    bool going = true;
+    struct slice key;
+    struct slice value;
+    while (going && state_cursor_next(cursor, &key, &value)) {
+        going = visit(context,
+                      unpack_record(&flotilla__disk__v1__catalog_group__descriptor, value, &arena));
+        arena_reset(&arena);
+    }
+    store->arena = outer_arena;
+    arena_free(&arena);
+    state_cursor_close(cursor);
+    return going;
+}
+
 void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group)
 {
     uint64_t id = group->origin->id;
@@ -266,7 +378,17 @@ void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__Ca
     store->header.group_count++;
     put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
     put_named_id(store, TABLE_GROUP_NAMES, group->name, id);
-    change_loads(store, group->origin, 1);
+    change_loads(store, group, 1);
+    announce_record(store, TABLE_GROUPS, group);
+}
+
+void catalog_store_update_group(struct catalog_store *store,
+                                Flotilla__Disk__V1__CatalogGroup *group)
+{
+    uint64_t id = group->origin->id;
+    change_loads(store, catalog_store_get_group(store, id), -1);
+    change_loads(store, group, 1);
+    put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
     announce_record(store, TABLE_GROUPS, group);
 }
 
@@ -277,7 +399,7 @@ void catalog_store_remove_group(struct catalog_store *store,
     store->header.group_count--;
     state_delete(state, make_id_key(store, TABLE_GROUPS, group->origin->id));
     state_delete(state, make_key(store, TABLE_GROUP_NAMES, slice_from_text(group->name)));
-    change_loads(store, group->origin, -1);
+    change_loads(store, group, -1);
 
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID;

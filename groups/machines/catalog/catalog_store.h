@@ -1,21 +1,23 @@
-/* The catalog's records in its view. Whatever is added or removed here is also announced.
+/* The catalog's records in its view. Whatever is changed here is also announced.
  *
- *   1            -> CatalogHeader        5 | id   -> CatalogKeyspace
- *   2 | id       -> CatalogNode          6 | name -> id of a group
- *   3 | node id  -> CatalogLoad          7 | name -> id of a keyspace
- *   4 | id       -> CatalogGroup
+ *   1            -> CatalogHeader        6 | name -> id of a group
+ *   2 | id       -> CatalogNode          7 | name -> id of a keyspace
+ *   3 | node id  -> CatalogLoad          8 | name -> id of the last node that had it
+ *   4 | id       -> CatalogGroup         9 | pin  -> nothing: it was once pinned, or rejected
+ *   5 | id       -> CatalogKeyspace     10        -> CatalogApplicants
  *
- * Ids are 64 bits, big-endian. What a look-up returns is in the machine's scratch arena. */
+ * Ids are 64 bits, big-endian. What a look-up returns is in the store's arena. */
 #pragma once
 
 #include "groups/machines/catalog/catalog.h"
 #include "groups/machines/machine.h"
-#include "groups/placement/placement.h"
 
 struct catalog_store {
     const struct machine_context *context;
+    struct arena *arena; /* The machine's scratch, except during a walk. */
     Flotilla__Disk__V1__CatalogHeader header;
-    struct buffer notice; /* Changes that are not announced yet. */
+    Flotilla__Disk__V1__Timing timing; /* The header points to it. */
+    struct buffer notice;              /* Changes that are not announced yet. */
 };
 
 /* Announces all that is stored. False if the view is empty: the store then has a fresh header. */
@@ -24,10 +26,20 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
 /* Announces that the opening is complete. */
 void catalog_store_announce_loaded(struct catalog_store *store);
 
+/* After a change to the cluster's version or timing. */
+void catalog_store_announce_header(struct catalog_store *store);
+
+/* Copies the timing into the header. */
+void catalog_store_set_timing(struct catalog_store *store,
+                              const Flotilla__Disk__V1__Timing *timing);
+
 /* Ends a run of changes: stores the header, and announces what is left. */
 void catalog_store_finish_changes(struct catalog_store *store);
 
-/* NULL if there is none. */
+/* NULL if there is none. A slot gives the last node that had the name, even a retired one. */
+Flotilla__Disk__V1__CatalogNode *catalog_store_get_node(struct catalog_store *store, uint64_t id);
+Flotilla__Disk__V1__CatalogNode *catalog_store_find_slot(struct catalog_store *store,
+                                                         const char *name);
 Flotilla__Disk__V1__CatalogGroup *catalog_store_get_group(struct catalog_store *store, uint64_t id);
 Flotilla__Disk__V1__CatalogGroup *catalog_store_find_group(struct catalog_store *store,
                                                            const char *name);
@@ -36,14 +48,32 @@ Flotilla__Disk__V1__CatalogKeyspace *catalog_store_get_keyspace(struct catalog_s
 Flotilla__Disk__V1__CatalogKeyspace *catalog_store_find_keyspace(struct catalog_store *store,
                                                                  const char *name);
 
-/* Every node with its load, in order of id, and all marked live. */
-struct placement_node *catalog_store_list_nodes(struct catalog_store *store, size_t *count);
+/* Never NULL. */
+Flotilla__Disk__V1__CatalogLoad *catalog_store_get_load(struct catalog_store *store,
+                                                        uint64_t node_id);
+Flotilla__Disk__V1__CatalogApplicants *catalog_store_get_applicants(struct catalog_store *store);
+
+/* A spent pin is given to no node that does not have it. Storing a node spends its pins. */
+bool catalog_store_is_pin_spent(struct catalog_store *store, struct slice pin);
+void catalog_store_spend_pin(struct catalog_store *store, struct slice pin);
+
+/* Visits every group, until a visit returns false, and returns whether none did. A visit may update
+ * its group. What it takes from the store's arena is released when it returns. */
+typedef bool catalog_group_visitor(void *context, Flotilla__Disk__V1__CatalogGroup *group);
+bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visitor *visit,
+                               void *context);
 
 /* Each new record carries the header's next id of its kind. These keep the header and the loads. */
 void catalog_store_add_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node);
 void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_add_keyspace(struct catalog_store *store,
                                 Flotilla__Disk__V1__CatalogKeyspace *keyspace);
+/* Raises its revision. */
+void catalog_store_update_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node);
+void catalog_store_update_group(struct catalog_store *store,
+                                Flotilla__Disk__V1__CatalogGroup *group);
+void catalog_store_update_applicants(struct catalog_store *store,
+                                     Flotilla__Disk__V1__CatalogApplicants *applicants);
 void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_remove_keyspace(struct catalog_store *store,

@@ -1,0 +1,72 @@
+/* One function for each command, and what they share. In each, every check comes before the first
+ * change. */
+#pragma once
+
+#include "groups/machines/catalog/catalog_members.h"
+#include "groups/machines/catalog/catalog_roster.h"
+
+/* A command while it runs. */
+struct catalog_action {
+    struct catalog_store *store;
+    Flotilla__Disk__V1__CatalogCommand *command;
+    struct roster roster; /* As before the command. */
+    Flotilla__Disk__V1__CatalogResult *result;
+    struct status *status;
+};
+
+/* ---- catalog_creation.c ---- */
+
+bool catalog_create_group(struct catalog_action *action);
+bool catalog_create_keyspace(struct catalog_action *action);
+bool catalog_remove_group(struct catalog_action *action);
+bool catalog_remove_keyspace(struct catalog_action *action);
+
+/* ---- catalog_plans.c ---- */
+
+bool catalog_change_members(struct catalog_action *action);
+bool catalog_record_configuration(struct catalog_action *action);
+
+/* NULL, with the status filled, unless the group exists and meets `precondition`, if any. */
+Flotilla__Disk__V1__CatalogGroup *
+catalog_require_group(struct catalog_action *action, uint64_t id,
+                      const Flotilla__Disk__V1__GroupPrecondition *precondition);
+bool catalog_check_precondition(const Flotilla__Disk__V1__CatalogGroup *group,
+                                const Flotilla__Disk__V1__GroupPrecondition *precondition,
+                                struct status *status);
+
+/* Fails unless the plan has 1 to 7 voters, and most of them are live. */
+bool catalog_check_planned_voters(const struct catalog_action *action,
+                                  const Flotilla__Disk__V1__CatalogGroup *group);
+
+/* Stores the group with its changed plan, as the next generation. */
+void catalog_issue_plan(struct catalog_action *action, Flotilla__Disk__V1__CatalogGroup *group);
+
+/* ---- catalog_settings.c ---- */
+
+bool catalog_set_timing(struct catalog_action *action);
+bool catalog_set_quota(struct catalog_action *action);
+bool catalog_clear_alarm(struct catalog_action *action);
+bool catalog_raise_version(struct catalog_action *action);
+
+/* ---- catalog_arrival.c ---- */
+
+bool catalog_admit_node(struct catalog_action *action);
+bool catalog_decide_applicant(struct catalog_action *action);
+bool catalog_update_node(struct catalog_action *action);
+
+/* ---- catalog_departure.c ---- */
+
+bool catalog_deny_node(struct catalog_action *action);
+bool catalog_reopen_slot(struct catalog_action *action);
+bool catalog_remove_node(struct catalog_action *action);
+
+/* NULL, with the status filled, if the node is unknown or retired. */
+struct roster_node *catalog_require_node(struct catalog_action *action, uint64_t id);
+
+/* Fails with `reason` unless every group in which the node may vote has a live quorum without it.
+ * `advice` ends the message. */
+bool catalog_check_dispensable(struct catalog_action *action, uint64_t node_id, enum reason reason,
+                               const char *advice);
+
+/* Retires each leaving node that no group needs any more. */
+void catalog_retire_departed(struct catalog_action *action);

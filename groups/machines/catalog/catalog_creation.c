@@ -1,0 +1,303 @@
+/* Creates and removes groups and keyspaces. */
+#include "groups/machines/catalog/catalog_actions.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+#include "base/assert.h"
+#include "base/message.h"
+#include "groups/machines/catalog/catalog_origin.h"
+#include "groups/raft/raft.h"
+
+/* What the groups that one command makes have in common. */
+struct creation {
+    struct catalog_store *store;
+    struct arena *arena;
+    uint64_t epoch_seed;
+    struct placement_node *nodes;
+    size_t node_count;
+};
+
+static struct creation begin_creation(struct catalog_action *action)
+{
+    struct creation creation = {.store = action->store,
+                                .arena = action->store->arena,
+                                .epoch_seed = action->command->epoch_seed};
+    creation.nodes = roster_list_placeable(&action->roster, creation.arena, &creation.node_count);
+    return creation;
+}
+
+static bool is_placeable(const struct creation *creation, uint64_t node_id)
+{
+    for (size_t i = 0; i < creation->node_count; i++) {
+        if (creation->nodes[i].id == node_id) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool settle_replicas(const struct creation *creation, uint32_t *replicas,
+                            struct status *status)
+{
+    if (*replicas == 0) {
+        *replicas = (uint32_t)MAX(1, MIN(CATALOG_DEFAULT_REPLICAS, creation->node_count));
+    }
+    if (*replicas > creation->node_count) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "%u replicas need as many nodes, and the cluster has %zu", *replicas,
+                           creation->node_count);
+    }
+    return true;
+}
+
+static bool check_room(const struct creation *creation, size_t group_count, struct status *status)
+{
+    if (creation->store->header.group_count + group_count > CATALOG_MAX_GROUPS) {
+        return status_fail(status, REASON_NO_SPACE,
+                           "a cluster holds at most %d groups and shards; delete some first",
+                           CATALOG_MAX_GROUPS);
+    }
+    return true;
+}
+
+static bool are_specs_equal(const struct creation *creation, const ProtobufCMessage *a,
+                            const ProtobufCMessage *b)
+{
+    return slice_equal(message_pack(a, creation->arena), message_pack(b, creation->arena));
+}
+
+static bool refuse_other_spec(const char *what, const char *name, struct status *status)
+{
+    return status_fail(status, REASON_ALREADY_EXISTS,
+                       "%s '%s' exists with other settings; pick another name, or delete it first",
+                       what, name);
+}
+
+static void place_voters(struct creation *creation, size_t count, struct origin_plan *plan)
+{
+    size_t chosen[RAFT_MAX_VOTERS];
+    placement_place_group(creation->nodes, creation->node_count, count, chosen);
+    uint64_t *node_ids = ARENA_ARRAY(creation->arena, uint64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        node_ids[i] = creation->nodes[chosen[i]].id;
+    }
+    plan->node_ids = node_ids;
+    plan->node_count = count;
+    plan->voter_count = count;
+}
+
+/* Completes the plan, and returns the group's record, which is not stored yet. */
+static Flotilla__Disk__V1__CatalogGroup *build_group(const struct creation *creation,
+                                                     struct origin_plan *plan, char *name)
+{
+    plan->group_id = creation->store->header.next_group_id;
+    plan->cluster_id = creation->store->header.cluster_id;
+    plan->epoch_seed = creation->epoch_seed;
+    plan->timing = creation->store->header.timing;
+    Flotilla__Disk__V1__CatalogGroup *group = catalog_build_group(plan, creation->arena);
+    group->name = name;
+    return group;
+}
+
+/* ---- Log groups ---- */
+
+static bool take_named_members(const struct creation *creation,
+                               const Flotilla__Disk__V1__GroupSpec *spec, struct origin_plan *plan,
+                               struct status *status)
+{
+    size_t voter_count = spec->n_voter_node_ids;
+    size_t count = voter_count + spec->n_learner_node_ids;
+    uint64_t *node_ids = ARENA_ARRAY(creation->arena, uint64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        node_ids[i] =
+            i < voter_count ? spec->voter_node_ids[i] : spec->learner_node_ids[i - voter_count];
+        if (!is_placeable(creation, node_ids[i])) {
+            return status_fail(
+                status, REASON_INVALID_ARGUMENT,
+                "a voter or learner is not a node of this cluster, or is leaving or denied");
+        }
+    }
+    plan->node_ids = node_ids;
+    plan->node_count = count;
+    plan->voter_count = voter_count;
+    return true;
+}
+
+bool catalog_create_group(struct catalog_action *action)
+{
+    struct catalog_store *store = action->store;
+    struct status *status = action->status;
+    char *name = action->command->create_group->name;
+    Flotilla__Disk__V1__GroupSpec *spec = action->command->create_group->spec;
+    if (!catalog_check_name("group", name, status) || !catalog_check_group_spec(spec, status)) {
+        return false;
+    }
+    Flotilla__Disk__V1__LogSettings settings = FLOTILLA__DISK__V1__LOG_SETTINGS__INIT;
+    settings.retention = spec->retention;
+    struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG,
+                               .policy = spec->policy,
+                               .settings = &settings.base,
+                               .quota_bytes = spec->quota_bytes};
+    struct creation creation = begin_creation(action);
+    bool named = spec->n_voter_node_ids > 0;
+    if (named ? !take_named_members(&creation, spec, &plan, status)
+              : !settle_replicas(&creation, &spec->replicas, status)) {
+        return false;
+    }
+
+    const Flotilla__Disk__V1__CatalogGroup *existing = catalog_store_find_group(store, name);
+    if (existing != NULL) {
+        if (existing->spec == NULL) {
+            return status_fail(status, REASON_ALREADY_EXISTS,
+                               "'%s' is the cluster's own group; pick another name", name);
+        }
+        action->result->id = existing->origin->id;
+        action->result->already_existed = true;
+        return are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
+               refuse_other_spec("group", name, status);
+    }
+    if (!check_room(&creation, 1, status)) {
+        return false;
+    }
+
+    if (!named) {
+        place_voters(&creation, spec->replicas, &plan);
+    }
+    Flotilla__Disk__V1__CatalogGroup *group = build_group(&creation, &plan, name);
+    group->spec = spec;
+    catalog_store_add_group(store, group);
+    action->result->id = plan.group_id;
+    return true;
+}
+
+bool catalog_remove_group(struct catalog_action *action)
+{
+    struct catalog_store *store = action->store;
+    struct status *status = action->status;
+    uint64_t id = action->command->remove_group_id;
+    action->result->id = id;
+    const Flotilla__Disk__V1__CatalogGroup *group = catalog_store_get_group(store, id);
+    if (group == NULL) {
+        return true;
+    }
+    if (group->origin->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "only a log group can be deleted");
+    }
+    catalog_store_remove_group(store, group);
+    return true;
+}
+
+/* ---- Keyspaces ---- */
+
+static size_t count_shards(const Flotilla__Disk__V1__KeyspaceSpec *spec)
+{
+    return spec->layout->hashed ? spec->hashed_shards : spec->n_split_at + 1;
+}
+
+/* Where shard `number` starts. Empty before the first shard and after the last. */
+static struct slice get_bound(const Flotilla__Disk__V1__KeyspaceSpec *spec, size_t number,
+                              struct arena *arena)
+{
+    size_t count = count_shards(spec);
+    if (number == 0 || number >= count) {
+        return SLICE_EMPTY;
+    }
+    if (!spec->layout->hashed) {
+        return slice_from_field(spec->split_at[number - 1]);
+    }
+    uint64_t hash = htobe64((UINT64_MAX / count + 1) * number);
+    return arena_copy(arena, slice_make(&hash, sizeof(hash)));
+}
+
+static Flotilla__Disk__V1__CatalogShard *
+add_shard(struct creation *creation, const Flotilla__Disk__V1__CatalogKeyspace *keyspace,
+          size_t number)
+{
+    const Flotilla__Disk__V1__KeyspaceSpec *spec = keyspace->spec;
+    Flotilla__Disk__V1__KvSettings settings = FLOTILLA__DISK__V1__KV_SETTINGS__INIT;
+    settings.layout = spec->layout;
+    settings.range_start = slice_to_field(get_bound(spec, number, creation->arena));
+    settings.range_end = slice_to_field(get_bound(spec, number + 1, creation->arena));
+    settings.history = spec->history;
+    struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV,
+                               .policy = spec->policy,
+                               .settings = &settings.base,
+                               .quota_bytes = spec->quota_bytes};
+    place_voters(creation, spec->replicas, &plan);
+
+    char name[CATALOG_MAX_SHARD_NAME_BYTES + 1];
+    (void)snprintf(name, sizeof(name), "%s%c%zu", keyspace->name, CATALOG_SHARD_SEPARATOR, number);
+    Flotilla__Disk__V1__CatalogGroup *group = build_group(creation, &plan, name);
+    group->keyspace_id = keyspace->id;
+    catalog_store_add_group(creation->store, group);
+
+    Flotilla__Disk__V1__CatalogShard *shard =
+        message_create(&flotilla__disk__v1__catalog_shard__descriptor, creation->arena);
+    shard->group_id = plan.group_id;
+    shard->range_start = settings.range_start;
+    return shard;
+}
+
+bool catalog_create_keyspace(struct catalog_action *action)
+{
+    struct catalog_store *store = action->store;
+    struct status *status = action->status;
+    char *name = action->command->create_keyspace->name;
+    Flotilla__Disk__V1__KeyspaceSpec *spec = action->command->create_keyspace->spec;
+    struct creation creation = begin_creation(action);
+    if (!catalog_check_name("keyspace", name, status) ||
+        !catalog_check_keyspace_spec(spec, status) ||
+        !settle_replicas(&creation, &spec->replicas, status)) {
+        return false;
+    }
+
+    const Flotilla__Disk__V1__CatalogKeyspace *existing = catalog_store_find_keyspace(store, name);
+    if (existing != NULL) {
+        action->result->id = existing->id;
+        action->result->already_existed = true;
+        return are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
+               refuse_other_spec("keyspace", name, status);
+    }
+    size_t shard_count = count_shards(spec);
+    if (!check_room(&creation, shard_count, status)) {
+        return false;
+    }
+
+    Flotilla__Disk__V1__CatalogKeyspace keyspace = FLOTILLA__DISK__V1__CATALOG_KEYSPACE__INIT;
+    keyspace.id = store->header.next_keyspace_id;
+    keyspace.name = name;
+    keyspace.spec = spec;
+    keyspace.shards = ARENA_ARRAY(creation.arena, Flotilla__Disk__V1__CatalogShard *, shard_count);
+    keyspace.n_shards = shard_count;
+    for (size_t i = 0; i < shard_count; i++) {
+        keyspace.shards[i] = add_shard(&creation, &keyspace, i);
+    }
+    catalog_store_add_keyspace(store, &keyspace);
+    action->result->id = keyspace.id;
+    return true;
+}
+
+bool catalog_remove_keyspace(struct catalog_action *action)
+{
+    struct catalog_store *store = action->store;
+    struct status *status = action->status;
+    uint64_t id = action->command->remove_keyspace_id;
+    action->result->id = id;
+    if (id == CATALOG_DEFAULT_KEYSPACE_ID) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "the default keyspace cannot be deleted");
+    }
+    const Flotilla__Disk__V1__CatalogKeyspace *keyspace = catalog_store_get_keyspace(store, id);
+    if (keyspace == NULL) {
+        return true;
+    }
+    catalog_store_remove_keyspace(store, keyspace);
+    for (size_t i = 0; i < keyspace->n_shards; i++) {
+        const Flotilla__Disk__V1__CatalogGroup *group =
+            catalog_store_get_group(store, keyspace->shards[i]->group_id);
+        ASSERT(group != NULL);
+        catalog_store_remove_group(store, group);
+    }
+    return true;
+}
