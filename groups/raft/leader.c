@@ -53,7 +53,7 @@ void raft_leader_advance_commit(struct raft *raft)
     RAFT_FOREACH_MEMBER (peer, raft) {
         held_index = MIN(held_index, measure_durable(raft, peer));
     }
-    raft->held_by_all_index = MAX(raft->held_by_all_index, held_index);
+    raft->held_by_all_index = held_index;
 }
 
 uint64_t raft_leader_find_unneeded_index(const struct raft *raft)

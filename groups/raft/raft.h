@@ -211,8 +211,8 @@ struct raft_status {
     uint64_t last_index;
     uint64_t durable_index;
     uint64_t commit_index;
-    /* No member needs the log up to here. At least the base, to which it falls when one is added.
-     */
+    /* No member needs the log up to here, as far as a leader has said. At least the base, to which
+     * it may fall with a new member or a new leader. */
     uint64_t held_by_all_index;
     size_t member_count;
 };

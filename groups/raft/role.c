@@ -66,6 +66,7 @@ void raft_become_leader(struct raft *raft)
     raft->role = RAFT_LEADER;
     raft->leader = raft->self;
     raft->resigned_term = 0;
+    raft->held_by_all_index = 0;
     raft->beat_ms = raft->now_ms + raft->config->timing.heartbeat_ms;
     raft->leading = (struct raft_leading){
         .term_start_index = raft->log.last_index + 1,

@@ -240,7 +240,6 @@ bool cluster_read_under_lease(struct cluster *cluster, int id)
     if (!raft_read_under_lease(cluster->nodes[id].raft, cluster_read_clock(cluster, id), &index)) {
         return false;
     }
-    cluster->lease_count++;
     assert_true(index >= cluster->commit_index);
     return true;
 }
@@ -263,10 +262,7 @@ static void check_status(struct cluster *cluster, int id)
     for (size_t i = 0; i < status.member_count; i++) {
         uint64_t other = raft_get_member(cluster->nodes[id].raft, i).member.node_id;
         const struct disk *disk = &cluster->nodes[other].disk;
-        /* A follower may have been told the index before the latest member was added. */
-        if (raft_config_find_node(cluster->origin, other) != NULL) {
-            assert_true(status.held_by_all_index <= disk->base.index + disk->entries.count);
-        }
+        assert_true(status.held_by_all_index <= disk->base.index + disk->entries.count);
     }
 }
 

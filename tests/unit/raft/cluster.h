@@ -83,7 +83,6 @@ struct cluster {
     VECTOR(uint64_t) applied_chains; /* By index, from 1. */
     VECTOR(int) leaders;             /* By term, from 0. */
     uint64_t commit_index;           /* The highest seen. */
-    size_t lease_count;              /* How often a lease was found to run. */
 };
 
 /* All replicas are started, in term 1 with a vote for A, and none leads. */

@@ -76,6 +76,20 @@ static void run_with_any_bit_flipped_or_any_other_length_is_refused(void **state
     buffer_free(&run);
 }
 
+static void run_with_an_unknown_kind_is_of_a_later_version(void **state)
+{
+    (void)state;
+    const struct raft_entry header = {.kind = RAFT_LAST_ENTRY_KIND + 1, .index = 1, .term = 1};
+    struct raft_entry *entry = raft_entry_create(&header, SLICE_EMPTY);
+    struct buffer run = {0};
+    raft_run_encode(&entry, 1, &run);
+    struct raft_entries decoded = {0};
+    assert_int_equal(raft_run_decode(buffer_slice(&run), &decoded), RAFT_LATER_VERSION);
+    raft_entries_free(&decoded);
+    raft_entry_release(entry);
+    buffer_free(&run);
+}
+
 static void entry_changed_in_memory_is_not_intact(void **state)
 {
     (void)state;
@@ -149,6 +163,8 @@ static void inject_nonsense(struct cluster *cluster, int id, const struct raft_e
     message.accepted_index = message.rejected_index = draw_near(rng, before.last_index);
     message.sequence = draw_near(rng, 1);
     message.attempt = draw_near(rng, 0);
+    message.timing_generation = message.leases_ended_term = draw_near(rng, 1);
+    message.heartbeat_ms = message.promise_ms = draw_near(rng, HEARTBEAT_MS);
     struct raft_entry *entry = NULL;
     if (message.type == RAFT_APPEND) {
         const struct raft_entry *previous = log->items[rng_below(rng, log->count)];
@@ -158,7 +174,7 @@ static void inject_nonsense(struct cluster *cluster, int id, const struct raft_e
         message.entries = &entry;
         message.entry_count = 1;
     }
-    cluster_inject(cluster, (int)rng_between(rng, A, D), id, message);
+    cluster_inject(cluster, (int)rng_between(rng, A, E), id, message);
     assert_in_range(cluster_status(cluster, id).commit_index, before.commit_index,
                     cluster_status(cluster, id).last_index);
     if (entry != NULL) {
@@ -166,13 +182,16 @@ static void inject_nonsense(struct cluster *cluster, int id, const struct raft_e
     }
 }
 
-static void nonsense_from_a_member_trips_no_assertion(void **state)
+static void nonsense_from_anyone_trips_no_assertion(void **state)
 {
     (void)state;
     for (uint64_t seed = 1; seed <= 300; seed++) {
         struct cluster *cluster = cluster_create_led(3, 1);
         cluster->rng.state = seed;
         cluster_write(cluster, A);
+        if (seed % 3 == 0) {
+            cluster_trim(cluster, A);
+        }
         cluster->links[B][A].lost_types = cluster->links[C][A].lost_types = ALL_TYPES;
         cluster_write(cluster, A);
         cluster_write(cluster, A);
@@ -195,9 +214,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(run_decodes_to_the_same_entries),
         cmocka_unit_test(run_with_any_bit_flipped_or_any_other_length_is_refused),
+        cmocka_unit_test(run_with_an_unknown_kind_is_of_a_later_version),
         cmocka_unit_test(entry_changed_in_memory_is_not_intact),
         cmocka_unit_test(damaged_message_is_refused_or_leaves_the_committed_log_alone),
-        cmocka_unit_test(nonsense_from_a_member_trips_no_assertion),
+        cmocka_unit_test(nonsense_from_anyone_trips_no_assertion),
     };
     return cmocka_run_group_tests_name("codec", tests, NULL, NULL);
 }

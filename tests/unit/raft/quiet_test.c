@@ -26,9 +26,11 @@ static void quiet_replica_is_small(void **state)
     for (int id = A; id <= C; id++) {
         const struct raft *raft = cluster->nodes[id].raft;
         size_t bytes = sizeof(*raft) + raft->peer_count * sizeof(struct raft_peer) +
+                       sizeof(struct raft_config) +
+                       raft->member_count * sizeof(struct raft_member) +
                        raft->log.terms.capacity * sizeof(struct raft_term_start) +
                        raft->outbox.capacity * sizeof(struct raft_message);
-        assert_in_range(bytes, 1, 1536);
+        assert_in_range(bytes, 1, 1792);
         assert_null(raft->log.slots.items);
         assert_null(raft->writes.pending.items);
         assert_null(raft->applying.flights.items);
