@@ -7,9 +7,14 @@
 #include "groups/host/inspection.h"
 #include "groups/host/parts.h"
 
-static void describe_members(const struct replica *replica, size_t count,
-                             Flotilla__Peer__V1__ReplicaStatus *out, struct arena *arena)
+static void describe_config(const struct replica *replica, Flotilla__Peer__V1__ReplicaStatus *out,
+                            struct arena *arena)
 {
+    const struct raft_config *config = raft_get_config(replica->raft);
+    size_t count = config->member_count;
+    out->configuration_index = config->index;
+    out->timing = raft_timing_to_message(&config->timing, arena);
+    out->alarm_id = config->alarm_id;
     out->n_members = count;
     out->members = ARENA_ARRAY(arena, Flotilla__Peer__V1__MemberStatus *, count);
     for (size_t i = 0; i < count; i++) {
@@ -22,6 +27,12 @@ static void describe_members(const struct replica *replica, size_t count,
         member->match_index = known.match_index;
         member->next_index = known.next_index;
         member->probing = known.probing;
+        member->live = known.live;
+        member->caught_up = known.caught_up;
+        member->needs_snapshot = known.needs_snapshot;
+        struct snapshot_progress progress = snapshots_get_progress(replica, member->replica_id);
+        member->snapshot_sent_bytes = progress.sent_bytes;
+        member->snapshot_total_bytes = progress.total_bytes;
         out->members[i] = member;
     }
 }
@@ -51,49 +62,51 @@ void controls_answer(struct task *task, Flotilla__Peer__V1__Evidence *evidence)
     out.epoch = replica->group->lineage.epoch;
     out.item_count = replica->applied.summary.item_count;
     out.item_bytes = replica->applied.summary.item_bytes;
+    out.lease_read_count = replica->tasks.lease_read_count;
     out.evidence = evidence;
 
     struct arena arena = {0};
-    describe_members(replica, status.member_count, &out, &arena);
+    describe_config(replica, &out, &arena);
     message_append(&out.base, &task->result.body);
     arena_free(&arena);
     task->result.position = (struct position){replica->applied.entry.term, out.applied_index};
     task_answer(task);
 }
 
+static bool check_term(struct task *task, uint64_t expected_term)
+{
+    uint64_t term = raft_get_status(task->replica->raft).term;
+    return expected_term == 0 || expected_term == term ||
+           status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
+                       "the replica is in term %" PRIu64 ", not %" PRIu64
+                       "; look at the group's status again",
+                       term, expected_term);
+}
+
 static bool start_transfer(struct task *task, uint64_t to_node_id)
 {
     struct replica *replica = task->replica;
-    struct raft_status status = raft_get_status(replica->raft);
     task->control = (struct control){CONTROL_TRANSFER, .to_node_id = to_node_id};
     if (to_node_id == replica->host->options.node_id) {
         return true;
     }
-    for (size_t i = 0; i < status.member_count; i++) {
-        struct raft_member member = raft_get_member(replica->raft, i).member;
-        if (member.node_id == to_node_id && member.voter) {
-            return (host_is_node_live(replica->host, to_node_id) &&
-                    raft_transfer(replica->raft, replica->host->now_ms, member.replica_id) ==
-                        RAFT_OK) ||
-                   status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
-                               "that voter is not answering, or another transfer is under way");
-        }
+    const struct raft_member *member =
+        raft_config_find_node(raft_get_config(replica->raft), to_node_id);
+    if (member == NULL || !member->voter) {
+        return status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
+                           "that node is not a voter of the group; name one that is");
     }
-    return status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
-                       "that node is not a voter of the group; name one that is");
+    return (host_is_node_live(replica->host, to_node_id) &&
+            raft_transfer(replica->raft, replica->host->now_ms, member->replica_id) == RAFT_OK) ||
+           status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
+                       "that voter is not answering, or another transfer is under way");
 }
 
-static bool start_campaign(struct task *task, uint64_t expected_term)
+static bool start_campaign(struct task *task)
 {
     struct replica *replica = task->replica;
     struct raft_status status = raft_get_status(replica->raft);
     task->control = (struct control){CONTROL_CAMPAIGN, .from_term = status.term};
-    if (expected_term != 0 && expected_term != status.term) {
-        return status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
-                           "the replica is in term %" PRIu64 ", not %" PRIu64
-                           "; look at the group's status again",
-                           status.term, expected_term);
-    }
     return status.role == RAFT_LEADER ||
            raft_campaign(replica->raft, replica->host->now_ms) == RAFT_OK ||
            status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
@@ -111,6 +124,9 @@ static bool has_outcome(const struct task *task, const struct raft_status *statu
                (status->leader_node_id != 0 && status->term > control->from_term);
     case CONTROL_INSPECT:
         return inspection_is_ready(task->replica, control->hash_index);
+    case CONTROL_AWAIT_CHANGE:
+        return status->term != control->from_term ||
+               status->leader_node_id != control->from_leader_node_id;
     }
     return true;
 }
@@ -154,13 +170,19 @@ static bool start(struct task *task, const Flotilla__Peer__V1__Control *control)
 {
     switch (control->action_case) {
     case FLOTILLA__PEER__V1__CONTROL__ACTION_TRANSFER:
-        return start_transfer(task, control->transfer->to_node_id);
+        return check_term(task, control->transfer->expected_term) &&
+               start_transfer(task, control->transfer->to_node_id);
     case FLOTILLA__PEER__V1__CONTROL__ACTION_CAMPAIGN:
-        return start_campaign(task, control->campaign->expected_term);
+        return check_term(task, control->campaign->expected_term) && start_campaign(task);
     case FLOTILLA__PEER__V1__CONTROL__ACTION_INSPECT:
         task->control =
             (struct control){CONTROL_INSPECT, .hash_index = control->inspect->hash_index,
                              .chain_index = control->inspect->chain_index};
+        return true;
+    case FLOTILLA__PEER__V1__CONTROL__ACTION_AWAIT_CHANGE:
+        task->control =
+            (struct control){CONTROL_AWAIT_CHANGE, .from_term = control->await_change->term,
+                             .from_leader_node_id = control->await_change->leader_node_id};
         return true;
     default:
         return status_fail(&task->result.status, REASON_VERSION_UNSUPPORTED,

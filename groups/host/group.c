@@ -1,6 +1,8 @@
 /* Keeps a loop's table of groups in step with the catalog. */
 #include "groups/host/group.h"
 
+#include "base/assert.h"
+#include "base/message.h"
 #include "groups/host/parts.h"
 #include "groups/host/removal.h"
 #include "groups/host/replica.h"
@@ -26,7 +28,9 @@ struct group *group_find_or_add(struct host *host, uint64_t id)
 void group_forget(struct host *host, struct group *group)
 {
     HASH_DEL(host->groups, group);
-    VECTOR_FREE(&group->node_ids);
+    free(group->committed);
+    free(group->plan);
+    buffer_free(&group->awaited_origin);
     free(group);
 }
 
@@ -38,34 +42,67 @@ struct replica *group_get_running_replica(const struct group *group)
 
 bool group_has_node(const struct group *group, uint64_t node_id)
 {
-    VECTOR_FOREACH (member, &group->node_ids) {
-        if (*member == node_id) {
-            return true;
+    return raft_config_find_node(group->committed, node_id) != NULL;
+}
+
+/* Only the catalog makes replicas, never a message, so no late one can bring a replica back. */
+static void match_replica(struct host *host, struct group *group,
+                          const Flotilla__Disk__V1__GroupOrigin *origin)
+{
+    const struct raft_member *own = raft_config_find_node(group->committed, host->options.node_id);
+    struct replica *replica = group->replica;
+    buffer_free(&group->awaited_origin);
+    if (replica == NULL) {
+        if (own != NULL) {
+            replica_create(host, group, origin, own->replica_id);
         }
+    } else if (group->id != CATALOG_GROUP_ID &&
+               raft_config_has_removed(group->committed, replica->id)) {
+        removal_begin(replica);
+        if (own != NULL) {
+            message_append(&origin->base, &group->awaited_origin);
+        }
+    } else {
+        replica_stir(replica);
     }
-    return false;
+}
+
+void group_report_replica_gone(struct host *host, struct group *group)
+{
+    if (!group->listed) {
+        group_forget(host, group);
+    } else if (group->awaited_origin.size > 0) {
+        struct arena arena = {0};
+        const Flotilla__Disk__V1__GroupOrigin *origin =
+            message_unpack(&flotilla__disk__v1__group_origin__descriptor,
+                           buffer_slice(&group->awaited_origin), &arena);
+        ASSERT(origin != NULL);
+        match_replica(host, group, origin);
+        arena_free(&arena);
+    }
 }
 
 void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
     struct group *group = group_find_or_add(host, origin->id);
-    if (group->listed) {
-        return;
-    }
     host_read_clock(host);
-    group->listed = true;
-    group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
-    group->leader_node_id = origin->members[0]->node_id;
-
-    bool may_create =
-        group->replica == NULL && host_find_loop(host, group->id) == host->options.loop;
-    for (size_t i = 0; i < origin->n_members; i++) {
-        const Flotilla__Disk__V1__Member *member = origin->members[i];
-        VECTOR_PUSH(&group->node_ids, member->node_id);
-        if (may_create && member->node_id == host->options.node_id) {
-            replica_create(host, group, origin, member->replica_id);
-        }
+    if (!group->listed) {
+        group->listed = true;
+        group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
+        group->leader_node_id = origin->members[0]->node_id;
+    }
+    if (group->committed == NULL || record->committed->index > group->committed->index) {
+        free(group->committed);
+        group->committed = raft_config_from_message(record->committed);
+        ASSERT(group->committed != NULL);
+    }
+    if (group->plan == NULL || record->plan->generation > group->plan->generation) {
+        free(group->plan);
+        group->plan = plan_from_message(record->plan);
+    }
+    if (!host->closed && host_find_loop(host, group->id) == host->options.loop) {
+        match_replica(host, group, origin);
     }
 }
 

@@ -2,18 +2,21 @@
 #pragma once
 
 #include "base/containers.h"
-#include "base/vector.h"
 #include "groups/common/identity.h"
+#include "groups/host/plan.h"
 
 struct host;
 
 struct group {
     uint64_t id;
     struct lineage lineage;
-    bool listed;               /* The catalog has it. */
-    VECTOR(uint64_t) node_ids; /* Of its members. */
-    uint64_t leader_node_id;   /* From the last reply; may be zero or wrong. */
-    struct replica *replica;   /* NULL unless this loop has one, which may be on its way out. */
+    bool listed; /* The catalog has it, and has given the next two. */
+    struct raft_config *committed;
+    struct plan *plan;
+    /* A packed GroupOrigin, while a new replica waits for the one before it to go. */
+    struct buffer awaited_origin;
+    uint64_t leader_node_id; /* From the last reply; may be zero or wrong. */
+    struct replica *replica; /* NULL unless this loop has one, which may be on its way out. */
     UT_hash_handle hh;
 };
 
@@ -21,6 +24,9 @@ struct group {
 struct group *group_find(const struct host *host, uint64_t id);
 
 struct group *group_find_or_add(struct host *host, uint64_t id);
+
+/* A removal has ended and freed the replica. May make its successor, or free the group. */
+void group_report_replica_gone(struct host *host, struct group *group);
 
 /* Its replica, if it had one, is gone. */
 void group_forget(struct host *host, struct group *group);

@@ -1,7 +1,10 @@
 /* Puts a host together, runs its turns, and takes it apart. */
 #include "groups/host/host.h"
 
+#include <inttypes.h>
+
 #include "base/assert.h"
+#include "base/fatal.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 
@@ -46,6 +49,7 @@ struct host *host_create(const struct host_options *options)
     host->platform = options->platform;
     host->tuning = &host->options.tuning;
     host->boot_id = log_store_get_boot_id(options->log_store);
+    host->cluster_version = 1;
     TAILQ_INIT(&host->stirred);
     host_read_clock(host);
 
@@ -55,14 +59,23 @@ struct host *host_create(const struct host_options *options)
     log_writes_init(host);
     state_queue_init(host);
     flushes_init(host);
+    snapshots_init(host);
     replica_load_all(host);
     return host;
+}
+
+/* Each kind of answer may give rise to the other. */
+static void answer_everyone(struct host *host)
+{
+    do {
+        requests_end_all(host);
+    } while (later_end_all(host));
 }
 
 uint64_t host_run_turn(struct host *host)
 {
     if (host->closed) {
-        requests_end_all(host);
+        answer_everyone(host);
         return TIMER_NEVER;
     }
     host_read_clock(host);
@@ -87,6 +100,17 @@ uint64_t host_run_turn(struct host *host)
 void host_report_link_lost(struct host *host, uint64_t node_id)
 {
     requests_report_node_lost(host, node_id);
+}
+
+void host_set_cluster_version(struct host *host, uint32_t version)
+{
+    if (version > host->options.payload_version) {
+        fatal_stop(FATAL_VERSION,
+                   "the cluster is at version %" PRIu32 ", and this build follows only %" PRIu32
+                   "; start a later build",
+                   version, host->options.payload_version);
+    }
+    host->cluster_version = MAX(host->cluster_version, version);
 }
 
 void host_hand_over(struct host *host)
@@ -121,16 +145,17 @@ void host_close(struct host *host)
             replica_halt(group->replica);
         }
     }
-    requests_end_all(host);
+    answer_everyone(host);
     outbox_flush(host);
 }
 
 void host_destroy(struct host *host)
 {
     ASSERT(host->closed && !host->state_queue.job_is_out);
-    requests_end_all(host);
+    answer_everyone(host);
     state_queue_free_steps(host);
     state_worker_write_down(&host->state_queue.worker);
+    snapshots_free(host);
     struct group *group = NULL;
     struct group *next = NULL;
     HASH_ITER (hh, host->groups, group, next) {

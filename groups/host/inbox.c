@@ -1,6 +1,7 @@
 /* Opens frames, fences their messages, and gives each to the loop and the part that it is for. */
 #include <inttypes.h>
 
+#include "base/fatal.h"
 #include "base/logging.h"
 #include "base/message.h"
 #include "groups/host/parts.h"
@@ -37,6 +38,16 @@ static const struct group *find_addressee(const struct host *host,
     return group != NULL && lineage_equal(group->lineage, lineage) ? group : NULL;
 }
 
+static bool has_later_version(const struct host *host, const struct raft_entries *entries)
+{
+    VECTOR_FOREACH (entry, entries) {
+        if ((*entry)->payload_version > host->options.payload_version) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1__Envelope *envelope)
 {
     struct host *host = arrival->host;
@@ -48,6 +59,13 @@ static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1_
     struct raft_entries entries = {0};
     enum raft_decoding decoding = raft_message_decode(slice_from_field(envelope->raft),
                                                       &arrival->scratch, &message, &entries);
+    if (decoding == RAFT_LATER_VERSION || has_later_version(host, &entries)) {
+        raft_entries_free(&entries);
+        fatal_stop(FATAL_VERSION,
+                   "group %" PRIu64 ": node %" PRIu64
+                   " sent an entry of a later version; start a later build",
+                   envelope->group_id, arrival->sender.node_id);
+    }
     if (decoding != RAFT_DECODED) {
         LOG_DEBUG("group %" PRIu64 ": dropped an unreadable message", envelope->group_id);
     } else if (message.entry_count == 0 || host_has_room_for_entries(host)) {
@@ -63,7 +81,8 @@ static void take_request(struct arrival *arrival, const Flotilla__Peer__V1__Enve
     if (request->to_boot_id != host->boot_id) {
         return;
     }
-    bool is_read = request->kind == HOST_READ || request->kind == HOST_STALE_READ;
+    bool is_read = request->kind == HOST_READ || request->kind == HOST_STALE_READ ||
+                   request->kind == HOST_LEASE_READ;
     if (arrival->peer == NULL || is_read || peers_admit_attempt(arrival->peer, request)) {
         tasks_serve(host, find_addressee(host, envelope), arrival->sender, request);
     }
@@ -88,6 +107,12 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
             take_raft_message(arrival, envelope);
         }
         break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT:
+        if (!own && claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
+            snapshots_receive(host, find_addressee(host, envelope), arrival->sender.node_id,
+                              slice_from_field(envelope->snapshot));
+        }
+        break;
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_REQUEST:
         if (claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
             take_request(arrival, envelope);
@@ -102,6 +127,8 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT:
         if (!own) {
             take_heartbeat(arrival, envelope);
+        } else {
+            peers_hear_heartbeat(host, NULL, envelope->heartbeat);
         }
         break;
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_PULSE_OF_LOOP:
@@ -120,10 +147,23 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
     }
 }
 
+static bool may_say(const struct peer *peer, const Flotilla__Peer__V1__Envelope *envelope)
+{
+    if (peer == NULL || peer->standing == PEER_ADMITTED) {
+        return true;
+    }
+    bool replicates = envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT ||
+                      envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT;
+    return envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT ||
+           (replicates && envelope->group_id == CATALOG_GROUP_ID);
+}
+
 void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes)
 {
     struct arrival arrival = {.host = host, .peer = peers_find(host, from_node_id)};
-    if (host->closed || (arrival.peer == NULL && from_node_id != host->options.node_id)) {
+    bool heard = arrival.peer != NULL ? arrival.peer->standing != PEER_SHUT_OUT
+                                      : from_node_id == host->options.node_id;
+    if (host->closed || !heard) {
         return;
     }
     host_read_clock(host);
@@ -137,7 +177,9 @@ void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice b
         arrival.sender = (struct sender){from_node_id, frame->boot_id};
         arrival.relayed = frame->relayed;
         for (size_t i = 0; i < frame->n_envelopes; i++) {
-            take_envelope(&arrival, frame->envelopes[i]);
+            if (may_say(arrival.peer, frame->envelopes[i])) {
+                take_envelope(&arrival, frame->envelopes[i]);
+            }
             arena_reset(&arrival.scratch);
         }
     }

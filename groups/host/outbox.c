@@ -87,7 +87,7 @@ void outbox_post(struct host *host, uint64_t node_id, enum peer_lane lane,
                  const Flotilla__Peer__V1__Envelope *envelope)
 {
     struct peer *peer = peers_find(host, node_id);
-    if (peer == NULL) {
+    if (peer == NULL || peer->standing == PEER_SHUT_OUT) {
         return;
     }
     struct draft *draft = &peer->drafts[lane];

@@ -41,7 +41,7 @@ void outbox_release(struct host *host);
 /* An envelope with the group's id and lineage, and no body yet. */
 Flotilla__Peer__V1__Envelope outbox_address_group(const struct group *group);
 
-/* Drops the message if the node is unknown. */
+/* Drops the message if the node is unknown or shut out. */
 void outbox_post(struct host *host, uint64_t node_id, enum peer_lane lane,
                  const Flotilla__Peer__V1__Envelope *envelope);
 

@@ -4,10 +4,12 @@
 #include "groups/host/flushes.h"
 #include "groups/host/group.h"
 #include "groups/host/host.h"
+#include "groups/host/later.h"
 #include "groups/host/log_writes.h"
 #include "groups/host/outbox.h"
 #include "groups/host/peers.h"
 #include "groups/host/requests.h"
+#include "groups/host/snapshots/snapshots.h"
 #include "groups/host/state_queue.h"
 #include "groups/host/timers.h"
 
@@ -16,7 +18,8 @@ struct host {
     struct platform *platform;
     const struct host_tuning *tuning;
     uint64_t boot_id;
-    uint64_t now_ms; /* Read afresh at each input and each turn. */
+    uint32_t cluster_version; /* Of what it proposes. */
+    uint64_t now_ms;          /* Read afresh at each input and each turn. */
     bool handing_over;
     bool stuck;         /* Its log or its state worker, as of the last heartbeat. */
     atomic_bool closed; /* Long jobs look, to end early. */
@@ -26,12 +29,14 @@ struct host {
     size_t task_bytes;
 
     struct timers timers;
+    struct later_list laters;
     struct peers peers;
     struct outbox outbox;
     struct requests requests;
     struct log_writes log_writes;
     struct state_queue state_queue;
     struct flushes flushes;
+    struct snapshots snapshots;
 
     struct buffer encoding; /* For a value that is copied as soon as it is encoded. */
 };

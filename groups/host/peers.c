@@ -6,25 +6,13 @@
 #include "base/logging.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/space.h"
 
 struct peer *peers_find(const struct host *host, uint64_t node_id)
 {
     struct peer *peer = NULL;
     HASH_FIND_U64(host->peers.by_id, &node_id, peer);
     return peer;
-}
-
-void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *node)
-{
-    uint64_t node_id = node->id;
-    if (node_id == host->options.node_id || peers_find(host, node_id) != NULL) {
-        return;
-    }
-    host_read_clock(host);
-    struct peer *peer = ALLOC(struct peer);
-    peer->node_id = node_id;
-    peer->heard_ms = host->now_ms;
-    HASH_ADD_U64(host->peers.by_id, node_id, peer);
 }
 
 bool host_is_node_live(const struct host *host, uint64_t node_id)
@@ -39,7 +27,16 @@ bool peers_can_reach(const struct host *host, uint64_t node_id)
         return true;
     }
     const struct peer *peer = peers_find(host, node_id);
-    return peer != NULL && !peer->silent && peer->boot_id != 0;
+    return peer != NULL && peer->standing == PEER_ADMITTED && !peer->silent && peer->boot_id != 0;
+}
+
+struct node_report host_get_node_report(const struct host *host, uint64_t node_id)
+{
+    if (node_id == host->options.node_id) {
+        return host->peers.own_report;
+    }
+    const struct peer *peer = peers_find(host, node_id);
+    return peer != NULL ? peer->report : (struct node_report){0};
 }
 
 /* The only work that grows with the number of idle groups; it comes once for each change. */
@@ -50,7 +47,7 @@ static void tell_replicas(struct host *host, const struct peer *peer, enum raft_
         [RAFT_NODE_BACK] = "is back",
         [RAFT_NODE_REBOOTED] = "has restarted",
     };
-    if (host->options.loop == 0) {
+    if (host->options.loop == 0 && peer->standing != PEER_SHUT_OUT) {
         LOG_INFO("node %" PRIu64 " %s", peer->node_id, changes[event]);
     }
     for (struct group *group = host->groups; group != NULL; group = group->hh.next) {
@@ -59,6 +56,50 @@ static void tell_replicas(struct host *host, const struct peer *peer, enum raft_
             raft_report_node(replica->raft, host->now_ms, peer->node_id, event, peer->heard_ms);
             replica_stir(replica);
         }
+    }
+}
+
+static void mark_silent(struct host *host, struct peer *peer)
+{
+    if (!peer->silent) {
+        peer->silent = true;
+        tell_replicas(host, peer, RAFT_NODE_SILENT);
+        requests_report_node_silent(host, peer->node_id);
+    }
+}
+
+void host_introduce_node(struct host *host, uint64_t node_id)
+{
+    if (node_id == host->options.node_id || peers_find(host, node_id) != NULL) {
+        return;
+    }
+    host_read_clock(host);
+    struct peer *peer = ALLOC(struct peer);
+    peer->node_id = node_id;
+    peer->standing = PEER_INTRODUCED;
+    peer->heard_ms = host->now_ms;
+    HASH_ADD_U64(host->peers.by_id, node_id, peer);
+}
+
+void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *node)
+{
+    if (node->id == host->options.node_id) {
+        host->peers.cleared_alarm_id = node->cleared_alarm_id;
+        return;
+    }
+    host_introduce_node(host, node->id);
+    struct peer *peer = peers_find(host, node->id);
+    if (node->revision < peer->revision) {
+        return;
+    }
+    bool shut_out =
+        node->denied || node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
+    peer->revision = node->revision;
+    peer->standing = shut_out ? PEER_SHUT_OUT : PEER_ADMITTED;
+    peer->max_snapshot_bytes = node->abilities != NULL ? node->abilities->max_snapshot_bytes : 0;
+    if (shut_out) {
+        host_read_clock(host);
+        mark_silent(host, peer);
     }
 }
 
@@ -75,7 +116,7 @@ bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id)
         requests_report_node_lost(host, peer->node_id);
         peer->heard_ms = host->now_ms;
         peer->silent = false;
-        peer->stopping = false;
+        peer->report = (struct node_report){0};
     }
     return true;
 }
@@ -99,8 +140,15 @@ bool peers_admit_attempt(struct peer *peer, const Flotilla__Peer__V1__Request *r
 void peers_hear_heartbeat(struct host *host, struct peer *peer,
                           const Flotilla__Peer__V1__NodeHeartbeat *heartbeat)
 {
+    struct node_report report = {heartbeat->stopping, heartbeat->payload_version,
+                                 heartbeat->alarm_id, heartbeat->free_bytes};
+    host->peers.may_have_alarms |= report.alarm_id != 0;
+    if (peer == NULL) {
+        host->peers.own_report = report;
+        return;
+    }
+    peer->report = report;
     peer->heard_ms = host->now_ms;
-    peer->stopping = heartbeat->stopping;
     if (peer->silent) {
         peer->silent = false;
         tell_replicas(host, peer, RAFT_NODE_BACK);
@@ -138,31 +186,44 @@ static bool are_all_loops_working(const struct host *host)
 
 static void send_heartbeats(struct host *host)
 {
+    struct node_report *own = &host->peers.own_report;
+    own->stopping = host->handing_over;
+    space_review_disk(host);
     Flotilla__Peer__V1__NodeHeartbeat heartbeat = FLOTILLA__PEER__V1__NODE_HEARTBEAT__INIT;
-    heartbeat.stopping = host->handing_over;
+    heartbeat.stopping = own->stopping;
+    heartbeat.payload_version = own->payload_version;
+    heartbeat.alarm_id = own->alarm_id;
+    heartbeat.free_bytes = own->free_bytes;
     Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
     envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
     envelope.heartbeat = &heartbeat;
-    for (struct peer *peer = host->peers.by_id; peer != NULL; peer = peer->hh.next) {
-        outbox_post(host, peer->node_id, PEER_LANE_CONTROL, &envelope);
+
+    for (size_t loop = 1; loop < host->options.loop_count; loop++) {
+        outbox_post_to_loop(host, loop, &envelope);
+    }
+    if (are_all_loops_working(host)) {
+        for (struct peer *peer = host->peers.by_id; peer != NULL; peer = peer->hh.next) {
+            outbox_post(host, peer->node_id, PEER_LANE_CONTROL, &envelope);
+        }
     }
 }
 
 static void beat(struct host *host, struct timer *timer)
 {
+    struct peers *peers = &host->peers;
     host->stuck = state_queue_is_stuck(host) || log_writes_are_stuck(host);
     if (!host->stuck) {
         send_pulse(host);
     }
-    if (host->options.loop == 0 && are_all_loops_working(host)) {
+    if (host->options.loop == 0) {
         send_heartbeats(host);
     }
-    for (struct peer *peer = host->peers.by_id; peer != NULL; peer = peer->hh.next) {
-        if (!peer->silent && host->now_ms > peer->heard_ms + host->tuning->node_silent_ms) {
-            peer->silent = true;
-            tell_replicas(host, peer, RAFT_NODE_SILENT);
-            requests_report_node_silent(host, peer->node_id);
+    peers->may_have_alarms = peers->own_report.alarm_id != 0;
+    for (struct peer *peer = peers->by_id; peer != NULL; peer = peer->hh.next) {
+        if (host->now_ms > peer->heard_ms + host->tuning->node_silent_ms) {
+            mark_silent(host, peer);
         }
+        peers->may_have_alarms |= peer->report.alarm_id != 0;
     }
     timers_set(&host->timers, timer, host->now_ms + host->tuning->timing.heartbeat_ms);
 }
@@ -170,6 +231,7 @@ static void beat(struct host *host, struct timer *timer)
 void peers_init(struct host *host)
 {
     host->peers.pulse_ms = alloc_zeroed(host->options.loop_count, sizeof(uint64_t));
+    host->peers.own_report.payload_version = host->options.payload_version;
     host->peers.timer.fire = beat;
     timers_set(&host->timers, &host->peers.timer, host->now_ms);
 }

@@ -4,15 +4,25 @@
  * that is up but stuck loses its quiet groups just as a dead one does. Every loop hears it. */
 #pragma once
 
+#include "groups/host/host.h"
 #include "groups/host/outbox.h"
 #include "groups/host/timers.h"
 
+enum peer_standing {
+    PEER_INTRODUCED, /* See host_introduce_node(). */
+    PEER_ADMITTED,
+    PEER_SHUT_OUT, /* Retired or denied: silent for good. */
+};
+
 struct peer {
     uint64_t node_id;
-    uint64_t boot_id;  /* Zero until it is first heard from. */
-    uint64_t heard_ms; /* Its last heartbeat, or when it was added. */
+    uint64_t revision; /* Of the catalog's record. */
+    enum peer_standing standing;
+    uint64_t max_snapshot_bytes; /* Zero means no bound. */
+    uint64_t boot_id;            /* Zero until it is first heard from. */
+    uint64_t heard_ms;           /* Its last heartbeat, or when it was added. */
     bool silent;
-    bool stopping;
+    struct node_report report;
     VECTOR(uint64_t) last_attempts; /* For each of its loops, in this boot. */
     struct draft drafts[PEER_LANE_COUNT];
     UT_hash_handle hh;
@@ -22,6 +32,9 @@ struct peers {
     struct peer *by_id;
     uint64_t *pulse_ms; /* When each loop last said that it is not stuck. */
     struct timer timer;
+    struct node_report own_report; /* Loop 0 makes it, and tells the others. */
+    uint64_t cleared_alarm_id;     /* This node's. */
+    bool may_have_alarms;          /* Some report had one at the last heartbeat, or since. */
 };
 
 void peers_init(struct host *host);
@@ -40,6 +53,7 @@ bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id);
  * write must not be appended twice, nor after it was refused. */
 bool peers_admit_attempt(struct peer *peer, const Flotilla__Peer__V1__Request *request);
 
+/* `peer` is NULL for this node's own. */
 void peers_hear_heartbeat(struct host *host, struct peer *peer,
                           const Flotilla__Peer__V1__NodeHeartbeat *heartbeat);
 void peers_hear_pulse(struct host *host, size_t loop);

@@ -77,7 +77,7 @@ uint64_t replica_choose_successor(const struct replica *replica)
         struct raft_member_status other =
             raft_get_member(replica->raft, (i + replica->group->id) % count);
         const struct peer *peer = peers_find(replica->host, other.member.node_id);
-        if (other.member.voter && peer != NULL && !peer->silent && !peer->stopping &&
+        if (other.member.voter && peer != NULL && !peer->silent && !peer->report.stopping &&
             (best.member.replica_id == 0 || other.match_index > best.match_index)) {
             best = other;
         }
@@ -104,7 +104,7 @@ static void propose_tick(struct replica *replica)
 {
     struct raft_proposal tick = {
         .kind = RAFT_ENTRY_TICK,
-        .payload_version = MACHINE_PAYLOAD_VERSION,
+        .payload_version = replica->host->cluster_version,
         .body_crc = checksum_crc32c(SLICE_EMPTY),
     };
     struct position entry;
@@ -116,14 +116,16 @@ static void propose_tick(struct replica *replica)
     }
 }
 
-static void do_leader_duties(struct replica *replica, const struct raft_status *status)
+/* Returns when the steward has more to do. */
+static uint64_t do_leader_duties(struct replica *replica, const struct raft_status *status)
 {
     struct host *host = replica->host;
     if (replica->leader_term != status->term) {
         replica->leader_term = status->term;
         replica->tick_index = 0;
         /* No lease could be renewed during the election, so holders get time to do it now. */
-        uint64_t grace_ms = status->term > 1 ? host->tuning->timing.election_max_ms : 0;
+        uint64_t grace_ms =
+            status->term > 1 ? raft_get_config(replica->raft)->timing.election_max_ms : 0;
         replica->ticks_allowed_ms = host->now_ms + grace_ms;
     }
     if (get_machine_tick_ms(replica, status) <= host->now_ms) {
@@ -135,6 +137,7 @@ static void do_leader_duties(struct replica *replica, const struct raft_status *
             (void)raft_transfer(replica->raft, host->now_ms, successor);
         }
     }
+    return steward_review(replica, status);
 }
 
 static void send_message(struct replica *replica, const struct raft_message *message)
@@ -169,9 +172,8 @@ void replica_drain(struct replica *replica)
 {
     struct host *host = replica->host;
     struct raft_status status = raft_get_status(replica->raft);
-    if (status.role == RAFT_LEADER) {
-        do_leader_duties(replica, &status);
-    }
+    uint64_t steward_ms =
+        status.role == RAFT_LEADER ? do_leader_duties(replica, &status) : TIMER_NEVER;
     replica->stirred = false;
     TAILQ_REMOVE(&host->stirred, replica, stirred_link);
 
@@ -188,6 +190,9 @@ void replica_drain(struct replica *replica)
     if (output.fetch.first_index != 0) {
         fetches_start(replica, &output.fetch);
     }
+    if (output.config_changed) {
+        replica_adopt_config(replica);
+    }
 
     /* A restarted node must be able to route without the catalog's quorum. */
     status = raft_get_status(replica->raft);
@@ -197,7 +202,7 @@ void replica_drain(struct replica *replica)
             replica, &(struct raft_hard_state){status.term, status.voted_for, status.commit_index});
     }
     timers_set(&host->timers, &replica->timer,
-               MIN(output.next_tick_ms, get_machine_tick_ms(replica, &status)));
+               MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status)));
     controls_review(replica);
-    flushes_trim_log(replica, &status);
+    snapshots_review(replica);
 }

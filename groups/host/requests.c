@@ -109,20 +109,23 @@ static void give_up(struct host *host, struct request *request, enum reason reas
 static uint64_t choose_in_turn(const struct host *host, const struct group *group,
                                const struct request *request)
 {
-    size_t count = group->node_ids.count;
-    size_t start = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (group->node_ids.items[i] == request->last_node_id) {
-            start = i + 1;
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        uint64_t node_id = group->node_ids.items[(start + i) % count];
+    const struct raft_config *config = group->committed;
+    const struct raft_member *last = raft_config_find_node(config, request->last_node_id);
+    size_t start = last != NULL ? (size_t)(last - config->members) + 1 : 0;
+    for (size_t i = 0; i < config->member_count; i++) {
+        uint64_t node_id = config->members[(start + i) % config->member_count].node_id;
         if (peers_can_reach(host, node_id)) {
             return node_id;
         }
     }
     return 0;
+}
+
+/* One that is being added or removed may hear from no leader. */
+static bool follows_the_group(const struct replica *replica)
+{
+    return replica != NULL &&
+           raft_config_find_replica(raft_get_config(replica->raft), replica->id) != NULL;
 }
 
 /* Zero if there is nobody to ask for now. */
@@ -133,7 +136,7 @@ static uint64_t choose_leader(struct host *host, const struct group *group,
         return request->hint_node_id;
     }
     struct replica *replica = group_get_running_replica(group);
-    if (replica == NULL) {
+    if (!follows_the_group(replica)) {
         return peers_can_reach(host, group->leader_node_id) ? group->leader_node_id
                                                             : choose_in_turn(host, group, request);
     }
@@ -157,7 +160,8 @@ static uint64_t choose_node(struct host *host, const struct group *group,
         return peers_can_reach(host, request->asked.node_id) ? request->asked.node_id : 0;
     }
     enum host_request_kind kind = request->asked.kind;
-    if (kind == HOST_WRITE || kind == HOST_HASH || kind == HOST_LEADER_CONTROL) {
+    if (kind == HOST_WRITE || kind == HOST_HASH || kind == HOST_LEADER_CONTROL ||
+        kind == HOST_LEASE_READ) {
         return choose_leader(host, group, request);
     }
     if (request->last_node_id != 0) {
@@ -207,7 +211,8 @@ static void send_attempt(struct host *host, struct request *request, const struc
     message.kind = request->asked.kind;
     message.payload = slice_to_field(request->asked.payload);
     message.payload_crc = request->payload_crc;
-    message.payload_version = MACHINE_PAYLOAD_VERSION;
+    message.payload_version = host->cluster_version;
+    message.adds_data = request->asked.adds_data;
     message.after_term = request->asked.after.term;
     message.after_index = request->asked.after.index;
     message.timeout_ms = deadline_ms - host->now_ms;

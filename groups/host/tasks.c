@@ -8,6 +8,7 @@
 #include "groups/host/controls.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/space.h"
 
 void tasks_init(struct tasks *tasks)
 {
@@ -103,6 +104,11 @@ static void serve_write(struct task *task, const Flotilla__Peer__V1__Request *re
                         uint64_t due_ms)
 {
     struct replica *replica = task->replica;
+    if (request->adds_data && raft_get_status(replica->raft).role == RAFT_LEADER &&
+        !space_check_room(replica, &task->result.status)) {
+        task_answer(task);
+        return;
+    }
     struct raft_proposal proposal = {
         .kind = request->kind == HOST_HASH ? RAFT_ENTRY_HASH : RAFT_ENTRY_COMMAND,
         .payload_version = request->payload_version,
@@ -150,18 +156,35 @@ static void let_read_catch_up(struct task *task, uint64_t due_ms)
     }
 }
 
+/* A replica that is still being filled would answer from long ago, or keep the read waiting. */
+static bool has_applied_its_own_addition(const struct replica *replica)
+{
+    const struct raft_config *config = raft_get_config_at(replica->raft, replica->handed.index);
+    return raft_config_find_replica(config, replica->id) != NULL;
+}
+
 static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *request,
                        uint64_t due_ms)
 {
     struct replica *replica = task->replica;
+    if (!has_applied_its_own_addition(replica)) {
+        refuse(task, REASON_NOT_LEADER, "this replica is being added or removed");
+        return;
+    }
     task->entry = (struct position){request->after_term, request->after_index};
     if (request->kind == HOST_STALE_READ) {
         let_read_catch_up(task, due_ms);
         return;
     }
+    replica_stir(replica);
+    if (request->kind == HOST_LEASE_READ &&
+        raft_read_under_lease(replica->raft, replica->host->now_ms, &task->read_index)) {
+        replica->tasks.lease_read_count++;
+        let_read_catch_up(task, due_ms);
+        return;
+    }
     task->read_number = raft_request_read(replica->raft, replica->host->now_ms);
     task_wait(task, &replica->tasks.confirming, due_ms);
-    replica_stir(replica);
 }
 
 static bool check_request(const struct host *host, const struct group *group, struct sender sender,
@@ -176,8 +199,8 @@ static bool check_request(const struct host *host, const struct group *group, st
     if (group_get_running_replica(group) == NULL) {
         return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");
     }
-    if (request->kind < HOST_WRITE || request->kind > HOST_HASH ||
-        request->payload_version != MACHINE_PAYLOAD_VERSION) {
+    if (request->kind < HOST_WRITE || request->kind > HOST_LEASE_READ ||
+        request->payload_version == 0 || request->payload_version > host->options.payload_version) {
         return status_fail(status, REASON_VERSION_UNSUPPORTED,
                            "the nodes run different versions; finish the upgrade");
     }
@@ -220,10 +243,10 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
     if (is_write) {
         serve_write(task, request, due_ms);
-    } else if (request->kind == HOST_READ || request->kind == HOST_STALE_READ) {
-        serve_read(task, request, due_ms);
-    } else {
+    } else if (request->kind == HOST_CONTROL || request->kind == HOST_LEADER_CONTROL) {
         controls_serve(task, request->kind == HOST_LEADER_CONTROL, due_ms);
+    } else {
+        serve_read(task, request, due_ms);
     }
 }
 

@@ -19,10 +19,11 @@ struct asker {
 
 /* What a control waits for. */
 struct control {
-    enum { CONTROL_TRANSFER, CONTROL_CAMPAIGN, CONTROL_INSPECT } kind;
+    enum { CONTROL_TRANSFER, CONTROL_CAMPAIGN, CONTROL_INSPECT, CONTROL_AWAIT_CHANGE } kind;
     uint64_t due_ms; /* When the asker stops waiting. */
     uint64_t to_node_id;
     uint64_t from_term;
+    uint64_t from_leader_node_id;
     uint64_t hash_index;
     uint64_t chain_index;
 };
@@ -52,6 +53,7 @@ struct tasks {
     struct task_list confirming; /* By read number. */
     struct task_list catching_up;
     struct task_list controls;
+    uint64_t lease_read_count;
 };
 
 void tasks_init(struct tasks *tasks);
