@@ -125,12 +125,19 @@ void host_hand_over(struct host *host)
     }
 }
 
+/* Peers forward to a former leader until they hear of the next, and wait for its answers. */
+static bool is_still_needed(const struct replica *replica)
+{
+    struct raft_status status = raft_get_status(replica->raft);
+    return status.role == RAFT_LEADER || status.leader_node_id == 0 ||
+           !TAILQ_EMPTY(&replica->tasks.writes);
+}
+
 bool host_has_leadership_to_give(const struct host *host)
 {
     for (const struct group *group = host->groups; group != NULL; group = group->hh.next) {
         const struct replica *replica = group_get_running_replica(group);
-        if (replica != NULL && raft_get_status(replica->raft).role == RAFT_LEADER &&
-            replica_choose_successor(replica) != 0) {
+        if (replica != NULL && is_still_needed(replica) && replica_choose_successor(replica) != 0) {
             return true;
         }
     }

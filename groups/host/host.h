@@ -166,7 +166,7 @@ void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *han
 /* From now on this loop's replicas hand leadership away and start no election. */
 void host_hand_over(struct host *host);
 
-/* Whether a replica here still leads a group that has another live voter. */
+/* Whether a group that has another live voter still waits for a successor to this node. */
 bool host_has_leadership_to_give(const struct host *host);
 
 /* This node always is. */

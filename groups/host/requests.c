@@ -105,6 +105,13 @@ static void give_up(struct host *host, struct request *request, enum reason reas
     finish(host, request, &(struct host_reply){.status = &status});
 }
 
+/* A node that is stopping, or has left the group, may be gone before it answers. */
+static bool is_safe_guess(const struct host *host, const struct group *group, uint64_t node_id)
+{
+    return peers_can_reach(host, node_id) && group_has_node(group, node_id) &&
+           !host_get_node_report(host, node_id).stopping;
+}
+
 /* The next member after the one tried last that can be reached, or zero. */
 static uint64_t choose_in_turn(const struct host *host, const struct group *group,
                                const struct request *request)
@@ -112,13 +119,15 @@ static uint64_t choose_in_turn(const struct host *host, const struct group *grou
     const struct raft_config *config = group->committed;
     const struct raft_member *last = raft_config_find_node(config, request->last_node_id);
     size_t start = last != NULL ? (size_t)(last - config->members) + 1 : 0;
+    uint64_t last_resort = 0;
     for (size_t i = 0; i < config->member_count; i++) {
         uint64_t node_id = config->members[(start + i) % config->member_count].node_id;
-        if (peers_can_reach(host, node_id)) {
+        if (is_safe_guess(host, group, node_id)) {
             return node_id;
         }
+        last_resort = peers_can_reach(host, node_id) ? node_id : last_resort;
     }
-    return 0;
+    return last_resort;
 }
 
 /* One that is being added or removed may hear from no leader. */
@@ -137,8 +146,9 @@ static uint64_t choose_leader(struct host *host, const struct group *group,
     }
     struct replica *replica = group_get_running_replica(group);
     if (!follows_the_group(replica)) {
-        return peers_can_reach(host, group->leader_node_id) ? group->leader_node_id
-                                                            : choose_in_turn(host, group, request);
+        return is_safe_guess(host, group, group->leader_node_id)
+                   ? group->leader_node_id
+                   : choose_in_turn(host, group, request);
     }
     if (request->refused_count + request->lost_count > 0) {
         replica_wake(replica);
