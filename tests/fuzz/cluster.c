@@ -1,8 +1,10 @@
 /* The platform of the nodes in memory: what they ask of it is queued, and done in order. */
 #include "tests/fuzz/cluster.h"
 
+#include "groups/machines/catalog/catalog.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/memory_engine.h"
+#include "tests/support/memory_spools.h"
 
 /* Honest work settles in tens of rounds; beyond this many, a node spins. */
 enum { MAX_ROUNDS_AT_ONE_TIME = 100000 };
@@ -150,20 +152,51 @@ static const struct machine_type *count_and_find_machine(Flotilla__Disk__V1__Gro
     return machine_find_type(kind);
 }
 
+static Flotilla__Disk__V1__CatalogNode *describe_founder(uint64_t id, struct arena *arena)
+{
+    static char *const names[NODE_COUNT] = {"n1", "n2", "n3"};
+    Flotilla__Disk__V1__CatalogNode *node =
+        message_create(&flotilla__disk__v1__catalog_node__descriptor, arena);
+    node->name = names[id - 1];
+    node->peer_address = "peer:1";
+    node->client_address = "client:1";
+    node->incarnation = id;
+    uint8_t pin[CATALOG_PIN_BYTES] = {(uint8_t)id};
+    node->n_pins = 1;
+    node->pins = ARENA_NEW(arena, ProtobufCBinaryData);
+    node->pins[0] = slice_to_field(arena_copy(arena, slice_make(pin, sizeof pin)));
+    node->abilities = message_create(&flotilla__disk__v1__abilities__descriptor, arena);
+    node->abilities->release = "0.0.0";
+    node->abilities->protocol_version = 1;
+    node->abilities->payload_version = MACHINE_PAYLOAD_VERSION;
+    return node;
+}
+
+static const Flotilla__Disk__V1__Admission *admit_founder(uint64_t id, struct arena *arena)
+{
+    Flotilla__Disk__V1__CatalogSettings *settings =
+        message_create(&flotilla__disk__v1__catalog_settings__descriptor, arena);
+    settings->cluster_id = 0xC1;
+    settings->n_founders = NODE_COUNT;
+    settings->founders = ARENA_ARRAY(arena, Flotilla__Disk__V1__CatalogNode *, NODE_COUNT);
+    for (size_t i = 0; i < NODE_COUNT; i++) {
+        settings->founders[i] = describe_founder(i + 1, arena);
+    }
+    return catalog_make_admission(settings, id, arena);
+}
+
 void node_start(struct node *node)
 {
-    static const struct founder founders[NODE_COUNT] = {
-        {"n1", "n1:2", "n1:1", "", 1},
-        {"n2", "n2:2", "n2:1", "", 2},
-        {"n3", "n3:2", "n3:1", "", 3},
-    };
+    struct arena arena = {0};
+    const Flotilla__Disk__V1__Admission *admission = admit_founder(node->id, &arena);
     node->log_store = log_store_open(node->log_engine, 0);
     struct host_options options = {
         .log_store = node->log_store,
         .state_engine = node->state_engine,
+        .spools = node->spools,
         .find_machine = count_and_find_machine,
         .tuning = host_get_default_tuning(),
-        .payload_version = 1,
+        .payload_version = MACHINE_PAYLOAD_VERSION,
         .node_id = node->id,
         .loop_count = node->loop_count,
     };
@@ -178,8 +211,9 @@ void node_start(struct node *node)
             .node = node,
         };
         options.platform = &loop->platform;
-        loop->router = router_create(&options, &(struct founding){0xC1, founders, NODE_COUNT});
+        loop->router = router_create(&options, admission, NULL);
     }
+    arena_free(&arena);
 }
 
 void node_stop(struct node *node)
@@ -211,6 +245,7 @@ struct cluster *cluster_create(void)
             .id = i + 1,
             .log_engine = memory_engine_create(MEMORY_ENGINE_LOG),
             .state_engine = memory_engine_create(MEMORY_ENGINE_STATE),
+            .spools = memory_spools_create(),
             .loop_count = i == 0 ? MAX_LOOPS : 1,
         };
     }
@@ -224,6 +259,7 @@ void cluster_destroy(struct cluster *cluster)
         node_stop(node);
         node->log_engine->ops->close(node->log_engine);
         node->state_engine->ops->close(node->state_engine);
+        node->spools->ops->close(node->spools);
     }
     VECTOR_FREE(&cluster->chores);
     free(cluster);

@@ -18,6 +18,7 @@ struct node {
     uint64_t id;
     struct engine *log_engine;
     struct engine *state_engine;
+    struct spool_store *spools;
     struct log_store *log_store;
     struct loop loops[MAX_LOOPS];
     size_t loop_count; /* Only node 1 has several, so that it relays frames. */

@@ -3,7 +3,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.c world/*.c checks/*.c load/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(simulator OBJECT ${sources})
 target_link_libraries(simulator PUBLIC routing test_support)
-target_link_options(simulator PUBLIC -Wl,--wrap=raft_drain,--wrap=replica_drain,--wrap=removal_begin)
+foreach(overheard raft_create raft_restore_entry raft_destroy raft_propose raft_read_under_lease
+                  raft_drain replica_drain removal_begin host_set_group host_remove_group)
+  target_link_options(simulator PUBLIC -Wl,--wrap=${overheard})
+endforeach()
 
 add_executable(flotilla_sim main.c)
 target_link_libraries(flotilla_sim simulator)

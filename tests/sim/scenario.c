@@ -43,6 +43,21 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
     tuning->max_gathered_bytes = PICK(rng, 1, 2 * KIB, 16 * MIB);
 }
 
+static void draw_snapshot_tuning(struct rng *rng, struct host_tuning *tuning)
+{
+    struct snapshot_tuning *snapshots = &tuning->snapshots;
+    snapshots->bytes_per_second = PICK(rng, 256 * KIB, 64 * MIB);
+    snapshots->max_transfers = PICK(rng, 1, 4);
+    snapshots->max_small_transfers = PICK(rng, 1, 64);
+    snapshots->chunk_bytes = PICK(rng, 256, 2 * KIB, 256 * KIB);
+    snapshots->window_bytes = PICK(rng, 1, 4 * KIB, 2 * MIB);
+    snapshots->resend_ms = 2 * tuning->timing.heartbeat_ms;
+    snapshots->stall_ms = PICK(rng, 1, 3) * tuning->timing.election_max_ms;
+    snapshots->slack_bytes = PICK(rng, 0, 0, KIB, 64 * MIB);
+    snapshots->loop_slack_bytes = PICK(rng, 2 * KIB, 256 * MIB);
+    snapshots->hold_bytes = PICK(rng, KIB, 1024 * MIB);
+}
+
 static void draw_faults(struct rng *rng, struct scenario *scenario)
 {
     uint64_t election_ms = scenario->tuning.timing.election_max_ms;
@@ -61,13 +76,14 @@ struct scenario scenario_draw(uint64_t seed)
 {
     struct rng rng = {seed};
     struct scenario scenario =
-        scenario_make_calm(PICK(&rng, 1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7));
+        scenario_make_calm(PICK(&rng, 1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, SIM_MAX_FOUNDERS));
     scenario.max_loops = PICK(&rng, 1, 1, 2, SIM_MAX_LOOPS);
     scenario.network_us = PICK(&rng, 200, 2000, 8000);
     scenario.sync_us = PICK(&rng, 200, 3000, 15000);
     scenario.job_us = PICK(&rng, 50, 3000);
     scenario.max_drift_ppm = PICK(&rng, 0, 100, 50000);
     draw_tuning(&rng, &scenario.tuning);
+    draw_snapshot_tuning(&rng, &scenario.tuning);
     draw_faults(&rng, &scenario);
 
     bool many_groups = rng_chance(&rng, 3);

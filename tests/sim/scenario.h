@@ -3,7 +3,14 @@
 
 #include "groups/host/host.h"
 
-enum { SIM_MAX_NODES = 7, SIM_MAX_LOOPS = 3, STRAGGLER_TIMEOUTS = 2 };
+enum {
+    SIM_MAX_FOUNDERS = 7,
+    SIM_SPARE_MACHINES = 3,
+    SIM_MAX_MACHINES = SIM_MAX_FOUNDERS + SIM_SPARE_MACHINES,
+    SIM_MAX_LOOPS = 3,
+    SIM_NEXT_VERSION = 2, /* Of the later of the two builds. */
+    STRAGGLER_TIMEOUTS = 2,
+};
 
 enum fault_kind {
     FAULT_CRASH,
@@ -31,8 +38,9 @@ struct weather {
 };
 
 struct scenario {
-    size_t node_count;
-    size_t max_loops; /* Drawn anew at each start of a node. */
+    size_t node_count;         /* The founders. */
+    unsigned upgraded_percent; /* Of the machines, which start with the later build. */
+    size_t max_loops;          /* Drawn anew at each start of a node. */
     struct host_tuning tuning;
     uint64_t network_us; /* Typical delays. */
     uint64_t sync_us;

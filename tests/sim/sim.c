@@ -58,9 +58,21 @@ static void report_fatal(enum fatal_cause cause, const char *message)
     sim_fail("a node stopped with exit code %d: %s", (int)cause, message);
 }
 
+/* What the faults themselves give a node cause to say. */
+static bool is_expected_warning(const char *message)
+{
+    static const char *const parts[] = {"of the disk are free"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (strstr(message, parts[i]) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void take_log_line(enum logging_level level, const char *message)
 {
-    SIM_REQUIRE(level < LOGGING_WARN, "a node logged: %s", message);
+    SIM_REQUIRE(level < LOGGING_WARN || is_expected_warning(message), "a node logged: %s", message);
     SIM_TRACE(current, "log: %s", message);
 }
 
@@ -89,9 +101,29 @@ static void watch_for_failures(const struct sim *sim)
 #endif
 }
 
+static void found_cluster(struct sim *sim)
+{
+    struct arena arena = {0};
+    Flotilla__Disk__V1__CatalogNode *founders[SIM_MAX_MACHINES];
+    Flotilla__Disk__V1__CatalogSettings settings = FLOTILLA__DISK__V1__CATALOG_SETTINGS__INIT;
+    settings.cluster_id = rng_next(&sim->rng);
+    settings.timing = raft_timing_to_message(&sim->scenario.tuning.timing, &arena);
+    settings.cluster_version = sim->census.cluster_version = 1;
+    settings.founders = founders;
+    settings.n_founders = sim->scenario.node_count;
+    for (size_t i = 0; i < settings.n_founders; i++) {
+        founders[i] = sim->nodes[i].volume->applicant;
+        founders[i]->abilities->payload_version = sim->nodes[i].payload_version;
+    }
+    for (size_t i = 0; i < settings.n_founders; i++) {
+        volume_stamp(sim->nodes[i].volume, catalog_make_admission(&settings, i + 1, &arena));
+        node_start(&sim->nodes[i]);
+    }
+    arena_free(&arena);
+}
+
 struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool tracing)
 {
-    static const char *const names[SIM_MAX_NODES] = {"n1", "n2", "n3", "n4", "n5", "n6", "n7"};
     struct sim *sim = ALLOC(struct sim);
     current = sim;
     sim->seed = seed;
@@ -101,27 +133,57 @@ struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool trac
     sim->raft_check = raft_check_create();
     watch_for_failures(sim);
 
-    for (size_t i = 0; i < scenario->node_count; i++) {
-        sim->founders[i] = (struct founder){names[i], "peer", "client", "", rng_next(&sim->rng)};
-    }
-    sim->founding = (struct founding){rng_next(&sim->rng), sim->founders, scenario->node_count};
     network_init(&sim->network);
-    for (size_t i = 0; i < scenario->node_count; i++) {
+    sim->machine_count = scenario->node_count + SIM_SPARE_MACHINES;
+    for (size_t i = 0; i < sim->machine_count; i++) {
         node_init(&sim->nodes[i], sim, i + 1);
-        node_start(&sim->nodes[i]);
+        sim->nodes[i].payload_version += rng_chance(&sim->rng, scenario->upgraded_percent);
     }
+    found_cluster(sim);
     return sim;
 }
 
 void sim_destroy(struct sim *sim)
 {
-    for (size_t i = 0; i < sim->scenario.node_count; i++) {
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        node_halt(&sim->nodes[i]);
+    }
+    for (size_t i = 0; i < sim->machine_count; i++) {
         node_free(&sim->nodes[i]);
     }
     network_free(sim);
     raft_check_destroy(sim->raft_check);
+    census_free(&sim->census);
     free(sim);
     current = NULL;
+}
+
+struct sim_node *sim_find_node(struct sim *sim, uint64_t node_id)
+{
+    for (size_t i = 0; i < sim->machine_count && node_id != 0; i++) {
+        if (sim->nodes[i].id == node_id) {
+            return &sim->nodes[i];
+        }
+    }
+    return NULL;
+}
+
+bool sim_is_running(struct sim *sim, uint64_t node_id)
+{
+    const struct sim_node *node = sim_find_node(sim, node_id);
+    return node != NULL && node->running;
+}
+
+struct sim_node *sim_draw_member(struct sim *sim)
+{
+    struct sim_node *members[SIM_MAX_MACHINES] = {&sim->nodes[0]};
+    size_t count = 0;
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        if (sim->nodes[i].id != 0) {
+            members[count++] = &sim->nodes[i];
+        }
+    }
+    return members[rng_below(&sim->rng, MAX(count, 1))];
 }
 
 void sim_schedule(struct sim *sim, struct event *event, uint64_t delay_us)

@@ -4,6 +4,7 @@
 
 #include "groups/host/timers.h"
 #include "groups/routing/router.h"
+#include "tests/sim/checks/census.h"
 #include "tests/sim/scenario.h"
 #include "tests/sim/situations.h"
 #include "tests/sim/world/network.h"
@@ -21,21 +22,30 @@ struct sim {
     bool tracing;
     uint64_t digest; /* Of every frame, write and answer so far. */
 
-    struct founder founders[SIM_MAX_NODES];
-    struct founding founding;
-    struct sim_node nodes[SIM_MAX_NODES]; /* Node i has id i + 1. */
+    size_t machine_count;
+    struct sim_node nodes[SIM_MAX_MACHINES]; /* The founders, and then the spare machines. */
     struct network network;
 
     struct raft_check *raft_check;
+    struct census census;
+    struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
+    bool may_raise_version;         /* Someone has asked for it, so no build goes back. */
     uint64_t situations[SITUATION_COUNT];
 };
 
-/* Starts every node. One simulation exists at a time. */
+/* Starts every founder. One simulation exists at a time. */
 struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool tracing);
 void sim_destroy(struct sim *sim);
 
 /* For code that is called from inside the product, and so is handed nothing. May be NULL. */
 struct sim *sim_get_current(void);
+
+/* The machine on which that node's volume is mounted, or NULL. */
+struct sim_node *sim_find_node(struct sim *sim, uint64_t node_id);
+bool sim_is_running(struct sim *sim, uint64_t node_id);
+
+/* A machine with a stamped volume, running or not, if there is any. */
+struct sim_node *sim_draw_member(struct sim *sim);
 
 /* Replaces any earlier time. */
 void sim_schedule(struct sim *sim, struct event *event, uint64_t delay_us);

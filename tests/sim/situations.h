@@ -34,7 +34,29 @@
     X(RECORDS_TRIMMED, "a read of trimmed records")                                        \
     X(LEADERSHIP_MOVED_BY_ADMIN, "leadership moved by a transfer or a forced election")    \
     X(EVIDENCE_LACKING, "a safety report with too little evidence")                        \
-    X(GROUP_REMOVED, "a group removed")
+    X(GROUP_REMOVED, "a group removed")                                                    \
+    X(SNAPSHOT_INSTALLED, "a snapshot installed")                                          \
+    X(SNAPSHOT_WITH_RECORDS, "a snapshot with a log group's records")                      \
+    X(SNAPSHOT_OF_CATALOG, "a snapshot of the catalog")                                    \
+    X(SNAPSHOT_OVER_TAIL, "a snapshot over an uncommitted tail")                           \
+    X(VOTER_ADDED, "a learner promoted")                                                   \
+    X(VOTER_REMOVED, "a voter demoted or removed")                                         \
+    X(CATALOG_VOTERS_CHANGED, "the catalog's voters changed")                              \
+    X(CONFIG_OVERWRITTEN, "a change of configuration overwritten")                         \
+    X(RESTART_WITH_OPEN_CHANGE, "a restart with a change that was not committed")          \
+    X(REPLICA_REMOVED, "a removed replica deleted")                                        \
+    X(REPLICA_ADDED_AGAIN, "a replica made where an earlier one had been")                 \
+    X(NODE_JOINED, "a node joined")                                                        \
+    X(NODE_INTRODUCED, "a node introduced to one that had not heard of it")                \
+    X(NODE_REMOVED, "a node removed")                                                      \
+    X(NODE_DENIED, "a node denied")                                                        \
+    X(WIPED_NODE_REJOINED, "a wiped node back under a new id")                             \
+    X(OLD_BUILD_REFUSED, "a joiner refused for its version")                               \
+    X(ENTRY_OF_RAISED_VERSION, "an entry of a raised version")                             \
+    X(TIMING_CHANGED, "a group's timing changed")                                          \
+    X(LEASE_READ, "a read under a lease")                                                  \
+    X(QUOTA_ALARM_RAISED, "a group's alarm raised")                                        \
+    X(WRITE_DURING_DISK_ALARM, "a write that adds no data taken during a disk's alarm")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

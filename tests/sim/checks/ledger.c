@@ -5,93 +5,156 @@
 
 #include "tests/sim/sim.h"
 
-static struct ledger_row *get_row(const struct ledger *ledger, uint64_t index)
+void ledger_open(struct ledger *ledger, struct slice packed_origin)
 {
-    return &ledger->rows.items[index - 1];
+    struct arena *arena = &ledger->arena;
+    ledger->origin =
+        message_unpack(&flotilla__disk__v1__group_origin__descriptor, packed_origin, arena);
+    Flotilla__Disk__V1__Configuration *first =
+        message_create(&flotilla__disk__v1__configuration__descriptor, arena);
+    first->members = ledger->origin->members;
+    first->n_members = ledger->origin->n_members;
+    first->next_replica_id = first->n_members + 1;
+    first->timing = ledger->origin->timing;
+    struct known_entry *root = ARENA_NEW(arena, struct known_entry);
+    *root = (struct known_entry){.config = first};
+    VECTOR_PUSH(&ledger->rows, root);
 }
 
 void ledger_free(struct ledger *ledger)
 {
-    VECTOR_FOREACH (row, &ledger->rows) {
-        VECTOR_FREE(&row->rivals);
+    for (size_t index = 1; index < ledger->rows.count; index++) {
+        for (struct known_entry *known = ledger->rows.items[index]; known; known = known->rival) {
+            raft_entry_release(known->entry);
+        }
     }
     VECTOR_FREE(&ledger->rows);
+    arena_free(&ledger->arena);
 }
 
 const struct known_entry *ledger_get_committed(const struct ledger *ledger, uint64_t index)
 {
-    return &get_row(ledger, index)->committed;
+    return ledger->rows.items[index];
 }
 
-static const struct known_entry *find_last(const struct ledger *ledger, struct log_end log)
+const Flotilla__Disk__V1__Configuration *ledger_get_config(const struct ledger *ledger)
 {
-    VECTOR_FOREACH (rival, &get_row(ledger, log.index)->rivals) {
-        if (rival->chain == log.chain) {
-            return rival;
+    return ledger_get_committed(ledger, ledger->commit_index)->config;
+}
+
+const Flotilla__Disk__V1__Member *
+ledger_find_member(const Flotilla__Disk__V1__Configuration *config, uint64_t replica_id)
+{
+    for (size_t i = 0; i < config->n_members; i++) {
+        if (config->members[i]->replica_id == replica_id) {
+            return config->members[i];
         }
     }
-    sim_fail("g%" PRIu64 ": a log holds an entry %" PRIu64 " that nobody wrote", ledger->group_id,
-             log.index);
+    return NULL;
 }
 
-static struct log_end cut_back(const struct ledger *ledger, struct log_end log, uint64_t index)
+const struct known_entry *ledger_find(const struct ledger *ledger, uint64_t index, uint64_t chain)
 {
-    while (log.index > index) {
-        log = (struct log_end){log.index - 1, find_last(ledger, log)->previous_chain};
+    const struct known_entry *known = index < ledger->rows.count ? ledger->rows.items[index] : NULL;
+    while (known != NULL && known->chain != chain) {
+        known = known->rival;
+    }
+    SIM_REQUIRE(known != NULL, "g%" PRIu64 ": a log holds an entry %" PRIu64 " that nobody wrote",
+                ledger->group_id, index);
+    return known;
+}
+
+static const struct known_entry *cut_back(const struct known_entry *log, uint64_t index)
+{
+    while (log->index > index) {
+        log = log->previous;
     }
     return log;
 }
 
-static bool holds_committed(const struct ledger *ledger, struct log_end log, uint64_t index)
+static bool holds_committed(const struct ledger *ledger, const struct known_entry *log,
+                            uint64_t index)
 {
-    return index == 0 || (log.index >= index && cut_back(ledger, log, index).chain ==
-                                                    ledger_get_committed(ledger, index)->chain);
+    return cut_back(log, index) == ledger_get_committed(ledger, index);
 }
 
 /* A leader may learn of its election late, so only what earlier terms committed binds it. */
-static void require_complete(const struct ledger *ledger, const struct raft_entry *first)
+static void require_complete(const struct ledger *ledger, const struct known_entry *first)
 {
     uint64_t index = ledger->commit_index;
-    while (index > 0 && get_row(ledger, index)->commit_term >= first->term) {
+    while (ledger_get_committed(ledger, index)->commit_term >= first->term) {
         index--;
     }
-    struct log_end log = {first->index - 1, first->previous_chain};
-    SIM_REQUIRE(holds_committed(ledger, log, index),
+    SIM_REQUIRE(holds_committed(ledger, first->previous, index),
                 "g%" PRIu64 ": the leader of term %" PRIu64 " lacks committed entry %" PRIu64,
                 ledger->group_id, first->term, index);
 }
 
-void ledger_add(struct ledger *ledger, const struct raft_entry *entry)
+static const Flotilla__Disk__V1__Configuration *read_config(struct ledger *ledger,
+                                                            const struct raft_entry *entry)
 {
-    while (ledger->rows.count < entry->index) {
-        VECTOR_PUSH(&ledger->rows, (struct ledger_row){0});
+    Flotilla__Disk__V1__Configuration *config = message_unpack(
+        &flotilla__disk__v1__configuration__descriptor, raft_entry_get_body(entry), &ledger->arena);
+    SIM_REQUIRE(config != NULL && config->timing != NULL && config->index == entry->index,
+                "g%" PRIu64 ": entry %" PRIu64 " holds no configuration of its own",
+                ledger->group_id, entry->index);
+    return config;
+}
+
+bool ledger_add(struct ledger *ledger, struct raft_entry *entry)
+{
+    const struct known_entry *previous =
+        ledger_find(ledger, entry->index - 1, entry->previous_chain);
+    if (ledger->rows.count == entry->index) {
+        VECTOR_PUSH(&ledger->rows, NULL);
     }
-    struct ledger_row *row = get_row(ledger, entry->index);
-    VECTOR_FOREACH (rival, &row->rivals) {
-        if (rival->term == entry->term) {
-            SIM_REQUIRE(rival->chain == entry->chain,
+    struct known_entry **place = &ledger->rows.items[entry->index];
+    for (; *place != NULL; place = &(*place)->rival) {
+        if ((*place)->term == entry->term) {
+            SIM_REQUIRE((*place)->chain == entry->chain,
                         "g%" PRIu64 ": two different entries have index %" PRIu64
                         " and term %" PRIu64,
                         ledger->group_id, entry->index, entry->term);
-            return;
+            return false;
         }
     }
-    VECTOR_PUSH(&row->rivals,
-                (struct known_entry){entry->term, entry->chain, entry->previous_chain});
+    *place = ARENA_NEW(&ledger->arena, struct known_entry);
+    **place = (struct known_entry){
+        .entry = raft_entry_retain(entry),
+        .previous = previous,
+        .config = entry->kind == RAFT_ENTRY_CONFIG ? read_config(ledger, entry) : previous->config,
+        .index = entry->index,
+        .term = entry->term,
+        .chain = entry->chain,
+    };
     if (entry->kind == RAFT_ENTRY_TERM_START) {
-        require_complete(ledger, entry);
+        require_complete(ledger, *place);
     }
+    return true;
 }
 
-void ledger_commit(struct ledger *ledger, struct log_end log, uint64_t index, uint64_t term)
+static void put_first(struct ledger *ledger, const struct known_entry *chosen, uint64_t term)
 {
-    SIM_REQUIRE(log.index >= index && holds_committed(ledger, log, ledger->commit_index),
+    struct known_entry **row = &ledger->rows.items[chosen->index];
+    struct known_entry **place = row;
+    while (*place != chosen) {
+        place = &(*place)->rival;
+    }
+    struct known_entry *moved = *place;
+    *place = moved->rival;
+    moved->rival = *row;
+    moved->commit_term = term;
+    *row = moved;
+}
+
+void ledger_commit(struct ledger *ledger, const struct known_entry *log, uint64_t index,
+                   uint64_t term)
+{
+    SIM_REQUIRE(log->index >= index && holds_committed(ledger, log, ledger->commit_index),
                 "g%" PRIu64 ": a commit of %" PRIu64 " does not extend the one of %" PRIu64,
                 ledger->group_id, index, ledger->commit_index);
-    for (uint64_t next = index; next > ledger->commit_index; next--) {
-        log = cut_back(ledger, log, next);
-        get_row(ledger, next)->committed = *find_last(ledger, log);
-        get_row(ledger, next)->commit_term = term;
+    for (log = cut_back(log, index); log->index > ledger->commit_index; log = log->previous) {
+        put_first(ledger, log, term);
     }
     ledger->commit_index = index;
 }

@@ -1,67 +1,40 @@
-/* One function for each rule. */
+/* Listens in on the host's calls, and shows what it sees to the rules. */
 #include "tests/sim/checks/raft_check.h"
 
-#include <inttypes.h>
-
-#include "groups/host/parts.h"
-#include "groups/host/replica.h"
+#include "groups/host/removal.h"
 #include "groups/machines/stored_entries.h"
-#include "tests/sim/checks/ledger.h"
 #include "tests/sim/checks/raft_trace.h"
-
-struct watched_replica {
-    uint64_t start_count; /* Of its node, when the next three were noted. */
-    struct raft_status status;
-    struct log_end log; /* Known once it has written in this process. */
-    uint64_t read_number;
-
-    /* What it has told others, which must outlast any crash. */
-    uint64_t vote_term;
-    uint64_t vote_replica_id;
-
-    uint64_t acknowledged_index; /* The last that was looked up on its disk. */
-    bool removed;
-};
-
-struct watched_group {
-    struct ledger ledger;
-    VECTOR(uint64_t) leaders; /* Node ids, by term. */
-    struct watched_replica replicas[SIM_MAX_NODES + 1];
-};
+#include "tests/sim/checks/sighting.h"
 
 struct raft_check {
     VECTOR(struct watched_group *) groups; /* By id. */
-    uint64_t newest_leader;
+    VECTOR(struct birth) births;           /* Of cores that were not drained yet. */
 };
-
-/* One drain of one core. */
-struct sighting {
-    struct sim *sim;
-    struct sim_node *node;
-    const struct replica *replica;
-    struct watched_group *group;
-    struct watched_replica *known;
-    struct raft_status status;
-    const struct raft_output *output;
-};
-
-#define REQUIRE(sighting, condition, format, ...)                                     \
-    SIM_REQUIRE(condition, "n%" PRIu64 " g%" PRIu64 " " format, (sighting)->node->id, \
-                (sighting)->group->ledger.group_id, __VA_ARGS__)
 
 struct raft_check *raft_check_create(void)
 {
     return ALLOC(struct raft_check);
 }
 
+static void free_group(struct watched_group *group)
+{
+    VECTOR_FOREACH (replica, &group->replicas) {
+        VECTOR_FREE(&replica->votes);
+        VECTOR_FREE(&replica->acknowledgements);
+    }
+    VECTOR_FREE(&group->replicas);
+    VECTOR_FREE(&group->leaders);
+    ledger_free(&group->ledger);
+    free(group);
+}
+
 void raft_check_destroy(struct raft_check *check)
 {
     VECTOR_FOREACH (group, &check->groups) {
-        ledger_free(&(*group)->ledger);
-        VECTOR_FREE(&(*group)->leaders);
-        free(*group);
+        free_group(*group);
     }
     VECTOR_FREE(&check->groups);
+    VECTOR_FREE(&check->births);
     free(check);
 }
 
@@ -70,14 +43,30 @@ uint64_t raft_check_get_commit(const struct raft_check *check, uint64_t group_id
     return group_id < check->groups.count ? check->groups.items[group_id]->ledger.commit_index : 0;
 }
 
-uint64_t raft_check_get_newest_leader(const struct raft_check *check)
+const Flotilla__Disk__V1__Configuration *raft_check_get_config(const struct raft_check *check,
+                                                               uint64_t group_id)
 {
-    return check->newest_leader;
+    bool has_run = group_id < check->groups.count && check->groups.items[group_id]->ledger.origin;
+    return has_run ? ledger_get_config(&check->groups.items[group_id]->ledger) : NULL;
+}
+
+uint64_t raft_check_get_leader(const struct raft_check *check, uint64_t group_id, uint64_t term)
+{
+    bool was_led =
+        group_id < check->groups.count && term < check->groups.items[group_id]->leaders.count;
+    return was_led ? check->groups.items[group_id]->leaders.items[term] : 0;
 }
 
 uint64_t raft_check_get_last_group_id(const struct raft_check *check)
 {
     return check->groups.count - 1;
+}
+
+const struct watched_replica *sighting_get_replica(const struct sighting *seen, uint64_t replica_id)
+{
+    static const struct watched_replica unseen;
+    return replica_id < seen->group->replicas.count ? &seen->group->replicas.items[replica_id]
+                                                    : &unseen;
 }
 
 static bool take_first_chain(void *chain, struct raft_entry *entry)
@@ -86,232 +75,147 @@ static bool take_first_chain(void *chain, struct raft_entry *entry)
     return false;
 }
 
-/* Zero if the node's disk has no such entry. */
-static uint64_t read_stored_chain(const struct sim_node *node, struct log_id log, uint64_t index)
+uint64_t sighting_read_stored_chain(const struct sighting *seen, uint64_t index)
 {
     uint64_t chain = 0;
-    (void)stored_entries_check(node->log_store, log, index, take_first_chain, &chain);
+    (void)stored_entries_check(seen->node->volume->log_store, seen->replica->log, index,
+                               take_first_chain, &chain);
     return chain;
 }
 
-static void check_restart(struct sighting *seen)
+static struct sighting identify(const struct replica *replica)
 {
-    struct watched_replica *known = seen->known;
-    const struct raft_status *status = &seen->status;
-    REQUIRE(seen,
-            status->term > known->vote_term ||
-                (status->term == known->vote_term && status->voted_for == known->vote_replica_id),
-            "forgot its vote in term %" PRIu64, known->vote_term);
-    if (status->term == known->vote_term) {
-        SIM_REACH(seen->sim, RESTART_WITH_VOTE);
-    }
-    if (status->base_index > 0) {
-        SIM_REACH(seen->sim, RESTART_ON_TRIMMED_LOG);
-    }
-    known->start_count = seen->node->start_count;
-    known->status = (struct raft_status){.base_index = status->base_index};
-    known->log = (struct log_end){0};
-    known->read_number = 0;
-}
-
-static void check_one_leader(struct sighting *seen, uint64_t term)
-{
-    struct watched_group *group = seen->group;
-    while (group->leaders.count <= term) {
-        VECTOR_PUSH(&group->leaders, 0);
-    }
-    uint64_t leader = group->leaders.items[term];
-    REQUIRE(seen, leader == 0, "leads term %" PRIu64 ", which n%" PRIu64 " has led", term, leader);
-    group->leaders.items[term] = seen->node->id;
-    seen->sim->raft_check->newest_leader = seen->node->id;
-
-    for (size_t i = 0; i < seen->sim->scenario.node_count; i++) {
-        const struct sim_node *other = &seen->sim->nodes[i];
-        const struct replica *rival = node_find_replica(other, group->ledger.group_id);
-        if (other != seen->node && rival != NULL &&
-            raft_get_status(rival->raft).role == RAFT_LEADER) {
-            SIM_REACH(seen->sim, TWO_LEADERS);
-        }
-        if (other->handing_over && group->leaders.items[term - 1] == other->id) {
-            SIM_REACH(seen->sim, LEADERSHIP_HANDED_OVER);
-        }
-    }
-}
-
-static void check_write(struct sighting *seen)
-{
-    const struct raft_write *write = &seen->output->write;
-    struct ledger *ledger = &seen->group->ledger;
-    for (size_t i = 0; i < write->entry_count && write->number != 0; i++) {
-        const struct raft_entry *entry = write->entries[i];
-        REQUIRE(seen, entry->index > seen->known->status.commit_index,
-                "overwrites entry %" PRIu64 ", which it had committed", entry->index);
-        ledger_add(ledger, entry);
-        seen->known->log = (struct log_end){entry->index, entry->chain};
-    }
-    if (write->number != 0 && write->truncate_through_index != 0) {
-        SIM_REACH(seen->sim, SUFFIX_OVERWRITTEN);
-    }
-}
-
-static void check_quorum(struct sighting *seen, uint64_t index, uint64_t chain)
-{
-    size_t voter_count = 0;
-    size_t holder_count = 0;
-    for (size_t i = 0; i < seen->status.member_count; i++) {
-        struct raft_member member = raft_get_member(seen->replica->raft, i).member;
-        const struct sim_node *node = &seen->sim->nodes[member.node_id - 1];
-        /* A node that has removed the group has no need to keep it. */
-        bool holds = read_stored_chain(node, seen->replica->log, index) == chain ||
-                     seen->group->replicas[node->id].removed;
-        voter_count += member.voter;
-        holder_count += member.voter && holds;
-        if (node == seen->node && !holds) {
-            SIM_REACH(seen->sim, COMMIT_WITHOUT_LEADER_DISK);
-        }
-    }
-    REQUIRE(seen, holder_count > voter_count / 2,
-            "commits entry %" PRIu64 ", which %zu of %zu voters have on disk", index, holder_count,
-            voter_count);
-}
-
-static void check_commit(struct sighting *seen)
-{
-    struct ledger *ledger = &seen->group->ledger;
-    const struct raft_status *before = &seen->known->status;
-    uint64_t index = seen->status.commit_index;
-    REQUIRE(seen, index >= before->commit_index, "lowers its commit index to %" PRIu64, index);
-    if (index <= ledger->commit_index) {
-        return;
-    }
-    /* It may have stepped down since, within the same turn. */
-    uint64_t term = seen->status.role == RAFT_LEADER ? seen->status.term : before->term;
-    REQUIRE(seen,
-            term < seen->group->leaders.count && seen->group->leaders.items[term] == seen->node->id,
-            "commits entry %" PRIu64 " before any leader has", index);
-    uint64_t first_index = ledger->commit_index + 1;
-    ledger_commit(ledger, seen->known->log, index, term);
-
-    const struct known_entry *last = ledger_get_committed(ledger, index);
-    REQUIRE(seen, last->term == term,
-            "commits entry %" PRIu64 " of term %" PRIu64 " by counting, in term %" PRIu64, index,
-            last->term, term);
-    check_quorum(seen, index, last->chain);
-    if (ledger_get_committed(ledger, first_index)->term < term) {
-        SIM_REACH(seen->sim, OLD_TERM_COMMITTED);
-    }
-}
-
-static void check_applied(struct sighting *seen)
-{
-    const struct ledger *ledger = &seen->group->ledger;
-    for (size_t i = 0; i < seen->output->committed_count; i++) {
-        const struct raft_entry *entry = seen->output->committed[i];
-        REQUIRE(seen,
-                entry->index <= ledger->commit_index &&
-                    entry->chain == ledger_get_committed(ledger, entry->index)->chain,
-                "applies an entry %" PRIu64 " that is not the committed one", entry->index);
-        REQUIRE(seen,
-                i + 1 < seen->output->committed_count ||
-                    read_stored_chain(seen->node, seen->replica->log, entry->index) == entry->chain,
-                "applies entry %" PRIu64 " before its own disk has it", entry->index);
-    }
-}
-
-static void check_vote(struct sighting *seen, uint64_t term, uint64_t candidate_id)
-{
-    struct watched_replica *known = seen->known;
-    REQUIRE(seen,
-            term > known->vote_term ||
-                (term == known->vote_term && candidate_id == known->vote_replica_id),
-            "votes twice in term %" PRIu64, term);
-    known->vote_term = term;
-    known->vote_replica_id = candidate_id;
-}
-
-static void check_acknowledgement(struct sighting *seen, const struct raft_message *ack)
-{
-    if (ack->index != seen->known->acknowledged_index && ack->index > seen->status.base_index) {
-        uint64_t chain = read_stored_chain(seen->node, seen->replica->log, ack->index);
-        REQUIRE(seen, chain != 0 && (ack->chain == 0 || ack->chain == chain),
-                "acknowledges entry %" PRIu64 " before its disk has it", ack->index);
-        seen->known->acknowledged_index = ack->index;
-    }
-}
-
-static void check_promises(struct sighting *seen)
-{
-    for (size_t i = 0; i < seen->output->message_count; i++) {
-        const struct raft_message *message = &seen->output->messages[i];
-        if (message->type == RAFT_VOTE_REPLY && message->granted) {
-            check_vote(seen, message->term, message->to_replica_id);
-        } else if (message->type == RAFT_VOTE) {
-            check_vote(seen, message->term, message->from_replica_id);
-        } else if (message->type == RAFT_ACK) {
-            check_acknowledgement(seen, message);
-        }
-    }
-}
-
-static bool has_member_down(const struct sighting *seen)
-{
-    for (size_t i = 0; i < seen->status.member_count; i++) {
-        if (!seen->sim->nodes[raft_get_member(seen->replica->raft, i).member.node_id - 1].running) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void count_situations(struct sighting *seen)
-{
-    struct sim *sim = seen->sim;
-    const struct raft_status *before = &seen->known->status;
-    const struct raft_status *status = &seen->status;
-    bool leads = status->role == RAFT_LEADER;
-    if (leads && status->quiet && !before->quiet) {
-        SIM_REACH(sim, WENT_QUIET);
-        sim->situations[SITUATION_QUIET_WITH_NODE_DOWN] += has_member_down(seen);
-    }
-    if (before->quiet && !status->quiet && before->leader_node_id != 0 &&
-        !sim->nodes[before->leader_node_id - 1].running) {
-        SIM_REACH(sim, WOKEN_BY_DEAD_LEADER);
-    }
-    if (before->role == RAFT_LEADER && !leads && status->term == before->term &&
-        seen->node->stuck_until_us > sim->now_us) {
-        SIM_REACH(sim, STUCK_LEADER_STEPPED_DOWN);
-    }
-    sim->situations[SITUATION_ENTRIES_FETCHED] += seen->output->fetch.first_index != 0;
-    sim->situations[SITUATION_LOG_TRIMMED] += status->base_index > before->base_index;
-    sim->situations[SITUATION_FOLLOWER_READ] +=
-        !leads && seen->output->read_number > seen->known->read_number;
-}
-
-static struct sighting identify(struct sim_loop *loop, const struct replica *replica)
-{
-    const struct group *group = replica->group;
-    struct sim *sim = loop->node->sim;
-    struct raft_check *check = sim->raft_check;
-    while (check->groups.count <= group->id) {
+    struct sim_node *node = CONTAINER_OF(replica->host->platform, struct sim_loop, platform)->node;
+    struct raft_check *check = node->sim->raft_check;
+    while (check->groups.count <= replica->group->id) {
         struct watched_group *added = ALLOC(struct watched_group);
         added->ledger.group_id = check->groups.count;
         VECTOR_PUSH(&check->groups, added);
     }
-    struct watched_group *watched = check->groups.items[group->id];
+    struct watched_group *group = check->groups.items[replica->group->id];
+    if (group->ledger.origin == NULL && replica->origin.size > 0) {
+        ledger_open(&group->ledger, buffer_slice(&replica->origin));
+    }
+    while (group->replicas.count <= replica->id) {
+        VECTOR_PUSH(&group->replicas, (struct watched_replica){0});
+    }
+    group->replicas.items[replica->id].node_id = node->id;
     return (struct sighting){
-        .sim = sim,
-        .node = loop->node,
+        .sim = node->sim,
+        .node = node,
         .replica = replica,
-        .group = watched,
-        .known = &watched->replicas[loop->node->id],
-        .status = raft_get_status(replica->raft),
+        .group = group,
+        .known = &group->replicas.items[replica->id],
+        .status = replica->raft ? raft_get_status(replica->raft) : (struct raft_status){0},
+        .earlier_log = group->replicas.items[replica->id].log,
     };
 }
 
+/* Of the loop whose turn it is. */
+static struct sighting identify_core(const struct raft *raft)
+{
+    const struct group *group = loop_get_running()->host->groups;
+    while (group->replica == NULL || group->replica->raft != raft) {
+        group = group->hh.next;
+    }
+    return identify(group->replica);
+}
+
+/* NULL once the core has been drained. */
+static struct birth *find_birth(const struct raft *raft)
+{
+    struct raft_check *check = sim_get_current()->raft_check;
+    for (size_t i = check->births.count; i > 0; i--) {
+        if (check->births.items[i - 1].raft == raft) {
+            return &check->births.items[i - 1];
+        }
+    }
+    return NULL;
+}
+
+static void forget_birth(struct birth *birth)
+{
+    struct raft_check *check = sim_get_current()->raft_check;
+    free(birth->config);
+    *birth = check->births.items[--check->births.count];
+}
+
+static void check_birth(struct sighting *seen, struct birth *birth)
+{
+    raft_rules_check_birth(seen, birth);
+    member_rules_check_birth(seen, birth);
+    if (birth->applied_index > seen->known->handed_index) {
+        SIM_TRACE(seen->sim, "n%" PRIu64 " g%" PRIu64 " starts from a snapshot at %" PRIu64,
+                  seen->node->id, seen->group->ledger.group_id, birth->applied_index);
+        install_rules_check_state(seen, birth->applied_index);
+        seen->known->handed_index = birth->applied_index;
+    }
+    seen->earlier_log = seen->known->log;
+    forget_birth(birth);
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
-void __real_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *output);
-void __real_replica_drain(struct replica *replica);
-void __real_removal_begin(struct replica *replica);
+__typeof__(raft_create) __real_raft_create, __wrap_raft_create;
+__typeof__(raft_restore_entry) __real_raft_restore_entry, __wrap_raft_restore_entry;
+__typeof__(raft_destroy) __real_raft_destroy, __wrap_raft_destroy;
+__typeof__(raft_propose) __real_raft_propose, __wrap_raft_propose;
+__typeof__(raft_read_under_lease) __real_raft_read_under_lease, __wrap_raft_read_under_lease;
+__typeof__(raft_drain) __real_raft_drain, __wrap_raft_drain;
+__typeof__(replica_drain) __real_replica_drain, __wrap_replica_drain;
+__typeof__(removal_begin) __real_removal_begin, __wrap_removal_begin;
+
+struct raft *__wrap_raft_create(const struct raft_options *options)
+{
+    struct birth birth = {
+        .raft = __real_raft_create(options),
+        .base = options->base,
+        .hard_state = options->hard_state,
+        .applied_index = options->applied_index,
+        .config = raft_config_copy(options->config, 0),
+        .last_index = options->base.index,
+        .last_chain = options->base.chain,
+    };
+    VECTOR_PUSH(&sim_get_current()->raft_check->births, birth);
+    return birth.raft;
+}
+
+bool __wrap_raft_restore_entry(struct raft *raft, struct raft_entry *entry)
+{
+    struct birth *birth = find_birth(raft);
+    birth->last_index = entry->index;
+    birth->last_chain = entry->chain;
+    return __real_raft_restore_entry(raft, entry);
+}
+
+void __wrap_raft_destroy(struct raft *raft)
+{
+    struct birth *birth = find_birth(raft);
+    if (birth != NULL) {
+        forget_birth(birth);
+    }
+    __real_raft_destroy(raft);
+}
+
+enum raft_result __wrap_raft_propose(struct raft *raft, uint64_t now_ms,
+                                     const struct raft_proposal *proposal, uint64_t *index)
+{
+    enum raft_result result = __real_raft_propose(raft, now_ms, proposal, index);
+    if (result == RAFT_OK && proposal->kind == RAFT_ENTRY_COMMAND) {
+        struct sighting seen = identify_core(raft);
+        setting_rules_check_proposal(&seen, proposal);
+    }
+    return result;
+}
+
+bool __wrap_raft_read_under_lease(struct raft *raft, uint64_t now_ms, uint64_t *index)
+{
+    bool has_lease = __real_raft_read_under_lease(raft, now_ms, index);
+    if (has_lease) {
+        struct sighting seen = identify_core(raft);
+        setting_rules_check_lease(&seen, *index);
+    }
+    return has_lease;
+}
 
 static const struct replica *draining;
 
@@ -324,35 +228,28 @@ void __wrap_replica_drain(struct replica *replica)
 void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *output)
 {
     __real_raft_drain(raft, now_ms, output);
-    struct sighting seen = identify(loop_get_running(), draining);
-    struct watched_replica *known = seen.known;
+    struct sighting seen = identify(draining);
     seen.output = output;
+    struct birth *birth = find_birth(raft);
+    if (birth != NULL) {
+        check_birth(&seen, birth);
+    }
     if (seen.sim->tracing) {
-        raft_trace_drain(seen.node, seen.group->ledger.group_id, &known->status, &seen.status,
-                         output);
+        raft_trace_drain(&seen);
     }
-    if (known->start_count != seen.node->start_count) {
-        check_restart(&seen);
-    }
-    if (seen.status.role == RAFT_LEADER &&
-        (known->status.role != RAFT_LEADER || known->status.term != seen.status.term)) {
-        check_one_leader(&seen, seen.status.term);
-    }
-    check_write(&seen);
-    check_commit(&seen);
-    check_applied(&seen);
-    check_promises(&seen);
-    count_situations(&seen);
-    known->status = seen.status;
-    known->read_number = output->read_number;
+    raft_rules_check_drain(&seen);
+    member_rules_check_drain(&seen);
+    seen.known->status = seen.status;
+    seen.known->read_number = output->read_number;
 }
 
 void __wrap_removal_begin(struct replica *replica)
 {
-    struct raft_check *check = sim_get_current()->raft_check;
-    if (replica->group->id < check->groups.count) {
-        check->groups.items[replica->group->id]->replicas[loop_get_running()->node->id].removed =
-            true;
+    struct sighting seen = identify(replica);
+    if (replica->raft != NULL) {
+        SIM_TRACE(seen.sim, "n%" PRIu64 " g%" PRIu64 " deletes replica %" PRIu64, seen.node->id,
+                  replica->group->id, replica->id);
+        member_rules_check_removal(&seen);
     }
     __real_removal_begin(replica);
 }

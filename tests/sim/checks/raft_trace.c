@@ -25,13 +25,32 @@ static const char *const message_names[] = {
     [RAFT_NEWER_TERM] = "newer term",
 };
 
-void raft_trace_drain(const struct sim_node *node, uint64_t group_id,
-                      const struct raft_status *before, const struct raft_status *status,
-                      const struct raft_output *output)
+static void trace_config(const struct sim *sim, const char *who, const struct raft_config *config)
 {
-    const struct sim *sim = node->sim;
+    char members[SIM_MAX_MACHINES * 64] = "";
+    for (size_t i = 0, used = 0; i < config->member_count && used < sizeof members; i++) {
+        const struct raft_member *member = &config->members[i];
+        used += snprintf(members + used, sizeof members - used, " %s %" PRIu64 " on n%" PRIu64 ",",
+                         member->voter ? "voter" : "learner", member->replica_id, member->node_id);
+    }
+    sim_trace(sim,
+              "%s has configuration %" PRIu64 ":%s plan %" PRIu64 ", timing %" PRIu64
+              ", alarm %" PRIu64,
+              who, config->index, members, config->plan_generation, config->timing.generation,
+              config->alarm_id);
+}
+
+void raft_trace_drain(const struct sighting *seen)
+{
+    const struct sim *sim = seen->sim;
+    const struct raft_status *before = &seen->known->status;
+    const struct raft_status *status = &seen->status;
+    const struct raft_output *output = seen->output;
     char who[48];
-    snprintf(who, sizeof who, "n%" PRIu64 " g%" PRIu64, node->id, group_id);
+    snprintf(who, sizeof who, "n%" PRIu64 " g%" PRIu64, seen->node->id, seen->replica->group->id);
+    if (output->config_changed) {
+        trace_config(sim, who, raft_get_config(seen->replica->raft));
+    }
     if (status->role != before->role || status->term != before->term ||
         status->quiet != before->quiet || status->leader_node_id != before->leader_node_id) {
         sim_trace(sim, "%s %s in term %" PRIu64 ", leader n%" PRIu64 "%s", who,

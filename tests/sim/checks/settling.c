@@ -24,7 +24,7 @@ static const char *find_unrest(const struct sim *sim, const struct replica *repl
 
 static bool is_at_rest(const struct sim *sim, bool must_be)
 {
-    for (size_t i = 0; i < sim->scenario.node_count; i++) {
+    for (size_t i = 0; i < sim->machine_count; i++) {
         const struct sim_node *node = &sim->nodes[i];
         for (size_t loop = 0; loop < node->loop_count && node->running; loop++) {
             const struct group *group = node->loops[loop].host->groups;
@@ -57,7 +57,7 @@ struct stored_group {
 static void hash_state(const struct sim_node *node, struct stored_group *groups, size_t count)
 {
     static const uint8_t end[] = {0xff};
-    struct engine *engine = node->state_engine;
+    struct engine *engine = node->volume->state_engine;
     struct engine_range everything = {.end = slice_make(end, sizeof end)};
     struct engine_cursor *cursor = engine->ops->open_cursor(engine, &everything);
     struct slice key;
@@ -84,8 +84,11 @@ void settling_require_equal_state(struct sim *sim)
 {
     size_t count = raft_check_get_last_group_id(sim->raft_check) + 1;
     struct stored_group *first = alloc_zeroed(count, sizeof *first);
-    for (size_t i = 0; i < sim->scenario.node_count; i++) {
+    for (size_t i = 0; i < sim->machine_count; i++) {
         struct sim_node *node = &sim->nodes[i];
+        if (node->id == 0) {
+            continue;
+        }
         struct stored_group *own = alloc_zeroed(count, sizeof *own);
         for (uint64_t id = 1; id < count; id++) {
             own[id].is_member = node_find_replica(node, id) != NULL;
@@ -95,10 +98,10 @@ void settling_require_equal_state(struct sim *sim)
 
         for (uint64_t id = 1; id < count; id++) {
             if (!own[id].is_member) {
-                log_store_visit_runs(node->log_store, (struct log_id){id, true}, 1, fail_for_run,
-                                     &id);
-                log_store_visit_runs(node->log_store, (struct log_id){id, false}, 1, fail_for_run,
-                                     &id);
+                log_store_visit_runs(node->volume->log_store, (struct log_id){id, true}, 1,
+                                     fail_for_run, &id);
+                log_store_visit_runs(node->volume->log_store, (struct log_id){id, false}, 1,
+                                     fail_for_run, &id);
             } else if (!first[id].is_member) {
                 first[id] = own[id];
             }

@@ -7,7 +7,7 @@
 
 static char *draw_node_name(struct client *client)
 {
-    return (char *)client->sim->founders[client_draw_node(client)->id - 1].name;
+    return client_draw_node(client)->name;
 }
 
 static void allow_refusal(struct client *client, const void *request, const struct status *status)
@@ -56,7 +56,7 @@ static void start_create_log(struct client *client)
     size_t first = rng_below(&sim->rng, node_count);
     char **names = ARENA_ARRAY(&client->call.arena, char *, node_count);
     for (size_t i = 0; i < node_count; i++) {
-        names[i] = (char *)sim->founders[(first + i) % node_count].name;
+        names[i] = sim->nodes[(first + i) % node_count].name;
     }
     Flotilla__V1__CreateGroupRequest *create = CLIENT_NEW(client, create_group_request);
     create->name = client->load->logs[client->target].object.name;

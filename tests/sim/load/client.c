@@ -20,8 +20,7 @@ bool client_draw(struct client *client, unsigned percent)
 
 struct sim_node *client_draw_node(struct client *client)
 {
-    struct sim *sim = client->sim;
-    return &sim->nodes[rng_below(&sim->rng, sim->scenario.node_count)];
+    return sim_draw_member(client->sim);
 }
 
 static void send_to_any_node(struct client *client)

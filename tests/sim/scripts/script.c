@@ -132,7 +132,7 @@ void script_transfer(struct sim *sim, const char *group, uint64_t to_node)
     Flotilla__V1__TransferLeadershipRequest transfer =
         FLOTILLA__V1__TRANSFER_LEADERSHIP_REQUEST__INIT;
     transfer.group = (char *)group;
-    transfer.node = (char *)sim->founders[to_node - 1].name;
+    transfer.node = script_node(sim, to_node)->name;
     script_succeed(sim, script_call(sim, to_node, route_admin_transfer_leadership, &transfer.base),
                    PATIENCE_MS);
 }
@@ -146,7 +146,7 @@ struct raft_status script_get_status(struct sim *sim, uint64_t node, uint64_t gr
 uint64_t script_find_leader(struct sim *sim, uint64_t group_id)
 {
     struct raft_status best = {0};
-    for (uint64_t node = 1; node <= sim->scenario.node_count; node++) {
+    for (uint64_t node = 1; node <= sim->machine_count; node++) {
         struct raft_status status = script_get_status(sim, node, group_id);
         if (status.role == RAFT_LEADER && status.term > best.term) {
             best = status;
@@ -157,7 +157,7 @@ uint64_t script_find_leader(struct sim *sim, uint64_t group_id)
 
 void script_isolate(struct sim *sim, uint64_t node)
 {
-    for (uint64_t other = 1; other <= sim->scenario.node_count; other++) {
+    for (uint64_t other = 1; other <= sim->machine_count; other++) {
         if (other != node) {
             network_cut(sim, node, other, false);
             network_cut(sim, other, node, false);
@@ -168,8 +168,8 @@ void script_isolate(struct sim *sim, uint64_t node)
 void script_heal(struct sim *sim)
 {
     sim->network.filter = NULL;
-    for (uint64_t from = 1; from <= sim->scenario.node_count; from++) {
-        for (uint64_t to = 1; to <= sim->scenario.node_count; to++) {
+    for (uint64_t from = 1; from <= sim->machine_count; from++) {
+        for (uint64_t to = 1; to <= sim->machine_count; to++) {
             while (sim->network.links[from][to].cuts > 0) {
                 network_mend(sim, from, to);
             }

@@ -1,5 +1,6 @@
 /* Whole simulated nodes for tests that script their own faults. Every checker of the seeded runs
- * watches here too. Keys are in the keyspace `default`, and nodes are named by their ids. */
+ * watches here too. Keys are in the keyspace `default`, and nodes are named by their machines'
+ * numbers, which for founders are their ids. */
 #pragma once
 
 #include "tests/sim/world/call.h"
@@ -65,7 +66,7 @@ void script_heal(struct sim *sim);
 typedef uint64_t script_judge(uint64_t from, uint64_t to, const struct raft_message *message);
 void script_filter(struct sim *sim, script_judge *judge);
 
-static inline struct sim_node *script_node(struct sim *sim, uint64_t id)
+static inline struct sim_node *script_node(struct sim *sim, uint64_t number)
 {
-    return &sim->nodes[id - 1];
+    return &sim->nodes[number - 1];
 }

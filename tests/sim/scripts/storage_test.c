@@ -140,12 +140,12 @@ SCRIPT(a_replica_whose_record_is_not_synced_stores_no_state, 3)
     sim_run_for(sim, 2 * sim->scenario.tuning.flush_interval_ms);
     assert_non_null(node_find_replica(node, NEW_GROUP_ID));
 
-    struct state_store *store = state_store_create(node->state_engine, 0);
+    struct state_store *store = state_store_create(node->volume->state_engine, 0);
     struct engine_cursor *cursor = state_store_cut_group(store, NEW_GROUP_ID);
     struct slice key;
     struct slice value;
-    assert_false(node->state_engine->ops->next(cursor, &key, &value));
-    node->state_engine->ops->close_cursor(cursor);
+    assert_false(node->volume->state_engine->ops->next(cursor, &key, &value));
+    node->volume->state_engine->ops->close_cursor(cursor);
     state_store_destroy(store);
     node_recover(node);
 }
@@ -162,7 +162,7 @@ SCRIPT(a_state_older_than_its_log_stops_the_node, 3)
     if (child == 0) {
         struct sim_node *node = script_node(sim, 1);
         node_crash(node);
-        node->state_engine = memory_engine_create(MEMORY_ENGINE_STATE);
+        node->volume->state_engine = memory_engine_create(MEMORY_ENGINE_STATE);
         fatal_set_hook(exit_if_gap_is_named);
         node_start(node);
         _exit(0);

@@ -229,15 +229,16 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
     }
     struct host_options options = {
         .platform = &loop->platform,
-        .log_store = node->log_store,
-        .state_engine = node->state_engine,
+        .log_store = node->volume->log_store,
+        .state_engine = node->volume->state_engine,
+        .spools = node->volume->spools,
         .tuning = node->sim->scenario.tuning,
         .payload_version = node->payload_version,
         .node_id = node->id,
         .loop = index,
         .loop_count = node->loop_count,
     };
-    loop->router = router_create(&options, &node->sim->founding);
+    loop->router = router_create(&options, node->volume->admission, &node->observer);
     loop->host = router_get_host(loop->router);
     sim_schedule(node->sim, &loop->wake, 0);
 }

@@ -1,4 +1,7 @@
-/* Frames between nodes, and all that can befall them. */
+/* Frames between nodes, and all that can befall them. Links and filters go by machine numbers.
+ *
+ * It stands in for the transport: nodes talk only while neither has heard that the other is retired
+ * or denied, and one that its receiver has never heard of is introduced first. */
 #pragma once
 
 #include "tests/sim/event.h"
@@ -17,8 +20,8 @@ struct link {
 typedef bool network_filter(uint64_t from, uint64_t to, struct slice frame, uint64_t *delay_us);
 
 struct network {
-    struct weather weather;                                  /* Calm unless a storm sets it. */
-    struct link links[SIM_MAX_NODES + 1][SIM_MAX_NODES + 1]; /* By node ids: from, to. */
+    struct weather weather; /* Calm unless a storm sets it. */
+    struct link links[SIM_MAX_MACHINES + 1][SIM_MAX_MACHINES + 1]; /* From, to. */
     LIST_HEAD(, flight) flights;
     network_filter *filter;
 };
@@ -26,7 +29,7 @@ struct network {
 void network_init(struct network *network);
 void network_free(struct sim *sim);
 
-bool network_send(struct sim_loop *from, uint64_t to, struct slice frame);
+bool network_send(struct sim_loop *from, uint64_t to_node_id, struct slice frame);
 
 /* One direction. Each cut needs its own mend. */
 void network_cut(struct sim *sim, uint64_t from, uint64_t to, bool seen);

@@ -2,9 +2,11 @@
 #include "tests/sim/world/node.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "groups/host/group.h"
 #include "tests/sim/sim.h"
+#include "tests/sim/world/joiner.h"
 #include "tests/support/memory_engine.h"
 
 enum { MILLION = 1000000, SLOW_DISK_FACTOR = 40, RECHECK_US = 50000 };
@@ -63,7 +65,7 @@ static void store_batches(struct sim_node *node, size_t count)
     for (size_t i = 0; i < count; i++) {
         batches[i] = node->batches.items[i].batch;
     }
-    node->witnessed_number = log_store_write(node->log_store, batches, count);
+    node->volume->witnessed_number = log_store_write(node->volume->log_store, batches, count);
     free(batches);
 }
 
@@ -87,8 +89,9 @@ static void end_write(struct sim *sim, struct event *event)
         return;
     }
     store_batches(node, node->syncing_count);
-    SIM_TRACE(sim, "n%" PRIu64 " synced write %" PRIu64, node->id, node->witnessed_number);
-    sim_absorb(sim, slice_make(&node->witnessed_number, sizeof node->witnessed_number));
+    SIM_TRACE(sim, "n%" PRIu64 " synced write %" PRIu64, node->id, node->volume->witnessed_number);
+    sim_absorb(sim,
+               slice_make(&node->volume->witnessed_number, sizeof node->volume->witnessed_number));
     for (size_t i = 0; i < node->syncing_count; i++) {
         const struct pending_batch *done = &node->batches.items[i];
         loop_post_call(&node->loops[done->loop], host_report_durable, done->number);
@@ -105,31 +108,79 @@ void node_write_log(struct sim_node *node, size_t loop, struct log_batch *batch,
 
 /* ---- The process ---- */
 
-void node_init(struct sim_node *node, struct sim *sim, uint64_t id)
+struct acquaintance *node_get_acquaintance(struct sim_node *node, uint64_t node_id)
+{
+    while (node->roster.count <= node_id) {
+        VECTOR_PUSH(&node->roster, (struct acquaintance){0});
+    }
+    return &node->roster.items[node_id];
+}
+
+static void hear_node(struct router_observer *observer,
+                      const Flotilla__Disk__V1__CatalogNode *record)
+{
+    struct sim_node *node = CONTAINER_OF(observer, struct sim_node, observer);
+    struct acquaintance *known = node_get_acquaintance(node, record->id);
+    if (record->revision > known->revision) {
+        bool retired = record->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
+        *known = (struct acquaintance){record->revision, .barred = retired || record->denied};
+    }
+    census_hear_node(node->sim, record);
+}
+
+static void hear_cluster_version(struct router_observer *observer, uint32_t version)
+{
+    census_hear_version(CONTAINER_OF(observer, struct sim_node, observer)->sim, version);
+}
+
+void node_init(struct sim_node *node, struct sim *sim, uint64_t number)
 {
     uint64_t drift_ppm = sim->scenario.max_drift_ppm;
     *node = (struct sim_node){
         .sim = sim,
-        .id = id,
-        .log_engine = memory_engine_create(MEMORY_ENGINE_LOG),
-        .state_engine = memory_engine_create(MEMORY_ENGINE_STATE),
+        .number = number,
         .free_bytes = NODE_AMPLE_BYTES,
         .payload_version = 1,
         .clock_rate_ppm = rng_between(&sim->rng, MILLION - drift_ppm, MILLION + drift_ppm),
         .wall_origin_ms = (uint64_t)1800 * MILLION * 1000,
+        .observer = {hear_node, hear_cluster_version},
         .synced.happen = end_write,
     };
+    snprintf(node->name, sizeof node->name, "n%u", (uint8_t)number);
+    node->volume = volume_create(&sim->rng, node->name);
+}
+
+void node_halt(struct sim_node *node)
+{
+    joiner_stop(node);
+    if (node->running) {
+        node_crash(node);
+    }
 }
 
 void node_free(struct sim_node *node)
 {
-    if (node->running) {
-        node_crash(node);
-    }
-    log_store_close(node->log_store);
-    node->log_engine->ops->close(node->log_engine);
-    node->state_engine->ops->close(node->state_engine);
+    volume_destroy(node->volume);
+    volume_destroy(node->unmounted);
     VECTOR_FREE(&node->batches);
+    VECTOR_FREE(&node->roster);
+}
+
+void node_swap_volumes(struct sim_node *node)
+{
+    node_halt(node);
+    struct volume *mounted = node->unmounted;
+    node->unmounted = node->volume;
+    node->volume = mounted;
+    node->id = mounted->admission != NULL ? mounted->admission->node_id : 0;
+    SIM_TRACE(node->sim, "FAULT machine %s now has the volume of n%" PRIu64, node->name, node->id);
+}
+
+void node_wipe(struct sim_node *node)
+{
+    volume_destroy(node->unmounted);
+    node->unmounted = volume_create(&node->sim->rng, node->name);
+    node_swap_volumes(node);
 }
 
 static void count_tombstone(void *context, uint64_t group_id, struct slice record)
@@ -142,23 +193,35 @@ static void count_tombstone(void *context, uint64_t group_id, struct slice recor
 void node_start(struct sim_node *node)
 {
     struct sim *sim = node->sim;
+    node->volume->applicant->abilities->payload_version = node->payload_version;
+    if (node->volume->admission == NULL) {
+        joiner_start(node);
+        return;
+    }
+    node->id = node->volume->admission->node_id;
     size_t loop_count = rng_between(&sim->rng, 1, sim->scenario.max_loops);
-    SIM_TRACE(sim, "n%" PRIu64 " starts, with %zu loops", node->id, loop_count);
-    if (node->log_store != NULL) {
-        log_store_close(node->log_store);
+    SIM_TRACE(sim, "n%" PRIu64 " starts on machine %s, with %zu loops, at version %" PRIu32,
+              node->id, node->name, loop_count, node->payload_version);
+    if (node->volume->log_store != NULL) {
+        log_store_close(node->volume->log_store);
         if (loop_count != node->loop_count) {
             SIM_REACH(sim, LOOPS_CHANGED);
         }
     }
-    node->log_store = log_store_open(node->log_engine, node->witnessed_number);
-    log_store_visit_records(node->log_store, LOG_RECORD_TOMBSTONE, count_tombstone, sim);
+    node->volume->log_store =
+        log_store_open(node->volume->log_engine, node->volume->witnessed_number);
+    log_store_visit_records(node->volume->log_store, LOG_RECORD_TOMBSTONE, count_tombstone, sim);
     node->running = true;
+    node->roster.count = 0;
     node->start_count++;
     node->loop_count = loop_count;
     node->clock_origin_ms = rng_below(&sim->rng, (uint64_t)1000 * MILLION);
     for (size_t i = 0; i < loop_count; i++) {
         loop_start(&node->loops[i], node, i);
     }
+    Flotilla__Disk__V1__CatalogNode wanted = *node->volume->applicant;
+    wanted.abilities->payload_version = node->payload_version;
+    router_announce_self(node->loops[0].router, &wanted);
 }
 
 static void end_process(struct sim_node *node, bool seen)
@@ -172,7 +235,7 @@ static void end_process(struct sim_node *node, bool seen)
         loop_stop(&node->loops[i]);
     }
     sim_cancel(sim, &node->synced);
-    for (size_t i = 0; i < sim->scenario.node_count && seen; i++) {
+    for (size_t i = 0; i < sim->machine_count && seen; i++) {
         node_lose_link(&sim->nodes[i], node->id);
     }
 }
@@ -186,22 +249,23 @@ void node_crash(struct sim_node *node)
 {
     struct sim *sim = node->sim;
     SIM_TRACE(sim, "FAULT n%" PRIu64 " crashes", node->id);
-    size_t unflushed = memory_engine_count_unflushed(node->state_engine);
+    size_t unflushed = memory_engine_count_unflushed(node->volume->state_engine);
     size_t kept = rng_chance(&sim->rng, 60) ? 0 : rng_between(&sim->rng, 0, unflushed);
     if (kept < unflushed) {
         SIM_REACH(sim, CRASH_LOST_STATE);
     }
 
     /* Freeing the process's memory runs its last jobs, but nothing that they write may last. */
-    const struct engine_ops *ops = node->state_engine->ops;
+    const struct engine_ops *ops = node->volume->state_engine->ops;
     struct engine_ops dying_ops = *ops;
     dying_ops.flush = flush_nothing;
-    node->state_engine->ops = &dying_ops;
+    node->volume->state_engine->ops = &dying_ops;
     node->crashing = true;
     end_process(node, rng_chance(&sim->rng, 50));
     node->crashing = false;
-    node->state_engine->ops = ops;
-    memory_engine_crash(node->state_engine, kept);
+    node->volume->state_engine->ops = ops;
+    memory_engine_crash(node->volume->state_engine, kept);
+    memory_spools_crash(node->volume->spools, &sim->rng);
 
     if (node->syncing_count > 0 && rng_chance(&sim->rng, 30)) {
         SIM_REACH(sim, CRASH_KEPT_WRITE);
@@ -235,7 +299,7 @@ void node_stop(struct sim_node *node)
         store_batches(node, node->batches.count);
     }
     drop_batches(node, node->batches.count);
-    node->state_engine->ops->flush(node->state_engine);
+    node->volume->state_engine->ops->flush(node->volume->state_engine);
 }
 
 static void hasten(struct sim_node *node, struct event *event)
@@ -252,6 +316,7 @@ void node_recover(struct sim_node *node)
     node->slow_until_us = 0;
     node->worker_stuck_until_us = 0;
     node->on_next_write = NULL;
+    node->free_bytes = NODE_AMPLE_BYTES;
     /* What a slow disk had begun must not outlast the fault. */
     hasten(node, &node->synced);
     for (size_t i = 0; i < node->loop_count && node->running; i++) {

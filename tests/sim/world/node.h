@@ -3,6 +3,7 @@
 
 #include "tests/sim/scenario.h"
 #include "tests/sim/world/loop.h"
+#include "tests/sim/world/volume.h"
 
 #define NODE_AMPLE_BYTES ((uint64_t)1 << 40)
 
@@ -12,17 +13,25 @@ struct pending_batch {
     uint64_t number;
 };
 
+/* What its transport knows of another node. */
+struct acquaintance {
+    uint64_t revision; /* Zero if it has no record. */
+    bool barred;       /* Retired or denied. */
+    bool introduced;
+};
+
 struct sim_node {
     struct sim *sim;
-    uint64_t id;
+    uint64_t number; /* The machine's, from 1. It is a founder's first id too. */
+    char name[8];
+    uint64_t id; /* Zero unless its volume is stamped. */
 
-    struct engine *log_engine;
-    struct engine *state_engine;
-    struct log_store *log_store; /* Stays open while the node is down, for the checkers. */
-    uint64_t witnessed_number;
+    struct volume *volume;
+    struct volume *unmounted; /* May be NULL. */
     uint64_t free_bytes;
-    uint32_t payload_version; /* Of the build that it starts next. */
-    uint64_t clock_rate_ppm; /* Its monotonic clock against true time. */
+    uint32_t payload_version; /* Of its build. Change it only while the node is down. */
+    bool rolled_back;         /* To that build, from a later one. */
+    uint64_t clock_rate_ppm;  /* Its monotonic clock against true time. */
     uint64_t clock_origin_ms;
     uint64_t wall_origin_ms;
 
@@ -33,6 +42,9 @@ struct sim_node {
     uint64_t start_count;
     size_t loop_count;
     struct sim_loop loops[SIM_MAX_LOOPS];
+    struct router_observer observer;
+    VECTOR(struct acquaintance) roster; /* By node id. */
+    struct joiner *joiner;              /* While it asks to be admitted, and so is not running. */
 
     /* The log writer: the first `syncing_count` batches are written and not yet synced. */
     VECTOR(struct pending_batch) batches;
@@ -47,13 +59,24 @@ struct sim_node {
     struct event *on_next_write; /* Scheduled to happen before that write is synced. */
 };
 
-void node_init(struct sim_node *node, struct sim *sim, uint64_t id);
+/* It gets an empty volume. */
+void node_init(struct sim_node *node, struct sim *sim, uint64_t number);
+/* It is halted. */
 void node_free(struct sim_node *node);
 
+/* On a volume that is not stamped, it first asks to join, for as long as that takes. */
 void node_start(struct sim_node *node);
+
+/* Both halt it first, and leave it down. The first puts an empty volume in place of its own, which
+ * is kept as `unmounted`. The second exchanges the two. */
+void node_wipe(struct sim_node *node);
+void node_swap_volumes(struct sim_node *node);
 
 /* Loses whatever was not synced or flushed, or a part of it. */
 void node_crash(struct sim_node *node);
+
+/* Crashes it if it runs, and ends any attempt to join. */
+void node_halt(struct sim_node *node);
 
 /* The two halves of a clean stop. */
 void node_hand_over(struct sim_node *node);
@@ -67,7 +90,9 @@ void node_lose_link(struct sim_node *node, uint64_t to_node_id);
 /* NULL unless the node is running a replica of the group. */
 struct replica *node_find_replica(const struct sim_node *node, uint64_t group_id);
 
-/* ---- For its loops ---- */
+/* ---- For its loops and the network ---- */
+
+struct acquaintance *node_get_acquaintance(struct sim_node *node, uint64_t node_id);
 
 uint64_t node_read_clock_ms(const struct sim_node *node);
 /* In true time, until the node's clock shows `clock_ms`. */

@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#include "tests/sim/checks/raft_check.h"
-
 enum { DAY_MS = 24 * 60 * 60 * 1000 };
 
 /* A fault that has more to do later. */
@@ -12,7 +10,7 @@ struct fault {
     struct event event;
     struct sim_node *node;
     uint64_t start_count; /* Of the node, so that the fault spares a later process. */
-    /* The links cut run from one set of nodes to another; each is a mask of ids. */
+    /* The links cut run from one set of nodes to another; each is a mask of machine numbers. */
     unsigned from_mask;
     unsigned to_mask;
     LIST_ENTRY(fault) link;
@@ -34,11 +32,8 @@ static uint64_t draw_duration_us(struct sim *sim)
 /* Half of the time the node that last won an election, where a fault hurts the most. */
 static struct sim_node *draw_victim(struct sim *sim)
 {
-    uint64_t id = raft_check_get_newest_leader(sim->raft_check);
-    if (id == 0 || rng_chance(&sim->rng, 50)) {
-        id = rng_between(&sim->rng, 1, sim->scenario.node_count);
-    }
-    return &sim->nodes[id - 1];
+    bool at_random = sim->newest_leader == NULL || rng_chance(&sim->rng, 50);
+    return at_random ? sim_draw_member(sim) : sim->newest_leader;
 }
 
 static struct fault *add_fault(struct storm *storm, struct sim_node *node,
@@ -55,8 +50,8 @@ static struct fault *add_fault(struct storm *storm, struct sim_node *node,
 static void for_each_link(struct sim *sim, const struct fault *fault, bool cut)
 {
     bool seen = cut && rng_chance(&sim->rng, 30);
-    for (uint64_t from = 1; from <= sim->scenario.node_count; from++) {
-        for (uint64_t to = 1; to <= sim->scenario.node_count; to++) {
+    for (uint64_t from = 1; from <= sim->machine_count; from++) {
+        for (uint64_t to = 1; to <= sim->machine_count; to++) {
             if (from == to || (fault->from_mask >> from & fault->to_mask >> to & 1) == 0) {
                 continue;
             }
@@ -73,7 +68,7 @@ static void undo(struct sim *sim, struct event *event)
 {
     struct fault *fault = CONTAINER_OF(event, struct fault, event);
     for_each_link(sim, fault, false);
-    if (fault->from_mask == 0 && !fault->node->running) {
+    if (fault->from_mask == 0 && !fault->node->running && fault->node->id != 0) {
         node_start(fault->node);
     }
     sim_cancel(sim, event);
@@ -123,7 +118,7 @@ static void strike_network(struct storm *storm, enum fault_kind kind, unsigned v
     struct sim *sim = storm->sim;
     uint64_t duration_us = draw_duration_us(sim);
     unsigned some = (unsigned)rng_next(&sim->rng);
-    unsigned another = 1U << rng_between(&sim->rng, 1, sim->scenario.node_count);
+    unsigned another = 1U << sim_draw_member(sim)->number;
     if (kind == FAULT_ISOLATE) {
         cut_both_ways(storm, victim, ~victim, duration_us);
     } else if (kind == FAULT_SPLIT) {
@@ -146,7 +141,7 @@ static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *
         sim_schedule(sim, &add_fault(storm, node, crash)->event, 0);
         break;
     case FAULT_CRASH_ALL:
-        for (size_t i = 0; i < sim->scenario.node_count; i++) {
+        for (size_t i = 0; i < sim->machine_count; i++) {
             sim_schedule(sim, &add_fault(storm, &sim->nodes[i], crash)->event, 0);
         }
         break;
@@ -180,7 +175,7 @@ static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *
         node->wall_origin_ms += rng_below(&sim->rng, 2 * DAY_MS) - DAY_MS;
         break;
     default:
-        strike_network(storm, kind, 1U << node->id);
+        strike_network(storm, kind, 1U << node->number);
         break;
     }
 }
@@ -220,7 +215,7 @@ void storm_end(struct storm *storm)
     SIM_TRACE(sim, "the faults end");
     sim->network.weather = (struct weather){0};
     sim_cancel(sim, &storm->strike);
-    for (size_t i = 0; i < sim->scenario.node_count; i++) {
+    for (size_t i = 0; i < sim->machine_count; i++) {
         node_recover(&sim->nodes[i]);
         if (sim->nodes[i].handing_over) {
             node_stop(&sim->nodes[i]);

@@ -1,0 +1,128 @@
+/* Keeps the records, and checks how they change. */
+#include "tests/sim/checks/census.h"
+
+#include <inttypes.h>
+
+#include "tests/sim/sim.h"
+
+void census_free(struct census *census)
+{
+    VECTOR_FREE(&census->nodes);
+    VECTOR_FREE(&census->groups);
+    arena_free(&census->arena);
+}
+
+const Flotilla__Disk__V1__CatalogNode *census_find_node(const struct census *census, uint64_t id)
+{
+    return id < census->nodes.count ? census->nodes.items[id] : NULL;
+}
+
+const Flotilla__Disk__V1__CatalogGroup *census_find_group(const struct census *census, uint64_t id)
+{
+    bool is_listed = id < census->groups.count && !census->groups.items[id].removed;
+    return is_listed ? census->groups.items[id].record : NULL;
+}
+
+const Flotilla__Disk__V1__CatalogGroup *census_find_named_group(const struct census *census,
+                                                                const char *name)
+{
+    VECTOR_FOREACH (group, &census->groups) {
+        if (group->record != NULL && !group->removed && strcmp(group->record->name, name) == 0) {
+            return group->record;
+        }
+    }
+    return NULL;
+}
+
+bool census_is_retired(const struct census *census, uint64_t node_id)
+{
+    const Flotilla__Disk__V1__CatalogNode *node = census_find_node(census, node_id);
+    return node != NULL && node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
+}
+
+static const void *keep(struct census *census, const ProtobufCMessage *record)
+{
+    return message_unpack(record->descriptor, message_pack(record, &census->arena), &census->arena);
+}
+
+void census_hear_node(struct sim *sim, const Flotilla__Disk__V1__CatalogNode *node)
+{
+    struct census *census = &sim->census;
+    while (census->nodes.count <= node->id) {
+        VECTOR_PUSH(&census->nodes, NULL);
+    }
+    const Flotilla__Disk__V1__CatalogNode *known = census->nodes.items[node->id];
+    if (known != NULL && known->revision >= node->revision) {
+        return;
+    }
+    SIM_TRACE(sim, "the catalog has %s as n%" PRIu64 ", in state %d%s, at version %" PRIu32,
+              node->name, node->id, (int)node->state, node->denied ? ", denied" : "",
+              node->abilities->payload_version);
+    SIM_REQUIRE(known == NULL || (node->incarnation == known->incarnation &&
+                                  node->state >= known->state && node->denied >= known->denied),
+                "the id of n%" PRIu64 " was admitted again", node->id);
+    census->nodes.items[node->id] = keep(census, &node->base);
+
+    uint64_t *situations = sim->situations;
+    situations[SITUATION_NODE_DENIED] += node->denied;
+    situations[SITUATION_NODE_REMOVED] +=
+        known != NULL && known->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_LEAVING &&
+        census_is_retired(census, node->id);
+}
+
+void census_hear_version(struct sim *sim, uint32_t version)
+{
+    if (version <= sim->census.cluster_version) {
+        return;
+    }
+    SIM_TRACE(sim, "the cluster's version is %" PRIu32, version);
+    sim->census.cluster_version = version;
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        const struct sim_node *node = &sim->nodes[i];
+        SIM_REQUIRE(!node->running || node->payload_version >= version ||
+                        census_is_retired(&sim->census, node->id) ||
+                        census_find_node(&sim->census, node->id)->denied,
+                    "the cluster's version rose above that of n%" PRIu64, node->id);
+    }
+}
+
+static struct census_group *get_group(struct census *census, uint64_t id)
+{
+    while (census->groups.count <= id) {
+        VECTOR_PUSH(&census->groups, (struct census_group){0});
+    }
+    return &census->groups.items[id];
+}
+
+static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *record)
+{
+    struct census_group *group = get_group(&sim->census, record->origin->id);
+    const Flotilla__Disk__V1__GroupPlan *plan = record->plan;
+    if (group->record != NULL && plan->generation <= group->record->plan->generation &&
+        record->committed->index <= group->record->committed->index) {
+        return;
+    }
+    SIM_TRACE(sim, "the catalog has plan %" PRIu64 " and configuration %" PRIu64 " for g%" PRIu64,
+              plan->generation, record->committed->index, record->origin->id);
+    SIM_REQUIRE(plan->quota_bytes != CENSUS_STALE_QUOTA_BYTES &&
+                    plan->timing->heartbeat_ms != CENSUS_STALE_HEARTBEAT_MS,
+                "a call with a stale precondition changed the plan of %s", record->name);
+    group->record = keep(&sim->census, &record->base);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
+__typeof__(host_set_group) __real_host_set_group, __wrap_host_set_group;
+__typeof__(host_remove_group) __real_host_remove_group, __wrap_host_remove_group;
+
+void __wrap_host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
+{
+    hear_group(sim_get_current(), record);
+    __real_host_set_group(host, record);
+}
+
+void __wrap_host_remove_group(struct host *host, uint64_t group_id)
+{
+    get_group(&sim_get_current()->census, group_id)->removed = true;
+    __real_host_remove_group(host, group_id);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

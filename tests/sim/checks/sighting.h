@@ -1,0 +1,101 @@
+/* What the checkers remember of groups and replicas, and what they are shown at each drain. */
+#pragma once
+
+#include <inttypes.h>
+
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
+#include "tests/sim/checks/ledger.h"
+#include "tests/sim/sim.h"
+
+struct vote {
+    uint64_t term;
+    uint64_t candidate_id;
+};
+
+struct acknowledgement {
+    uint64_t term;
+    const struct known_entry *entry;
+};
+
+struct watched_replica {
+    uint64_t node_id;
+
+    /* Of its present core, as of the last drain. */
+    struct raft_status status;
+    const struct known_entry *log;
+    uint64_t read_number;
+
+    /* What it has told others, which must outlast any crash. */
+    VECTOR(struct vote) votes;
+    VECTOR(struct acknowledgement) acknowledgements; /* The furthest in each term. */
+
+    uint64_t handed_index; /* The last entry that any of its cores gave out to be applied. */
+};
+
+struct watched_group {
+    struct ledger ledger;
+    VECTOR(uint64_t) leaders;                /* Node ids, by term. */
+    VECTOR(struct watched_replica) replicas; /* By id. */
+    uint64_t lease_term;                     /* The latest in which a lease served a read. */
+};
+
+/* How a core began. */
+struct birth {
+    struct raft *raft;
+    struct raft_base base;
+    struct raft_hard_state hard_state;
+    uint64_t applied_index;
+    struct raft_config *config;
+    uint64_t last_index;
+    uint64_t last_chain;
+};
+
+/* One look at one core. */
+struct sighting {
+    struct sim *sim;
+    struct sim_node *node;
+    const struct replica *replica;
+    struct watched_group *group;
+    struct watched_replica *known;
+    struct raft_status status;
+    /* Only at a drain. */
+    const struct raft_output *output;
+    const struct known_entry *earlier_log; /* Before the write in `output`. */
+};
+
+#define REQUIRE(sighting, condition, format, ...)                                     \
+    SIM_REQUIRE(condition, "n%" PRIu64 " g%" PRIu64 " " format, (sighting)->node->id, \
+                (sighting)->group->ledger.group_id, __VA_ARGS__)
+
+/* One that has never run is all zero. */
+const struct watched_replica *sighting_get_replica(const struct sighting *seen,
+                                                   uint64_t replica_id);
+
+/* Zero if the node's disk has no such entry. */
+uint64_t sighting_read_stored_chain(const struct sighting *seen, uint64_t index);
+
+/* ---- raft_rules.c ---- */
+
+void raft_rules_check_birth(struct sighting *seen, const struct birth *birth);
+void raft_rules_check_drain(struct sighting *seen);
+
+/* ---- member_rules.c ---- */
+
+void member_rules_check_birth(struct sighting *seen, const struct birth *birth);
+/* For an entry that a leader has just made. */
+void member_rules_check_change(struct sighting *seen, const struct known_entry *change);
+void member_rules_check_drain(struct sighting *seen);
+void member_rules_check_removal(struct sighting *seen);
+
+/* ---- setting_rules.c ---- */
+
+/* Both for what a leader has just taken or made. */
+void setting_rules_check_proposal(struct sighting *seen, const struct raft_proposal *proposal);
+void setting_rules_check_entry(struct sighting *seen, const struct known_entry *made);
+void setting_rules_check_lease(struct sighting *seen, uint64_t read_index);
+
+/* ---- install_rules.c ---- */
+
+/* The replica starts from a state at `index` that it did not reach by applying entries. */
+void install_rules_check_state(struct sighting *seen, uint64_t index);
