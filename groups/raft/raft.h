@@ -110,8 +110,7 @@ enum raft_result raft_propose_config(struct raft *raft, uint64_t now_ms,
                                      uint64_t wall_ms);
 
 /* True on a leader whose lease runs at `now_ms`, which was read after the request arrived: the read
- * may be answered once `*index` is applied. Either way it counts as a request, and wakes a leader.
- */
+ * may be answered once `*index` is applied. Even when false, it keeps a leader awake. */
 bool raft_read_under_lease(struct raft *raft, uint64_t now_ms, uint64_t *index);
 
 /* Starts a linearizable read, in any role, and returns its number; reads between two drains share

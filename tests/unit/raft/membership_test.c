@@ -242,6 +242,25 @@ static void removed_replica_wakes_nobody_and_is_not_taken_for_its_successor(void
     cluster_destroy(cluster);
 }
 
+static void member_whose_removal_is_undone_is_not_still_thought_silent(void **state)
+{
+    (void)state;
+    struct cluster *cluster = cluster_create_led(5, 0);
+    for (int id = C; id <= E; id++) {
+        cluster_cut(cluster, A, id);
+    }
+    cluster_report(cluster, B, A, RAFT_NODE_SILENT);
+    cluster_change(cluster, A, A, ABSENT);
+    assert_int_equal(get_standing(cluster, B, A), ABSENT);
+    cluster_report(cluster, B, A, RAFT_NODE_BACK);
+
+    cluster_campaign(cluster, C);
+    cluster_heal(cluster);
+    cluster_campaign(cluster, B);
+    assert_true(cluster_member(cluster, B, A).live);
+    cluster_destroy(cluster);
+}
+
 static void read_of_a_member_that_is_removed_meanwhile_is_dropped(void **state)
 {
     (void)state;
@@ -323,6 +342,7 @@ int main(void)
         cmocka_unit_test(demoted_leader_steps_down_even_if_nobody_takes_over),
         cmocka_unit_test(replica_that_alone_holds_its_removal_is_elected_to_finish_it),
         cmocka_unit_test(removed_replica_wakes_nobody_and_is_not_taken_for_its_successor),
+        cmocka_unit_test(member_whose_removal_is_undone_is_not_still_thought_silent),
         cmocka_unit_test(read_of_a_member_that_is_removed_meanwhile_is_dropped),
         cmocka_unit_test(strangers_take_bounded_room_and_never_that_of_the_leader),
         cmocka_unit_test(unsound_configuration_is_refused_from_a_peer_and_from_disk),

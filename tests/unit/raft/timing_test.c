@@ -44,13 +44,13 @@ static void timing_changes_both_ways_without_an_election(void **state)
     struct cluster *cluster = create(fast, false);
     change_timing(cluster, slow);
     size_t heartbeats = cluster->sent[RAFT_HEARTBEAT];
-    cluster_run(cluster, 54000);
+    cluster_run(cluster, 52500);
     assert_in_range(cluster->sent[RAFT_HEARTBEAT] - heartbeats, 20, 24);
 
     /* The last answers are older than the new timeout, and the next ones take a while. */
     cluster->links[B][A].held_types = cluster->links[C][A].held_types = ALL_TYPES;
     change_timing(cluster, fast);
-    cluster_run(cluster, ELECTION_MIN_MS);
+    cluster_run(cluster, ELECTION_MAX_MS - HEARTBEAT_MS);
     cluster_heal(cluster);
     cluster_run(cluster, 10000);
     assert_int_equal(cluster->sent[RAFT_PRE_VOTE], 0);
@@ -58,6 +58,17 @@ static void timing_changes_both_ways_without_an_election(void **state)
     cluster_crash(cluster, A);
     int leader = cluster_await_leader(cluster, A, 2UL * ELECTION_MAX_MS);
     assert_true(cluster_read_under_lease(cluster, leader));
+    cluster_destroy(cluster);
+}
+
+static void follower_times_out_by_the_timing_that_it_has_just_appended(void **state)
+{
+    (void)state;
+    struct cluster *cluster = create(slow, false);
+    cluster->links[B][A].lost_types = cluster->links[C][A].lost_types = ALL_TYPES;
+    change_timing(cluster, fast);
+    cluster_crash(cluster, A);
+    cluster_await_leader(cluster, A, 2UL * ELECTION_MAX_MS);
     cluster_destroy(cluster);
 }
 
@@ -237,6 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timing_changes_both_ways_without_an_election),
+        cmocka_unit_test(follower_times_out_by_the_timing_that_it_has_just_appended),
         cmocka_unit_test(leader_keeps_the_pace_of_a_follower_that_lacks_the_new_timing),
         cmocka_unit_test(lease_needs_drift_a_leader_and_a_group_that_is_awake),
         cmocka_unit_test(lease_runs_from_when_the_heartbeat_left),
