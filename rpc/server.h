@@ -116,6 +116,7 @@ struct rpc_server_usage rpc_server_get_usage(const struct rpc_server *server);
 void *rpc_call_get_request(const struct rpc_call *call);
 struct slice rpc_call_get_request_bytes(const struct rpc_call *call);
 struct arena *rpc_call_get_arena(struct rpc_call *call);
+const char *rpc_call_get_path(const struct rpc_call *call);
 
 /* Finds value number `index`, from 0, of a lower-case key. Values of "-bin" keys are decoded.
  * A NUL follows the value. */

@@ -193,6 +193,11 @@ struct arena *rpc_call_get_arena(struct rpc_call *call)
     return &call->arena;
 }
 
+const char *rpc_call_get_path(const struct rpc_call *call)
+{
+    return call->method->path;
+}
+
 const struct rpc_tls_peer *rpc_call_get_tls_peer(const struct rpc_call *call)
 {
     return call->connection->tls_peer;

@@ -44,4 +44,5 @@ struct rpc_tls *identity_get_tls(struct identity *identity);
 bool identity_find_next_pin(struct identity *identity, struct pin *pin);
 
 /* Blocks. Starts to use the waiting key, unless it no longer has this pin. */
-void identity_use_next_key(struct identity *identity, const struct pin *pin);
+bool identity_use_next_key(struct identity *identity, const struct pin *pin,
+                           struct refusal *refusal);

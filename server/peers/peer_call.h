@@ -2,18 +2,11 @@
  * Each takes a connection of its own, on which both ends first try to prove the secret. */
 #pragma once
 
-#include "groups/common/limits.h"
 #include "groups/common/status.h"
 #include "rpc/client.h"
 #include "rpc/server.h"
+#include "server/peers/certificate.h"
 #include "server/peers/identity.h"
-
-/* What a connection shows about its other end. */
-struct peer_facts {
-    char slot[LIMIT_NAME_BYTES + 1]; /* The node's name in its certificate. */
-    struct pin pin;
-    bool proved_secret;
-};
 
 /* ---- Calling ---- */
 

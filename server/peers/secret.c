@@ -1,7 +1,4 @@
-/* The key is the SHA-256 of the file's text, and a proof is an HMAC-SHA-256 of
- *
- *   u8 purpose | sized nonce | content
- */
+/* A key is the SHA-256 of a secret's text. */
 #include "server/peers/secret.h"
 
 #include <ctype.h>
@@ -16,9 +13,22 @@
 #include "base/alloc.h"
 #include "base/assert.h"
 #include "base/buffer.h"
+#include "base/macros.h"
+#include "rpc/tls.h"
 #include "server/runtime/system.h"
 
-#define HOW_TO_MAKE_ONE "make one with `head -c 32 /dev/urandom | base64`"
+#define HOW_TO_MAKE_ONE "make one with `flotilla secret`"
+
+static struct slice trim(struct slice text)
+{
+    while (text.size > 0 && isspace(text.data[0])) {
+        text = slice_skip(text, 1);
+    }
+    while (text.size > 0 && isspace(text.data[text.size - 1])) {
+        text.size--;
+    }
+    return text;
+}
 
 static struct slice normalize(uint8_t *bytes, size_t size)
 {
@@ -27,14 +37,38 @@ static struct slice normalize(uint8_t *bytes, size_t size)
         slice_starts_with(slice_make(bytes, size), byte_order_mark) ? byte_order_mark.size : 0;
     size_t kept = 0;
     for (size_t i = start; i < size; i++) {
-        if (bytes[i] != '\r' && (kept > 0 || !isspace(bytes[i]))) {
+        if (bytes[i] != '\r') {
             bytes[kept++] = bytes[i];
         }
     }
-    while (kept > 0 && isspace(bytes[kept - 1])) {
-        kept--;
+    return trim(slice_make(bytes, kept));
+}
+
+static struct slice take_paragraph(struct slice *text)
+{
+    const uint8_t *gap = memmem(text->data, text->size, "\n\n", 2);
+    struct slice first = slice_make(text->data, gap ? (size_t)(gap - text->data) : text->size);
+    *text = trim(slice_skip(*text, first.size));
+    return trim(first);
+}
+
+static bool derive_keys(const char *path, struct slice text, struct secret *secret,
+                        struct refusal *refusal)
+{
+    struct slice first = take_paragraph(&text);
+    struct slice second = text.size > 0 ? take_paragraph(&text) : first;
+    if (text.size > 0) {
+        return refuse(refusal, EXIT_CODE_CONFIGURATION,
+                      "%s holds more than two secrets: an empty line ends each", path);
     }
-    return slice_make(bytes, kept);
+    if (MIN(first.size, second.size) < SECRET_MIN_BYTES) {
+        return refuse(refusal, EXIT_CODE_CONFIGURATION,
+                      "the secret in %s is too short: it needs %d bytes or more; " HOW_TO_MAKE_ONE,
+                      path, SECRET_MIN_BYTES);
+    }
+    SHA256(first.data, first.size, secret->keys[0]);
+    SHA256(second.data, second.size, secret->keys[1]);
+    return true;
 }
 
 bool secret_load(const char *path, struct secret *secret, struct refusal *refusal)
@@ -45,7 +79,6 @@ bool secret_load(const char *path, struct secret *secret, struct refusal *refusa
     }
     uint8_t bytes[SECRET_MAX_BYTES + 1];
     size_t size = fread(bytes, 1, sizeof bytes, file);
-    struct slice text = normalize(bytes, size);
     *secret = (struct secret){0};
     if (ferror(file)) {
         refuse(refusal, EXIT_CODE_CONFIGURATION, "cannot read the secret file %s: %m", path);
@@ -53,13 +86,8 @@ bool secret_load(const char *path, struct secret *secret, struct refusal *refusa
         refuse(refusal, EXIT_CODE_CONFIGURATION,
                "the secret file %s is longer than %d bytes; " HOW_TO_MAKE_ONE, path,
                SECRET_MAX_BYTES);
-    } else if (text.size < SECRET_MIN_BYTES) {
-        refuse(refusal, EXIT_CODE_CONFIGURATION,
-               "the secret in %s is too short: it needs %d bytes or more; " HOW_TO_MAKE_ONE, path,
-               SECRET_MIN_BYTES);
     } else {
-        SHA256(text.data, text.size, secret->key);
-        secret->present = true;
+        secret->present = derive_keys(path, normalize(bytes, size), secret, refusal);
     }
     OPENSSL_cleanse(bytes, sizeof bytes);
     (void)fclose(file);
@@ -71,7 +99,7 @@ bool secret_create_file(const char *path, struct refusal *refusal)
     if (access(path, F_OK) == 0) {
         return true;
     }
-    uint8_t random[SECRET_PROOF_BYTES];
+    uint8_t random[SECRET_KEY_BYTES];
     unsigned char text[2 * sizeof random];
     system_fill_random(random, sizeof random);
     EVP_EncodeBlock(text, random, sizeof random);
@@ -90,6 +118,41 @@ bool secret_create_file(const char *path, struct refusal *refusal)
     return written;
 }
 
+struct slice secret_make_proof(const struct secret *secret, struct proof_scope scope,
+                               struct secret_proof *proof)
+{
+    if (!secret->present) {
+        return SLICE_EMPTY;
+    }
+    struct buffer input = {0};
+    buffer_append_u8(&input, (uint8_t)scope.direction);
+    buffer_append(&input, slice_make(scope.binding, RPC_TLS_HASH_BYTES));
+    buffer_append(&input, slice_from_text(scope.path));
+    for (size_t i = 0; i < SECRET_KEYS; i++) {
+        ASSERT(HMAC(EVP_sha256(), secret->keys[i], SECRET_KEY_BYTES, input.data, input.size,
+                    proof->codes[i], NULL) != NULL);
+    }
+    buffer_free(&input);
+    return slice_make(proof->codes, sizeof proof->codes);
+}
+
+bool secret_verify_proof(const struct secret *secret, struct proof_scope scope, struct slice proof)
+{
+    struct secret_proof expected;
+    if (proof.size != sizeof expected.codes ||
+        secret_make_proof(secret, scope, &expected).size == 0) {
+        return false;
+    }
+    bool holds = false;
+    for (size_t ours = 0; ours < SECRET_KEYS; ours++) {
+        for (size_t theirs = 0; theirs < SECRET_KEYS; theirs++) {
+            holds |= CRYPTO_memcmp(expected.codes[ours], proof.data + theirs * SECRET_KEY_BYTES,
+                                   SECRET_KEY_BYTES) == 0;
+        }
+    }
+    return holds;
+}
+
 struct proof secret_prove(const struct secret *secret, struct claim claim)
 {
     ASSERT(secret->present);
@@ -98,7 +161,7 @@ struct proof secret_prove(const struct secret *secret, struct claim claim)
     buffer_append_sized(&input, claim.nonce);
     buffer_append(&input, claim.content);
     struct proof proof;
-    const uint8_t *result = HMAC(EVP_sha256(), secret->key, sizeof secret->key, input.data,
+    const uint8_t *result = HMAC(EVP_sha256(), secret->keys[0], SECRET_KEY_BYTES, input.data,
                                  input.size, proof.bytes, NULL);
     ASSERT(result != NULL);
     buffer_free(&input);

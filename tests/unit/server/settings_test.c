@@ -180,8 +180,8 @@ static void a_secret_is_the_same_however_it_is_saved(void **state)
     struct secret from_windows = load_secret("\xef\xbb\xbf 0123456789abcdef \r\n\r\n");
     struct secret other = load_secret("0123456789abcdeF");
     assert_true(plain.present);
-    assert_memory_equal(plain.key, from_windows.key, sizeof plain.key);
-    assert_memory_not_equal(plain.key, other.key, sizeof plain.key);
+    assert_memory_equal(plain.keys, from_windows.keys, sizeof plain.keys);
+    assert_memory_not_equal(plain.keys, other.keys, sizeof plain.keys);
     assert_false(load_secret("0123456789abcde\n").present);
 }
 
