@@ -255,7 +255,7 @@ static const struct flag bench_flags[] = {
     {"connections", FLAG_NUMBER, offsetof(struct bench_options, connections), "N",
      "Spread over the endpoints; without it, one to each", .min = 1, .max = MAX_CONNECTIONS},
     {"duration", FLAG_DURATION, offsetof(struct bench_options, duration_ms), "DURATION",
-     "How long to measure", "10s", .min = 1, .max = MAX_DURATION_MS},
+     "How long to measure; Ctrl-C ends it early", "10s", .min = 1, .max = MAX_DURATION_MS},
     {"warmup", FLAG_DURATION, offsetof(struct bench_options, warmup_ms), "DURATION",
      "How long to run before measuring", "0", .max = MAX_DURATION_MS},
     {"batch-size", FLAG_NUMBER, offsetof(struct bench_options, batch_size), "N",

@@ -3,6 +3,7 @@
 #include "server/bench/load.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,6 +24,7 @@ struct run {
     const struct load_plan *plan;
     struct load_result *result;
     uv_timer_t timer;
+    uv_signal_t interrupt;
     struct slot *slots;
     size_t busy_count; /* Slots that are calling or resting. */
     uint64_t next_number;
@@ -169,9 +171,24 @@ static void tick(uv_timer_t *timer)
     }
 }
 
-static void forget_timer(uv_handle_t *timer)
+static void end_early(uv_signal_t *interrupt, int number)
 {
-    timer->data = NULL;
+    (void)number;
+    struct run *run = interrupt->data;
+    run->ends_us = 0;
+}
+
+static void forget_handle(uv_handle_t *handle)
+{
+    handle->data = NULL;
+}
+
+static void close_handle(uv_handle_t *handle)
+{
+    uv_close(handle, forget_handle);
+    while (handle->data != NULL) {
+        uv_run(handle->loop, UV_RUN_NOWAIT);
+    }
 }
 
 void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result *result)
@@ -182,6 +199,11 @@ void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result 
     uv_timer_init(loop, &run.timer);
     run.timer.data = &run;
     uv_timer_start(&run.timer, tick, TICK_MS, TICK_MS);
+    uv_signal_init(loop, &run.interrupt);
+    run.interrupt.data = &run;
+    if (plan->duration_ms != 0) {
+        uv_signal_start_oneshot(&run.interrupt, end_early, SIGINT);
+    }
 
     uint64_t now_us = get_now_us();
     run.shown_us = run.counts_from_us = now_us + plan->warmup_ms * US_PER_MS;
@@ -197,9 +219,7 @@ void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result 
     if (run.has_open_line) {
         (void)fputs("\r\033[K", stderr);
     }
-    uv_close((uv_handle_t *)&run.timer, forget_timer);
-    while (run.timer.data != NULL) {
-        uv_run(loop, UV_RUN_NOWAIT);
-    }
+    close_handle((uv_handle_t *)&run.timer);
+    close_handle((uv_handle_t *)&run.interrupt);
     free(run.slots);
 }

@@ -43,5 +43,6 @@ struct load_result {
     size_t reason_count;
 };
 
-/* Runs the loop until every call has ended. `result` starts as zero. */
+/* Runs the loop until every call has ended. SIGINT cuts a duration short. `result` starts as zero.
+ */
 void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result *result);

@@ -1,5 +1,6 @@
 """Runs the binary under test, which FLOTILLA_BINARY names."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -44,3 +45,15 @@ def run_cli(*arguments, stdin="", env=None, exit_code=0, timeout_s=60):
     assert result.returncode >= 0, f"the command crashed:\n{stderr}"
     assert exit_code in (None, result.returncode), f"exit code {result.returncode}:\n{stderr}"
     return result
+
+
+@contextlib.contextmanager
+def start_cli(*arguments, **options):
+    """Yields `flotilla ARGUMENTS` as a process with pipes of text, and kills it afterwards."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [BINARY, *map(str, arguments)]
+    with subprocess.Popen(command, env=ENVIRONMENT, text=True, **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 import grpc
@@ -26,10 +27,13 @@ class _Write:
 
 
 class WriteLoad:
-    """One writer for each of `group_count` new groups: half are log groups, and half shards."""
+    """One writer for each of `group_count` new groups: half are log groups, and half shards.
 
-    def __init__(self, cluster, group_count, timeout_s=1):
-        self._cluster = cluster
+    They call the cluster's nodes in turn, or else `client`, which has the stubs `kv` and `log`.
+    """
+
+    def __init__(self, cluster, group_count, timeout_s=1, client=None):
+        self._targets = [client] if client else cluster.nodes
         self._timeout_s = timeout_s
         self._logs = [f"log-{i:03}" for i in range(group_count // 2)]
         self._shards = [f"shard-{i:03}" for i in range(group_count - len(self._logs))]
@@ -55,8 +59,8 @@ class WriteLoad:
             thread.join()
 
     def _keep_writing(self, name, first_node):
-        nodes = self._cluster.nodes
         for number in itertools.count(first_node):
+            nodes = self._targets.copy()  # The test may add and remove nodes.
             data = f"{name}/{number}".encode()
             started, response, reason = time.monotonic(), None, None
             try:
@@ -91,6 +95,11 @@ class WriteLoad:
             for name, writes in self._writes.items()
         ]
         return max(ends) - since
+
+    def count_failures(self):
+        """By reason, which is None for an error that no node made."""
+        writes = itertools.chain(*self._writes.values())
+        return Counter(write.reason for write in writes if not write.response)
 
     def verify(self, node):
         """Asserts that what `node` reads has every acknowledged write, and no refused one."""
