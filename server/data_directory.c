@@ -8,8 +8,13 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
+#include "base/message.h"
 #include "server/directory_lock.h"
+#include "server/joining/admission_check.h"
+#include "server/peers/identity.h"
 #include "server/runtime/system.h"
+#include "server/self_description.h"
+#include "server/version.h"
 #include "storage/rocks_engine.h"
 #include "storage/witness.h"
 
@@ -30,7 +35,9 @@ static int is_foreign(const struct dirent *entry)
             return false;
         }
     }
-    return true;
+    /* The key is made just before the first stamp. */
+    return !slice_starts_with(slice_from_text(entry->d_name),
+                              slice_from_text(IDENTITY_FILE_PREFIX));
 }
 
 static bool check_unstamped(const struct data_directory *directory, struct refusal *refusal)
@@ -72,7 +79,38 @@ static bool check_stores_exist(const struct data_directory *directory, struct re
     return true;
 }
 
-static bool check_stamped(const struct data_directory *directory, const struct settings *settings,
+static bool load_admission(struct data_directory *directory)
+{
+    const struct stamp *stamp = &directory->stamp;
+    directory->admission = message_unpack(&flotilla__disk__v1__admission__descriptor,
+                                          buffer_slice(&stamp->admission), &directory->arena);
+    return admission_is_for(directory->admission, stamp->node_name, stamp->incarnation);
+}
+
+static bool check_admitted(struct data_directory *directory, struct refusal *refusal)
+{
+    const struct stamp *stamp = &directory->stamp;
+    if (stamp->cluster_version > build_versions.payload) {
+        return refuse(refusal, EXIT_CODE_VERSION,
+                      "%s belongs to a cluster at version %u, and this build (" FLOTILLA_VERSION
+                      ") follows only up to %u; run a later one",
+                      directory->path, stamp->cluster_version, build_versions.payload);
+    }
+    if (!load_admission(directory)) {
+        return refuse(refusal, EXIT_CODE_DAMAGED,
+                      "the admission in %s/" STAMP_FILE_NAME " is malformed", directory->path);
+    }
+    return !stamp->has_stores || check_stores_exist(directory, refusal);
+}
+
+static bool has_begun_founding(const struct stamp *stamp)
+{
+    static const uint8_t no_digest[STAMP_DIGEST_BYTES];
+    return stamp->agreement.size > 0 ||
+           memcmp(stamp->list_digest, no_digest, STAMP_DIGEST_BYTES) != 0;
+}
+
+static bool check_stamped(struct data_directory *directory, const struct settings *settings,
                           struct refusal *refusal)
 {
     const struct stamp *stamp = &directory->stamp;
@@ -81,10 +119,11 @@ static bool check_stamped(const struct data_directory *directory, const struct s
                       "%s belongs to node %s, not to %s; correct --name or --data-dir",
                       directory->path, stamp->node_name, settings->name);
     }
-    if (stamp->founded) {
-        return check_stores_exist(directory, refusal);
+    if (stamp->admission.size > 0) {
+        return check_admitted(directory, refusal);
     }
-    if (memcmp(stamp->list_digest, settings->founder_list.digest, STAMP_DIGEST_BYTES) != 0) {
+    if (settings->join == NULL && has_begun_founding(stamp) &&
+        memcmp(stamp->list_digest, settings->founder_list.digest, STAMP_DIGEST_BYTES) != 0) {
         return refuse(refusal, EXIT_CODE_CONFIGURATION,
                       "%s began founding a cluster with other --founders; give the same list "
                       "again, or, to start over, stop every founder and empty its data directory",
@@ -140,9 +179,11 @@ void data_directory_close(struct data_directory *directory)
         log_store_close(directory->log_store);
         directory->log_engine->ops->close(directory->log_engine);
         witness_close(directory->witness);
+        directory->spools->ops->close(directory->spools);
         disk_gauge_stop(directory->disk_gauge);
     }
     stamp_free(&directory->stamp);
+    arena_free(&directory->arena);
     close(directory->lock_fd);
 }
 
@@ -151,14 +192,16 @@ void data_directory_stamp(struct data_directory *directory, const struct setting
     struct stamp *stamp = &directory->stamp;
     if (!directory->stamped) {
         (void)snprintf(stamp->node_name, sizeof stamp->node_name, "%s", settings->name);
-        memcpy(stamp->list_digest, settings->founder_list.digest, STAMP_DIGEST_BYTES);
         while (stamp->incarnation == 0) {
             stamp->incarnation = system_draw_u64();
         }
     }
+    if (directory->admission == NULL) {
+        self_note_listing(settings, stamp);
+    }
     /* An earlier process may have died between renaming a stamp and syncing it, and what the stamp
-     * says is about to be told to the other founders. */
-    if (!stamp->founded) {
+     * says is about to be told to other nodes. */
+    if (!stamp->has_stores) {
         stamp_write(directory->path, stamp);
     }
     directory->stamped = true;
@@ -171,11 +214,24 @@ void data_directory_record_agreement(struct data_directory *directory, struct sl
     stamp_write(directory->path, &directory->stamp);
 }
 
+void data_directory_record_admission(struct data_directory *directory,
+                                     const Flotilla__Disk__V1__Admission *admission)
+{
+    struct stamp *stamp = &directory->stamp;
+    ASSERT(directory->stamped && directory->admission == NULL);
+    message_append(&admission->base, &stamp->admission);
+    stamp->cluster_version = admission->cluster_version;
+    buffer_free(&stamp->agreement);
+    bool is_ours = load_admission(directory);
+    ASSERT(is_ours);
+    stamp_write(directory->path, stamp);
+}
+
 void data_directory_open_stores(struct data_directory *directory, size_t cache_bytes)
 {
     struct stamp *stamp = &directory->stamp;
-    ASSERT(stamp->agreement.size > 0);
-    enum rocks_opening opening = stamp->founded ? ROCKS_MUST_EXIST : ROCKS_CREATE_IF_MISSING;
+    ASSERT(directory->admission != NULL);
+    enum rocks_opening opening = stamp->has_stores ? ROCKS_MUST_EXIST : ROCKS_CREATE_IF_MISSING;
     char *log_path = alloc_format("%s/" LOG_NAME, directory->path);
     char *state_path = alloc_format("%s/" STATE_NAME, directory->path);
 
@@ -185,12 +241,23 @@ void data_directory_open_stores(struct data_directory *directory, size_t cache_b
         log_store_open(directory->log_engine, witness_get_number(directory->witness));
     witness_record(directory->witness, log_store_get_boot_id(directory->log_store));
     directory->state_engine = rocks_engine_open_state(state_path, opening, cache_bytes);
+    directory->spools = spool_files_open(directory->path);
     directory->disk_gauge = disk_gauge_start(directory->path);
     free(log_path);
     free(state_path);
 
-    if (!stamp->founded) {
-        stamp->founded = true;
+    if (!stamp->has_stores) {
+        stamp->has_stores = true;
         stamp_write(directory->path, stamp);
+    }
+}
+
+void data_directory_raise_version(struct data_directory *directory, uint32_t cluster_version)
+{
+    if (cluster_version > directory->stamp.cluster_version) {
+        directory->stamp.cluster_version = cluster_version;
+        stamp_write(directory->path, &directory->stamp);
+        LOG_INFO("the cluster's version is %u: earlier builds can no longer run on %s",
+                 cluster_version, directory->path);
     }
 }

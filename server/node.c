@@ -1,13 +1,16 @@
 /* The main thread hosts no groups. It accepts connections and deals them to the serving loops,
- * answers the HTTP port, holds the founders' meeting, and leads the loops from stage to stage. */
+ * answers the HTTP port, carries out the enrolment, and leads the loops from stage to stage. */
 #include "server/node.h"
 
 #include <inttypes.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
-#include "server/founding/agreement.h"
-#include "server/founding/meeting.h"
+#include "server/enrolment.h"
 #include "server/http_health.h"
+#include "server/joining/admission_check.h"
 #include "server/runtime/system.h"
+#include "server/self_description.h"
 #include "server/serving_loop.h"
 
 enum {
@@ -17,35 +20,27 @@ enum {
     MIN_DRAIN_MS = 200,
 };
 
-struct port {
-    struct node *node;
-    enum port_kind kind;
-    struct rpc_listener *listener; /* NULL unless open. */
-    size_t accepted_count;
-};
-
 struct node {
     const struct settings *settings;
-    const struct secret *secret;
     struct data_directory *directory;
     struct refusal *refusal;
+    int signal_fd;
+    struct identity *identity;
     struct arena arena;
 
     uv_loop_t uv;
-    uv_poll_t stop_request;
+    uv_poll_t signals;
     uv_async_t progress;
     uv_timer_t stage_timer;
     uv_work_t opening;
 
-    struct port ports[PORT_KIND_COUNT];
-    struct rpc_listener *http_listener;
+    struct ports ports;
     struct http_health *health;
 
     struct bulletin *bulletin;
-    struct meeting *meeting; /* NULL unless founding. */
+    struct enrolment *enrolment; /* NULL unless founding or joining. */
     struct serving_loop *loops[SETTINGS_MAX_LOOPS];
     struct mailbox *mailboxes[SETTINGS_MAX_LOOPS];
-    struct link_census census;
     struct host_setup setup;
 
     enum stage stage;
@@ -53,56 +48,6 @@ struct node {
     bool announced;
     bool stopping;
 };
-
-/* ---- Ports ---- */
-
-static void deal_connection(void *context, int fd)
-{
-    struct port *port = context;
-    struct node *node = port->node;
-    serving_loop_adopt(node->loops[port->accepted_count++ % node->settings->loops], port->kind, fd);
-}
-
-static void serve_http(void *context, int fd)
-{
-    struct node *node = context;
-    http_health_adopt(node->health, fd);
-}
-
-static bool open_port(struct node *node, enum port_kind kind, const struct rpc_address *address,
-                      const char *flag)
-{
-    struct port *port = &node->ports[kind];
-    *port = (struct port){.node = node, .kind = kind};
-    port->listener = address_listen(&node->uv, address, flag, deal_connection, port, node->refusal);
-    return port->listener != NULL;
-}
-
-static bool open_ports(struct node *node)
-{
-    const struct settings *settings = node->settings;
-    if (open_port(node, PORT_CLIENT, &settings->client_address, "--listen") &&
-        open_port(node, PORT_PEER, &settings->peer_address, "--peer-listen")) {
-        node->http_listener = address_listen(&node->uv, &settings->http_address, "--http-listen",
-                                             serve_http, node, node->refusal);
-    }
-    return node->http_listener != NULL;
-}
-
-static void close_listener(struct rpc_listener **listener)
-{
-    if (*listener != NULL) {
-        rpc_listener_close(*listener);
-        *listener = NULL;
-    }
-}
-
-static void close_ports(struct node *node)
-{
-    close_listener(&node->ports[PORT_CLIENT].listener);
-    close_listener(&node->ports[PORT_PEER].listener);
-    close_listener(&node->http_listener);
-}
 
 /* ---- Stopping ---- */
 
@@ -122,9 +67,9 @@ static void on_min_drain_over(uv_timer_t *timer)
 
 static void begin_draining(struct node *node)
 {
-    bool has_peers = node->setup.membership.founding.founder_count > 1;
+    bool has_peers = node->setup.roster != NULL && roster_count_nodes(node->setup.roster) > 1;
     uv_timer_start(&node->stage_timer, on_min_drain_over, has_peers ? MIN_DRAIN_MS : 0, 0);
-    close_listener(&node->ports[PORT_CLIENT].listener);
+    ports_close(&node->ports, PORT_CLIENT);
     order_stage(node, STAGE_DRAINING);
 }
 
@@ -134,19 +79,19 @@ static void on_hand_over_timeout(uv_timer_t *timer)
     begin_draining(timer->data);
 }
 
-static void close_meeting(struct node *node)
+static void close_enrolment(struct node *node)
 {
-    if (node->meeting != NULL) {
-        meeting_close(node->meeting);
-        node->meeting = NULL;
+    if (node->enrolment != NULL) {
+        enrolment_close(node->enrolment);
+        node->enrolment = NULL;
     }
 }
 
 static void begin_stopping(struct node *node)
 {
     node->stopping = true;
-    uv_poll_stop(&node->stop_request);
-    close_meeting(node);
+    uv_poll_stop(&node->signals);
+    close_enrolment(node);
     http_health_set_ready(node->health, false);
     if (!node->opening_stores) {
         order_stage(node, STAGE_HANDING_OVER);
@@ -154,48 +99,94 @@ static void begin_stopping(struct node *node)
     }
 }
 
-static void on_stop_request(uv_poll_t *poll, int status, int events)
+static void stop_refused(struct node *node, const struct refusal *refusal)
 {
-    (void)status;
-    (void)events;
-    LOG_INFO("stopping: handing leadership away and draining calls");
-    begin_stopping(poll->data);
+    *node->refusal = *refusal;
+    begin_stopping(node);
 }
 
 static void finish_stopping(struct node *node)
 {
     node->stage = STAGE_EXITING;
-    close_ports(node);
+    ports_close_all(&node->ports);
     if (node->setup.log_writer != NULL) {
         log_writer_stop(node->setup.log_writer);
     }
     for (size_t i = 0; i < node->settings->loops; i++) {
         serving_loop_join(node->loops[i]);
     }
+    if (node->setup.roster != NULL) {
+        roster_destroy(node->setup.roster);
+    }
     http_health_destroy(node->health);
     bulletin_destroy(node->bulletin);
-    uv_close((uv_handle_t *)&node->stop_request, NULL);
+    uv_close((uv_handle_t *)&node->signals, NULL);
     uv_close((uv_handle_t *)&node->progress, NULL);
     uv_close((uv_handle_t *)&node->stage_timer, NULL);
 }
 
-/* ---- Starting ---- */
+/* ---- Running ---- */
+
+static void deal_connection(void *context, enum port_kind kind, size_t number, int fd)
+{
+    struct node *node = context;
+    if (kind == PORT_HTTP) {
+        http_health_adopt(node->health, fd);
+    } else {
+        serving_loop_adopt(node->loops[number % node->settings->loops], kind, fd);
+    }
+}
+
+static void reload(struct node *node)
+{
+    struct refusal refusal;
+    if (identity_reload(node->identity, &refusal)) {
+        LOG_INFO("reload: read the secret and the certificates again");
+    } else {
+        LOG_ERROR("reload: nothing has changed, because %s", refusal.message);
+    }
+}
+
+static void on_signal(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct node *node = poll->data;
+    struct signalfd_siginfo signal;
+    if (read(node->signal_fd, &signal, sizeof signal) != sizeof signal) {
+        return;
+    }
+    if (signal.ssi_signo == SIGHUP) {
+        reload(node);
+    } else {
+        LOG_INFO("stopping: handing leadership away and draining calls");
+        begin_stopping(node);
+    }
+}
 
 static void announce_serving(struct node *node)
 {
     const struct settings *settings = node->settings;
-    const struct membership *membership = &node->setup.membership;
+    const Flotilla__Disk__V1__Admission *admission = node->directory->admission;
+    size_t node_count = roster_count_nodes(node->setup.roster);
     node->announced = true;
-    LOG_INFO("ready: %s is node %" PRIu64 " of %zu in cluster %016" PRIx64 ", serving on %s",
-             settings->name, membership->node_id, membership->founding.founder_count,
-             membership->founding.cluster_id,
+    LOG_INFO("ready: %s is node %" PRIu64 " in cluster %016" PRIx64 " of %zu, serving on %s",
+             settings->name, admission->node_id, admission_get_cluster_id(admission), node_count,
              address_format(&settings->client_address, &node->arena));
+    if (node_count > 1 && settings->founder_list.count == 1 && settings_list_self(settings)) {
+        LOG_WARN("on an empty directory, this command line would found a second cluster; give it "
+                 "--join and the addresses of the other nodes");
+    }
     http_health_set_ready(node->health, true);
 }
 
 static void on_progress(uv_async_t *progress)
 {
     struct node *node = progress->data;
+    const struct refusal *dismissal = serving_loop_find_dismissal(node->loops[0]);
+    if (dismissal != NULL && !node->stopping) {
+        stop_refused(node, dismissal);
+    }
     for (size_t i = 0; i < node->settings->loops; i++) {
         if (!serving_loop_has_completed(node->loops[i], node->stage)) {
             return;
@@ -214,39 +205,18 @@ static void on_progress(uv_async_t *progress)
     }
 }
 
-/* The rest of the cache holds RocksDB's blocks. */
-static size_t get_row_cache_bytes(const struct node *node)
-{
-    return node->settings->cache_bytes / 4;
-}
+/* ---- Starting ---- */
 
 static void start_hosts(struct node *node)
 {
-    const struct data_directory *directory = node->directory;
+    struct data_directory *directory = node->directory;
     struct host_setup *setup = &node->setup;
-    setup->membership.secret = node->secret;
-    if (agreement_decode(buffer_slice(&directory->stamp.agreement), &node->arena,
-                         &setup->membership.founding)) {
-        setup->membership.node_id = agreement_find_node_id(
-            &setup->membership.founding, node->settings->name, directory->stamp.incarnation);
-    }
-    if (setup->membership.node_id == 0) {
-        fatal_stop(FATAL_DAMAGED, "the founders in the stamp of %s lack this node",
-                   directory->path);
-    }
+    setup->directory = directory;
     setup->loop_count = node->settings->loops;
-    setup->tuning = host_get_default_tuning();
-    setup->tuning.row_cache_bytes = get_row_cache_bytes(node) / setup->loop_count;
-    setup->tuning.flush_interval_ms = node->settings->flush_interval_ms;
-    setup->tuning.min_free_bytes = node->settings->min_free_bytes;
-    setup->tuning.snapshots.max_bytes = node->settings->max_snapshot_bytes;
-    setup->tuning.snapshots.bytes_per_second =
-        node->settings->snapshot_bytes_per_second / setup->loop_count;
-    setup->disk_gauge = directory->disk_gauge;
-    setup->log_store = directory->log_store;
-    setup->state_engine = directory->state_engine;
+    setup->roster = roster_create(
+        directory->admission, admission_get_cluster_id(directory->admission), setup->loop_count);
+    setup->tuning = host_setup_derive_tuning(node->settings);
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);
-    setup->census = &node->census;
     setup->mailboxes = node->mailboxes;
 
     node->stage = STAGE_SERVING;
@@ -258,8 +228,7 @@ static void start_hosts(struct node *node)
 static void open_stores(uv_work_t *work)
 {
     struct node *node = work->data;
-    data_directory_open_stores(node->directory,
-                               node->settings->cache_bytes - get_row_cache_bytes(node));
+    data_directory_open_stores(node->directory, host_setup_get_block_cache_bytes(node->settings));
 }
 
 static void on_stores_open(uv_work_t *work, int status)
@@ -267,7 +236,6 @@ static void on_stores_open(uv_work_t *work, int status)
     (void)status;
     struct node *node = work->data;
     node->opening_stores = false;
-    meeting_post_greeting(node->settings, &node->directory->stamp, node->bulletin);
     if (node->stopping) {
         begin_stopping(node);
     } else {
@@ -278,21 +246,34 @@ static void on_stores_open(uv_work_t *work, int status)
 /* Recovery can take long, and /healthz must answer meanwhile. */
 static void begin_opening_stores(struct node *node)
 {
+    bulletin_post_member(node->bulletin, admission_get_cluster_id(node->directory->admission));
     node->opening_stores = true;
     uv_queue_work(&node->uv, &node->opening, open_stores, on_stores_open);
 }
 
-static void on_meeting_end(void *context, const struct refusal *refusal)
+static void on_enrolment_end(void *context, const struct refusal *refusal)
 {
     struct node *node = context;
-    close_meeting(node);
     if (refusal != NULL) {
-        *node->refusal = *refusal;
-        begin_stopping(node);
+        stop_refused(node, refusal);
     } else {
-        LOG_INFO("founding: every founder has confirmed");
+        close_enrolment(node);
         begin_opening_stores(node);
     }
+}
+
+static void begin_enrolment(struct node *node)
+{
+    struct enrolment_options options = {
+        .settings = node->settings,
+        .self = node->setup.self,
+        .identity = node->identity,
+        .directory = node->directory,
+        .bulletin = node->bulletin,
+        .on_end = on_enrolment_end,
+        .context = node,
+    };
+    node->enrolment = enrolment_open(&node->uv, &options);
 }
 
 static void start_loops(struct node *node)
@@ -301,7 +282,7 @@ static void start_loops(struct node *node)
         node->loops[i] = serving_loop_start(&(struct serving_loop_options){
             .index = i,
             .settings = node->settings,
-            .secret = node->secret,
+            .identity = node->identity,
             .bulletin = node->bulletin,
             .progress = &node->progress,
         });
@@ -309,51 +290,72 @@ static void start_loops(struct node *node)
     }
 }
 
-static void start(struct node *node, int stop_fd)
+static void start(struct node *node)
 {
-    uv_poll_init(&node->uv, &node->stop_request, stop_fd);
+    const struct settings *settings = node->settings;
+    LOG_INFO("starting node %s (Flotilla " FLOTILLA_VERSION ") in %s with %" PRIu64 " loop%s",
+             settings->name, node->directory->path, settings->loops,
+             settings->loops > 1 ? "s" : "");
+    uv_poll_init(&node->uv, &node->signals, node->signal_fd);
     uv_async_init(&node->uv, &node->progress, on_progress);
     uv_timer_init(&node->uv, &node->stage_timer);
-    node->stop_request.data = node->progress.data = node;
+    node->signals.data = node->progress.data = node;
     node->stage_timer.data = node->opening.data = node;
-    uv_poll_start(&node->stop_request, UV_READABLE, on_stop_request);
+    uv_poll_start(&node->signals, UV_READABLE, on_signal);
 
     node->health = http_health_create(&node->uv);
     node->bulletin = bulletin_create();
-    data_directory_stamp(node->directory, node->settings);
-    meeting_post_greeting(node->settings, &node->directory->stamp, node->bulletin);
+    data_directory_stamp(node->directory, settings);
+    struct pin pin = identity_get_pin(node->identity);
+    node->setup.self = self_describe(settings, &node->directory->stamp, &pin, &node->arena);
     start_loops(node);
-    if (node->directory->stamp.founded) {
+    if (node->directory->admission != NULL) {
         begin_opening_stores(node);
-        return;
+    } else {
+        begin_enrolment(node);
     }
-    node->meeting = meeting_open(&node->uv, &(struct meeting_options){
-                                                .settings = node->settings,
-                                                .secret = node->secret,
-                                                .directory = node->directory,
-                                                .bulletin = node->bulletin,
-                                                .on_end = on_meeting_end,
-                                                .context = node,
-                                            });
 }
 
-bool node_run(const struct settings *settings, const struct secret *secret,
-              struct data_directory *directory, int stop_fd, struct refusal *refusal)
+static bool open_identity(struct node *node)
+{
+    const struct settings *settings = node->settings;
+    const struct data_directory *directory = node->directory;
+    struct identity_options options = {
+        .name = settings->name,
+        .directory = directory->path,
+        .secret_file = settings->secret_file,
+        .certificate_file = settings->peer_cert_file,
+        .key_file = settings->peer_key_file,
+        .ca_file = settings->peer_ca_file,
+        .key_is_known = directory->admission != NULL || directory->stamp.agreement.size > 0,
+    };
+    node->identity = identity_open(&options, node->refusal);
+    return node->identity != NULL;
+}
+
+bool node_run(const struct settings *settings, struct data_directory *directory, int signal_fd,
+              struct refusal *refusal)
 {
     struct node node = {
-        .settings = settings, .secret = secret, .directory = directory, .refusal = refusal};
+        .settings = settings,
+        .directory = directory,
+        .refusal = refusal,
+        .signal_fd = signal_fd,
+        .ports = {.on_accept = deal_connection, .context = &node},
+    };
     refusal->exit_code = EXIT_CODE_CLEAN;
     system_init_loop(&node.uv);
-    /* The ports come before the stamp, so that a mistake in them leaves nothing to undo. */
-    if (open_ports(&node)) {
-        LOG_INFO("starting node %s (Flotilla " FLOTILLA_VERSION ") in %s with %" PRIu64 " loop%s",
-                 settings->name, directory->path, settings->loops, settings->loops > 1 ? "s" : "");
-        start(&node, stop_fd);
+    /* In this order, a mistake in a port or a file leaves nothing to undo. */
+    if (ports_open(&node.ports, &node.uv, settings, refusal) && open_identity(&node)) {
+        start(&node);
     } else {
-        close_ports(&node);
+        ports_close_all(&node.ports);
     }
     uv_run(&node.uv, UV_RUN_DEFAULT);
     uv_loop_close(&node.uv);
+    if (node.identity != NULL) {
+        identity_close(node.identity);
+    }
     arena_free(&node.arena);
     return refusal->exit_code == EXIT_CODE_CLEAN;
 }

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/assert.h"
-#include "server/peers/peer_service.h"
+#include "server/joining/door.h"
 #include "server/runtime/system.h"
 #include "server/services/gateway.h"
 
@@ -25,7 +25,8 @@ struct serving_loop {
     uv_loop_t uv;
     struct driver *driver;
     struct gateway *gateway;
-    struct peer_service *peer_service;
+    struct door door;
+    struct peers *peers;
     enum stage stage;
     bool drained;
 
@@ -34,6 +35,8 @@ struct serving_loop {
     uv_async_t doorbell; /* Sent under the lock, so never after the last order has closed it. */
     struct orders orders;
     _Atomic enum stage completed;
+    struct refusal dismissal; /* Written once, before the flag. */
+    atomic_bool dismissed;
 };
 
 static struct host *get_host(const struct serving_loop *loop)
@@ -79,6 +82,14 @@ static void on_drained(void *context)
     report_progress(loop);
 }
 
+static void on_dismissed(void *context, const struct refusal *refusal)
+{
+    struct serving_loop *loop = context;
+    loop->dismissal = *refusal;
+    atomic_store(&loop->dismissed, true);
+    uv_async_send(loop->options.progress);
+}
+
 static void enter_stage(struct serving_loop *loop, const struct host_setup *setup)
 {
     struct host *host = get_host(loop);
@@ -87,7 +98,7 @@ static void enter_stage(struct serving_loop *loop, const struct host_setup *setu
         UNREACHABLE();
     case STAGE_SERVING:
         if (setup != NULL) {
-            driver_start(loop->driver, setup);
+            driver_start(loop->driver, setup, loop->peers);
         }
         break;
     case STAGE_HANDING_OVER:
@@ -110,7 +121,7 @@ static void enter_stage(struct serving_loop *loop, const struct host_setup *setu
         break;
     case STAGE_EXITING:
         rpc_server_destroy(loop->gateway->server);
-        peer_service_close(loop->peer_service);
+        peers_close(loop->peers);
         driver_close(loop->driver);
         uv_close((uv_handle_t *)&loop->doorbell, NULL);
         break;
@@ -129,7 +140,7 @@ static void take_orders(uv_async_t *doorbell)
         if (socket->port == PORT_CLIENT) {
             rpc_server_adopt(loop->gateway->server, socket->fd);
         } else {
-            peer_service_adopt(loop->peer_service, socket->fd);
+            peers_adopt(loop->peers, socket->fd);
         }
     }
     VECTOR_FREE(&orders.sockets);
@@ -151,10 +162,15 @@ static void *run_loop(void *argument)
     struct serving_loop *loop = argument;
     const struct serving_loop_options *options = &loop->options;
     loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin);
-    loop->peer_service =
-        peer_service_open(&loop->uv, loop->driver, options->secret, options->bulletin);
+    loop->door = (struct door){.settings = options->settings,
+                               .identity = options->identity,
+                               .bulletin = options->bulletin,
+                               .driver = loop->driver};
+    struct rpc_method methods[DOOR_METHOD_COUNT];
+    door_list_methods(&loop->door, methods);
+    loop->peers = peers_open(&loop->uv, options->identity, methods, COUNT_OF(methods));
     uv_run(&loop->uv, UV_RUN_DEFAULT);
-    peer_service_destroy(loop->peer_service);
+    peers_destroy(loop->peers);
     gateway_destroy(loop->gateway);
     return NULL;
 }
@@ -167,7 +183,8 @@ struct serving_loop *serving_loop_start(const struct serving_loop_options *optio
     system_init_loop(&loop->uv);
     uv_async_init(&loop->uv, &loop->doorbell, take_orders);
     loop->doorbell.data = loop;
-    loop->driver = driver_create(&loop->uv, options->index, report_progress, loop);
+    loop->driver = driver_create(&loop->uv, options->index,
+                                 &(struct driver_events){report_progress, on_dismissed, loop});
 
     char *name = alloc_format("loop-%zu", options->index);
     loop->thread = system_start_thread(name, run_loop, loop);
@@ -222,4 +239,9 @@ void serving_loop_order(struct serving_loop *loop, enum stage stage)
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage)
 {
     return atomic_load(&loop->completed) >= stage;
+}
+
+const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop)
+{
+    return atomic_load(&loop->dismissed) ? &loop->dismissal : NULL;
 }

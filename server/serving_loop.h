@@ -4,12 +4,13 @@
 
 #include "server/config/settings.h"
 #include "server/founding/bulletin.h"
+#include "server/ports.h"
 #include "server/runtime/driver.h"
 
 /* In order, each with what it means to have completed it. */
 enum stage {
     STAGE_WAITING,      /* There is no host yet. */
-    STAGE_SERVING,      /* The host is loaded, and so is the catalog. */
+    STAGE_SERVING,      /* The host is loaded, and its router is ready. */
     STAGE_HANDING_OVER, /* No leadership is left to give away. */
     STAGE_DRAINING,     /* Every client is gone. Peers are still served. */
     STAGE_CLOSING,      /* The host has answered every request, and its jobs and writes are done. */
@@ -17,15 +18,13 @@ enum stage {
     STAGE_EXITING,
 };
 
-enum port_kind { PORT_CLIENT, PORT_PEER, PORT_KIND_COUNT };
-
 /* What it points to outlives the loop. */
 struct serving_loop_options {
     size_t index;
     const struct settings *settings;
-    const struct secret *secret;
+    struct identity *identity;
     struct bulletin *bulletin;
-    uv_async_t *progress; /* Sent whenever the loop completes a stage. */
+    uv_async_t *progress; /* Sent whenever the loop completes a stage, or learns of a dismissal. */
 };
 
 struct serving_loop *serving_loop_start(const struct serving_loop_options *options);
@@ -35,7 +34,7 @@ void serving_loop_join(struct serving_loop *loop);
 
 struct mailbox *serving_loop_get_mailbox(const struct serving_loop *loop);
 
-/* Gives the loop a connected socket. */
+/* Gives the loop a connected socket of the client port or the peer port. */
 void serving_loop_adopt(struct serving_loop *loop, enum port_kind port, int fd);
 
 /* Orders STAGE_SERVING. A loop that never gets this passes the later stages without a host. */
@@ -45,3 +44,6 @@ void serving_loop_serve(struct serving_loop *loop, const struct host_setup *setu
 void serving_loop_order(struct serving_loop *loop, enum stage stage);
 
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage);
+
+/* Why this node must stop, if the cluster no longer has a place for it; else NULL. */
+const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop);

@@ -14,7 +14,7 @@
 
 #define MAGIC "FLOTILLA"
 
-enum { MAX_FILE_BYTES = 1 * MIB, CHECKSUM_BYTES = 4 };
+enum { MAX_FILE_BYTES = 8 * MIB, CHECKSUM_BYTES = 4 };
 
 static void encode(const struct stamp *stamp, struct buffer *bytes)
 {
@@ -23,9 +23,39 @@ static void encode(const struct stamp *stamp, struct buffer *bytes)
     buffer_append_sized(bytes, slice_from_text(stamp->node_name));
     buffer_append_u64(bytes, stamp->incarnation);
     buffer_append(bytes, slice_make(stamp->list_digest, STAMP_DIGEST_BYTES));
-    buffer_append_u8(bytes, stamp->founded);
+    buffer_append_sized(bytes, slice_from_text(stamp->listed_address));
+    buffer_append_sized(bytes, slice_from_text(stamp->listed_listener));
     buffer_append_sized(bytes, buffer_slice(&stamp->agreement));
+    buffer_append_sized(bytes, buffer_slice(&stamp->admission));
+    buffer_append_u32(bytes, stamp->cluster_version);
+    buffer_append_u8(bytes, stamp->has_stores);
     buffer_append_u32(bytes, checksum_crc32c(buffer_slice(bytes)));
+}
+
+static bool decode_fields(struct reader *reader, struct stamp *stamp)
+{
+    struct slice name = reader_take_sized(reader);
+    uint64_t incarnation = reader_take_u64(reader);
+    struct slice digest = reader_take(reader, STAMP_DIGEST_BYTES);
+    struct slice address = reader_take_sized(reader);
+    struct slice listener = reader_take_sized(reader);
+    struct slice agreement = reader_take_sized(reader);
+    struct slice admission = reader_take_sized(reader);
+    uint32_t cluster_version = reader_take_u32(reader);
+    bool has_stores = reader_take_u8(reader) != 0;
+    if (!reader_is_done(reader) || name.size > STAMP_MAX_NAME_BYTES ||
+        address.size > STAMP_MAX_ADDRESS_BYTES || listener.size > STAMP_MAX_ADDRESS_BYTES) {
+        return false;
+    }
+    *stamp = (struct stamp){
+        .incarnation = incarnation, .cluster_version = cluster_version, .has_stores = has_stores};
+    slice_copy_to(name, stamp->node_name);
+    slice_copy_to(digest, stamp->list_digest);
+    slice_copy_to(address, stamp->listed_address);
+    slice_copy_to(listener, stamp->listed_listener);
+    buffer_append(&stamp->agreement, agreement);
+    buffer_append(&stamp->admission, admission);
+    return true;
 }
 
 static enum stamp_outcome decode(struct slice bytes, struct stamp *stamp)
@@ -44,19 +74,7 @@ static enum stamp_outcome decode(struct slice bytes, struct stamp *stamp)
     if (version != STAMP_VERSION) {
         return version > STAMP_VERSION ? STAMP_LATER_VERSION : STAMP_DAMAGED;
     }
-    struct slice name = reader_take_sized(&reader);
-    uint64_t incarnation = reader_take_u64(&reader);
-    struct slice digest = reader_take(&reader, STAMP_DIGEST_BYTES);
-    bool founded = reader_take_u8(&reader) != 0;
-    struct slice agreement = reader_take_sized(&reader);
-    if (!reader_is_done(&reader) || name.size > STAMP_MAX_NAME_BYTES) {
-        return STAMP_DAMAGED;
-    }
-    *stamp = (struct stamp){.incarnation = incarnation, .founded = founded};
-    slice_copy_to(name, stamp->node_name);
-    slice_copy_to(digest, stamp->list_digest);
-    buffer_append(&stamp->agreement, agreement);
-    return STAMP_FOUND;
+    return decode_fields(&reader, stamp) ? STAMP_FOUND : STAMP_DAMAGED;
 }
 
 static void require(bool succeeded, const char *action, const char *directory)
@@ -122,4 +140,5 @@ void stamp_write(const char *directory, const struct stamp *stamp)
 void stamp_free(struct stamp *stamp)
 {
     buffer_free(&stamp->agreement);
+    buffer_free(&stamp->admission);
 }

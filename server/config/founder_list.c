@@ -7,8 +7,7 @@
 
 #include "base/buffer.h"
 #include "server/config/address.h"
-
-#define SEPARATORS ", \t\r\n"
+#include "server/config/word_list.h"
 
 _Static_assert(STAMP_DIGEST_BYTES == SHA256_DIGEST_LENGTH, "the stamp holds the digest");
 _Static_assert((int)STAMP_MAX_NAME_BYTES >= (int)LIMIT_NAME_BYTES, "the stamp holds the name");
@@ -81,32 +80,27 @@ static void compute_digest(struct founder_list *list)
 bool founder_list_parse(const char *text, struct arena *arena, struct founder_list *list,
                         struct refusal *refusal)
 {
-    *list = (struct founder_list){
-        .founders = ARENA_ARRAY(arena, struct listed_founder, FOUNDER_LIST_MAX_COUNT)};
-    char *rest = NULL;
-    for (char *item = strtok_r(arena_string(arena, text), SEPARATORS, &rest); item != NULL;
-         item = strtok_r(NULL, SEPARATORS, &rest)) {
-        if (list->count == FOUNDER_LIST_MAX_COUNT) {
-            return refuse(refusal, EXIT_CODE_CONFIGURATION, "a cluster has at most %d nodes",
-                          FOUNDER_LIST_MAX_COUNT);
-        }
-        if (!parse_founder(item, arena, &list->founders[list->count++], refusal) ||
+    struct word_list items;
+    if (!word_list_split(text, "NAME=HOST:PORT", arena, &items, refusal)) {
+        return false;
+    }
+    *list =
+        (struct founder_list){.founders = ARENA_ARRAY(arena, struct listed_founder, items.count)};
+    for (size_t i = 0; i < items.count; i++) {
+        if (!parse_founder(items.words[i], arena, &list->founders[list->count++], refusal) ||
             !check_last_is_new(list, refusal)) {
             return false;
         }
-    }
-    if (list->count == 0) {
-        return refuse(refusal, EXIT_CODE_CONFIGURATION, "expected NAME=HOST:PORT,...");
     }
     qsort(list->founders, list->count, sizeof *list->founders, compare_names);
     compute_digest(list);
     return true;
 }
 
-struct founder_list founder_list_make_single(struct listed_founder founder, struct arena *arena)
+struct founder_list founder_list_make_single(const char *name, struct arena *arena)
 {
     struct founder_list list = {.founders = ARENA_NEW(arena, struct listed_founder), .count = 1};
-    list.founders[0] = founder;
+    list.founders[0] = (struct listed_founder){name, ""};
     return list;
 }
 

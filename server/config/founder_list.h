@@ -6,8 +6,6 @@
 #include "server/refusal.h"
 #include "storage/stamp.h"
 
-enum { FOUNDER_LIST_MAX_COUNT = LIMIT_NODES };
-
 struct listed_founder {
     const char *name;
     const char *address;
@@ -23,8 +21,8 @@ struct founder_list {
 bool founder_list_parse(const char *text, struct arena *arena, struct founder_list *list,
                         struct refusal *refusal);
 
-/* The list of a node that was given none. Its digest is zero, whatever the address. */
-struct founder_list founder_list_make_single(struct listed_founder founder, struct arena *arena);
+/* The list of a node that was given none. Its digest is zero, and it has no address. */
+struct founder_list founder_list_make_single(const char *name, struct arena *arena);
 
 /* The founder's index, or the count if there is none of this name. */
 size_t founder_list_find(const struct founder_list *list, const char *name);

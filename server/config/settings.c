@@ -3,7 +3,6 @@
 #include "server/config/settings.h"
 
 #include <ctype.h>
-#include <unistd.h>
 #include <uv.h>
 
 #include "server/config/config_file.h"
@@ -37,6 +36,10 @@ static bool parse_text(struct settings *settings, const struct flag *flag, struc
         return address_parse_host(text, &(struct rpc_address){0}, refusal);
     case offsetof(struct settings, founders):
         return founder_list_parse(text, &settings->arena, &settings->founder_list, refusal);
+    case offsetof(struct settings, join):
+        return join_list_parse_addresses(text, &settings->arena, &settings->join_list, refusal);
+    case offsetof(struct settings, join_pins):
+        return join_list_parse_pins(text, &settings->arena, &settings->join_list, refusal);
     default:
         return text[0] != '\0' || refuse(refusal, EXIT_CODE_CONFIGURATION, "the path is empty");
     }
@@ -95,6 +98,13 @@ static const char *normalize_key(const char *key, struct arena *arena)
     return name;
 }
 
+static bool takes_list(const struct flag *flag)
+{
+    return flag->offset == offsetof(struct settings, founders) ||
+           flag->offset == offsetof(struct settings, join) ||
+           flag->offset == offsetof(struct settings, join_pins);
+}
+
 static bool apply_entry(struct settings *settings, const struct config_entry *entry,
                         const char *source, struct refusal *refusal)
 {
@@ -110,7 +120,7 @@ static bool apply_entry(struct settings *settings, const struct config_entry *en
     if (flag->offset == offsetof(struct settings, config)) {
         return refuse(refusal, EXIT_CODE_CONFIGURATION, "%s: one file cannot name another", source);
     }
-    if (entry->is_collection && flag->offset != offsetof(struct settings, founders)) {
+    if (entry->is_collection && !takes_list(flag)) {
         return refuse(refusal, EXIT_CODE_CONFIGURATION, "%s: expected one value, not a list",
                       source);
     }
@@ -182,23 +192,20 @@ static bool check_listeners_differ(const struct settings *settings, struct refus
                settings->http_address.port);
 }
 
-/* How others reach a listener: at --advertise, or its own host, or the one that the founder list
- * gives this node, or the machine's name. */
-static const char *advertise(struct settings *settings, struct rpc_address listener)
+static bool check_way_in(const struct settings *settings, struct refusal *refusal)
 {
-    const struct founder_list *list = &settings->founder_list;
-    size_t self_index = founder_list_find(list, settings->name);
-    struct rpc_address address = listener;
-    struct refusal unused; /* Both texts were checked before. */
-    if (settings->advertise != NULL) {
-        address_parse_host(settings->advertise, &address, &unused);
-    } else if (address_is_wildcard(&listener) && self_index < list->count) {
-        address_parse(list->founders[self_index].address, &address, &unused);
-    } else if (address_is_wildcard(&listener)) {
-        gethostname(address.host, sizeof address.host - 1);
+    if (settings->founders != NULL && settings->join != NULL) {
+        return refuse(refusal, EXIT_CODE_USAGE,
+                      "give --founders or --join, not both: with --founders, a node also joins a "
+                      "cluster that exists already");
     }
-    address.port = listener.port;
-    return address_format(&address, &settings->arena);
+    if (settings->join_pins != NULL && settings->join == NULL) {
+        return refuse(refusal, EXIT_CODE_USAGE, "--join-pins needs --join");
+    }
+    if (settings->name == NULL && (settings->founders != NULL || settings->join != NULL)) {
+        return refuse(refusal, EXIT_CODE_USAGE, "--name is required with --founders or --join");
+    }
+    return true;
 }
 
 static bool derive_rest(struct settings *settings, struct refusal *refusal)
@@ -206,10 +213,8 @@ static bool derive_rest(struct settings *settings, struct refusal *refusal)
     if (settings->data_dir == NULL) {
         return refuse(refusal, EXIT_CODE_USAGE, "--data-dir is required");
     }
-    if (settings->name == NULL && settings->founders != NULL) {
-        return refuse(refusal, EXIT_CODE_USAGE, "--name is required with --founders");
-    }
-    if (!derive_listener(settings, "--peer-listen", 1, &settings->peer_address, refusal) ||
+    if (!check_way_in(settings, refusal) ||
+        !derive_listener(settings, "--peer-listen", 1, &settings->peer_address, refusal) ||
         !derive_listener(settings, "--http-listen", 2, &settings->http_address, refusal) ||
         !check_listeners_differ(settings, refusal)) {
         return false;
@@ -220,10 +225,8 @@ static bool derive_rest(struct settings *settings, struct refusal *refusal)
         uint64_t half_the_cores = uv_available_parallelism() / 2;
         settings->loops = MAX(1, MIN(half_the_cores, SETTINGS_MAX_LOOPS));
     }
-    settings->advertised_client_address = advertise(settings, settings->client_address);
-    if (settings->founders == NULL) {
-        struct listed_founder self = {settings->name, advertise(settings, settings->peer_address)};
-        settings->founder_list = founder_list_make_single(self, &settings->arena);
+    if (settings->founders == NULL && settings->join == NULL) {
+        settings->founder_list = founder_list_make_single(settings->name, &settings->arena);
     }
     return true;
 }
@@ -248,6 +251,12 @@ bool settings_load(int argc, char **argv, struct settings *settings, struct refu
         return false;
     }
     return derive_rest(settings, refusal);
+}
+
+bool settings_list_self(const struct settings *settings)
+{
+    return founder_list_find(&settings->founder_list, settings->name) <
+           settings->founder_list.count;
 }
 
 void settings_free(struct settings *settings)

@@ -6,8 +6,11 @@
 
 #include "server/config/address.h"
 #include "server/config/founder_list.h"
+#include "server/config/join_list.h"
 
 enum { SETTINGS_MAX_LOOPS = 64 };
+
+enum join_policy { JOIN_POLICY_SECRET, JOIN_POLICY_APPROVAL };
 
 struct settings {
     /* As given. A text without a default may be NULL. */
@@ -15,10 +18,16 @@ struct settings {
     const char *name;
     const char *data_dir;
     const char *secret_file;
+    const char *peer_cert_file;
+    const char *peer_key_file;
+    const char *peer_ca_file;
     const char *listen;
     const char *peer_listen;
     const char *http_listen;
     const char *founders;
+    const char *join;
+    const char *join_pins;
+    uint64_t join_policy; /* An enum join_policy. */
     const char *advertise;
     const char *zone;
     uint64_t loops;
@@ -29,14 +38,17 @@ struct settings {
     uint64_t min_free_bytes;
     uint64_t max_snapshot_bytes;
     uint64_t snapshot_bytes_per_second;
+    uint64_t snapshot_transfers;
+    uint64_t log_slack_bytes;
+    uint64_t total_log_slack_bytes;
     bool wants_help; /* If so, nothing else is checked. */
 
     /* Derived from the above. */
     struct rpc_address client_address;
     struct rpc_address peer_address;
     struct rpc_address http_address;
-    struct founder_list founder_list; /* Without --founders, this node alone. */
-    const char *advertised_client_address;
+    struct founder_list founder_list; /* Empty with --join; with neither, this node alone. */
+    struct join_list join_list;
 
     struct arena arena;
 };
@@ -44,5 +56,8 @@ struct settings {
 /* Borrows from argv and the environment. Call settings_free() whatever the outcome. */
 bool settings_load(int argc, char **argv, struct settings *settings, struct refusal *refusal);
 void settings_free(struct settings *settings);
+
+/* Whether this node is in its founder list. */
+bool settings_list_self(const struct settings *settings);
 
 void settings_print_help(FILE *out);

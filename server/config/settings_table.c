@@ -7,13 +7,22 @@
 
 const struct flag settings_table[] = {
     {"name", FLAG_TEXT, FIELD(name), "NAME",
-     "This node's name. Needed with --founders; otherwise n1.", .variable = "FLOTILLA_NAME"},
+     "This node's name. Needed with --founders or --join; otherwise n1.",
+     .variable = "FLOTILLA_NAME"},
     {"data-dir", FLAG_TEXT, FIELD(data_dir), "DIR",
      "Where this node keeps everything. Made if missing. Required.",
      .variable = "FLOTILLA_DATA_DIR"},
     {"secret-file", FLAG_TEXT, FIELD(secret_file), "FILE",
-     "The secret that all nodes share, 16 bytes or more. Needed with several founders.",
+     "The secret by which nodes found and join a cluster. `flotilla secret` makes one.",
      .variable = "FLOTILLA_SECRET_FILE"},
+    {"peer-cert-file", FLAG_TEXT, FIELD(peer_cert_file), "FILE",
+     "This node's certificate for its peers. By default it signs its own.",
+     .variable = "FLOTILLA_PEER_CERT_FILE"},
+    {"peer-key-file", FLAG_TEXT, FIELD(peer_key_file), "FILE", "The key of that certificate.",
+     .variable = "FLOTILLA_PEER_KEY_FILE"},
+    {"peer-ca-file", FLAG_TEXT, FIELD(peer_ca_file), "FILE",
+     "The authorities that must have signed the certificates of peers.",
+     .variable = "FLOTILLA_PEER_CA_FILE"},
     {"listen", FLAG_TEXT, FIELD(listen), "HOST:PORT", "Where to serve clients over gRPC.",
      .fallback = "127.0.0.1:7400", .variable = "FLOTILLA_LISTEN"},
     {"peer-listen", FLAG_TEXT, FIELD(peer_listen), "HOST:PORT",
@@ -23,11 +32,19 @@ const struct flag settings_table[] = {
      "Where to serve /healthz and /readyz. By default, two ports after that of --listen.",
      .variable = "FLOTILLA_HTTP_LISTEN"},
     {"founders", FLAG_TEXT, FIELD(founders), "NAME=HOST:PORT,...",
-     "The first nodes and their peer addresses, the same on each. Without it, this node is a "
-     "cluster by itself. Ignored once the cluster is founded.",
+     "The first nodes and their peer addresses, the same on each. If they are a cluster already, "
+     "this node joins it. With neither this nor --join, it is a cluster by itself.",
      .variable = "FLOTILLA_FOUNDERS"},
+    {"join", FLAG_TEXT, FIELD(join), "HOST:PORT,...",
+     "The peer addresses of some members of the cluster to join.", .variable = "FLOTILLA_JOIN"},
+    {"join-pins", FLAG_TEXT, FIELD(join_pins), "PIN,...",
+     "The pins of those members. By default, they must prove the secret.",
+     .variable = "FLOTILLA_JOIN_PINS"},
+    {"join-policy", FLAG_CHOICE, FIELD(join_policy), "secret|approval",
+     "Whom this node admits: those who prove the secret, or those whom an operator approves.",
+     .fallback = "secret", .variable = "FLOTILLA_JOIN_POLICY"},
     {"advertise", FLAG_TEXT, FIELD(advertise), "HOST",
-     "The host at which clients reach this node, if not that of --listen.",
+     "The host at which others reach this node, if not the one that it listens on.",
      .variable = "FLOTILLA_ADVERTISE"},
     {"zone", FLAG_TEXT, FIELD(zone), "ZONE", "This node's failure domain, such as a rack.",
      .variable = "FLOTILLA_ZONE"},
@@ -54,6 +71,15 @@ const struct flag settings_table[] = {
     {"snapshot-rate", FLAG_SIZE, FIELD(snapshot_bytes_per_second), "SIZE",
      "How much of snapshots this node sends in a second.", .fallback = "64MiB",
      .variable = "FLOTILLA_SNAPSHOT_RATE", .min = 64 * KIB},
+    {"snapshot-transfers", FLAG_NUMBER, FIELD(snapshot_transfers), "N",
+     "How many large snapshots each loop sends at once, and receives.", .fallback = "4",
+     .variable = "FLOTILLA_SNAPSHOT_TRANSFERS", .min = 1, .max = 64},
+    {"log-slack", FLAG_SIZE, FIELD(log_slack_bytes), "SIZE",
+     "How much log a group keeps for replicas that are behind, to spare them a snapshot.",
+     .fallback = "64MiB", .variable = "FLOTILLA_LOG_SLACK"},
+    {"log-slack-total", FLAG_SIZE, FIELD(total_log_slack_bytes), "SIZE",
+     "The same, for all groups of this node together.", .fallback = "512MiB",
+     .variable = "FLOTILLA_LOG_SLACK_TOTAL"},
     {"config", FLAG_TEXT, FIELD(config), "FILE", "A YAML file whose keys are the names above.",
      .variable = "FLOTILLA_CONFIG"},
     {0},
@@ -64,7 +90,8 @@ void settings_print_help(FILE *out)
     (void)fputs("Usage: flotilla serve --data-dir DIR [flags]\n"
                 "\n"
                 "Runs one node until SIGTERM or Ctrl-C. A flag overrides its variable, and a\n"
-                "variable overrides its key in the --config file.\n"
+                "variable overrides its key in the --config file. SIGHUP reloads the secret and\n"
+                "the certificates.\n"
                 "\n"
                 "Flags:\n",
                 out);
@@ -75,12 +102,16 @@ void settings_print_help(FILE *out)
                 "  flotilla serve --data-dir ./data\n"
                 "\n"
                 "  # One of three. Copy the secret to each machine, and change only --name.\n"
-                "  head -c 32 /dev/urandom | base64 > secret\n"
+                "  flotilla secret secret\n"
                 "  flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
                 "      --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401\n"
                 "\n"
+                "  # One more\n"
+                "  flotilla serve --name n4 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+                "      --listen 0.0.0.0:7400 --join host1:7401,host2:7401\n"
+                "\n"
                 "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
                 "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
-                "78 bad configuration.\n",
+                "78 bad configuration, or not a member.\n",
                 out);
 }

@@ -1,14 +1,15 @@
-/* Turns the agreement's bytes into the router's view of them. */
+/* Turns the agreement's bytes into the catalog's view of them. */
 #include "server/founding/agreement.h"
 
 #include <openssl/sha.h>
 
+#include "base/message.h"
 #include "base/reader.h"
-#include "flotilla/peer/v1/peer.pb-c.h"
+#include "flotilla/peer/v1/admission.pb-c.h"
+#include "groups/machines/catalog/catalog.h"
 #include "rpc/address.h"
-#include "server/config/founder_list.h"
 
-static uint64_t derive_cluster_id(struct slice agreement)
+uint64_t agreement_derive_cluster_id(struct slice agreement)
 {
     uint8_t hash[SHA256_DIGEST_LENGTH];
     SHA256(agreement.data, agreement.size, hash);
@@ -17,39 +18,46 @@ static uint64_t derive_cluster_id(struct slice agreement)
     return id != 0 ? id : 1;
 }
 
-bool agreement_decode(struct slice agreement, struct arena *arena, struct founding *founding)
+bool agreement_can_hold(const Flotilla__Disk__V1__CatalogNode *founder)
+{
+    struct status unused;
+    return founder != NULL && catalog_check_name("node", founder->name, &unused) &&
+           catalog_check_node_details(founder, &unused) && founder->n_pins == 1 &&
+           rpc_address_parse(founder->peer_address, &(struct rpc_address){0});
+}
+
+Flotilla__Disk__V1__CatalogSettings *agreement_decode(struct slice agreement, struct arena *arena)
 {
     const Flotilla__Peer__V1__Agreement *message =
         message_unpack(&flotilla__peer__v1__agreement__descriptor, agreement, arena);
-    if (message == NULL || message->n_founders == 0 ||
-        message->n_founders > FOUNDER_LIST_MAX_COUNT) {
-        return false;
+    if (message == NULL || message->n_founders == 0 || message->n_founders > LIMIT_NODES) {
+        return NULL;
     }
-    struct founder *founders = ARENA_ARRAY(arena, struct founder, message->n_founders);
+    Flotilla__Disk__V1__CatalogSettings *settings =
+        message_create(&flotilla__disk__v1__catalog_settings__descriptor, arena);
+    settings->cluster_id = agreement_derive_cluster_id(agreement);
+    settings->founders = message->founders;
+    settings->n_founders = message->n_founders;
+    settings->cluster_version = UINT32_MAX;
     for (size_t i = 0; i < message->n_founders; i++) {
-        const Flotilla__Peer__V1__Founder *founder = message->founders[i];
-        if ((i > 0 && strcmp(founders[i - 1].name, founder->name) >= 0) ||
-            !rpc_address_parse(founder->peer_address, &(struct rpc_address){0})) {
-            return false;
+        const Flotilla__Disk__V1__CatalogNode *founder = message->founders[i];
+        if (!agreement_can_hold(founder) ||
+            (i > 0 && strcmp(message->founders[i - 1]->name, founder->name) >= 0)) {
+            return NULL;
         }
-        founders[i] = (struct founder){
-            .name = founder->name,
-            .peer_address = founder->peer_address,
-            .client_address = founder->client_address,
-            .zone = founder->zone,
-            .incarnation = founder->incarnation,
-        };
+        settings->cluster_version =
+            MIN(settings->cluster_version, founder->abilities->payload_version);
     }
-    *founding = (struct founding){derive_cluster_id(agreement), founders, message->n_founders};
-    return true;
+    return settings;
 }
 
-uint64_t agreement_find_node_id(const struct founding *founding, const char *name,
-                                uint64_t incarnation)
+uint64_t agreement_find_node_id(const Flotilla__Disk__V1__CatalogSettings *settings,
+                                const Flotilla__Disk__V1__CatalogNode *node)
 {
-    for (size_t i = 0; i < founding->founder_count; i++) {
-        const struct founder *founder = &founding->founders[i];
-        if (strcmp(founder->name, name) == 0 && founder->incarnation == incarnation) {
+    for (size_t i = 0; i < settings->n_founders; i++) {
+        const Flotilla__Disk__V1__CatalogNode *founder = settings->founders[i];
+        if (strcmp(founder->name, node->name) == 0 && founder->incarnation == node->incarnation &&
+            slice_equal(slice_from_field(founder->pins[0]), slice_from_field(node->pins[0]))) {
             return i + 1;
         }
     }

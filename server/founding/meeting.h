@@ -4,19 +4,21 @@
 
 #include <uv.h>
 
+#include "flotilla/disk/v1/catalog.pb-c.h"
 #include "server/data_directory.h"
 #include "server/founding/bulletin.h"
-#include "server/peers/secret.h"
+#include "server/peers/identity.h"
 
 /* What it points to outlives the meeting. */
 struct meeting_options {
-    const struct settings *settings;
-    const struct secret *secret;
-    struct data_directory *directory; /* Stamped, and not founded. */
+    const struct founder_list *list; /* Holds `self`. */
+    const Flotilla__Disk__V1__CatalogNode *self;
+    struct identity *identity;
+    struct data_directory *directory; /* Stamped, and without an admission. */
     struct bulletin *bulletin;
-    /* Runs once, from the loop, unless the meeting is closed first. `refusal` is NULL if every
-     * founder has confirmed the agreement in the stamp. */
-    void (*on_end)(void *context, const struct refusal *refusal);
+    /* One of them runs, once, from the loop, unless the meeting is closed first. */
+    void (*on_founded)(void *context, const Flotilla__Disk__V1__Admission *admission);
+    void (*on_cluster_met)(void *context); /* It was founded without this directory. */
     void *context;
 };
 
@@ -24,7 +26,3 @@ struct meeting *meeting_open(uv_loop_t *loop, const struct meeting_options *opti
 
 /* It is freed as the loop runs on. */
 void meeting_close(struct meeting *meeting);
-
-/* Makes the stamp's present contents this node's answer to greetings. */
-void meeting_post_greeting(const struct settings *settings, const struct stamp *stamp,
-                           struct bulletin *bulletin);

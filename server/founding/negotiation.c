@@ -7,21 +7,25 @@
 #include "base/assert.h"
 #include "server/founding/agreement.h"
 
+#define START_OVER "to start over, empty every founder's data directory"
+
 enum { MAX_CAUSE_BYTES = 200 };
 
 struct party {
     struct arena arena;
-    Flotilla__Peer__V1__Greeting *greeting; /* The latest one, if it was acceptable. */
-    char cause[MAX_CAUSE_BYTES];            /* Why the latest try brought none; else empty. */
+    const Flotilla__Peer__V1__GreetResponse *greeting; /* The latest one, if it was acceptable. */
+    char cause[MAX_CAUSE_BYTES]; /* Why the latest try brought none; else empty. */
 };
 
 struct negotiation {
     const struct founder_list *list;
+    const Flotilla__Disk__V1__CatalogNode *self;
     size_t self_index;
     struct party *parties; /* In the order of the list. */
     struct buffer agreement;
     bool synced;
-    const char *excluder;
+    bool met_own_cluster; /* A node has started in the cluster of the synced agreement. */
+    bool met_other_cluster;
 };
 
 static void set_cause(struct party *party, const char *cause)
@@ -29,17 +33,13 @@ static void set_cause(struct party *party, const char *cause)
     (void)snprintf(party->cause, sizeof party->cause, "%s", cause);
 }
 
-static const Flotilla__Peer__V1__Founder *get_self(const struct negotiation *negotiation)
-{
-    return negotiation->parties[negotiation->self_index].greeting->founder;
-}
-
 struct negotiation *negotiation_create(const struct founder_list *list,
-                                       const Flotilla__Peer__V1__Founder *self,
+                                       const Flotilla__Disk__V1__CatalogNode *self,
                                        struct slice synced_agreement)
 {
     struct negotiation *negotiation = ALLOC(struct negotiation);
     negotiation->list = list;
+    negotiation->self = self;
     negotiation->self_index = founder_list_find(list, self->name);
     ASSERT(negotiation->self_index < list->count);
     negotiation->parties = alloc_zeroed(list->count, sizeof(struct party));
@@ -48,11 +48,6 @@ struct negotiation *negotiation_create(const struct founder_list *list,
     for (size_t i = 0; i < list->count; i++) {
         set_cause(&negotiation->parties[i], "no answer yet");
     }
-
-    struct party *own = &negotiation->parties[negotiation->self_index];
-    own->greeting = message_create(&flotilla__peer__v1__greeting__descriptor, &own->arena);
-    own->greeting->founder = message_unpack(&flotilla__peer__v1__founder__descriptor,
-                                            message_pack(&self->base, &own->arena), &own->arena);
     return negotiation;
 }
 
@@ -67,44 +62,67 @@ void negotiation_destroy(struct negotiation *negotiation)
 }
 
 /* Returns why the greeting counts for nothing, or NULL. */
-static const char *judge_greeting(struct negotiation *negotiation, size_t index,
-                                  const Flotilla__Peer__V1__Greeting *greeting, struct arena *arena)
+static const char *judge_greeting(const struct negotiation *negotiation, size_t index,
+                                  const struct peer_facts *sender,
+                                  const Flotilla__Peer__V1__GreetResponse *greeting,
+                                  struct arena *arena)
 {
-    if (greeting == NULL || greeting->founder == NULL) {
-        return "its answer is malformed";
-    }
     const struct founder_list *list = negotiation->list;
-    if (strcmp(greeting->founder->name, list->founders[index].name) != 0) {
+    if (strcmp(sender->slot, list->founders[index].name) != 0) {
         return "a node of another name answers at its address";
     }
-    bool same_list = slice_equal(slice_from_field(greeting->list_digest),
-                                 slice_make(list->digest, sizeof list->digest));
-    if (greeting->agreement.len > 0 && (same_list || greeting->founded)) {
-        struct founding founding;
-        if (!agreement_decode(slice_from_field(greeting->agreement), arena, &founding)) {
-            return "its answer is malformed";
-        }
-        const Flotilla__Peer__V1__Founder *self = get_self(negotiation);
-        if (agreement_find_node_id(&founding, self->name, self->incarnation) == 0) {
-            negotiation->excluder = list->founders[index].name;
-            return "it agreed on a cluster without this directory";
-        }
+    const Flotilla__Disk__V1__CatalogNode *founder = greeting->founder;
+    if (!agreement_can_hold(founder) || strcmp(founder->name, sender->slot) != 0 ||
+        !slice_equal(slice_from_field(founder->pins[0]), pin_slice(&sender->pin))) {
+        return "its answer is malformed";
     }
-    return same_list ? NULL : "it was started with other --founders";
+    if (!slice_equal(slice_from_field(greeting->list_digest),
+                     slice_make(list->digest, sizeof list->digest))) {
+        return "it was started with other --founders";
+    }
+    if (greeting->agreement.len == 0) {
+        return NULL;
+    }
+    const Flotilla__Disk__V1__CatalogSettings *agreed =
+        agreement_decode(slice_from_field(greeting->agreement), arena);
+    if (agreed == NULL || agreed->n_founders != list->count) {
+        return "its answer is malformed";
+    }
+    return agreement_find_node_id(agreed, negotiation->self) == negotiation->self_index + 1
+               ? NULL
+               : "it confirmed founders without this directory; if that lasts, " START_OVER;
 }
 
-void negotiation_hear(struct negotiation *negotiation, size_t index, struct slice greeting)
+/* A cluster needs every founder's confirmation, so it has this directory only if that has one. */
+static void meet_cluster(struct negotiation *negotiation, uint64_t cluster_id)
+{
+    if (negotiation->synced &&
+        cluster_id == agreement_derive_cluster_id(buffer_slice(&negotiation->agreement))) {
+        negotiation->met_own_cluster = true;
+    } else {
+        negotiation->met_other_cluster = true;
+    }
+}
+
+void negotiation_hear(struct negotiation *negotiation, size_t index,
+                      const struct peer_facts *sender,
+                      const Flotilla__Peer__V1__GreetResponse *greeting)
 {
     ASSERT(index < negotiation->list->count && index != negotiation->self_index);
+    if (greeting->cluster_id != 0) {
+        meet_cluster(negotiation, greeting->cluster_id);
+        return;
+    }
     struct party *party = &negotiation->parties[index];
     arena_reset(&party->arena);
-    party->greeting =
-        message_unpack(&flotilla__peer__v1__greeting__descriptor, greeting, &party->arena);
-    const char *objection = judge_greeting(negotiation, index, party->greeting, &party->arena);
-    set_cause(party, objection != NULL ? objection : "");
-    if (objection != NULL) {
-        party->greeting = NULL;
+    party->greeting = NULL;
+    const char *objection = judge_greeting(negotiation, index, sender, greeting, &party->arena);
+    if (objection == NULL) {
+        party->greeting =
+            message_unpack(&flotilla__peer__v1__greet_response__descriptor,
+                           message_pack(&greeting->base, &party->arena), &party->arena);
     }
+    set_cause(party, objection != NULL ? objection : "");
 }
 
 void negotiation_miss(struct negotiation *negotiation, size_t index, const char *cause)
@@ -121,7 +139,7 @@ static bool is_answering(const struct negotiation *negotiation, size_t index)
 /* A confirmation is synced, so it still counts when its founder has stopped answering. */
 static bool has_confirmed(const struct negotiation *negotiation, size_t index)
 {
-    const Flotilla__Peer__V1__Greeting *greeting = negotiation->parties[index].greeting;
+    const Flotilla__Peer__V1__GreetResponse *greeting = negotiation->parties[index].greeting;
     return negotiation->synced &&
            (index == negotiation->self_index ||
             (greeting != NULL && slice_equal(slice_from_field(greeting->agreement),
@@ -130,22 +148,18 @@ static bool has_confirmed(const struct negotiation *negotiation, size_t index)
 
 static bool is_confirmed_by_all(const struct negotiation *negotiation)
 {
-    size_t confirmed_count = 0;
     for (size_t i = 0; i < negotiation->list->count; i++) {
-        if (has_confirmed(negotiation, i)) {
-            if (negotiation->parties[i].greeting->founded) {
-                return true;
-            }
-            confirmed_count++;
+        if (!has_confirmed(negotiation, i)) {
+            return false;
         }
     }
-    return confirmed_count == negotiation->list->count;
+    return true;
 }
 
 static bool adopt_agreement(struct negotiation *negotiation)
 {
     for (size_t i = 0; i < negotiation->list->count; i++) {
-        const Flotilla__Peer__V1__Greeting *greeting = negotiation->parties[i].greeting;
+        const Flotilla__Peer__V1__GreetResponse *greeting = negotiation->parties[i].greeting;
         if (greeting != NULL && greeting->agreement.len > 0) {
             buffer_assign(&negotiation->agreement, slice_from_field(greeting->agreement));
             return true;
@@ -159,8 +173,8 @@ static bool propose_agreement(struct negotiation *negotiation)
     if (negotiation->self_index != 0) {
         return false;
     }
-    Flotilla__Peer__V1__Founder *founders[FOUNDER_LIST_MAX_COUNT];
-    for (size_t i = 0; i < negotiation->list->count; i++) {
+    Flotilla__Disk__V1__CatalogNode *founders[LIMIT_NODES] = {(void *)negotiation->self};
+    for (size_t i = 1; i < negotiation->list->count; i++) {
         if (!is_answering(negotiation, i)) {
             return false;
         }
@@ -176,11 +190,11 @@ static bool propose_agreement(struct negotiation *negotiation)
 
 enum negotiation_step negotiation_decide(struct negotiation *negotiation)
 {
-    if (is_confirmed_by_all(negotiation)) {
+    if (negotiation->met_own_cluster || is_confirmed_by_all(negotiation)) {
         return NEGOTIATION_FOUND;
     }
-    if (negotiation->excluder != NULL) {
-        return NEGOTIATION_EXCLUDED;
+    if (negotiation->met_other_cluster) {
+        return NEGOTIATION_JOIN;
     }
     if (!negotiation->synced && (adopt_agreement(negotiation) || propose_agreement(negotiation))) {
         return NEGOTIATION_AGREE;
@@ -199,11 +213,6 @@ void negotiation_report_synced(struct negotiation *negotiation)
     negotiation->synced = true;
 }
 
-const char *negotiation_get_excluder(const struct negotiation *negotiation)
-{
-    return negotiation->excluder;
-}
-
 /* NULL if the founder holds nothing up. */
 static const char *explain_delay(const struct negotiation *negotiation, size_t index,
                                  bool all_answer)
@@ -218,9 +227,8 @@ static const char *explain_delay(const struct negotiation *negotiation, size_t i
     if (!negotiation->synced) {
         return all_answer && index == 0 ? "it has not reached all founders yet" : NULL;
     }
-    return party->greeting->agreement.len == 0
-               ? "it has not confirmed yet"
-               : "it confirmed other founders; to start over, empty every founder's data directory";
+    return party->greeting->agreement.len == 0 ? "it has not confirmed yet"
+                                               : "it confirmed other founders; " START_OVER;
 }
 
 void negotiation_describe_missing(const struct negotiation *negotiation, bool with_causes,

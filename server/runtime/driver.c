@@ -14,10 +14,10 @@ enum {
 
 struct driver {
     struct platform platform;
+    struct router_observer observer;
     uv_loop_t *loop;
     size_t index;
-    void (*after_turn)(void *context);
-    void *context;
+    struct driver_events events;
 
     uv_async_t doorbell;
     uv_idle_t turn;
@@ -31,7 +31,7 @@ struct driver {
     /* Between the start and the stop. */
     const struct host_setup *setup;
     struct router *router;
-    struct links *links;
+    struct peers *peers;
     struct worker *workers[JOB_LANE_COUNT];
     struct buffer *outboxes; /* Frames for each loop, posted after the turn. */
     size_t unfinished_job_count;
@@ -70,13 +70,13 @@ static uint64_t draw_random(struct platform *platform)
 
 static uint64_t get_free_bytes(struct platform *platform)
 {
-    return disk_gauge_get_free_bytes(get_driver(platform)->setup->disk_gauge);
+    return disk_gauge_get_free_bytes(get_driver(platform)->setup->directory->disk_gauge);
 }
 
 static bool send_to_node(struct platform *platform, uint64_t node_id, enum peer_lane lane,
                          struct slice frame)
 {
-    return links_send(get_driver(platform)->links, node_id, lane, frame);
+    return peers_send(get_driver(platform)->peers, node_id, lane, frame);
 }
 
 static void send_to_loop(struct platform *platform, size_t loop, uint64_t from_node_id,
@@ -161,7 +161,7 @@ static void run_turn(uv_idle_t *turn)
     uint64_t due_ms = host_run_turn(host);
     post_outboxes(driver);
     schedule_turn(driver, due_ms);
-    driver->after_turn(driver->context);
+    driver->events.after_turn(driver->events.context);
 }
 
 void driver_request_turn(struct driver *driver)
@@ -182,17 +182,89 @@ static void on_doorbell(uv_async_t *doorbell)
     driver_request_turn(doorbell->data);
 }
 
-static void on_link_lost(void *context, uint64_t node_id)
+/* ---- What the catalog says ---- */
+
+struct version_job {
+    struct job job;
+    struct data_directory *directory;
+    uint32_t cluster_version;
+};
+
+static void stamp_version(struct job *job)
+{
+    struct version_job *raise = CONTAINER_OF(job, struct version_job, job);
+    data_directory_raise_version(raise->directory, raise->cluster_version);
+}
+
+static void free_version_job(struct job *job)
+{
+    free(CONTAINER_OF(job, struct version_job, job));
+}
+
+/* A version beyond this build stops the process, and is not ours to write down. */
+static void hear_cluster_version(struct router_observer *observer, uint32_t version)
+{
+    struct driver *driver = CONTAINER_OF(observer, struct driver, observer);
+    if (driver->index == 0 && version <= build_versions.payload) {
+        struct version_job *raise = ALLOC(struct version_job);
+        *raise = (struct version_job){
+            {stamp_version, free_version_job}, driver->setup->directory, version};
+        execute(&driver->platform, JOB_LANE_FLUSH, &raise->job);
+    }
+}
+
+static void hear_node(struct router_observer *observer, const Flotilla__Disk__V1__CatalogNode *node)
+{
+    roster_learn(CONTAINER_OF(observer, struct driver, observer)->setup->roster, node);
+}
+
+/* ---- What the peers need ---- */
+
+static size_t get_backlog_bytes(void *context)
+{
+    const struct driver *driver = context;
+    size_t most = 0;
+    for (size_t i = 0; i < driver->setup->loop_count; i++) {
+        size_t bytes =
+            driver->outboxes[i].size + mailbox_get_waiting_bytes(driver->setup->mailboxes[i]);
+        most = i != driver->index && bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+static void on_peer_input(void *context)
+{
+    driver_request_turn(context);
+}
+
+static void on_dismissed(void *context, const struct refusal *refusal)
 {
     struct driver *driver = context;
-    host_report_link_lost(router_get_host(driver->router), node_id);
-    driver_request_turn(driver);
+    driver->events.on_dismissed(driver->events.context, refusal);
+}
+
+static void start_peers(struct driver *driver)
+{
+    const struct host_setup *setup = driver->setup;
+    struct peers_host host = {
+        .roster = setup->roster,
+        .router = driver->router,
+        .is_first_loop = driver->index == 0,
+        .peer_address = setup->self->peer_address,
+        .client_address = setup->self->client_address,
+        .zone = setup->self->zone,
+        .abilities = setup->self->abilities,
+        .request_turn = on_peer_input,
+        .get_backlog_bytes = get_backlog_bytes,
+        .on_dismissed = on_dismissed,
+        .context = driver,
+    };
+    peers_start(driver->peers, &host);
 }
 
 /* ---- Starting and stopping ---- */
 
-struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(void *context),
-                             void *context)
+struct driver *driver_create(uv_loop_t *loop, size_t index, const struct driver_events *events)
 {
     struct driver *driver = ALLOC(struct driver);
     driver->platform = (struct platform){
@@ -205,10 +277,10 @@ struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(v
         .write_log = write_log,
         .execute = execute,
     };
+    driver->observer = (struct router_observer){hear_node, hear_cluster_version};
     driver->loop = loop;
     driver->index = index;
-    driver->after_turn = after_turn;
-    driver->context = context;
+    driver->events = *events;
     driver->mailbox = mailbox_create(ring_doorbell, driver);
     uv_async_init(loop, &driver->doorbell, on_doorbell);
     uv_idle_init(loop, &driver->turn);
@@ -217,38 +289,35 @@ struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(v
     return driver;
 }
 
-void driver_start(struct driver *driver, const struct host_setup *setup)
+void driver_start(struct driver *driver, const struct host_setup *setup, struct peers *peers)
 {
     static const char *const lane_names[JOB_LANE_COUNT] = {
         [JOB_LANE_STATE] = "state",       [JOB_LANE_FETCH] = "fetch",
         [JOB_LANE_FLUSH] = "flush",       [JOB_LANE_INSPECTION] = "inspection",
         [JOB_LANE_SNAPSHOT] = "snapshot",
     };
+    const struct data_directory *directory = setup->directory;
     driver->setup = setup;
+    driver->peers = peers;
     driver->outboxes = alloc_zeroed(setup->loop_count, sizeof(struct buffer));
     for (size_t lane = 0; lane < JOB_LANE_COUNT; lane++) {
         char *name = alloc_format("%s-%zu", lane_names[lane], driver->index);
         driver->workers[lane] = worker_start(name, driver->mailbox);
         free(name);
     }
-    driver->links = links_open(driver->loop, &(struct links_options){
-                                                 .membership = &setup->membership,
-                                                 .census = setup->census,
-                                                 .reports_changes = driver->index == 0,
-                                                 .on_lost = on_link_lost,
-                                                 .context = driver,
-                                             });
     struct host_options options = {
         .platform = &driver->platform,
-        .log_store = setup->log_store,
-        .state_engine = setup->state_engine,
+        .log_store = directory->log_store,
+        .state_engine = directory->state_engine,
+        .spools = directory->spools,
         .tuning = setup->tuning,
         .payload_version = build_versions.payload,
-        .node_id = setup->membership.node_id,
+        .node_id = directory->admission->node_id,
         .loop = driver->index,
         .loop_count = setup->loop_count,
     };
-    driver->router = router_create(&options, &setup->membership.founding);
+    driver->router = router_create(&options, directory->admission, &driver->observer);
+    start_peers(driver);
     driver_request_turn(driver);
 }
 
@@ -256,10 +325,10 @@ void driver_stop(struct driver *driver)
 {
     if (driver->router != NULL) {
         ASSERT(driver_is_settled(driver));
+        peers_stop(driver->peers);
         struct router *router = driver->router;
         driver->router = NULL;
         router_destroy(router);
-        links_close(driver->links);
         for (size_t lane = 0; lane < JOB_LANE_COUNT; lane++) {
             worker_stop(driver->workers[lane]);
         }
@@ -299,27 +368,6 @@ struct platform *driver_get_platform(struct driver *driver)
 struct router *driver_get_router(const struct driver *driver)
 {
     return driver->router;
-}
-
-const struct membership *driver_get_membership(const struct driver *driver)
-{
-    return driver->router != NULL ? &driver->setup->membership : NULL;
-}
-
-size_t driver_get_backlog_bytes(const struct driver *driver)
-{
-    size_t most = 0;
-    for (size_t i = 0; driver->router != NULL && i < driver->setup->loop_count; i++) {
-        size_t bytes =
-            driver->outboxes[i].size + mailbox_get_waiting_bytes(driver->setup->mailboxes[i]);
-        most = i != driver->index && bytes > most ? bytes : most;
-    }
-    return most;
-}
-
-bool driver_can_answer(const struct driver *driver, uint64_t node_id)
-{
-    return atomic_load(&driver->setup->census->up_counts[node_id]) == driver->setup->loop_count;
 }
 
 bool driver_is_settled(const struct driver *driver)

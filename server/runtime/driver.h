@@ -9,28 +9,19 @@
 
 #include <uv.h>
 
-#include "server/peers/links.h"
-#include "server/runtime/disk_gauge.h"
-#include "server/runtime/log_writer.h"
+#include "server/peers/peers.h"
+#include "server/runtime/host_setup.h"
 
-/* What the hosts of a node share. It outlives them and does not change. */
-struct host_setup {
-    struct membership membership;
-    struct host_tuning tuning;
-    struct log_store *log_store;
-    struct engine *state_engine;
-    struct log_writer *log_writer;
-    const struct disk_gauge *disk_gauge;
-    struct link_census *census;
-    struct mailbox *const *mailboxes; /* One a loop. */
-    size_t loop_count;
+struct driver_events {
+    void (*after_turn)(void *context);
+    void (*on_dismissed)(void *context, const struct refusal *refusal); /* See peers_host. */
+    void *context;
 };
 
-struct driver *driver_create(uv_loop_t *loop, size_t index, void (*after_turn)(void *context),
-                             void *context);
+struct driver *driver_create(uv_loop_t *loop, size_t index, const struct driver_events *events);
 
 /* Creates the router and its host, and dials the peers. Blocks while the replicas load. */
-void driver_start(struct driver *driver, const struct host_setup *setup);
+void driver_start(struct driver *driver, const struct host_setup *setup, struct peers *peers);
 
 /* Destroys the host, if there is one. It is closed and settled. */
 void driver_stop(struct driver *driver);
@@ -45,17 +36,10 @@ void driver_destroy(struct driver *driver);
 struct mailbox *driver_get_mailbox(const struct driver *driver);
 struct platform *driver_get_platform(struct driver *driver);
 
-/* Both are NULL before the start and after the stop. */
+/* NULL before the start and after the stop. */
 struct router *driver_get_router(const struct driver *driver);
-const struct membership *driver_get_membership(const struct driver *driver);
 
 void driver_request_turn(struct driver *driver);
-
-/* The most that waits for any other loop of this node. */
-size_t driver_get_backlog_bytes(const struct driver *driver);
-
-/* Whether every loop of this node has a link up to the other node. */
-bool driver_can_answer(const struct driver *driver, uint64_t node_id);
 
 /* Whether every job has finished and every log batch is synced. */
 bool driver_is_settled(const struct driver *driver);

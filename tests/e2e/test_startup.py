@@ -1,17 +1,15 @@
 """Starting a node: settings, ports, data directories, and founding a cluster."""
 
 import contextlib
-import itertools
-import os
 import re
 import shutil
-import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, admin_pb2, kv_pb2, refused, run_cli, wait_until
+from harness import ROOT, admin_pb2, kv_pb2, refused, run_cli
+from harness.starting import assert_refused, kill_at_each_step, read_tree
 
 
 def put(node, key=b"key", value=b"value"):
@@ -24,22 +22,6 @@ def get(node, key=b"key"):
 
 def get_status(node):
     return node.admin.GetStatus(admin_pb2.GetStatusRequest(), timeout=20)
-
-
-def wait_for_log(node, text):
-    wait_until(lambda: text in node.read_log(), f"{node.name} to log '{text}'")
-
-
-def read_tree(directory):
-    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
-
-
-def assert_refused(node, exit_code, cause):
-    """The node exits with this code and cause, and leaves its directory as it was."""
-    directory = node.settings["data-dir"]
-    before = read_tree(directory)
-    assert cause in run_cli(*node.get_arguments(), exit_code=exit_code).stderr
-    assert read_tree(directory) == before
 
 
 def crc32c(data):
@@ -82,7 +64,9 @@ def test_the_help_and_the_manual_list_the_same_settings():
         (["--config", "/nonexistent.yaml"], {}, 78, "No such file"),
         (["--secret-file", "/dev/null"], {}, 78, "too short"),
         (["--founders", "n1=127.0.0.1:1,n2=127.0.0.1:2"], {}, 78, "needs --secret-file"),
-        (["--founders", "n2=127.0.0.1:1"], {}, 78, "n1, is not among the --founders"),
+        (["--founders", "n2=127.0.0.1:1"], {}, 78, "needs --secret-file"),
+        (["--join", "127.0.0.1:1"], {}, 78, "--join needs --secret-file or --join-pins"),
+        (["--peer-key-file", "/dev/null"], {}, 78, "come together"),
     ],
 )
 def test_a_wrong_setting_is_refused_with_its_cause(single, flags, env, exit_code, cause):
@@ -207,26 +191,13 @@ def test_a_directory_that_is_not_this_nodes_whole_one_is_refused(single, tmp_pat
 @pytest.mark.slow
 @pytest.mark.parametrize("call", ["fsync", "fdatasync"])
 def test_a_first_start_that_is_killed_at_any_step_can_be_repeated(single, call):
-    def is_ready():
-        with contextlib.suppress(OSError):
-            return single.http_get("/readyz")[0] == 200
-
-    for number in itertools.count(1):
-        shutil.rmtree(single.data_dir, ignore_errors=True)
-        fault = f"inject={call}:signal=KILL:when={number}"
-        single.wrapper = ["strace", "-Dfqq", "-o", os.devnull, "-e", call, "-e", fault]
-        single.start(wait=False)
-        wait_until(lambda: single.process.poll() or is_ready(), "the node to die or be ready")
-        was_killed = single.process.poll() == -signal.SIGKILL
-        single.kill()
-
-        single.wrapper = []
+    def start_again():
         single.start()
         put(single)
         single.stop()
-        if not was_killed:
-            break
-    assert number > 2
+        single.wipe()
+
+    assert kill_at_each_step(single, call, start_again) > 1
 
 
 # ---- Founding ----
@@ -240,7 +211,7 @@ def test_founders_wait_for_the_last_and_name_it(make_cluster):
     for node in (n1, n2):
         node.start(wait=False)
     for node in (n1, n2):
-        wait_for_log(node, f"waiting for n3 at {n3.peer_address}")
+        node.wait_for_log(f"waiting for n3 at {n3.peer_address}")
         with refused("NO_QUORUM") as error:
             put(node)
         assert error.message.endswith("waiting for n3")
@@ -259,7 +230,7 @@ def test_a_changed_list_is_refused_while_founding(make_cluster):
     cluster = make_cluster(start=False)
     node = cluster[0]
     node.start(wait=False)
-    wait_for_log(node, "waiting for n2")
+    node.wait_for_log("waiting for n2")
     node.stop()
     for founders in (cluster.founders.rpartition(",")[0], None):
         node.settings["founders"] = founders
@@ -274,30 +245,20 @@ def test_founders_with_another_secret_or_list_are_named(make_cluster, tmp_path):
     n3.settings["founders"] = f"n1={n1.peer_address},n3={n3.peer_address}"
     for node in (n2, n3):
         node.start(wait=False)
-        wait_for_log(node, "waiting for")
+        node.wait_for_log("waiting for")
     n1.start(wait=False)
-    wait_for_log(n1, f"n2 at {n2.peer_address} (the two nodes have different secrets)")
-    wait_for_log(n1, f"n3 at {n3.peer_address} (it was started with other --founders)")
+    n1.wait_for_log(f"n2 at {n2.peer_address} (it does not prove the secret")
+    n1.wait_for_log(f"n3 at {n3.peer_address} (it was started with other --founders)")
     assert not any((node.data_dir / "log").exists() for node in cluster.nodes)
 
 
-def test_a_member_is_heard_only_with_the_secret_however_that_is_saved(make_cluster, tmp_path):
+def test_a_member_needs_neither_the_secret_nor_the_list_to_start_again(make_cluster):
     cluster = make_cluster()
     node = cluster[2]
     node.stop()
     put(cluster[0])
     node.settings |= {"founders": None, "secret-file": None}
-    assert_refused(node, 78, "needs --secret-file")
-
-    node.settings["secret-file"] = tmp_path / "secret"
-    (tmp_path / "secret").write_text("another secret, just as long")
     node.start()
-    wait_for_log(node, "the two nodes have different secrets")
-    with refused("NO_QUORUM"):
-        node.kv.Get(kv_pb2.GetRequest(key=b"key"), timeout=1.5)
-
-    (tmp_path / "secret").write_bytes(cluster.secret_file.read_bytes() + b"\r\n")
-    node.restart()
     assert get(node) == b"value"
 
 
@@ -310,14 +271,20 @@ def test_wiped_nodes_neither_vote_nor_found_a_second_cluster(make_cluster, tmp_p
         shutil.move(node.data_dir, tmp_path / node.name)
         node.start(wait=False)
     for node in (n1, n2):
-        wait_for_log(node, "waiting for n3")
+        node.wait_for_log("waiting for n3")
 
     n3.start()
     for node in (n1, n2):
-        node.wait_exit(78)
-        assert "n3 belongs to a cluster that was founded without" in node.read_log()
+        node.wait_for_log("the cluster exists already")
+        with refused("NO_QUORUM") as error:
+            put(node)
+        assert "has not joined its cluster yet" in error.message
         assert not (node.data_dir / "log").exists()
 
+    # One directory turns up again. That makes a quorum, which lets the other node in.
+    n1.stop()
     n1.settings["data-dir"] = tmp_path / "n1"
     n1.start()
-    assert get(n1) == b"value"
+    n2.wait_ready()
+    assert get(n2) == b"value"
+    assert [get_status(node).node.id for node in cluster.nodes] == [1, 4, 3]

@@ -8,7 +8,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import pytest
 
-pytest.register_assert_rewrite("harness.errors", "harness.load", "harness.reading")
+pytest.register_assert_rewrite("harness.errors", "harness.load", "harness.reading", "harness.starting")
 
 from harness.cli import BINARY, ENVIRONMENT, run_cli
 from harness.cluster import Cluster

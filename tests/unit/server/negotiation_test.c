@@ -12,10 +12,11 @@ enum { SEED_COUNT = 1000 };
 
 struct member {
     struct founder_list list;
-    Flotilla__Peer__V1__Founder self;
+    Flotilla__Disk__V1__CatalogNode self;
+    struct peer_facts facts;
     struct slice agreement; /* This and `founded` stand for the stamp. */
     bool founded;
-    bool excluded;
+    bool joining;
     struct negotiation *negotiation;
 };
 
@@ -30,7 +31,7 @@ static void restart(struct member *member)
     if (member->negotiation != NULL) {
         negotiation_destroy(member->negotiation);
     }
-    member->excluded = false;
+    member->joining = false;
     member->negotiation = negotiation_create(&member->list, &member->self, member->agreement);
 }
 
@@ -39,10 +40,20 @@ static void start_empty(struct world *world, size_t index, const char *list)
     struct member *member = &world->members[index];
     struct refusal refusal;
     assert_true(founder_list_parse(list, &world->arena, &member->list, &refusal));
-    flotilla__peer__v1__founder__init(&member->self);
+    flotilla__disk__v1__catalog_node__init(&member->self);
     member->self.name = (char *)member->list.founders[index].name;
     member->self.peer_address = (char *)member->list.founders[index].address;
+    member->self.client_address = member->self.peer_address;
     member->self.incarnation = ++world->last_incarnation;
+    member->self.abilities =
+        message_create(&flotilla__disk__v1__abilities__descriptor, &world->arena);
+    member->self.abilities->payload_version = index == N2 ? 2 : 3;
+
+    member->facts = (struct peer_facts){.pin = {{(uint8_t)member->self.incarnation}}};
+    strcpy(member->facts.slot, member->self.name);
+    member->self.n_pins = 1;
+    member->self.pins = ARENA_NEW(&world->arena, ProtobufCBinaryData);
+    member->self.pins[0] = slice_to_field(pin_slice(&member->facts.pin));
     member->agreement = SLICE_EMPTY;
     member->founded = false;
     restart(member);
@@ -63,24 +74,34 @@ static void end_world(struct world *world)
     arena_free(&world->arena);
 }
 
-static struct slice make_greeting(struct world *world, size_t index)
+struct greeting {
+    struct peer_facts sender;
+    Flotilla__Peer__V1__GreetResponse *message;
+};
+
+static struct greeting make_greeting(struct world *world, size_t index)
 {
     struct member *member = &world->members[index];
-    Flotilla__Peer__V1__Greeting greeting = FLOTILLA__PEER__V1__GREETING__INIT;
-    greeting.founder = &member->self;
-    greeting.list_digest = slice_to_field(slice_make(member->list.digest, STAMP_DIGEST_BYTES));
-    greeting.agreement = slice_to_field(member->agreement);
-    greeting.founded = member->founded;
-    return message_pack(&greeting.base, &world->arena);
+    Flotilla__Peer__V1__GreetResponse message = FLOTILLA__PEER__V1__GREET_RESPONSE__INIT;
+    if (member->founded) {
+        message.cluster_id = agreement_derive_cluster_id(member->agreement);
+    } else {
+        message.founder = &member->self;
+        message.list_digest = slice_to_field(slice_make(member->list.digest, STAMP_DIGEST_BYTES));
+        message.agreement = slice_to_field(member->agreement);
+    }
+    struct slice bytes = message_pack(&message.base, &world->arena);
+    return (struct greeting){member->facts,
+                             message_unpack(message.base.descriptor, bytes, &world->arena)};
 }
 
-static void deliver(struct world *world, size_t to, size_t from, struct slice greeting)
+static void deliver(struct world *world, size_t to, size_t from, struct greeting greeting)
 {
     struct member *member = &world->members[to];
-    if (member->founded || member->excluded) {
+    if (member->founded || member->joining) {
         return;
     }
-    negotiation_hear(member->negotiation, from, greeting);
+    negotiation_hear(member->negotiation, from, &greeting.sender, greeting.message);
     enum negotiation_step step = negotiation_decide(member->negotiation);
     if (step == NEGOTIATION_AGREE) {
         assert_int_equal(member->agreement.size, 0);
@@ -90,7 +111,7 @@ static void deliver(struct world *world, size_t to, size_t from, struct slice gr
         step = negotiation_decide(member->negotiation);
     }
     member->founded = step == NEGOTIATION_FOUND;
-    member->excluded = step == NEGOTIATION_EXCLUDED;
+    member->joining = step == NEGOTIATION_JOIN;
 }
 
 static void hear(struct world *world, size_t to, size_t from)
@@ -125,12 +146,12 @@ static void all_found_one_cluster_with_ids_in_order_of_name(void **state)
     let_all_talk(&world);
     for (size_t i = 0; i < COUNT; i++) {
         const struct member *member = &world.members[i];
-        struct founding founding;
         assert_true(member->founded);
         assert_slice_equal(member->agreement, world.members[N1].agreement);
-        assert_true(agreement_decode(member->agreement, &world.arena, &founding));
-        assert_int_equal(
-            agreement_find_node_id(&founding, member->self.name, member->self.incarnation), i + 1);
+        const Flotilla__Disk__V1__CatalogSettings *settings =
+            agreement_decode(member->agreement, &world.arena);
+        assert_int_equal(agreement_find_node_id(settings, &member->self), i + 1);
+        assert_int_equal(settings->cluster_version, 2); /* The lowest among them. */
     }
     end_world(&world);
 }
@@ -172,10 +193,32 @@ static void wiped_nodes_never_found_beside_a_survivor(void **state)
     start_empty(&world, N2, LIST);
     let_all_talk(&world);
     for (size_t i = N1; i <= N2; i++) {
-        assert_true(world.members[i].excluded);
+        assert_true(world.members[i].joining);
         assert_int_equal(world.members[i].agreement.size, 0);
     }
-    assert_string_equal(negotiation_get_excluder(world.members[N1].negotiation), "n3");
+    end_world(&world);
+}
+
+static void a_founder_wiped_midway_waits_and_joins_if_the_others_finish(void **state)
+{
+    (void)state;
+    struct world world = {0};
+    start_all(&world);
+    hear(&world, N1, N2);
+    hear(&world, N1, N3);
+    hear(&world, N3, N1);
+    hear(&world, N1, N3);
+    start_empty(&world, N3, LIST);
+    hear(&world, N3, N1);
+    assert_int_equal(world.members[N3].agreement.size, 0);
+    assert_false(world.members[N3].joining);
+    assert_missing(&world.members[N3], false, "n1, n2");
+
+    hear(&world, N2, N1);
+    hear(&world, N1, N2);
+    let_all_talk(&world);
+    assert_true(world.members[N2].founded);
+    assert_true(world.members[N3].joining);
     end_world(&world);
 }
 
@@ -190,7 +233,9 @@ static void another_list_name_or_garbage_holds_founding_up(void **state)
     assert_missing(first, true, "n3 at c:1 (it was started with other --founders)");
     deliver(&world, N1, N3, make_greeting(&world, N2));
     assert_missing(first, true, "n3 at c:1 (a node of another name answers at its address)");
-    deliver(&world, N1, N3, slice_from_text("\xff\xff"));
+    struct greeting under_another_key = make_greeting(&world, N3);
+    under_another_key.sender.pin.bytes[1]++;
+    deliver(&world, N1, N3, under_another_key);
     assert_missing(first, true, "n3 at c:1 (its answer is malformed)");
     assert_int_equal(first->agreement.size, 0);
     end_world(&world);
@@ -201,14 +246,14 @@ static void assert_one_cluster(struct world *world)
 {
     for (size_t i = 0; i < COUNT; i++) {
         const struct member *member = &world->members[i];
-        struct founding founding;
         if (!member->founded) {
             continue;
         }
-        assert_true(agreement_decode(member->agreement, &world->arena, &founding));
+        const Flotilla__Disk__V1__CatalogSettings *settings =
+            agreement_decode(member->agreement, &world->arena);
         for (size_t j = 0; j < COUNT; j++) {
             const struct member *other = &world->members[j];
-            if (agreement_find_node_id(&founding, other->self.name, other->self.incarnation) != 0) {
+            if (agreement_find_node_id(settings, &other->self) != 0) {
                 assert_slice_equal(other->agreement, member->agreement);
             } else {
                 assert_false(other->founded);
@@ -221,7 +266,7 @@ static void run_random_schedule(uint64_t seed)
 {
     struct rng rng = {seed};
     struct world world = {0};
-    struct slice in_flight[COUNT][COUNT] = {0};
+    struct greeting in_flight[COUNT][COUNT] = {0};
     bool wiped = false;
     start_all(&world);
     for (int step = 0; step < 80; step++) {
@@ -235,11 +280,11 @@ static void run_random_schedule(uint64_t seed)
         if (fate < 4) {
             restart(&world.members[to]);
             memset(in_flight[to], 0, sizeof in_flight[to]);
-        } else if (in_flight[to][from].size == 0) {
+        } else if (in_flight[to][from].message == NULL) {
             in_flight[to][from] = make_greeting(&world, from);
         } else {
             deliver(&world, to, from, in_flight[to][from]);
-            in_flight[to][from] = SLICE_EMPTY;
+            in_flight[to][from].message = NULL;
         }
         assert_one_cluster(&world);
     }
@@ -266,6 +311,7 @@ int main(void)
         cmocka_unit_test(all_found_one_cluster_with_ids_in_order_of_name),
         cmocka_unit_test(nobody_starts_until_everyone_has_confirmed),
         cmocka_unit_test(wiped_nodes_never_found_beside_a_survivor),
+        cmocka_unit_test(a_founder_wiped_midway_waits_and_joins_if_the_others_finish),
         cmocka_unit_test(another_list_name_or_garbage_holds_founding_up),
         cmocka_unit_test(no_schedule_of_delays_restarts_and_wipes_founds_two_clusters),
     };

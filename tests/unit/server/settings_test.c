@@ -1,10 +1,10 @@
-/* Settings from flags, variables and files, and the secret, as people write them. */
+/* Settings from flags, variables and files, as people write them. */
 #include "server/config/settings.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/peers/secret.h"
+#include "server/self_description.h"
 #include "tests/support/unit.h"
 
 static char file_path[] = "/tmp/flotilla-settings-XXXXXX";
@@ -85,14 +85,62 @@ static void what_is_left_out_follows_from_the_rest(void **state)
                  &settings);
     assert_int_equal(settings.peer_address.port, 9001);
     assert_int_equal(settings.http_address.port, 9002);
-    assert_string_equal(settings.advertised_client_address, "[::1]:9000");
     assert_true(settings.loops >= 1);
     settings_free(&settings);
 
-    accept_words(WORDS("--data-dir=d", "--advertise=db.example"), &settings);
+    accept_words(WORDS("--data-dir=d"), &settings);
     assert_int_equal(settings.founder_list.count, 1);
     assert_string_equal(settings.founder_list.founders[0].name, "n1");
-    assert_string_equal(settings.founder_list.founders[0].address, "db.example:7401");
+    settings_free(&settings);
+}
+
+static void assert_addresses(char **words, const struct stamp *stamp, const char *client_address,
+                             const char *peer_address)
+{
+    struct settings settings;
+    accept_words(words, &settings);
+    const Flotilla__Disk__V1__CatalogNode *self =
+        self_describe(&settings, stamp, &(struct pin){0}, &settings.arena);
+    assert_string_equal(self->client_address, client_address);
+    assert_string_equal(self->peer_address, peer_address);
+    settings_free(&settings);
+}
+
+static void a_listed_address_holds_until_the_node_listens_elsewhere(void **state)
+{
+    (void)state;
+    char **first = WORDS("--data-dir=d", "--listen=:9000", "--name=b", "--founders=b=[::1]:5");
+    struct settings settings;
+    struct stamp stamp = {0};
+    assert_addresses(WORDS("--data-dir=d", "--advertise=db"), &stamp, "db:7400", "db:7401");
+    accept_words(first, &settings);
+    self_note_listing(&settings, &stamp);
+    settings_free(&settings);
+
+    assert_addresses(first, &stamp, "[::1]:9000", "[::1]:5");
+    assert_addresses(WORDS("--data-dir=d", "--listen=:9000", "--name=b", "--founders=b=other:6"),
+                     &stamp, "[::1]:9000", "[::1]:5");
+    assert_addresses(WORDS("--data-dir=d", "--listen=:8000"), &stamp, "[::1]:8000", "[::1]:8001");
+    assert_addresses(WORDS("--data-dir=d", "--listen=:9000", "--advertise=db"), &stamp, "db:9000",
+                     "db:9001");
+}
+
+#define HALF_A_PIN "000102030405060708090a0b0c0d0e0f"
+
+static void members_to_join_and_their_pins_may_be_lists(void **state)
+{
+    (void)state;
+    write_file("name: a\njoin:\n  - x:1\n  - '[::1]:2'\n"
+               "join-pins: [" HALF_A_PIN HALF_A_PIN ", " HALF_A_PIN
+               "00:01:02:03:04:05:06:07:08:09:0A:0B:0C:0D:0E:FF]\n");
+    struct settings settings;
+    accept_words(WORDS("--data-dir=d", "--config", file_path), &settings);
+    assert_int_equal(settings.join_list.address_count, 2);
+    assert_string_equal(settings.join_list.addresses[1], "[::1]:2");
+    assert_int_equal(settings.join_list.pin_count, 2);
+    assert_int_equal(settings.join_list.pins[0].bytes[PIN_BYTES - 1], 0x0f);
+    assert_int_equal(settings.join_list.pins[1].bytes[PIN_BYTES - 1], 0xff);
+    assert_false(settings_list_self(&settings));
     settings_free(&settings);
 }
 
@@ -154,6 +202,13 @@ static void a_wrong_flag_is_refused_with_its_cause(void **state)
         {"--founders=x:1", "'x:1' is not NAME=HOST:PORT"},
         {"--founders=a=0.0.0.0:1", "the others cannot reach a"},
         {"--founders=a=x:1", "--name is required"},
+        {"--join=x:1", "--name is required"},
+        {"--join=a=x:1", "leave the member's name out"},
+        {"--join=,", "expected HOST:PORT,..."},
+        {"--join=:1", "no member can be reached"},
+        {"--join-pins=" HALF_A_PIN, "item 1 is not a pin"},
+        {"--join-pins=" HALF_A_PIN HALF_A_PIN "00", "item 1 is not a pin"},
+        {"--join-pins=" HALF_A_PIN HALF_A_PIN, "--join-pins needs --join"},
         {"n1", "unexpected argument 'n1'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -161,28 +216,8 @@ static void a_wrong_flag_is_refused_with_its_cause(void **state)
     }
     assert_refused(WORDS("--data-dir=d", "--peer-listen=:7400"), EXIT_CODE_CONFIGURATION,
                    "need different ports");
-}
-
-static struct secret load_secret(const char *text)
-{
-    write_file(text);
-    struct secret secret;
-    struct refusal refusal;
-    bool loaded = secret_load(file_path, &secret, &refusal);
-    assert_int_equal(loaded, secret.present);
-    return secret;
-}
-
-static void a_secret_is_the_same_however_it_is_saved(void **state)
-{
-    (void)state;
-    struct secret plain = load_secret("0123456789abcdef");
-    struct secret from_windows = load_secret("\xef\xbb\xbf 0123456789abcdef \r\n\r\n");
-    struct secret other = load_secret("0123456789abcdeF");
-    assert_true(plain.present);
-    assert_memory_equal(plain.keys, from_windows.keys, sizeof plain.keys);
-    assert_memory_not_equal(plain.keys, other.keys, sizeof plain.keys);
-    assert_false(load_secret("0123456789abcde\n").present);
+    assert_refused(WORDS("--data-dir=d", "--join=x:1", "--founders=a=x:1"), EXIT_CODE_USAGE,
+                   "not both");
 }
 
 int main(void)
@@ -190,10 +225,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_flag_beats_a_variable_which_beats_the_file),
         cmocka_unit_test(what_is_left_out_follows_from_the_rest),
+        cmocka_unit_test(a_listed_address_holds_until_the_node_listens_elsewhere),
+        cmocka_unit_test(members_to_join_and_their_pins_may_be_lists),
         cmocka_unit_test(files_mean_the_same_however_they_are_saved),
         cmocka_unit_test(a_wrong_file_is_refused_with_its_line),
         cmocka_unit_test(a_wrong_flag_is_refused_with_its_cause),
-        cmocka_unit_test(a_secret_is_the_same_however_it_is_saved),
     };
     return cmocka_run_group_tests(tests, make_file, remove_file);
 }

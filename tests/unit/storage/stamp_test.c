@@ -50,7 +50,14 @@ static void overwrite(const char *path, struct slice bytes)
 /* Returns the file's bytes. */
 static struct buffer write_sample(const struct place *place)
 {
-    struct stamp stamp = {"n1", .incarnation = 77, .list_digest = {1, 2, 3}, .founded = true};
+    struct stamp stamp = {"n1",
+                          .incarnation = 77,
+                          .list_digest = {1, 2, 3},
+                          .listed_address = "proxy:1",
+                          .listed_listener = "host:2",
+                          .cluster_version = 3,
+                          .has_stores = true};
+    buffer_append(&stamp.admission, slice_from_text("admission"));
     buffer_append(&stamp.agreement, slice_from_text("agreement"));
     stamp_write(place->directory, &stamp);
     stamp_free(&stamp);
@@ -84,7 +91,11 @@ static void the_latest_stamp_is_read_back(void **state)
     assert_string_equal(stamp.node_name, "n1");
     assert_int_equal(stamp.incarnation, 77);
     assert_int_equal(stamp.list_digest[2], 3);
-    assert_true(stamp.founded);
+    assert_string_equal(stamp.listed_address, "proxy:1");
+    assert_string_equal(stamp.listed_listener, "host:2");
+    assert_int_equal(stamp.cluster_version, 3);
+    assert_true(stamp.has_stores);
+    assert_slice_equal(buffer_slice(&stamp.admission), slice_from_text("admission"));
     assert_slice_equal(buffer_slice(&stamp.agreement), slice_from_text("agreement"));
     assert_int_not_equal(access(place->draft_path, F_OK), 0);
     stamp_free(&stamp);

@@ -1,0 +1,26 @@
+/* Deals the node's bounds out among its loops. */
+#include "server/runtime/host_setup.h"
+
+static size_t get_row_cache_bytes(const struct settings *settings)
+{
+    return settings->cache_bytes / 4;
+}
+
+size_t host_setup_get_block_cache_bytes(const struct settings *settings)
+{
+    return settings->cache_bytes - get_row_cache_bytes(settings);
+}
+
+struct host_tuning host_setup_derive_tuning(const struct settings *settings)
+{
+    struct host_tuning tuning = host_get_default_tuning();
+    tuning.row_cache_bytes = get_row_cache_bytes(settings) / settings->loops;
+    tuning.flush_interval_ms = settings->flush_interval_ms;
+    tuning.min_free_bytes = settings->min_free_bytes;
+    tuning.snapshots.max_bytes = settings->max_snapshot_bytes;
+    tuning.snapshots.bytes_per_second = settings->snapshot_bytes_per_second / settings->loops;
+    tuning.snapshots.max_transfers = settings->snapshot_transfers;
+    tuning.snapshots.slack_bytes = settings->log_slack_bytes;
+    tuning.snapshots.loop_slack_bytes = settings->total_log_slack_bytes / settings->loops;
+    return tuning;
+}
