@@ -5,7 +5,7 @@
 #include "server/peers/roster_parts.h"
 #include "server/runtime/system.h"
 
-struct roster_entry *roster_find(const struct roster *roster, uint64_t node_id)
+struct roster_entry *roster_find_node(const struct roster *roster, uint64_t node_id)
 {
     struct roster_entry *entry = NULL;
     HASH_FIND_U64(roster->entries, &node_id, entry);
@@ -14,7 +14,7 @@ struct roster_entry *roster_find(const struct roster *roster, uint64_t node_id)
 
 struct roster_entry *roster_find_or_add(struct roster *roster, uint64_t node_id)
 {
-    struct roster_entry *entry = roster_find(roster, node_id);
+    struct roster_entry *entry = roster_find_node(roster, node_id);
     if (entry == NULL) {
         entry = ALLOC(struct roster_entry);
         entry->contact.node_id = node_id;
@@ -118,7 +118,7 @@ struct roster *roster_create(const Flotilla__Disk__V1__Admission *admission, uin
     for (size_t i = 0; i < admission->n_nodes; i++) {
         roster_learn(roster, admission->nodes[i]);
     }
-    ASSERT(roster_find(roster, roster->node_id) != NULL);
+    ASSERT(roster_find_node(roster, roster->node_id) != NULL);
     return roster;
 }
 
@@ -150,7 +150,7 @@ size_t roster_count_nodes(struct roster *roster)
 struct roster_self roster_get_self(struct roster *roster)
 {
     pthread_mutex_lock(&roster->lock);
-    const struct roster_entry *entry = roster_find(roster, roster->node_id);
+    const struct roster_entry *entry = roster_find_node(roster, roster->node_id);
     struct roster_self self = {FLOTILLA__PEER__V1__SENDER__INIT, entry->standing, entry->pins};
     self.sender.cluster_id = roster->cluster_id;
     self.sender.node_id = roster->node_id;

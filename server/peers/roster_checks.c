@@ -143,7 +143,7 @@ bool roster_is_pinned(struct roster *roster, const struct pin *pin)
 bool roster_is_behind(struct roster *roster, const Sender *sender)
 {
     pthread_mutex_lock(&roster->lock);
-    const struct roster_entry *entry = roster_find(roster, sender->node_id);
+    const struct roster_entry *entry = roster_find_node(roster, sender->node_id);
     bool is_behind = entry != NULL && entry->contact.is_in_catalog
                          ? sender->revision > entry->revision
                          : sender->node_id > roster->highest_id && sender->revision > 0;
@@ -156,7 +156,7 @@ bool roster_is_behind(struct roster *roster, const Sender *sender)
 /* NULL if another process has taken over. */
 static struct roster_entry *find_holder(const struct roster *roster, const struct pass *pass)
 {
-    struct roster_entry *entry = roster_find(roster, pass->node_id);
+    struct roster_entry *entry = roster_find_node(roster, pass->node_id);
     return entry != NULL && entry->tenure == pass->tenure ? entry : NULL;
 }
 
@@ -225,7 +225,7 @@ static bool check_introduction(const struct roster *roster, const struct peer_fa
         return false;
     }
     const struct roster_entry *by_key = find_by_pin(roster, &peer->pin);
-    const struct roster_entry *by_id = roster_find(roster, sender->node_id);
+    const struct roster_entry *by_id = roster_find_node(roster, sender->node_id);
     const struct roster_entry *entry = by_key != NULL ? by_key : by_id;
     if (entry != NULL &&
         !(check_entry(roster, entry, peer, status) && check_claims(entry, sender, status))) {

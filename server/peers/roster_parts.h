@@ -38,7 +38,7 @@ struct roster {
     VECTOR(struct roster_watcher *) watchers;
 };
 
-struct roster_entry *roster_find(const struct roster *roster, uint64_t node_id);
+struct roster_entry *roster_find_node(const struct roster *roster, uint64_t node_id);
 struct roster_entry *roster_find_or_add(struct roster *roster, uint64_t node_id);
 
 /* Wakes the loops. Unless `entry` is NULL, they dial it at once if they have no link. */
