@@ -89,7 +89,7 @@ void rpc_server_adopt(struct rpc_server *server, int fd);
 /* What health reports for the server and each of its services. It starts as true. */
 void rpc_server_set_serving(struct rpc_server *server, bool serving);
 
-/* Reports NOT_SERVING, sends GOAWAY, and answers new calls with CLOSED. Calls still open after
+/* Reports NOT_SERVING and sends GOAWAY; calls already on their way are served. Those open after
  * `grace_ms` are cancelled: with OUTCOME_UNKNOWN if a handler that is not safe to repeat has
  * started, otherwise with CLOSED. `on_drained` runs once every connection is closed, at most a
  * second after that; handlers may still hold calls. A second drain is ignored. */

@@ -147,7 +147,8 @@ static const struct rpc_status *find_refusal(const struct rpc_call *call)
     if (call->headers.method == NULL) {
         return &unknown_method;
     }
-    if (server->is_draining) {
+    /* Until the last GOAWAY, a call may have been sent before the client saw the first. */
+    if (call->connection->goaway == GOAWAY_LAST) {
         return &draining;
     }
     if (call->connection->call_count > server->options.max_streams ||

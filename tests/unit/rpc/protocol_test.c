@@ -282,16 +282,16 @@ TEST(a_ping_flood_ends_in_goaway)
     assert_string_equal(raw->goaway_text, "too_many_pings");
 }
 
-TEST(a_drain_lets_open_calls_finish_and_refuses_new_ones)
+TEST(a_drain_serves_the_calls_that_are_open_or_on_their_way)
 {
     int open = raw_call(raw, "/t.T/Hold", SLICE_EMPTY);
     int watch = raw_call(raw, "/grpc.health.v1.Health/Watch", SLICE_EMPTY);
     raw_sync(raw);
     fixture_drain(FIXTURE_PATIENCE_MS * 2);
-    int late = raw_call(raw, "/t.T/Hold", SLICE_EMPTY);
+    int late = raw_call(raw, "/t.T/Echo", TEXT("late"));
     RUN_UNTIL(raw_poll(raw)->pings == 1);
     assert_int_equal(raw->goaway_last_id, INT32_MAX);
-    raw_expect_status(raw, late, RPC_UNAVAILABLE, "CLOSED");
+    raw_expect_reply(raw, late, TEXT("late"));
     raw_expect_status(raw, watch, RPC_UNAVAILABLE, "CLOSED");
     assert_slice_equal(buffer_slice(&raw_get(raw, watch)->data),
                        TEXT("\0\0\0\0\2\x08\1\0\0\0\0\2\x08\2"));
@@ -387,7 +387,7 @@ int main(void)
         WITH_SERVER(sizes_are_checked_on_the_prefix_while_inflating_and_on_headers),
         WITH_SERVER(a_paused_call_gets_no_window_and_blocks_no_other),
         WITH_SERVER(a_ping_flood_ends_in_goaway),
-        WITH_SERVER(a_drain_lets_open_calls_finish_and_refuses_new_ones),
+        WITH_SERVER(a_drain_serves_the_calls_that_are_open_or_on_their_way),
         WITH_SERVER(the_end_of_grace_never_calls_a_started_write_closed),
         WITH_SERVER(health_answers_for_the_server_and_its_services),
         WITH_SERVER(reflection_answers_each_request_and_survives_a_miss),
