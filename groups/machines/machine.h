@@ -61,6 +61,30 @@ struct machine {
     const struct machine_type *type;
 };
 
+/* The making of a new group's first state out of its parent's. It needs no machine and no view, so
+ * it may run on any thread. */
+struct machine_heir {
+    uint64_t group_id;
+    struct slice settings; /* Its own GroupOrigin.settings. */
+    /* From state_store_cut_group() on the parent. It stays the caller's. */
+    struct engine_cursor *cut;
+    /* Takes a row of the new group's view, borrowed for the call. Each key comes once, in no
+     * particular order, and none is the host's. */
+    void (*put)(struct machine_heir *heir, struct slice key, struct slice value);
+
+    /* The machine's own; they start as zero. The caller frees `progress` when it stops. */
+    struct buffer progress;
+    uint64_t clock_ms; /* When it is done, the parent's clock at the hand-over. */
+};
+
+enum machine_inheritance {
+    MACHINE_INHERITANCE_GOES_ON,
+    MACHINE_INHERITANCE_DONE,
+    /* The cut does not show the hand-over, and no row was put. */
+    MACHINE_INHERITANCE_TOO_EARLY, /* A later cut may. */
+    MACHINE_INHERITANCE_TOO_LATE,  /* No later cut will. */
+};
+
 struct machine_type {
     bool reads_own_log;
     /* Loads the machine from its view, which is empty for a new group. */
@@ -79,6 +103,9 @@ struct machine_type {
     void (*save)(struct machine *machine);
     /* Cheap: called after every run of entries. */
     struct machine_summary (*summarize)(const struct machine *machine);
+    /* NULL for a kind that never splits. Reads on in the cut for about `max_bytes`, and puts at
+     * most a few times that. Every cut that shows the hand-over gives the same rows and clock. */
+    enum machine_inheritance (*inherit)(struct machine_heir *heir, size_t max_bytes);
 };
 
 extern const struct machine_type catalog_machine_type;

@@ -25,6 +25,15 @@ typedef Flotilla__Disk__V1__KvResult KvResult;
 typedef Flotilla__Disk__V1__KvItem KvItem;
 typedef Flotilla__Disk__V1__KvLease KvLease;
 typedef Flotilla__Disk__V1__KvHeader KvHeader;
+typedef Flotilla__Disk__V1__KvShape KvShape;
+typedef Flotilla__Disk__V1__KvReshape KvReshape;
+typedef Flotilla__Disk__V1__KvReshape__Split KvSplit;
+typedef Flotilla__Disk__V1__KvReshape__Absorb KvAbsorb;
+typedef Flotilla__Disk__V1__KvReshapeReply KvReshapeReply;
+typedef Flotilla__Disk__V1__KvSample KvSample;
+typedef Flotilla__Disk__V1__KvCargo KvCargo;
+typedef Flotilla__Disk__V1__KvCargo__Lease KvCargoLease;
+typedef Flotilla__Disk__V1__KvCargo__Result KvCargoResult;
 
 /* KV_NEW(arena, put) is an empty KvPut. */
 #define KV_NEW(arena, name) message_create(&flotilla__disk__v1__kv_##name##__descriptor, arena)
@@ -33,6 +42,9 @@ typedef Flotilla__Disk__V1__KvHeader KvHeader;
 #define KV_ACTION(name) FLOTILLA__DISK__V1__KV_REQUEST__ACTION_##name
 #define KV_KIND(name) FLOTILLA__DISK__V1__KV_OPERATION__KIND_##name
 #define KV_OPERAND(name) FLOTILLA__DISK__V1__KV_COMPARE__OPERAND_##name
+#define KV_STEP(name) FLOTILLA__DISK__V1__KV_RESHAPE__STEP_##name
+
+#define KV_PHASE(name) FLOTILLA__DISK__V1__KV_PHASE__KV_PHASE_##name
 
 #define KV_MAX_TTL_MS ((uint64_t)10 * 1000 * 1000 * 1000 * 1000)
 #define KV_MAX_LEASE_ID ((uint64_t)INT64_MAX)
@@ -46,6 +58,7 @@ enum {
     /* A lease's keys are deleted by one entry. */
     KV_MAX_LEASE_KEYS = 10 * 1000,
     KV_MAX_LEASE_BYTES = 32 * MIB,
+    KV_MAX_CARGO_BYTES = 1 * MIB, /* So is all that a donor holds absorbed. */
 };
 
 bool kv_request_writes(const KvRequest *request);
