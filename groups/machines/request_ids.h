@@ -3,7 +3,7 @@
  * Results live in the group's state for at least LIMIT_REQUEST_ID_WINDOW_MS of the group's clock,
  * refusals too: a slow first attempt must not succeed after its retry was refused. Nothing is
  * evicted inside the window. A refusal's message is stored too, so its wording is part of the
- * payload version. The table uses the state keys that start with 0xF0 to 0xFF. */
+ * payload version. The table uses the state keys that start with 0xF0 to 0xF2. */
 #pragma once
 
 #include "groups/machines/machine.h"
@@ -17,14 +17,18 @@ enum {
     REQUEST_IDS_MAX_EXPIRED = 4096,           /* By one call. */
 };
 
+enum { REQUEST_IDS_RESULT_TAG = 0xF1 }; /* The first byte of the rows that hold results. */
+
 /* Embedded in a machine. */
 struct request_ids {
     const struct machine_context *context;
-    uint64_t max_count; /* The bounds above; a test may lower them after opening. */
+    struct machine_heir *heir; /* Instead of a context. */
+    uint64_t max_count;        /* The bounds above; a test may lower them after opening. */
     uint64_t max_bytes;
     /* Results are numbered as they are recorded, which is also the order in which they expire. */
     uint64_t oldest_number;
     uint64_t next_number;
+    uint64_t count;
     uint64_t bytes;
     uint64_t deadline_ms; /* Of the oldest. */
     bool unsaved;
@@ -51,3 +55,33 @@ void request_ids_record(struct request_ids *ids, const struct request_id *reques
 /* Forgets a bounded number of results whose window has passed. */
 void request_ids_expire(struct request_ids *ids, uint64_t clock_ms);
 uint64_t request_ids_get_deadline(const struct request_ids *ids);
+
+/* ---- Moving results to another group ---- */
+
+/* A result as its row holds it. */
+struct request_record {
+    struct request_id request;
+    struct position position;
+    struct slice body;
+};
+
+/* The key of the request's row. The keys of longer ids of its scope start with it. */
+struct slice request_ids_make_key(const struct request_id *request, struct buffer *key);
+
+/* The record borrows from the row. False if that is damaged. */
+bool request_ids_decode(struct slice key, struct slice value, struct request_record *record);
+
+/* An empty table that is written to `heir`, and can only adopt and be saved. */
+void request_ids_open_for_heir(struct request_ids *ids, struct machine_heir *heir);
+
+/* Records another group's success, unless its id is known. Its window starts anew, and its position
+ * becomes zero: that named an entry of the other log. */
+void request_ids_adopt(struct request_ids *ids, const struct request_record *record,
+                       uint64_t clock_ms);
+
+typedef bool request_scope_filter(const void *context, struct slice scope);
+
+/* Looks at a bounded number of results from `*number` on, which it advances, and forgets those that
+ * the filter does not keep. True once it has seen the last. */
+bool request_ids_sift(struct request_ids *ids, uint64_t *number, request_scope_filter *keeps,
+                      const void *context);

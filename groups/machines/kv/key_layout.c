@@ -51,3 +51,9 @@ struct slice key_layout_get_locator(const struct key_layout *layout, struct slic
     }
     return slice_make(storage->bytes, sizeof storage->bytes);
 }
+
+bool key_layout_is_within(const struct key_layout *layout, struct key_span range, struct slice key)
+{
+    struct unit_hash hash;
+    return key_span_contains(range, key_layout_get_locator(layout, key, &hash));
+}

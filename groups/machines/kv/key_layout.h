@@ -26,3 +26,6 @@ bool key_layout_is_one_unit(const struct key_layout *layout, struct key_span spa
 /* What of `key` decides its shard: itself, or the hash of its unit, which is put in `storage`. */
 struct slice key_layout_get_locator(const struct key_layout *layout, struct slice key,
                                     struct unit_hash *storage);
+
+/* Whether `key` belongs to this range of sort keys. */
+bool key_layout_is_within(const struct key_layout *layout, struct key_span range, struct slice key);

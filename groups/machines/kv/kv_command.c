@@ -6,6 +6,16 @@
 /* An id is a zero bit, the tag of its unit, and the rest at random. */
 enum { LEASE_TAG_BITS = 16, LEASE_RANDOM_BITS = 63 - LEASE_TAG_BITS };
 
+struct key_span kv_span_get_keys(const KvSpan *span)
+{
+    return (struct key_span){slice_from_field(span->start), slice_from_field(span->end)};
+}
+
+struct key_span kv_span_get_hashes(const KvSpan *span)
+{
+    return (struct key_span){slice_from_field(span->hash_start), slice_from_field(span->hash_end)};
+}
+
 static bool any_writes(KvOperation *const *operations, size_t count)
 {
     for (size_t i = 0; i < count; i++) {

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "flotilla/disk/v1/kv.pb-c.h"
 #include "groups/common/limits.h"
+#include "groups/machines/kv/key_span.h"
 
 typedef Flotilla__Disk__V1__KvCommand KvCommand;
 typedef Flotilla__Disk__V1__KvRequest KvRequest;
@@ -58,8 +59,12 @@ enum {
     /* A lease's keys are deleted by one entry. */
     KV_MAX_LEASE_KEYS = 10 * 1000,
     KV_MAX_LEASE_BYTES = 32 * MIB,
-    KV_MAX_CARGO_BYTES = 1 * MIB, /* So is all that a donor holds absorbed. */
+    KV_MAX_BOUND_BYTES = 1 * KIB, /* Of a sort key at which a shard splits. */
+    KV_MAX_CARGO_BYTES = 1 * MIB, /* All that a donor holds travels in one entry. */
 };
+
+struct key_span kv_span_get_keys(const KvSpan *span);
+struct key_span kv_span_get_hashes(const KvSpan *span);
 
 bool kv_request_writes(const KvRequest *request);
 

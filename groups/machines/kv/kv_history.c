@@ -148,16 +148,20 @@ static bool is_oldest_change_due(const struct kv_run *run)
             (max_age_ms > 0 && header->oldest_change_ms + max_age_ms <= run->clock_ms));
 }
 
-/* A deletion stays in the table of latest versions only to lead readers into the history. */
+/* A deletion stays in the table of latest versions only to lead readers into the history. It may be
+ * gone already, with a range that has left. */
 static void forget_deletion(struct kv_run *run, const struct change *change)
 {
     struct buffer *key = kv_row_start_key(run, KV_TABLE_LATEST);
     buffer_append(key, change->key);
     struct slice row = SLICE_EMPTY;
+    if (!kv_row_get(run, buffer_slice(key), &row)) {
+        return;
+    }
     struct kv_version latest = {0};
-    kv_shard_require_sound(run->shard, kv_row_get(run, buffer_slice(key), &row) &&
-                                           kv_version_decode(row, &latest));
-    if (latest.depth == change->after.depth) {
+    kv_shard_require_sound(run->shard, kv_version_decode(row, &latest));
+    if (!kv_version_exists(&latest) && latest.place.revision == change->after.place.revision &&
+        latest.place.sequence == change->after.place.sequence) {
         kv_row_delete(run, buffer_slice(key));
     }
 }

@@ -87,6 +87,34 @@ void kv_keys_remove(struct kv_run *run, struct slice key, const struct kv_versio
     replace(run, key, latest, &deletion);
 }
 
+void kv_keys_adopt(struct kv_run *run, const KvItem *item)
+{
+    struct slice key = slice_from_field(item->key);
+    struct kv_version version = {
+        .place.revision = item->mod_revision,
+        .depth = 1,
+        .create_revision = item->create_revision,
+        .number = item->version,
+        .lease = item->lease,
+        .expires_ms = item->remaining_ms == 0 ? 0 : run->clock_ms + item->remaining_ms,
+        .value = slice_from_field(item->value),
+    };
+    buffer_clear(&run->version);
+    kv_version_encode(&version, &run->version);
+    kv_row_put(run, make_row_key(run, key), buffer_slice(&run->version));
+    count_in(run, key, &version);
+}
+
+void kv_keys_disown(struct kv_run *run, struct slice key, const struct kv_version *latest)
+{
+    if (kv_version_exists(latest)) {
+        struct kv_version unleased = *latest;
+        unleased.lease = 0;
+        count_out(run, key, &unleased);
+    }
+    kv_row_delete(run, make_row_key(run, key));
+}
+
 KvItem *kv_keys_describe(struct kv_run *run, struct slice key, const struct kv_version *version,
                          bool with_value)
 {

@@ -12,6 +12,11 @@ void kv_keys_read(struct kv_run *run, struct slice key, struct kv_version *versi
 void kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version *latest);
 void kv_keys_remove(struct kv_run *run, struct slice key, const struct kv_version *latest);
 
+/* For a key that comes from another shard or has gone to one: no change, and so no history. */
+void kv_keys_adopt(struct kv_run *run, const KvItem *item);
+/* Leaves its lease alone, which goes too. */
+void kv_keys_disown(struct kv_run *run, struct slice key, const struct kv_version *latest);
+
 /* A copy for a reply, in the run's arena. */
 KvItem *kv_keys_describe(struct kv_run *run, struct slice key, const struct kv_version *version,
                          bool with_value);

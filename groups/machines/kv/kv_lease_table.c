@@ -15,6 +15,34 @@ static struct slice make_row_key(struct kv_run *run, enum kv_table table,
     return buffer_slice(key);
 }
 
+static bool decode_row(struct slice row, struct kv_lease *lease)
+{
+    struct reader reader = reader_make(row);
+    lease->ttl_ms = reader_take_varint(&reader);
+    lease->due_ms = reader_take_varint(&reader);
+    lease->key_count = reader_take_varint(&reader);
+    lease->key_bytes = reader_take_varint(&reader);
+    return reader_is_done(&reader);
+}
+
+bool kv_lease_decode(struct slice key, struct slice row, struct kv_lease *lease)
+{
+    struct reader reader = reader_make(slice_skip(key, 1));
+    lease->unit = reader_take_sized(&reader);
+    lease->id = reader_take_u64(&reader);
+    return decode_row(row, lease) && reader_is_done(&reader);
+}
+
+struct kv_timer kv_lease_get_timer(const struct kv_lease *lease)
+{
+    return (struct kv_timer){.due_ms = lease->due_ms, .lease = lease->id, .subject = lease->unit};
+}
+
+uint64_t kv_lease_measure(const struct kv_lease *lease)
+{
+    return KV_ITEM_OVERHEAD_BYTES + lease->unit.size;
+}
+
 bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease)
 {
     *lease = (struct kv_lease){.unit = unit, .id = id};
@@ -22,12 +50,7 @@ bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv
     if (!kv_row_get(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY), &row)) {
         return false;
     }
-    struct reader reader = reader_make(row);
-    lease->ttl_ms = reader_take_varint(&reader);
-    lease->due_ms = reader_take_varint(&reader);
-    lease->key_count = reader_take_varint(&reader);
-    lease->key_bytes = reader_take_varint(&reader);
-    kv_shard_require_sound(run->shard, reader_is_done(&reader));
+    kv_shard_require_sound(run->shard, decode_row(row, lease));
     return true;
 }
 
@@ -50,8 +73,17 @@ void kv_lease_store(struct kv_run *run, const struct kv_lease *lease)
     kv_row_put(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY), buffer_slice(row));
 }
 
+void kv_lease_create(struct kv_run *run, const struct kv_lease *lease)
+{
+    run->header->lease_bytes += kv_lease_measure(lease);
+    kv_timers_add(run, kv_lease_get_timer(lease));
+    kv_lease_store(run, lease);
+}
+
 void kv_lease_erase(struct kv_run *run, const struct kv_lease *lease)
 {
+    run->header->lease_bytes -= kv_lease_measure(lease);
+    kv_timers_remove(run, kv_lease_get_timer(lease));
     kv_row_delete(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY));
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "groups/machines/kv/kv_shard.h"
+#include "groups/machines/kv/kv_timers.h"
 
 struct kv_lease {
     struct slice unit;
@@ -15,12 +15,20 @@ struct kv_lease {
     uint64_t key_bytes; /* Of its keys and their values. */
 };
 
+/* The lease borrows from `key`. False if the row is damaged. */
+bool kv_lease_decode(struct slice key, struct slice row, struct kv_lease *lease);
+struct kv_timer kv_lease_get_timer(const struct kv_lease *lease);
+/* Its share of KvHeader.lease_bytes. */
+uint64_t kv_lease_measure(const struct kv_lease *lease);
+
 /* The lease borrows `unit`. */
 bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease);
 /* The same, but fails with NOT_FOUND. */
 bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease,
                       struct status *status);
 void kv_lease_store(struct kv_run *run, const struct kv_lease *lease);
+/* These two see to its timer and the header too. */
+void kv_lease_create(struct kv_run *run, const struct kv_lease *lease);
 void kv_lease_erase(struct kv_run *run, const struct kv_lease *lease);
 
 /* The lease exists in the key's unit. `bytes` counts the key and its value. */

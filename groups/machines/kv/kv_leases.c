@@ -10,11 +10,6 @@
 
 enum { MAX_LISTED_BYTES = 1 * MIB };
 
-static struct kv_timer get_timer(const struct kv_lease *lease)
-{
-    return (struct kv_timer){.due_ms = lease->due_ms, .lease = lease->id, .subject = lease->unit};
-}
-
 static KvLease *describe(struct kv_run *run, const struct kv_lease *lease)
 {
     KvLease *description = KV_NEW(run->arena, lease);
@@ -33,18 +28,12 @@ static KvResult *add_result(struct kv_run *run, KvOutcome *outcome)
     return outcome->results[0];
 }
 
-static void start_term(struct kv_run *run, struct kv_lease *lease, KvOutcome *outcome)
-{
-    lease->due_ms = run->clock_ms + lease->ttl_ms;
-    kv_lease_store(run, lease);
-    kv_timers_add(run, get_timer(lease));
-    outcome->lease = describe(run, lease);
-}
-
-/* Drawn from the entry, so an id is not used again even by a keyspace that is made anew. */
+/* Drawn from the entry and the group, so an id is not used again even by a keyspace that is made
+ * anew, or by a unit's next shard. */
 static uint64_t choose_id(struct kv_run *run, struct slice unit)
 {
-    uint64_t random = checksum_hash64(unit, run->entry->chain ^ run->entry->index);
+    uint64_t random = checksum_hash64(unit, run->entry->chain ^ run->entry->index) +
+                      run->shard->context->group_id;
     struct kv_lease taken;
     while (kv_lease_find(run, unit, kv_make_lease_id(unit, random), &taken)) {
         random++;
@@ -64,7 +53,9 @@ bool kv_leases_grant(struct kv_run *run, struct slice unit, const KvGrantLease *
                            "lease %" PRIu64 " exists; choose another id, or none", lease.id);
     }
     lease.ttl_ms = grant->ttl_ms;
-    start_term(run, &lease, outcome);
+    lease.due_ms = run->clock_ms + lease.ttl_ms;
+    kv_lease_create(run, &lease);
+    outcome->lease = describe(run, &lease);
     return true;
 }
 
@@ -75,8 +66,11 @@ bool kv_leases_keep_alive(struct kv_run *run, struct slice unit, uint64_t id, Kv
     if (!kv_lease_require(run, unit, id, &lease, status)) {
         return false;
     }
-    kv_timers_remove(run, get_timer(&lease));
-    start_term(run, &lease, outcome);
+    kv_timers_remove(run, kv_lease_get_timer(&lease));
+    lease.due_ms = run->clock_ms + lease.ttl_ms;
+    kv_lease_store(run, &lease);
+    kv_timers_add(run, kv_lease_get_timer(&lease));
+    outcome->lease = describe(run, &lease);
     return true;
 }
 
@@ -93,7 +87,6 @@ static bool remove_key(struct kv_run *run, struct slice key, void *context)
 static void end_lease(struct kv_run *run, const struct kv_lease *lease)
 {
     kv_lease_visit_keys(run, lease, SLICE_EMPTY, remove_key, NULL);
-    kv_timers_remove(run, get_timer(lease));
     kv_lease_erase(run, lease);
 }
 
@@ -147,7 +140,10 @@ bool kv_leases_get(struct kv_run *run, struct slice unit, const KvGetLease *get,
 
 void kv_leases_expire(struct kv_run *run, struct kv_timer timer)
 {
-    if (timer.lease == 0) {
+    if (!kv_shard_owns(run->shard, timer.subject)) {
+        /* Handed over. The child makes its timers from the rows, which must stay as they are. */
+        kv_timers_remove(run, timer);
+    } else if (timer.lease == 0) {
         remove_key(run, timer.subject, NULL);
     } else {
         struct kv_lease lease;

@@ -3,13 +3,14 @@
 
 #include "base/alloc.h"
 #include "base/fatal.h"
-#include "flotilla/disk/v1/settings.pb-c.h"
+#include "groups/machines/kv/kv_heir.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
+#include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_requests.h"
+#include "groups/machines/kv/kv_samples.h"
 
 enum {
-    FORMAT_VERSION = 1,
     /* What each kind of clean-up may do in a tick. While ticks leave work undone, they also get a
      * multiple of the work of the commands in between, so that no rate of writes outruns them. */
     TICK_WORK = 2 * MIB,
@@ -18,25 +19,28 @@ enum {
 };
 
 static const uint8_t header_key[] = {KV_TABLE_HEADER};
+static const uint8_t shape_key[] = {KV_TABLE_SHAPE};
 
 static struct kv_shard *get_shard(struct machine *machine)
 {
     return CONTAINER_OF(machine, struct kv_shard, machine);
 }
 
-static void load_settings(struct kv_shard *shard)
+static void load_shape(struct kv_shard *shard, const KvSettings *settings)
 {
-    const Flotilla__Disk__V1__KvSettings *settings =
-        message_unpack(&flotilla__disk__v1__kv_settings__descriptor, shard->context->settings,
-                       shard->context->scratch);
-    kv_shard_require_sound(shard, settings != NULL);
-    if (settings->layout != NULL) {
-        shard->layout = (struct key_layout){.hashed = settings->layout->hashed,
-                                            .no_split = settings->layout->no_split,
-                                            .unit_depth = settings->layout->unit_depth};
+    struct slice row;
+    if (!state_get(shard->context->state, slice_make(shape_key, sizeof shape_key), &row)) {
+        KvShape first = FLOTILLA__DISK__V1__KV_SHAPE__INIT;
+        first.range_start = settings->range_start;
+        first.range_end = settings->range_end;
+        row = message_pack(&first.base, shard->context->scratch);
     }
-    buffer_assign(&shard->range_start, slice_from_field(settings->range_start));
-    buffer_assign(&shard->range_end, slice_from_field(settings->range_end));
+    kv_shard_load_shape(shard, row);
+}
+
+static void take_settings(struct kv_shard *shard, const KvSettings *settings)
+{
+    shard->layout = kv_settings_get_layout(settings);
     if (settings->history != NULL) {
         shard->history_max_age_ms = settings->history->max_age_ms;
         shard->history_max_bytes = settings->history->max_bytes;
@@ -49,19 +53,19 @@ static void load_header(struct kv_shard *shard)
     struct slice row;
     if (!state_get(context->state, slice_make(header_key, sizeof header_key), &row)) {
         flotilla__disk__v1__kv_header__init(&shard->header);
-        shard->header.format_version = FORMAT_VERSION;
+        shard->header.format_version = KV_FORMAT_VERSION;
         shard->header.revision = 1;
         return;
     }
     const KvHeader *header =
         message_unpack(&flotilla__disk__v1__kv_header__descriptor, row, context->scratch);
     kv_shard_require_sound(shard, header != NULL);
-    if (header->format_version > FORMAT_VERSION) {
+    if (header->format_version > KV_FORMAT_VERSION) {
         fatal_stop(FATAL_VERSION, "shard group %" PRIu64 " has the later format version %" PRIu32,
                    context->group_id, header->format_version);
     }
     /* Unknown fields would point into the scratch arena. */
-    kv_shard_require_sound(shard, header->format_version == FORMAT_VERSION &&
+    kv_shard_require_sound(shard, header->format_version == KV_FORMAT_VERSION &&
                                       header->base.n_unknown_fields == 0);
     shard->header = *header;
 }
@@ -71,8 +75,12 @@ static struct machine *open_shard(const struct machine_context *context)
     struct kv_shard *shard = ALLOC(struct kv_shard);
     shard->machine.type = &kv_machine_type;
     shard->context = context;
-    load_settings(shard);
+    const KvSettings *settings = message_unpack(&flotilla__disk__v1__kv_settings__descriptor,
+                                                context->settings, context->scratch);
+    kv_shard_require_sound(shard, settings != NULL);
+    take_settings(shard, settings);
     load_header(shard);
+    load_shape(shard, settings);
     request_ids_open(&shard->request_ids, context);
     return &shard->machine;
 }
@@ -80,8 +88,8 @@ static struct machine *open_shard(const struct machine_context *context)
 static void close_shard(struct machine *machine)
 {
     struct kv_shard *shard = get_shard(machine);
-    buffer_free(&shard->range_start);
-    buffer_free(&shard->range_end);
+    flotilla__disk__v1__kv_shape__free_unpacked(shard->shape, NULL);
+    kv_samples_drop_load(shard);
     free(shard);
 }
 
@@ -114,25 +122,40 @@ static void query(struct machine *machine, struct slice command, uint64_t clock_
     kv_run_finish(&run);
 }
 
+/* None expires during a hand-over: the child's are among them. */
+static uint64_t get_request_ids_deadline(const struct kv_shard *shard)
+{
+    return shard->shape->phase == KV_PHASE(HANDING_OVER)
+               ? MACHINE_NO_DEADLINE
+               : request_ids_get_deadline(&shard->request_ids);
+}
+
 static bool expire_request_ids(struct kv_run *run, uint64_t max_work)
 {
-    struct request_ids *ids = &run->shard->request_ids;
-    for (uint64_t work = 0; work < max_work; work += TICK_WORK) {
-        request_ids_expire(ids, run->clock_ms);
+    for (uint64_t work = 0; get_request_ids_deadline(run->shard) <= run->clock_ms;
+         work += KV_REQUEST_IDS_STEP_WORK) {
+        if (work >= max_work) {
+            return false;
+        }
+        request_ids_expire(&run->shard->request_ids, run->clock_ms);
     }
-    return request_ids_get_deadline(ids) > run->clock_ms;
+    return true;
 }
 
 static void tick(struct machine *machine, const struct raft_entry *entry)
 {
+    if (get_shard(machine)->shape->phase == KV_PHASE(FROZEN)) {
+        return;
+    }
     struct kv_run run = kv_run_start(get_shard(machine), entry, entry->clock_ms);
     uint64_t max_work =
         MIN(TICK_WORK + CATCH_UP_FACTOR * run.header->work_since_tick, MAX_TICK_WORK);
     bool timers_done = kv_timers_fire(&run, max_work, kv_leases_expire);
     bool history_done = kv_history_sweep(&run, max_work);
     bool ids_done = expire_request_ids(&run, max_work);
+    bool release_done = kv_release_sweep(&run, max_work);
 
-    run.header->behind = !(timers_done && history_done && ids_done);
+    run.header->behind = !(timers_done && history_done && ids_done && release_done);
     run.header->last_tick_ms = run.clock_ms;
     run.header->work_since_tick = 0;
     kv_run_finish(&run);
@@ -140,12 +163,15 @@ static void tick(struct machine *machine, const struct raft_entry *entry)
 
 static uint64_t get_deadline(const struct kv_shard *shard)
 {
+    if (shard->shape->phase == KV_PHASE(FROZEN)) {
+        return MACHINE_NO_DEADLINE;
+    }
     if (shard->header.behind) {
         return shard->header.last_tick_ms;
     }
     uint64_t timers_ms = kv_timers_get_deadline(shard);
     uint64_t history_ms = kv_history_get_deadline(shard);
-    uint64_t ids_ms = request_ids_get_deadline(&shard->request_ids);
+    uint64_t ids_ms = get_request_ids_deadline(shard);
     return MIN(timers_ms, MIN(history_ms, ids_ms));
 }
 
@@ -166,4 +192,5 @@ const struct machine_type kv_machine_type = {
     .query = query,
     .save = save,
     .summarize = summarize,
+    .inherit = kv_heir_inherit,
 };

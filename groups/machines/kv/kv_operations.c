@@ -126,7 +126,8 @@ static bool run_one(struct kv_run *run, const KvOperation *operation, KvResult *
     case KV_KIND(DELETE_KEY):
         return run_delete(run, operation->delete_key, result, status);
     case KV_KIND(DELETE_SPAN):
-        return kv_spans_delete(run, operation->delete_span, result, status);
+        return kv_spans_delete(run, operation->delete_span, (struct kv_span_list){0}, result,
+                               status);
     case KV_KIND(SCAN):
         return kv_spans_scan(run, operation->scan, result, status);
     default:

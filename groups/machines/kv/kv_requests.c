@@ -3,15 +3,22 @@
 
 #include "base/assert.h"
 #include "base/checksum.h"
+#include "groups/machines/kv/kv_delete_steps.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
 #include "groups/machines/kv/kv_operations.h"
+#include "groups/machines/kv/kv_reshape.h"
+#include "groups/machines/kv/kv_samples.h"
 
 /* What is refused here is not recorded: it may well succeed elsewhere or in another command. */
 static bool check_request(const struct kv_run *run, const KvRequest *request, struct status *status)
 {
     if (run->entry == NULL && (kv_request_writes(request) || request->request_id.len > 0)) {
         return status_fail(status, REASON_INVALID_ARGUMENT, "a query cannot write");
+    }
+    if (run->shard->shape->phase == KV_PHASE(FROZEN)) {
+        return status_fail(status, REASON_STALE_ROUTE,
+                           "the shard is merging into its neighbour; try again");
     }
     if (!kv_run_check_work(run, status)) {
         return false;
@@ -92,9 +99,7 @@ static KvOutcome *repeat_outcome(struct kv_run *run, struct machine_result *firs
                                         buffer_slice(&first->body), run->arena);
     kv_shard_require_sound(run->shard, outcome != NULL);
     if (!kv_run_take_room(run, kv_measure_outcome(outcome), &first->status)) {
-        status_fail(&first->status, REASON_OUTCOME_UNKNOWN,
-                    "the request took effect earlier, but this reply has no room for its result; "
-                    "send it again alone");
+        kv_refuse_to_repeat(&first->status);
         return make_refusal(run, &first->status);
     }
     outcome->first_term = first->position.term;
@@ -135,6 +140,11 @@ static KvOutcome *run_request(struct kv_run *run, const KvRequest *request)
     if (!check_request(run, request, &status)) {
         return make_refusal(run, &status);
     }
+    kv_samples_note_request(run, request);
+    if (kv_delete_steps_include(run->shard, request)) {
+        KvOutcome *outcome = kv_delete_steps_run(run, request, &status);
+        return outcome != NULL ? outcome : make_refusal(run, &status);
+    }
     return request->request_id.len > 0 ? carry_out_once(run, request)
                                        : carry_out(run, request, &status);
 }
@@ -146,6 +156,10 @@ void kv_requests_run(struct kv_run *run, struct slice command, struct machine_re
     if (decoded == NULL || decoded->n_requests > LIMIT_OPERATIONS ||
         decoded->reserved_reply_bytes > run->reply_room) {
         status_fail(&result->status, REASON_INVALID_ARGUMENT, "the shard's command is malformed");
+        return;
+    }
+    if (decoded->reshape != NULL) {
+        kv_reshape_run(run, decoded->reshape, result);
         return;
     }
     run->reply_room -= decoded->reserved_reply_bytes;

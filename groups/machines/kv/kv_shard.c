@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "base/fatal.h"
+#include "base/reader.h"
 
 struct old_row {
     struct old_row *earlier;
@@ -17,6 +18,16 @@ struct kv_savepoint {
     KvHeader header;
     struct old_row *latest_row;
 };
+
+struct key_layout kv_settings_get_layout(const KvSettings *settings)
+{
+    if (settings->layout == NULL) {
+        return (struct key_layout){0};
+    }
+    return (struct key_layout){.hashed = settings->layout->hashed,
+                               .no_split = settings->layout->no_split,
+                               .unit_depth = settings->layout->unit_depth};
+}
 
 struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entry,
                            uint64_t clock_ms)
@@ -84,6 +95,13 @@ bool kv_refuse_for_room(struct status *status)
                        KV_REPLY_ROOM_BYTES);
 }
 
+bool kv_refuse_to_repeat(struct status *status)
+{
+    return status_fail(status, REASON_OUTCOME_UNKNOWN,
+                       "the request took effect earlier, but this reply has no room for its "
+                       "result; send it again alone");
+}
+
 bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status)
 {
     if (bytes > run->reply_room) {
@@ -95,7 +113,34 @@ bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status)
 
 struct key_span kv_shard_get_range(const struct kv_shard *shard)
 {
-    return (struct key_span){buffer_slice(&shard->range_start), buffer_slice(&shard->range_end)};
+    return (struct key_span){slice_from_field(shard->shape->range_start),
+                             slice_from_field(shard->shape->range_end)};
+}
+
+bool kv_shard_owns(const struct kv_shard *shard, struct slice key)
+{
+    return key_layout_is_within(&shard->layout, kv_shard_get_range(shard), key);
+}
+
+bool kv_shard_has_leftovers(const struct kv_shard *shard)
+{
+    return shard->shape->phase == KV_PHASE(HANDING_OVER) ||
+           shard->shape->phase == KV_PHASE(RELEASING);
+}
+
+void kv_shard_load_shape(struct kv_shard *shard, struct slice packed)
+{
+    flotilla__disk__v1__kv_shape__free_unpacked(shard->shape, NULL);
+    shard->shape = flotilla__disk__v1__kv_shape__unpack(NULL, packed.size, packed.data);
+    kv_shard_require_sound(shard, shard->shape != NULL);
+}
+
+void kv_run_set_shape(struct kv_run *run, const KvShape *shape)
+{
+    ASSERT(run->savepoint == NULL);
+    struct slice packed = message_pack(&shape->base, run->arena);
+    kv_row_put(run, buffer_slice(kv_row_start_key(run, KV_TABLE_SHAPE)), packed);
+    kv_shard_load_shape(run->shard, packed);
 }
 
 static bool refuse_stale_route(struct status *status)
@@ -105,9 +150,7 @@ static bool refuse_stale_route(struct status *status)
 
 bool kv_shard_check_unit(const struct kv_shard *shard, struct slice unit, struct status *status)
 {
-    struct unit_hash hash;
-    struct slice locator = key_layout_get_locator(&shard->layout, unit, &hash);
-    return key_span_contains(kv_shard_get_range(shard), locator) || refuse_stale_route(status);
+    return kv_shard_owns(shard, unit) || refuse_stale_route(status);
 }
 
 bool kv_shard_check_key(const struct kv_shard *shard, struct slice key, struct status *status)
@@ -124,8 +167,8 @@ bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struc
     if (span == NULL) {
         return status_fail(status, REASON_INVALID_ARGUMENT, "the operation has no span of keys");
     }
-    struct key_span keys = {slice_from_field(span->start), slice_from_field(span->end)};
-    struct key_span hashes = {slice_from_field(span->hash_start), slice_from_field(span->hash_end)};
+    struct key_span keys = kv_span_get_keys(span);
+    struct key_span hashes = kv_span_get_hashes(span);
     return key_span_is_empty(keys) ||
            key_span_covers(kv_shard_get_range(shard), shard->layout.hashed ? hashes : keys) ||
            refuse_stale_route(status);
@@ -204,4 +247,34 @@ bool kv_rows_next(struct kv_run *run, struct state_cursor *cursor, struct slice 
     }
     run->work += KV_READ_WORK + key->size + value->size;
     return true;
+}
+
+struct slice kv_rows_visit(struct kv_run *run, struct slice start, enum kv_table last_table,
+                           uint64_t max_work, kv_row_visitor *visit, void *context)
+{
+    uint8_t end = (uint8_t)(last_table + 1);
+    struct key_span span = {start, slice_make(&end, 1)};
+    if (key_span_is_empty(span)) {
+        return SLICE_EMPTY;
+    }
+    struct state_cursor *cursor = kv_rows_open(run, SLICE_EMPTY, span, false);
+    uint64_t work_limit = run->work + max_work;
+    struct slice rest = SLICE_EMPTY;
+    struct slice key;
+    struct slice value;
+    for (bool first = true; kv_rows_next(run, cursor, &key, &value); first = false) {
+        if (run->work > work_limit && !first) {
+            rest = arena_copy(run->arena, key);
+            break;
+        }
+        visit(run, key, value, context);
+    }
+    state_cursor_close(cursor);
+    return rest;
+}
+
+struct slice kv_row_get_subject(struct slice key)
+{
+    struct reader reader = reader_make(slice_skip(key, 1));
+    return key.data[0] == KV_TABLE_LATEST ? reader.rest : reader_take_sized(&reader);
 }

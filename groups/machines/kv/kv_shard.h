@@ -2,13 +2,16 @@
  *
  * The state is a few tables, each under a first byte. Numbers in row keys are big-endian.
  *
- *   1                             -> KvHeader
- *   2 | key                       -> its latest version, which may be a deletion (kv_version.h)
- *   3 | u64 revision | u32 number -> one change, with the versions before and after (kv_history.h)
- *   4 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
- *   5 | sized unit | u64 id       -> a lease (kv_lease_table.h)
- *   6 | sized unit | u64 id | key -> nothing: the key is on the lease
- *   0xF0 and up                   -> request ids (request_ids.h)
+ *   1                                -> KvHeader
+ *   2                                -> KvShape, from its first split or merge on (kv_reshape.h)
+ *   3 | key                          -> its latest version, which may be a deletion (kv_version.h)
+ *   4 | sized unit | u64 id          -> a lease (kv_lease_table.h)
+ *   5 | sized unit | u64 id | key    -> nothing: the key is on the lease
+ *   0xF0 to 0xF2                     -> request ids (request_ids.h)
+ *   0xF8 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
+ *   0xF9 | u64 revision | u32 number -> one change, with both its versions (kv_history.h)
+ *
+ * What moves with a unit comes first, so that a split need not read the rest.
  *
  * Keys are filed as they are even in a hashed keyspace, so every shard lists them in key order.
  *
@@ -17,37 +20,43 @@
  */
 #pragma once
 
+#include "flotilla/disk/v1/settings.pb-c.h"
 #include "groups/machines/kv/key_layout.h"
 #include "groups/machines/kv/kv_command.h"
 #include "groups/machines/request_ids.h"
 
 enum kv_table {
     KV_TABLE_HEADER = 1,
-    KV_TABLE_LATEST = 2,
-    KV_TABLE_HISTORY = 3,
-    KV_TABLE_TIMERS = 4,
-    KV_TABLE_LEASES = 5,
-    KV_TABLE_LEASE_KEYS = 6,
+    KV_TABLE_SHAPE = 2,
+    KV_TABLE_LATEST = 3,
+    KV_TABLE_LEASES = 4,
+    KV_TABLE_LEASE_KEYS = 5,
+    KV_TABLE_RESULTS = REQUEST_IDS_RESULT_TAG,
+    KV_TABLE_TIMERS = 0xF8,
+    KV_TABLE_HISTORY = 0xF9,
 };
+
+enum { KV_FORMAT_VERSION = 1 };
 
 enum {
     KV_READ_WORK = 128,
     KV_WRITE_WORK = 256,
     KV_SEEK_WORK = 2 * KIB,
-    KV_STEP_WORK = 4 * MIB,     /* For a scan or a delete that can go on later. */
-    KV_COMMAND_WORK = 32 * MIB, /* For a transaction, or a shard's part of a batch. */
+    KV_STEP_WORK = 4 * MIB,             /* For a scan or a delete that can go on later. */
+    KV_COMMAND_WORK = 32 * MIB,         /* For a transaction, or a shard's part of a batch. */
+    KV_REQUEST_IDS_STEP_WORK = 2 * MIB, /* What one bounded call on their table counts as. */
 };
 
 struct kv_shard {
     struct machine machine;
     const struct machine_context *context;
     struct key_layout layout;
-    struct buffer range_start;
-    struct buffer range_end;
+    KvShape *shape;              /* Its own. Replaced whole, never changed. */
     uint64_t history_max_age_ms; /* Zero means no bound. */
     uint64_t history_max_bytes;
     KvHeader header;
     struct request_ids request_ids;
+    struct kv_load_sample *load_sample; /* Usually NULL. No part of the state. */
 };
 
 struct kv_run {
@@ -67,6 +76,10 @@ struct kv_run {
     struct buffer row_value;
     struct buffer version;
 };
+
+typedef Flotilla__Disk__V1__KvSettings KvSettings;
+
+struct key_layout kv_settings_get_layout(const KvSettings *settings);
 
 struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entry,
                            uint64_t clock_ms);
@@ -89,6 +102,8 @@ bool kv_refuse_for_work(struct status *status);
 /* Takes from the reply's room, or fails with TOO_LARGE. */
 bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status);
 bool kv_refuse_for_room(struct status *status);
+/* The same for a request that took effect before. */
+bool kv_refuse_to_repeat(struct status *status);
 
 /* These fail with STALE_ROUTE for what another shard owns, and a key also with INVALID_ARGUMENT. */
 bool kv_shard_check_key(const struct kv_shard *shard, struct slice key, struct status *status);
@@ -96,6 +111,15 @@ bool kv_shard_check_unit(const struct kv_shard *shard, struct slice unit, struct
 bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struct status *status);
 
 struct key_span kv_shard_get_range(const struct kv_shard *shard);
+/* Takes a key or a unit. */
+bool kv_shard_owns(const struct kv_shard *shard, struct slice key);
+/* Whether rows that it has handed over may still be in its tables, and in its counters. */
+bool kv_shard_has_leftovers(const struct kv_shard *shard);
+
+/* Takes a packed KvShape. */
+void kv_shard_load_shape(struct kv_shard *shard, struct slice packed);
+/* Stores the shape, which may borrow from the one that it replaces. Not under a savepoint. */
+void kv_run_set_shape(struct kv_run *run, const KvShape *shape);
 
 _Noreturn void kv_shard_stop_damaged(const struct kv_shard *shard);
 
@@ -122,3 +146,15 @@ struct state_cursor *kv_rows_open(struct kv_run *run, struct slice prefix, struc
                                   bool reverse);
 bool kv_rows_next(struct kv_run *run, struct state_cursor *cursor, struct slice *key,
                   struct slice *value);
+
+/* It may delete the row that it is given. */
+typedef void kv_row_visitor(struct kv_run *run, struct slice key, struct slice value,
+                            void *context);
+
+/* Visits rows from the key `start` to the end of `last_table`, for about `max_work`. Returns the
+ * key to go on at, in the run's arena, or an empty one at the end. */
+struct slice kv_rows_visit(struct kv_run *run, struct slice start, enum kv_table last_table,
+                           uint64_t max_work, kv_row_visitor *visit, void *context);
+
+/* The key or unit that a row of latest versions, leases, their keys or results is filed under. */
+struct slice kv_row_get_subject(struct slice key);

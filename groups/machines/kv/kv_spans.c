@@ -30,12 +30,14 @@ static struct walk walk_start(struct kv_run *run, const KvSpan *span)
 {
     struct walk walk = {
         .run = run,
-        .keys = {slice_from_field(span->start), slice_from_field(span->end)},
-        .hashes = {slice_from_field(span->hash_start), slice_from_field(span->hash_end)},
+        .keys = kv_span_get_keys(span),
+        .hashes = kv_span_get_hashes(span),
         .work_limit = run->savepoint != NULL ? KV_COMMAND_WORK : run->work + KV_STEP_WORK,
     };
+    const struct kv_shard *shard = run->shard;
     walk.filters_hashes =
-        run->shard->layout.hashed && !key_span_covers(walk.hashes, kv_shard_get_range(run->shard));
+        shard->layout.hashed &&
+        (kv_shard_has_leftovers(shard) || !key_span_covers(walk.hashes, kv_shard_get_range(shard)));
     return walk;
 }
 
@@ -49,10 +51,8 @@ static void walk_close_cursor(struct walk *walk)
 
 static bool is_within_hashes(const struct walk *walk)
 {
-    struct unit_hash hash;
-    const struct key_layout *layout = &walk->run->shard->layout;
     return !walk->filters_hashes ||
-           key_span_contains(walk->hashes, key_layout_get_locator(layout, walk->key, &hash));
+           key_layout_is_within(&walk->run->shard->layout, walk->hashes, walk->key);
 }
 
 /* Finds the next key that exists at the walk's revision. The caller passes it or stops. */
@@ -136,7 +136,8 @@ static void count_keys(struct walk *walk, KvResult *result)
 {
     const struct kv_shard *shard = walk->run->shard;
     struct key_span owned = shard->layout.hashed ? (struct key_span){0} : kv_shard_get_range(shard);
-    if (walk->revision == 0 && !walk->filters_hashes && key_span_covers(walk->keys, owned)) {
+    if (walk->revision == 0 && !walk->filters_hashes && !kv_shard_has_leftovers(shard) &&
+        key_span_covers(walk->keys, owned)) {
         result->count = shard->header.key_count;
         return;
     }
@@ -196,11 +197,27 @@ bool kv_spans_scan(struct kv_run *run, const KvScan *scan, KvResult *result, str
     return walk_finish(&walk, result, status);
 }
 
-bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, KvResult *result,
-                     struct status *status)
+static bool is_spared(const struct walk *walk, struct kv_span_list spared)
+{
+    const struct key_layout *layout = &walk->run->shard->layout;
+    for (size_t i = 0; i < spared.count; i++) {
+        if (key_span_contains(kv_span_get_keys(spared.spans[i]), walk->key) &&
+            key_layout_is_within(layout, kv_span_get_hashes(spared.spans[i]), walk->key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, struct kv_span_list spared,
+                     KvResult *result, struct status *status)
 {
     struct walk walk = walk_start(run, deletion->span);
     while (walk_next(&walk)) {
+        if (is_spared(&walk, spared)) {
+            buffer_assign(&walk.passed_key, walk.key);
+            continue;
+        }
         if (deletion->return_previous &&
             !walk_add_item(&walk, kv_keys_describe(run, walk.key, &walk.version, true))) {
             break;

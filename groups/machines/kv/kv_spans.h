@@ -5,5 +5,12 @@
 #include "groups/machines/kv/kv_shard.h"
 
 bool kv_spans_scan(struct kv_run *run, const KvScan *scan, KvResult *result, struct status *status);
-bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, KvResult *result,
-                     struct status *status);
+
+struct kv_span_list {
+    const KvSpan **spans;
+    size_t count;
+};
+
+/* Leaves alone the keys that are in any of `spared`. */
+bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, struct kv_span_list spared,
+                     KvResult *result, struct status *status);

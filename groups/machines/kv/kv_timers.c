@@ -7,9 +7,10 @@
 /* Timers that are due this close together share a tick. */
 enum { TIMER_GRAIN_MS = 100 };
 
-static struct slice make_row_key(struct kv_run *run, struct kv_timer timer)
+struct slice kv_timer_encode(struct kv_timer timer, struct buffer *key)
 {
-    struct buffer *key = kv_row_start_key(run, KV_TABLE_TIMERS);
+    buffer_clear(key);
+    buffer_append_u8(key, KV_TABLE_TIMERS);
     buffer_append_u64(key, timer.due_ms);
     buffer_append_u64(key, timer.lease);
     buffer_append(key, timer.subject);
@@ -27,17 +28,22 @@ static struct kv_timer decode_row_key(struct kv_run *run, struct slice key)
     return timer;
 }
 
+void kv_timers_note(KvHeader *header, struct kv_timer timer)
+{
+    if (header->first_timer_ms == 0 || timer.due_ms < header->first_timer_ms) {
+        header->first_timer_ms = timer.due_ms;
+    }
+}
+
 void kv_timers_add(struct kv_run *run, struct kv_timer timer)
 {
-    kv_row_put(run, make_row_key(run, timer), SLICE_EMPTY);
-    if (run->header->first_timer_ms == 0 || timer.due_ms < run->header->first_timer_ms) {
-        run->header->first_timer_ms = timer.due_ms;
-    }
+    kv_row_put(run, kv_timer_encode(timer, &run->row_key), SLICE_EMPTY);
+    kv_timers_note(run->header, timer);
 }
 
 void kv_timers_remove(struct kv_run *run, struct kv_timer timer)
 {
-    kv_row_delete(run, make_row_key(run, timer));
+    kv_row_delete(run, kv_timer_encode(timer, &run->row_key));
 }
 
 static bool is_any_due(const struct kv_run *run)
@@ -52,7 +58,7 @@ bool kv_timers_fire(struct kv_run *run, uint64_t max_work, kv_timer_handler *han
     }
     uint64_t work_limit = run->work + max_work;
     struct slice first =
-        make_row_key(run, (struct kv_timer){.due_ms = run->header->first_timer_ms});
+        kv_timer_encode((struct kv_timer){.due_ms = run->header->first_timer_ms}, &run->row_key);
     struct state_cursor *cursor = kv_rows_open(
         run, slice_make(first.data, 1), (struct key_span){.start = slice_skip(first, 1)}, false);
     run->header->first_timer_ms = 0;

@@ -10,6 +10,11 @@ struct kv_timer {
     struct slice subject; /* The key, or the lease's unit. */
 };
 
+/* Replaces the contents of `key` with the key of the timer's row. */
+struct slice kv_timer_encode(struct kv_timer timer, struct buffer *key);
+/* Lowers the header's floor under the timers, for one that is added. */
+void kv_timers_note(KvHeader *header, struct kv_timer timer);
+
 void kv_timers_add(struct kv_run *run, struct kv_timer timer);
 void kv_timers_remove(struct kv_run *run, struct kv_timer timer);
 

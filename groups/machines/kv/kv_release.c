@@ -1,0 +1,67 @@
+/* Walks the keys and the leases, then the request ids, and deletes those outside the range. */
+#include "groups/machines/kv/kv_release.h"
+
+#include "groups/machines/kv/kv_keys.h"
+#include "groups/machines/kv/kv_lease_table.h"
+
+void kv_release_begin(struct kv_run *run)
+{
+    KvShape shape = *run->shard->shape;
+    struct buffer *first_row = kv_row_start_key(run, KV_TABLE_LATEST);
+    if (!run->shard->layout.hashed) {
+        buffer_append(first_row, slice_from_field(shape.range_end));
+    }
+    shape.phase = KV_PHASE(RELEASING);
+    shape.release_row = slice_to_field(buffer_slice(first_row));
+    shape.release_request_number = 0;
+    kv_run_set_shape(run, &shape);
+    run->header->behind = true;
+}
+
+static void release_row(struct kv_run *run, struct slice key, struct slice value, void *context)
+{
+    (void)context;
+    struct slice subject = kv_row_get_subject(key);
+    if (kv_shard_owns(run->shard, subject)) {
+        return;
+    }
+    if (key.data[0] == KV_TABLE_LATEST) {
+        struct kv_version latest;
+        kv_shard_require_sound(run->shard, kv_version_decode(value, &latest));
+        kv_keys_disown(run, subject, &latest);
+    } else if (key.data[0] == KV_TABLE_LEASES) {
+        struct kv_lease lease;
+        kv_shard_require_sound(run->shard, kv_lease_decode(key, value, &lease));
+        kv_lease_erase(run, &lease);
+    } else {
+        kv_row_delete(run, key);
+    }
+}
+
+/* A result that has no unit stays with both shards. */
+static bool keeps_result(const void *shard, struct slice unit)
+{
+    return unit.size == 0 || kv_shard_owns(shard, unit);
+}
+
+bool kv_release_sweep(struct kv_run *run, uint64_t max_work)
+{
+    KvShape shape = *run->shard->shape;
+    if (shape.phase != KV_PHASE(RELEASING)) {
+        return true;
+    }
+    bool done = false;
+    if (shape.release_row.len > 0) {
+        shape.release_row =
+            slice_to_field(kv_rows_visit(run, slice_from_field(shape.release_row),
+                                         KV_TABLE_LEASE_KEYS, max_work, release_row, NULL));
+    }
+    for (uint64_t work = 0; shape.release_row.len == 0 && !done && work < max_work;
+         work += KV_REQUEST_IDS_STEP_WORK) {
+        done = request_ids_sift(&run->shard->request_ids, &shape.release_request_number,
+                                keeps_result, run->shard);
+    }
+    shape.phase = done ? KV_PHASE(DONE) : KV_PHASE(RELEASING);
+    kv_run_set_shape(run, &shape);
+    return done;
+}
