@@ -1,7 +1,7 @@
 /* CreateGroup and CreateKeyspace:
  *
  *   1. Read the catalog, so that without a quorum the answer is a plain NO_QUORUM.
- *   2. Propose the creation. It is never sent twice: a late copy could undo a deletion.
+ *   2. Propose the creation.
  *   3. Wait until the live nodes have applied it, and so have made their replicas.
  *   4. Read each new group, which shows that it has a leader and a quorum.
  *
@@ -9,9 +9,10 @@
 #include "groups/routing/admin_routes.h"
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
-#include "groups/routing/router_parts.h"
+#include "groups/routing/catalog_call.h"
 
 struct creation {
     struct route_call *call;
@@ -44,46 +45,20 @@ static void refuse_unseen(struct route_call *call)
         "it was created, but this node lags or it has been deleted again; repeat the call");
 }
 
-static void take_commit(void *context, const struct host_reply *reply)
+static void take_commit(void *context, const Flotilla__Disk__V1__CatalogResult *result,
+                        struct position position)
 {
     struct creation *creation = context;
-    struct route_call *call = creation->call;
-    if (reply->status->reason == REASON_OUTCOME_UNKNOWN) {
-        route_refuse(call, REASON_OUTCOME_UNKNOWN,
-                     "the creation was not confirmed and may still take effect; repeat the call");
-        return;
-    }
-    if (route_end_on_failure(call, reply)) {
-        return;
-    }
-    creation->result =
-        message_unpack(&flotilla__disk__v1__catalog_result__descriptor, reply->body, call->arena);
-    if (creation->result == NULL) {
-        refuse_unseen(call);
-        return;
-    }
-    survey_await_catalog(call, reply->position, creation->on_applied, creation);
+    creation->result = result;
+    survey_await_catalog(creation->call, position, creation->on_applied, creation);
 }
 
-static void propose(struct route_call *call, Flotilla__Disk__V1__CatalogCommand command,
+static void propose(struct route_call *call, Flotilla__Disk__V1__CatalogCommand *command,
                     survey_handler *on_applied)
 {
-    const struct router *router = call->router;
-    command.epoch_seed = router->platform->random(router->platform);
-    command.silent_node_ids = ARENA_ARRAY(call->arena, uint64_t, LIMIT_NODES);
-    for (const struct directory_node *node = directory_next_node(router->directory, 0);
-         node != NULL; node = directory_next_node(router->directory, node->id)) {
-        if (!host_is_node_live(router->host, node->id)) {
-            command.silent_node_ids[command.n_silent_node_ids++] = node->id;
-        }
-    }
     struct creation *creation = ARENA_NEW(call->arena, struct creation);
     *creation = (struct creation){.call = call, .on_applied = on_applied};
-    route_submit(call, (struct host_request){.kind = HOST_WRITE,
-                                             .group_id = CATALOG_GROUP_ID,
-                                             .payload = message_pack(&command.base, call->arena),
-                                             .on_reply = take_commit,
-                                             .context = creation});
+    catalog_call_submit(call, command, take_commit, creation);
 }
 
 /* ---- A log group ---- */
@@ -134,28 +109,6 @@ static void read_group(const struct survey *applied)
     survey_end(survey, describe_group, creation);
 }
 
-static bool find_node_ids(struct route_call *call, const char *field, char *const *names,
-                          size_t count, uint64_t **ids, struct status *status)
-{
-    if (count > LIMIT_NODES) {
-        return status_fail(status, REASON_INVALID_ARGUMENT, "%s names more nodes than there are",
-                           field);
-    }
-    *ids = ARENA_ARRAY(call->arena, uint64_t, count);
-    for (size_t i = 0; i < count; i++) {
-        const struct directory_node *node =
-            directory_find_node(route_get_directory(call), names[i]);
-        if (node == NULL) {
-            return status_fail(status, REASON_INVALID_ARGUMENT,
-                               "%s[%zu] is not a node of this cluster; list the nodes to see "
-                               "their names",
-                               field, i);
-        }
-        (*ids)[i] = node->id;
-    }
-    return true;
-}
-
 void route_admin_create_group(struct route_call *call)
 {
     const Flotilla__V1__CreateGroupRequest *request = (const void *)call->request;
@@ -167,13 +120,17 @@ void route_admin_create_group(struct route_call *call)
     spec.n_learner_node_ids = request->n_learners;
     spec.policy = translate_policy(request->policy);
     spec.retention = &retention;
+    spec.quota_bytes = request->quota_bytes;
 
+    if (!admin_check_cluster(call, request->expected_cluster_id) ||
+        !admin_find_node_ids(call, "voters", request->voters, request->n_voters,
+                             &spec.voter_node_ids) ||
+        !admin_find_node_ids(call, "learners", request->learners, request->n_learners,
+                             &spec.learner_node_ids)) {
+        return;
+    }
     struct status status;
     if (!catalog_check_name("group", request->name, &status) ||
-        !find_node_ids(call, "voters", request->voters, request->n_voters, &spec.voter_node_ids,
-                       &status) ||
-        !find_node_ids(call, "learners", request->learners, request->n_learners,
-                       &spec.learner_node_ids, &status) ||
         !catalog_check_group_spec(&spec, &status)) {
         route_fail(call, &status);
         return;
@@ -188,7 +145,7 @@ void route_admin_create_group(struct route_call *call)
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_CREATE_GROUP;
     command.create_group = &create;
-    propose(call, command, read_group);
+    propose(call, &command, read_group);
 }
 
 /* ---- A keyspace ---- */
@@ -250,6 +207,7 @@ void route_admin_create_keyspace(struct route_call *call)
     spec.replicas = request->replicas;
     spec.policy = translate_policy(request->policy);
     spec.history = &history;
+    spec.quota_bytes = request->quota_bytes;
 
     struct status status;
     if (!catalog_check_name("keyspace", request->name, &status) ||
@@ -257,7 +215,8 @@ void route_admin_create_keyspace(struct route_call *call)
         route_fail(call, &status);
         return;
     }
-    if (!route_require_current_catalog(call)) {
+    if (!admin_check_cluster(call, request->expected_cluster_id) ||
+        !route_require_current_catalog(call)) {
         return;
     }
     Flotilla__Disk__V1__CatalogCommand__CreateKeyspace create =
@@ -267,5 +226,5 @@ void route_admin_create_keyspace(struct route_call *call)
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_CREATE_KEYSPACE;
     command.create_keyspace = &create;
-    propose(call, command, read_shards);
+    propose(call, &command, read_shards);
 }

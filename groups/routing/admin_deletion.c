@@ -11,7 +11,9 @@
 #include <inttypes.h>
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
+#include "groups/routing/catalog_call.h"
 
 enum { CHECK_WAIT_MS = 5000 };
 
@@ -41,12 +43,12 @@ static void answer(const struct survey *applied)
     }
 }
 
-static void take_commit(void *context, const struct host_reply *reply)
+static void take_commit(void *context, const Flotilla__Disk__V1__CatalogResult *result,
+                        struct position position)
 {
+    (void)result;
     struct deletion *deletion = context;
-    if (!route_end_on_failure(deletion->call, reply)) {
-        survey_await_catalog(deletion->call, reply->position, answer, deletion);
-    }
+    survey_await_catalog(deletion->call, position, answer, deletion);
 }
 
 static void propose(struct deletion *deletion)
@@ -60,12 +62,7 @@ static void propose(struct deletion *deletion)
         command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_REMOVE_GROUP_ID;
         command.remove_group_id = deletion->id;
     }
-    route_submit(call, (struct host_request){.kind = HOST_WRITE,
-                                             .group_id = CATALOG_GROUP_ID,
-                                             .payload = message_pack(&command.base, call->arena),
-                                             .repeatable = true,
-                                             .on_reply = take_commit,
-                                             .context = deletion});
+    catalog_call_submit(call, &command, take_commit, deletion);
 }
 
 static void refuse_unchecked(const struct deletion *deletion)
@@ -142,7 +139,8 @@ void route_admin_delete_group(struct route_call *call)
                          : "a shard cannot be deleted alone; delete its keyspace");
         return;
     }
-    if (!route_require_current_catalog(call)) {
+    if (!route_require_current_catalog(call) ||
+        !admin_check_group(call, group, GROUP_EXPECTATION(request))) {
         return;
     }
     struct deletion *deletion =
@@ -171,7 +169,8 @@ void route_admin_delete_keyspace(struct route_call *call)
                      "the default keyspace cannot be deleted; delete its keys instead");
         return;
     }
-    if (!route_require_current_catalog(call)) {
+    if (!admin_check_cluster(call, request->expected_cluster_id) ||
+        !route_require_current_catalog(call)) {
         return;
     }
     struct deletion *deletion =

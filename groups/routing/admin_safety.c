@@ -27,6 +27,27 @@ struct report {
     const char *next_page_token;
 };
 
+/* Leaves out a replica that was removed while it was being asked, unless it has something to say.
+ */
+static Flotilla__V1__GroupSafety *judge_group(struct route_call *call,
+                                              const struct directory_group *group,
+                                              const struct survey_answer *answers,
+                                              size_t answer_count)
+{
+    struct safety_witness *witnesses =
+        ARENA_ARRAY(call->arena, struct safety_witness, answer_count);
+    size_t count = 0;
+    for (size_t i = 0; i < answer_count; i++) {
+        const struct survey_answer *answer = &answers[i];
+        if (answer->ok || answer->diverged ||
+            directory_find_member(group, answer->node_id) != NULL) {
+            witnesses[count++] = (struct safety_witness){admin_name_node(call, answer->node_id),
+                                                         answer->replica, answer->diverged};
+        }
+    }
+    return safety_judge_group(group->name, witnesses, count, call->arena);
+}
+
 static void answer_report(const struct survey *survey)
 {
     struct route_call *call = survey->call;
@@ -35,21 +56,13 @@ static void answer_report(const struct survey *survey)
     response.groups = ARENA_ARRAY(call->arena, Flotilla__V1__GroupSafety *, report->subject_count);
     response.next_page_token = (char *)report->next_page_token;
     response.stale = call->catalog_stale;
-
-    struct safety_witness *witnesses =
-        ARENA_ARRAY(call->arena, struct safety_witness, survey->count);
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct survey_answer *answer = &survey->answers[i];
-        witnesses[i] = (struct safety_witness){admin_name_node(call, answer->node_id),
-                                               answer->replica, answer->diverged};
-    }
     for (size_t i = 0; i < report->subject_count; i++) {
         const struct subject *subject = &report->subjects[i];
         const struct directory_group *group =
             directory_get_group(route_get_directory(call), subject->group_id);
         if (group != NULL) {
-            response.groups[response.n_groups++] = safety_judge_group(
-                group->name, witnesses + subject->first_answer, subject->answer_count, call->arena);
+            response.groups[response.n_groups++] = judge_group(
+                call, group, survey->answers + subject->first_answer, subject->answer_count);
         }
     }
     route_succeed(call, &response.base);
@@ -78,9 +91,15 @@ static void inspect_replicas(const struct survey *described)
         uint64_t chain_index = subject->hash_index != 0
                                    ? subject->hash_index
                                    : find_common_index(answers, subject->answer_count);
+        const struct directory_group *group =
+            directory_get_group(route_get_directory(described->call), subject->group_id);
         for (size_t j = 0; j < subject->answer_count; j++) {
-            survey_inspect(survey, subject->group_id, answers[j].node_id, subject->hash_index,
-                           chain_index);
+            if (group != NULL && directory_find_member(group, answers[j].node_id) != NULL) {
+                survey_inspect(survey, subject->group_id, answers[j].node_id, subject->hash_index,
+                               chain_index);
+            } else {
+                survey_skip(survey, subject->group_id, answers[j].node_id);
+            }
         }
     }
     survey_end(survey, answer_report, report);
@@ -137,7 +156,7 @@ void route_admin_safety_report(struct route_call *call)
     struct report *report = ARENA_NEW(call->arena, struct report);
     if (request->group[0] != '\0') {
         const struct directory_group *group = route_find_group(call, request->group);
-        if (group == NULL) {
+        if (group == NULL || !survey_prefer_current_catalog(call)) {
             return;
         }
         *report = (struct report){{{.group_id = group->id}}, 1, ""};

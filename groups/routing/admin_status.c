@@ -1,64 +1,13 @@
 /* The Admin methods that only look. None needs a quorum, and none wakes a group but the catalog. */
 #include "groups/routing/admin_routes.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_alarms.h"
+#include "groups/routing/admin_pages.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/router_parts.h"
 
-enum {
-    MAX_PAGE_ITEMS = 1000,
-    MAX_PAGE_BYTES = LIMIT_REPLY_BYTES - 64 * KIB, /* Of items; the rest is for what frames them. */
-    MAX_ID_DIGITS = 19,
-};
-
-/* ---- Pages. A token is the name or id of the last item on the page before. ---- */
-
-static size_t limit_page(uint32_t page_size)
-{
-    return page_size == 0 ? MAX_PAGE_ITEMS : MIN(page_size, MAX_PAGE_ITEMS);
-}
-
-/* Counts the item into `*used_bytes`. */
-static bool fits_page(const ProtobufCMessage *item, size_t *used_bytes)
-{
-    *used_bytes += protobuf_c_message_get_packed_size(item);
-    return *used_bytes <= MAX_PAGE_BYTES;
-}
-
-static bool refuse_page_token(struct route_call *call)
-{
-    route_refuse(call, REASON_INVALID_ARGUMENT,
-                 "page_token does not continue this list; start again without it");
-    return false;
-}
-
-static bool check_name_token(struct route_call *call, const char *token)
-{
-    struct status ignored;
-    return token[0] == '\0' || catalog_check_group_name(token, &ignored) || refuse_page_token(call);
-}
-
-static bool read_id_token(struct route_call *call, const char *token, uint64_t *id)
-{
-    size_t digit_count = strspn(token, "0123456789");
-    if (token[digit_count] != '\0' || digit_count > MAX_ID_DIGITS) {
-        return refuse_page_token(call);
-    }
-    *id = strtoull(token, NULL, 10);
-    return true;
-}
-
-static char *make_id_token(struct route_call *call, uint64_t id)
-{
-    char token[MAX_ID_DIGITS + 2];
-    (void)snprintf(token, sizeof(token), "%" PRIu64, id);
-    return arena_string(call->arena, token);
-}
+enum { MAX_STATUS_ALARMS = 100 };
 
 /* ---- The cluster ---- */
 
@@ -70,14 +19,21 @@ static void answer_status(void *context, const struct host_reply *reply)
     Flotilla__V1__GetStatusResponse response = FLOTILLA__V1__GET_STATUS_RESPONSE__INIT;
     response.cluster_id = router->cluster_id;
     response.version = FLOTILLA_VERSION;
+    response.cluster_version = directory_get_cluster_version(directory);
+    response.available_cluster_version = UINT32_MAX;
     for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
          node = directory_next_node(directory, node->id)) {
         response.node_count++;
         response.live_node_count += host_is_node_live(router->host, node->id);
-        if (node->id == router->node_id) {
-            response.node = admin_view_node(call, node);
-        }
+        response.available_cluster_version =
+            MIN(response.available_cluster_version, admin_get_payload_version(call, node));
     }
+    response.node = admin_view_node(call, directory_get_node(directory, router->node_id));
+    response.timing = admin_view_timing(call, directory_get_timing(directory));
+    response.alarms = ARENA_ARRAY(call->arena, Flotilla__V1__Alarm *, MAX_STATUS_ALARMS);
+    response.n_alarms = alarms_collect(call, &(struct alarm_cursor){.group_name = ""},
+                                       response.alarms, MAX_STATUS_ALARMS);
+    response.alarm_count = (uint32_t)alarms_count(call);
     response.group_count = (uint32_t)directory_count_groups(directory);
     response.keyspace_count = (uint32_t)directory_count_keyspaces(directory);
     response.stale = !status_is_ok(reply->status);
@@ -96,22 +52,23 @@ void route_admin_list_nodes(struct route_call *call)
 {
     const Flotilla__V1__ListNodesRequest *request = (const void *)call->request;
     uint64_t last_id = 0;
-    if (!read_id_token(call, request->page_token, &last_id) ||
+    if (!page_read_id_token(call, request->page_token, &last_id) ||
         !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
-    size_t limit = limit_page(request->page_size);
+    size_t limit = page_limit_items(request->page_size);
     Flotilla__V1__ListNodesResponse response = FLOTILLA__V1__LIST_NODES_RESPONSE__INIT;
     response.nodes = ARENA_ARRAY(call->arena, Flotilla__V1__Node *, limit);
-    const struct directory_node *node = directory_next_node(directory, last_id);
-    for (; node != NULL && response.n_nodes < limit;
-         node = directory_next_node(directory, last_id)) {
+    const struct directory_node *(*next_node)(const struct directory *, uint64_t) =
+        request->include_retired ? directory_next_any_node : directory_next_node;
+    const struct directory_node *node = next_node(directory, last_id);
+    for (; node != NULL && response.n_nodes < limit; node = next_node(directory, last_id)) {
         response.nodes[response.n_nodes++] = admin_view_node(call, node);
         last_id = node->id;
     }
     if (node != NULL) {
-        response.next_page_token = make_id_token(call, last_id);
+        response.next_page_token = page_make_id_token(call, last_id);
     }
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
@@ -146,7 +103,7 @@ static void answer_group_list(const struct survey *survey)
             continue;
         }
         Flotilla__V1__Group *view = admin_view_group(call, group, answer->replica);
-        if (!fits_page(&view->base, &used_bytes) && response.n_groups > 0) {
+        if (!page_has_room(&view->base, &used_bytes) && response.n_groups > 0) {
             response.next_page_token = response.groups[response.n_groups - 1]->name;
             break;
         }
@@ -164,11 +121,11 @@ void route_admin_list_groups(struct route_call *call)
         route_refuse(call, REASON_INVALID_ARGUMENT, "the kind is unknown; use log, kv or catalog");
         return;
     }
-    if (!check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
+    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
-    size_t limit = limit_page(request->page_size);
+    size_t limit = page_limit_items(request->page_size);
     struct survey *survey = survey_begin(call, limit, SURVEY_BRIEF_WAIT_MS);
     const char *last_name = request->page_token;
     const struct directory_group *group = find_next_of_kind(directory, last_name, request->kind);
@@ -181,25 +138,6 @@ void route_admin_list_groups(struct route_call *call)
                arena_string(call->arena, group != NULL ? last_name : ""));
 }
 
-static bool leads(const Flotilla__Peer__V1__ReplicaStatus *status)
-{
-    return status->role == FLOTILLA__PEER__V1__ROLE__ROLE_LEADER;
-}
-
-/* The one in the highest term, a leader before others. NULL if none answered. */
-static const Flotilla__Peer__V1__ReplicaStatus *find_best_informed(const struct survey *survey)
-{
-    const Flotilla__Peer__V1__ReplicaStatus *best = NULL;
-    for (size_t i = 0; i < survey->count; i++) {
-        const Flotilla__Peer__V1__ReplicaStatus *status = survey->answers[i].replica;
-        if (status != NULL && (best == NULL || status->term > best->term ||
-                               (status->term == best->term && leads(status)))) {
-            best = status;
-        }
-    }
-    return best;
-}
-
 static void answer_group(const struct survey *survey)
 {
     struct route_call *call = survey->call;
@@ -209,10 +147,10 @@ static void answer_group(const struct survey *survey)
         route_refuse(call, REASON_NOT_FOUND, "the group has just been deleted");
         return;
     }
-    const Flotilla__Peer__V1__ReplicaStatus *best = find_best_informed(survey);
+    const Flotilla__Peer__V1__ReplicaStatus *best = survey_find_best_informed(survey);
     Flotilla__V1__GetGroupResponse response = FLOTILLA__V1__GET_GROUP_RESPONSE__INIT;
     response.group = admin_view_group(call, group, best);
-    response.group->leader = admin_name_node(call, best != NULL && leads(best) ? best->node_id : 0);
+    response.group->leader = admin_name_node(call, survey_says_it_leads(best) ? best->node_id : 0);
     response.replicas = ARENA_ARRAY(call->arena, Flotilla__V1__Replica *, survey->count);
     for (size_t i = 0; i < survey->count; i++) {
         const struct survey_answer *answer = &survey->answers[i];
@@ -233,11 +171,7 @@ void route_admin_get_group(struct route_call *call)
     if (group == NULL || !survey_prefer_current_catalog(call)) {
         return;
     }
-    struct survey *survey = survey_begin(call, group->member_count, SURVEY_BRIEF_WAIT_MS);
-    for (size_t i = 0; i < group->member_count; i++) {
-        survey_describe(survey, group->id, group->members[i].node_id);
-    }
-    survey_end(survey, answer_group, NULL);
+    survey_describe_members(call, group, answer_group, NULL);
 }
 
 /* ---- Keyspaces ---- */
@@ -245,11 +179,11 @@ void route_admin_get_group(struct route_call *call)
 void route_admin_list_keyspaces(struct route_call *call)
 {
     const Flotilla__V1__ListKeyspacesRequest *request = (const void *)call->request;
-    if (!check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
+    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct directory *directory = route_get_directory(call);
-    size_t limit = limit_page(request->page_size);
+    size_t limit = page_limit_items(request->page_size);
     Flotilla__V1__ListKeyspacesResponse response = FLOTILLA__V1__LIST_KEYSPACES_RESPONSE__INIT;
     response.keyspaces = ARENA_ARRAY(call->arena, Flotilla__V1__Keyspace *, limit);
     const struct directory_keyspace *keyspace =
@@ -291,14 +225,14 @@ static void answer_keyspace(const struct survey *survey)
         view->group = admin_view_group(call, shard->group, survey->answers[i].replica);
         view->range_start = slice_to_field(shard->range_start);
         view->range_end = slice_to_field(shard->range_end);
-        if (!fits_page(&view->base, &used_bytes) && i > 0) {
+        if (!page_has_room(&view->base, &used_bytes) && i > 0) {
             break;
         }
         response.shards[response.n_shards++] = view;
     }
     size_t end = page->first_shard + response.n_shards;
     if (end < keyspace->shard_count) {
-        response.next_page_token = make_id_token(call, keyspace->shards[end - 1].group->id);
+        response.next_page_token = page_make_id_token(call, keyspace->shards[end - 1].group->id);
     }
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
@@ -313,7 +247,7 @@ static bool find_first_shard(struct route_call *call, const struct directory_key
             return true;
         }
     }
-    return refuse_page_token(call);
+    return page_refuse_token(call);
 }
 
 void route_admin_get_keyspace(struct route_call *call)
@@ -322,14 +256,14 @@ void route_admin_get_keyspace(struct route_call *call)
     const struct directory_keyspace *keyspace = route_find_keyspace(call, request->name);
     uint64_t last_group_id = 0;
     size_t first = 0;
-    if (keyspace == NULL || !read_id_token(call, request->page_token, &last_group_id) ||
+    if (keyspace == NULL || !page_read_id_token(call, request->page_token, &last_group_id) ||
         !survey_prefer_current_catalog(call) ||
         !find_first_shard(call, keyspace, last_group_id, &first)) {
         return;
     }
     struct shard_page *page = ARENA_NEW(call->arena, struct shard_page);
     *page = (struct shard_page){keyspace->id, first};
-    size_t count = MIN(limit_page(request->page_size), keyspace->shard_count - first);
+    size_t count = MIN(page_limit_items(request->page_size), keyspace->shard_count - first);
     struct survey *survey = survey_begin(call, count, SURVEY_BRIEF_WAIT_MS);
     for (size_t i = first; i < first + count; i++) {
         const struct directory_group *group = keyspace->shards[i].group;

@@ -7,22 +7,28 @@
 
 struct survey *survey_begin(struct route_call *call, size_t capacity, uint64_t max_wait_ms)
 {
-    struct survey *survey = ARENA_NEW(call->arena, struct survey);
+    return survey_begin_in(call->arena, call, capacity, max_wait_ms);
+}
+
+struct survey *survey_begin_in(struct arena *arena, struct route_call *call, size_t capacity,
+                               uint64_t max_wait_ms)
+{
+    struct survey *survey = ARENA_NEW(arena, struct survey);
     survey->call = call;
-    survey->answers = ARENA_ARRAY(call->arena, struct survey_answer, capacity);
+    survey->arena = arena;
+    survey->answers = ARENA_ARRAY(arena, struct survey_answer, capacity);
     survey->capacity = capacity;
     survey->deadline_ms = route_limit_wait(call, max_wait_ms);
     return survey;
 }
 
-const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(struct route_call *call,
-                                                            const struct host_reply *reply)
+const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(const struct host_reply *reply,
+                                                            struct arena *arena)
 {
     if (!status_is_ok(reply->status)) {
         return NULL;
     }
-    return message_unpack(&flotilla__peer__v1__replica_status__descriptor, reply->body,
-                          call->arena);
+    return message_unpack(&flotilla__peer__v1__replica_status__descriptor, reply->body, arena);
 }
 
 static void settle(struct survey_answer *answer, bool ok, struct position position)
@@ -43,19 +49,28 @@ static void take_position(void *context, const struct host_reply *reply)
 static void take_description(void *context, const struct host_reply *reply)
 {
     struct survey_answer *answer = context;
-    answer->replica = survey_read_status(answer->survey->call, reply);
+    answer->replica = survey_read_status(reply, answer->survey->arena);
     answer->diverged = reply->status->reason == REASON_LINEAGE_MISMATCH;
     settle(answer, answer->replica != NULL, reply->position);
 }
 
-static void ask(struct survey *survey, struct host_request request)
+static struct survey_answer *add_answer(struct survey *survey, uint64_t group_id, uint64_t node_id)
 {
     ASSERT(survey->count < survey->capacity);
     struct survey_answer *answer = &survey->answers[survey->count++];
-    *answer = (struct survey_answer){
-        .survey = survey, .group_id = request.group_id, .node_id = request.node_id};
+    *answer = (struct survey_answer){.survey = survey, .group_id = group_id, .node_id = node_id};
+    return answer;
+}
+
+void survey_skip(struct survey *survey, uint64_t group_id, uint64_t node_id)
+{
+    add_answer(survey, group_id, node_id);
+}
+
+static void ask(struct survey *survey, struct host_request request)
+{
+    request.context = add_answer(survey, request.group_id, request.node_id);
     survey->pending_count++;
-    request.context = answer;
     route_submit(survey->call, request);
 }
 
@@ -65,7 +80,7 @@ static void ask_control(struct survey *survey, uint64_t group_id, uint64_t node_
     ask(survey, (struct host_request){.kind = HOST_CONTROL,
                                       .group_id = group_id,
                                       .node_id = node_id,
-                                      .payload = message_pack(&control->base, survey->call->arena),
+                                      .payload = message_pack(&control->base, survey->arena),
                                       .deadline_ms = survey->deadline_ms,
                                       .on_reply = take_description});
 }
@@ -138,6 +153,29 @@ void survey_await_catalog(struct route_call *call, struct position entry, survey
     survey_end(survey, on_end, context);
 }
 
+void survey_describe_members(struct route_call *call, const struct directory_group *group,
+                             survey_handler *on_end, void *context)
+{
+    struct survey *survey = survey_begin(call, group->member_count, SURVEY_BRIEF_WAIT_MS);
+    for (size_t i = 0; i < group->member_count; i++) {
+        survey_describe(survey, group->id, group->members[i].node_id);
+    }
+    survey_end(survey, on_end, context);
+}
+
+const Flotilla__Peer__V1__ReplicaStatus *survey_find_best_informed(const struct survey *survey)
+{
+    const Flotilla__Peer__V1__ReplicaStatus *best = NULL;
+    for (size_t i = 0; i < survey->count; i++) {
+        const Flotilla__Peer__V1__ReplicaStatus *status = survey->answers[i].replica;
+        if (status != NULL && (best == NULL || status->term > best->term ||
+                               (status->term == best->term && survey_says_it_leads(status)))) {
+            best = status;
+        }
+    }
+    return best;
+}
+
 bool survey_is_all_ok(const struct survey *survey)
 {
     for (size_t i = 0; i < survey->count; i++) {
@@ -148,18 +186,22 @@ bool survey_is_all_ok(const struct survey *survey)
     return true;
 }
 
+/* A learner may have only just been added, and be empty. */
+static int rank_member(const struct router *router, const struct directory_member *member)
+{
+    return 4 * host_is_node_live(router->host, member->node_id) + 2 * member->voter +
+           (member->node_id == router->node_id);
+}
+
 uint64_t survey_pick_node(const struct route_call *call, const struct directory_group *group)
 {
-    const struct router *router = call->router;
-    if (directory_find_member(group, router->node_id) != NULL) {
-        return router->node_id;
-    }
-    for (size_t i = 0; i < group->member_count; i++) {
-        if (host_is_node_live(router->host, group->members[i].node_id)) {
-            return group->members[i].node_id;
+    const struct directory_member *best = &group->members[0];
+    for (size_t i = 1; i < group->member_count; i++) {
+        if (rank_member(call->router, &group->members[i]) > rank_member(call->router, best)) {
+            best = &group->members[i];
         }
     }
-    return group->members[0].node_id;
+    return best->node_id;
 }
 
 static void take_catalog_reply(void *context, const struct host_reply *reply)

@@ -1,5 +1,5 @@
 /* Asks many replicas at once, for a bounded time, and goes on with whatever answers came.
- * A survey lives in its call's arena. */
+ * A survey lives in its call's arena, unless it is given another. */
 #pragma once
 
 #include "flotilla/peer/v1/control.pb-c.h"
@@ -22,6 +22,7 @@ typedef void survey_handler(const struct survey *survey);
 
 struct survey {
     struct route_call *call;
+    struct arena *arena;
     void *context;
     struct survey_answer *answers; /* In the order of asking. */
     size_t count;
@@ -33,6 +34,13 @@ struct survey {
 
 /* For at most `capacity` questions. The wait is limited by route_limit_wait(). */
 struct survey *survey_begin(struct route_call *call, size_t capacity, uint64_t max_wait_ms);
+
+/* The same in `arena`, which `on_end` may free. */
+struct survey *survey_begin_in(struct arena *arena, struct route_call *call, size_t capacity,
+                               uint64_t max_wait_ms);
+
+/* Takes the place of a question that is not worth asking. Its answer is a failure. */
+void survey_skip(struct survey *survey, uint64_t group_id, uint64_t node_id);
 
 /* Asks for a replica's status, without waking it. */
 void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id);
@@ -54,14 +62,27 @@ void survey_end(struct survey *survey, survey_handler *on_end, void *context);
 void survey_await_catalog(struct route_call *call, struct position entry, survey_handler *on_end,
                           void *context);
 
+/* A whole survey: asks each of the group's members for its status. */
+void survey_describe_members(struct route_call *call, const struct directory_group *group,
+                             survey_handler *on_end, void *context);
+
+/* Of the statuses, the one in the highest term, a leader's before others. NULL if there is none. */
+const Flotilla__Peer__V1__ReplicaStatus *survey_find_best_informed(const struct survey *survey);
+
 bool survey_is_all_ok(const struct survey *survey);
 
-/* The member to ask about a group: this node, or else a live one if there is any. */
+/* The member to ask about a group: a live voter if there is any, and this node before others. */
 uint64_t survey_pick_node(const struct route_call *call, const struct directory_group *group);
 
-/* NULL unless the reply to a control is a success. In the call's arena. */
-const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(struct route_call *call,
-                                                            const struct host_reply *reply);
+/* NULL unless the reply to a control is a success. */
+const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(const struct host_reply *reply,
+                                                            struct arena *arena);
+
+/* False for NULL. */
+static inline bool survey_says_it_leads(const Flotilla__Peer__V1__ReplicaStatus *status)
+{
+    return status != NULL && status->role == FLOTILLA__PEER__V1__ROLE__ROLE_LEADER;
+}
 
 /* A linearizable read of this node's catalog, given up after a brief wait. */
 void survey_try_catalog_read(struct route_call *call, host_reply_handler *on_reply);

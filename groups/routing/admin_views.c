@@ -1,12 +1,92 @@
 /* Translates the directory and replicas' reports into the public API. */
 #include "groups/routing/admin_views.h"
 
+#include <stdio.h>
+
 #include "groups/routing/router_parts.h"
 
 char *admin_name_node(const struct route_call *call, uint64_t node_id)
 {
     const struct directory_node *node = directory_get_node(call->router->directory, node_id);
     return node != NULL ? (char *)node->name : "";
+}
+
+uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
+{
+    const struct host *host = call->router->host;
+    return host_is_node_live(host, node->id) ? host_get_node_report(host, node->id).payload_version
+                                             : node->record->abilities->payload_version;
+}
+
+uint64_t admin_get_disk_alarm_id(const struct route_call *call, uint64_t node_id)
+{
+    const struct host *host = call->router->host;
+    return host_is_node_live(host, node_id) ? host_get_node_report(host, node_id).alarm_id : 0;
+}
+
+char *admin_view_pin(struct route_call *call, ProtobufCBinaryData pin)
+{
+    char *text = ARENA_ARRAY(call->arena, char, 2 * pin.len + 1);
+    for (size_t i = 0; i < pin.len; i++) {
+        (void)snprintf(text + 2 * i, 3, "%02x", pin.data[i]);
+    }
+    return text;
+}
+
+Flotilla__V1__Timing *admin_view_timing(struct route_call *call, struct raft_timing timing)
+{
+    Flotilla__V1__Timing *view = message_create(&flotilla__v1__timing__descriptor, call->arena);
+    view->generation = timing.generation;
+    view->heartbeat_ms = timing.heartbeat_ms;
+    view->election_min_ms = timing.election_min_ms;
+    view->election_max_ms = timing.election_max_ms;
+    view->max_drift_ppm = timing.max_drift_ppm;
+    return view;
+}
+
+static Flotilla__V1__Alarm *view_alarm(struct route_call *call, uint64_t id)
+{
+    Flotilla__V1__Alarm *view = message_create(&flotilla__v1__alarm__descriptor, call->arena);
+    view->id = id;
+    view->kind = FLOTILLA__V1__ALARM_KIND__ALARM_KIND_NO_SPACE;
+    return view;
+}
+
+Flotilla__V1__Alarm *admin_view_node_alarm(struct route_call *call,
+                                           const struct directory_node *node)
+{
+    uint64_t id = admin_get_disk_alarm_id(call, node->id);
+    if (id == 0) {
+        return NULL;
+    }
+    Flotilla__V1__Alarm *view = view_alarm(call, id);
+    view->subject_case = FLOTILLA__V1__ALARM__SUBJECT_NODE;
+    view->node = (char *)node->name;
+    return view;
+}
+
+Flotilla__V1__Alarm *admin_view_group_alarm(struct route_call *call,
+                                            const struct directory_group *group)
+{
+    if (group->alarm_id == 0) {
+        return NULL;
+    }
+    Flotilla__V1__Alarm *view = view_alarm(call, group->alarm_id);
+    view->subject_case = FLOTILLA__V1__ALARM__SUBJECT_GROUP;
+    view->group = (char *)group->name;
+    return view;
+}
+
+static Flotilla__V1__NodeState view_node_state(Flotilla__Disk__V1__NodeState state)
+{
+    switch (state) {
+    case FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_LEAVING:
+        return FLOTILLA__V1__NODE_STATE__NODE_STATE_LEAVING;
+    case FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED:
+        return FLOTILLA__V1__NODE_STATE__NODE_STATE_RETIRED;
+    default:
+        return FLOTILLA__V1__NODE_STATE__NODE_STATE_ACTIVE;
+    }
 }
 
 Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct directory_node *node)
@@ -18,6 +98,26 @@ Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct direct
     view->live = host_is_node_live(call->router->host, node->id);
     view->client_address = (char *)node->client_address;
     view->peer_address = (char *)node->peer_address;
+
+    const Flotilla__Disk__V1__CatalogNode *record = node->record;
+    view->state = view_node_state(record->state);
+    view->denied = record->denied;
+    view->reopened = record->slot_reopened;
+    view->n_pins = record->n_pins;
+    view->pins = ARENA_ARRAY(call->arena, char *, record->n_pins);
+    for (size_t i = 0; i < record->n_pins; i++) {
+        view->pins[i] = admin_view_pin(call, record->pins[i]);
+    }
+    view->version = record->abilities->release;
+    view->protocol_version = record->abilities->protocol_version;
+    view->payload_version = admin_get_payload_version(call, node);
+    view->max_snapshot_bytes = record->abilities->max_snapshot_bytes;
+    view->alarm = admin_view_node_alarm(call, node);
+    if (view->live) {
+        struct node_report report = host_get_node_report(call->router->host, node->id);
+        view->free_bytes = report.free_bytes;
+        view->stopping = report.stopping;
+    }
     return view;
 }
 
@@ -70,20 +170,37 @@ static Flotilla__V1__Role view_role(Flotilla__Peer__V1__Role role)
 }
 
 static void view_members(struct route_call *call, const struct directory_group *group,
-                         const Flotilla__Peer__V1__ReplicaStatus *status, Flotilla__V1__Group *view)
+                         Flotilla__V1__Group *view)
 {
-    size_t count = status != NULL ? status->n_members : group->member_count;
-    view->voters = ARENA_ARRAY(call->arena, char *, count);
-    view->learners = ARENA_ARRAY(call->arena, char *, count);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t node_id = status != NULL ? status->members[i]->node_id : group->members[i].node_id;
-        bool voter = status != NULL ? status->members[i]->voter : group->members[i].voter;
-        if (voter) {
-            view->voters[view->n_voters++] = admin_name_node(call, node_id);
+    view->voters = ARENA_ARRAY(call->arena, char *, group->member_count);
+    view->learners = ARENA_ARRAY(call->arena, char *, group->member_count);
+    for (size_t i = 0; i < group->member_count; i++) {
+        char *name = admin_name_node(call, group->members[i].node_id);
+        if (group->members[i].voter) {
+            view->voters[view->n_voters++] = name;
         } else {
-            view->learners[view->n_learners++] = admin_name_node(call, node_id);
+            view->learners[view->n_learners++] = name;
         }
     }
+}
+
+static Flotilla__V1__GroupPlan *view_plan(struct route_call *call,
+                                          const struct directory_plan *plan)
+{
+    Flotilla__V1__GroupPlan *view =
+        message_create(&flotilla__v1__group_plan__descriptor, call->arena);
+    view->voters = ARENA_ARRAY(call->arena, char *, plan->member_count);
+    view->learners = ARENA_ARRAY(call->arena, char *, plan->member_count);
+    for (size_t i = 0; i < plan->member_count; i++) {
+        char *name = admin_name_node(call, plan->members[i].node_id);
+        if (plan->members[i].voter) {
+            view->voters[view->n_voters++] = name;
+        } else {
+            view->learners[view->n_learners++] = name;
+        }
+    }
+    view->timing = admin_view_timing(call, plan->timing);
+    return view;
 }
 
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,
@@ -95,7 +212,12 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
     view->kind = admin_view_kind(group->kind);
     view->policy = FLOTILLA__V1__POLICY__POLICY_DURABLE;
     view->lineage = view_lineage(call, group->lineage);
-    view_members(call, group, status, view);
+    view_members(call, group, view);
+    view->generation = group->plan.generation;
+    view->plan = group->plan_reached ? NULL : view_plan(call, &group->plan);
+    view->timing = admin_view_timing(call, group->timing);
+    view->quota_bytes = group->plan.quota_bytes;
+    view->alarm = admin_view_group_alarm(call, group);
 
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(call->router->directory, group->keyspace_id);
@@ -131,6 +253,9 @@ static void view_followers(struct route_call *call, const Flotilla__Peer__V1__Re
         follower->match_index = member->match_index;
         follower->next_index = member->next_index;
         follower->probing = member->probing;
+        follower->live = member->live;
+        follower->caught_up = member->caught_up;
+        follower->needs_snapshot = member->needs_snapshot;
         view->followers[view->n_followers++] = follower;
     }
 }
@@ -157,6 +282,13 @@ Flotilla__V1__Replica *admin_view_replica(struct route_call *call, struct direct
     view->lineage = view_lineage(call, (struct lineage){status->cluster_id, status->epoch});
     view->item_count = status->item_count;
     view->item_bytes = status->item_bytes;
+    view->lease_read_count = status->lease_read_count;
+    view->timing = admin_view_timing(call, raft_timing_from_message(status->timing));
+    if (status->snapshot_total_bytes != 0) {
+        view->snapshot = message_create(&flotilla__v1__snapshot_progress__descriptor, call->arena);
+        view->snapshot->received_bytes = status->snapshot_received_bytes;
+        view->snapshot->total_bytes = status->snapshot_total_bytes;
+    }
     if (status->role == FLOTILLA__PEER__V1__ROLE__ROLE_LEADER) {
         view_followers(call, status, view);
     }

@@ -9,9 +9,27 @@
 /* Empty for zero, or for a node that this copy of the catalog does not know. */
 char *admin_name_node(const struct route_call *call, uint64_t node_id);
 
+/* From its heartbeat if it is live, and otherwise from its record. */
+uint32_t admin_get_payload_version(const struct route_call *call,
+                                   const struct directory_node *node);
+
+/* Zero if it has no alarm, or is not live. */
+uint64_t admin_get_disk_alarm_id(const struct route_call *call, uint64_t node_id);
+
+/* In hex. */
+char *admin_view_pin(struct route_call *call, ProtobufCBinaryData pin);
+
+Flotilla__V1__Timing *admin_view_timing(struct route_call *call, struct raft_timing timing);
+
+/* NULL if it has none. */
+Flotilla__V1__Alarm *admin_view_node_alarm(struct route_call *call,
+                                           const struct directory_node *node);
+Flotilla__V1__Alarm *admin_view_group_alarm(struct route_call *call,
+                                            const struct directory_group *group);
+
 Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct directory_node *node);
 
-/* As the replica sees it, or if that is NULL, as the catalog has it. */
+/* As the catalog has it, with the leader and the size from `status` unless that is NULL. */
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,
                                       const Flotilla__Peer__V1__ReplicaStatus *status);
 

@@ -2,7 +2,9 @@
  *
  * The reply's room is shared. A get whose value no longer fits can be refused afterwards, so parts
  * normally run side by side. A write that returns a value must be refused before it takes effect,
- * so if there is one, the parts run in turn and each is told how much room is left. */
+ * so if there is one, the parts run in turn and each is told how much room is left.
+ *
+ * An alarm refuses a whole command, so a part is then sent again without its puts. */
 #include <stdlib.h>
 
 #include "groups/routing/kv_exchange.h"
@@ -20,7 +22,7 @@ struct slot {
 struct part {
     struct batch *batch;
     struct kv_target target;
-    const struct slot *slots;
+    struct slot *slots;
     size_t slot_count;
 };
 
@@ -106,18 +108,36 @@ static void take_outcomes(const struct part *part, const struct host_reply *repl
     }
 }
 
+/* Returns whether the part had puts and has other operations left. */
+static bool fail_puts(struct part *part, const struct status *status)
+{
+    size_t asked_count = part->slot_count;
+    part->slot_count = 0;
+    for (size_t i = 0; i < asked_count; i++) {
+        if (kv_request_adds_data(part->slots[i].request)) {
+            fail_operation(part->batch, part->slots[i].number, status);
+        } else {
+            part->slots[part->slot_count++] = part->slots[i];
+        }
+    }
+    return part->slot_count > 0 && part->slot_count < asked_count;
+}
+
+static void start_part(struct part *part);
 static void advance(struct batch *batch);
 
 static void take_reply(void *context, const struct host_reply *reply)
 {
-    const struct part *part = context;
+    struct part *part = context;
     struct arena arena = {0};
     struct status status;
     const KvReply *decoded = kv_read_reply(reply, part->slot_count, &arena, &status);
-    if (decoded == NULL) {
-        fail_part(part, &status);
-    } else {
+    if (decoded != NULL) {
         take_outcomes(part, reply, decoded->outcomes);
+    } else if (status.reason == REASON_NO_SPACE && fail_puts(part, &status)) {
+        start_part(part);
+    } else {
+        fail_part(part, &status);
     }
     arena_free(&arena);
     part->batch->open_count--;

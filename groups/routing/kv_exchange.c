@@ -58,6 +58,29 @@ static bool is_repeatable(const KvRequest *request)
            request->action_case == KV_ACTION(KEEP_LEASE_ALIVE) || !kv_request_writes(request);
 }
 
+static bool any_puts(KvOperation *const *operations, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (operations[i]->kind_case == KV_KIND(PUT)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kv_request_adds_data(const KvRequest *request)
+{
+    switch (request->action_case) {
+    case KV_ACTION(OPERATION):
+        return any_puts(&request->operation, 1);
+    case KV_ACTION(TXN):
+        return any_puts(request->txn->then_operations, request->txn->n_then_operations) ||
+               any_puts(request->txn->else_operations, request->txn->n_else_operations);
+    default:
+        return request->action_case == KV_ACTION(GRANT_LEASE);
+    }
+}
+
 void kv_submit(struct route_call *call, const KvCommand *command, struct host_request request)
 {
     bool writes = false;
@@ -65,6 +88,7 @@ void kv_submit(struct route_call *call, const KvCommand *command, struct host_re
     for (size_t i = 0; i < command->n_requests; i++) {
         writes = writes || kv_request_writes(command->requests[i]);
         request.repeatable = request.repeatable && is_repeatable(command->requests[i]);
+        request.adds_data = request.adds_data || kv_request_adds_data(command->requests[i]);
     }
     if (request.kind == 0) {
         request.kind = writes ? HOST_WRITE : HOST_READ;

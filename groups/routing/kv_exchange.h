@@ -27,8 +27,11 @@ size_t kv_measure_token(const struct kv_target *target);
 ProtobufCBinaryData kv_make_token(const struct kv_target *target, const struct host_reply *reply,
                                   const KvOutcome *outcome, struct arena *arena);
 
-/* Fills in the payload of `request`, and whether it may be repeated. Unless its kind is set, that
- * becomes a write or a linearizable read, as the command needs. */
+/* Whether it may put a key or grant a lease, and so is refused during an alarm. */
+bool kv_request_adds_data(const KvRequest *request);
+
+/* Fills in the payload of `request`, whether it may be repeated and whether it adds data. Unless
+ * its kind is set, that becomes a write or a linearizable read, as the command needs. */
 void kv_submit(struct route_call *call, const KvCommand *command, struct host_request request);
 void kv_submit_one(struct route_call *call, KvRequest *shard_request, size_t reserved_reply_bytes,
                    struct host_request request);

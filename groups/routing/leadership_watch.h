@@ -5,7 +5,8 @@
 #include "flotilla/v1/admin.pb-c.h"
 #include "groups/routing/router.h"
 
-enum { LEADERSHIP_WATCH_MAX_GROUPS = 256 };
+/* Of one watch, and of all on a loop, whose polls share the room for requests with its calls. */
+enum { LEADERSHIP_WATCH_MAX_GROUPS = 256, LEADERSHIP_WATCH_MAX_LOOP_GROUPS = 16 * 1024 };
 
 /* These run from a turn of the host, never inside a call below, and may abandon the watch. What
  * they are given is borrowed. */

@@ -29,15 +29,13 @@ static ProtobufCBinaryData make_token(const struct errand *errand, const struct 
 
 /* Frees the command. */
 static void send_command(struct route_call *call, const char *group_name, struct buffer *command,
-                         bool repeatable, host_reply_handler *on_reply)
+                         struct host_request request)
 {
     const struct directory_group *group = log_find_group(call, group_name);
     if (group != NULL) {
-        send_errand(call, group,
-                    (struct host_request){.kind = HOST_WRITE,
-                                          .payload = buffer_slice(command),
-                                          .repeatable = repeatable,
-                                          .on_reply = on_reply});
+        request.kind = HOST_WRITE;
+        request.payload = buffer_slice(command);
+        send_errand(call, group, request);
     }
     buffer_free(command);
 }
@@ -80,7 +78,10 @@ void route_log_propose(struct route_call *call)
         route_fail(call, &status);
         return;
     }
-    send_command(call, request->group, &command, request->request_id.len > 0, answer_propose);
+    send_command(call, request->group, &command,
+                 (struct host_request){.repeatable = request->request_id.len > 0,
+                                       .adds_data = true,
+                                       .on_reply = answer_propose});
 }
 
 static void answer_claim(void *context, const struct host_reply *reply)
@@ -108,7 +109,9 @@ void route_log_claim(struct route_call *call)
                                   .request_id = slice_from_field(request->request_id)};
     struct buffer command = {0};
     log_operation_begin(&claim, 0, &command);
-    send_command(call, request->group, &command, claim.request_id.size > 0, answer_claim);
+    send_command(
+        call, request->group, &command,
+        (struct host_request){.repeatable = claim.request_id.size > 0, .on_reply = answer_claim});
 }
 
 static void answer_trim(void *context, const struct host_reply *reply)
@@ -130,7 +133,8 @@ void route_log_trim(struct route_call *call)
         .kind = LOG_TRIM, .has_offset = true, .offset = request->before_offset};
     struct buffer command = {0};
     log_operation_begin(&trim, 0, &command);
-    send_command(call, request->group, &command, true, answer_trim);
+    send_command(call, request->group, &command,
+                 (struct host_request){.repeatable = true, .on_reply = answer_trim});
 }
 
 /* ---- Reads ---- */

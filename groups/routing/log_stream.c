@@ -132,6 +132,7 @@ static void route_write(struct route_call *call)
                                              .group_id = group->id,
                                              .payload = buffer_slice(&command),
                                              .repeatable = repeatable,
+                                             .adds_data = true,
                                              .on_reply = take_reply,
                                              .context = write});
     buffer_free(&command);

@@ -71,6 +71,12 @@ static struct testimony testify_indexes(const replica_status *status)
 
 static struct testimony testify_members(const replica_status *status)
 {
+    /* Replicas may rightly hold different entries at an index that is not committed. */
+    uint64_t index = status->configuration_index;
+    if (index > status->commit_index) {
+        return testify(STANDING_SILENT, 0, 0,
+                       "does not know its members of index %" PRIu64 " to be committed", index);
+    }
     /* A sum, so that the order of the members does not matter. */
     uint64_t digest =
         checksum_hash64(slice_make(&status->epoch, sizeof status->epoch), status->cluster_id);
@@ -81,9 +87,10 @@ static struct testimony testify_members(const replica_status *status)
         digest += checksum_hash64(slice_make(fields, sizeof fields), 0);
         voter_count += member->voter != 0;
     }
-    return testify(STANDING_SPEAKS, 0, digest,
-                   "%zu voters, %zu learners; digest of them and the lineage %016" PRIx64,
-                   voter_count, status->n_members - voter_count, digest);
+    return testify(STANDING_SPEAKS, index, digest,
+                   "%zu voters, %zu learners at index %" PRIu64
+                   "; digest of them and the lineage %016" PRIx64,
+                   voter_count, status->n_members - voter_count, index, digest);
 }
 
 static struct testimony testify_log(const replica_status *status)
@@ -93,6 +100,9 @@ static struct testimony testify_log(const replica_status *status)
         return testify(STANDING_AT_FAULT, 0, 0, "entry %" PRIu64 " is damaged or missing",
                        evidence->damaged_index);
     }
+    if (status->last_index != 0 && status->first_index > status->last_index) {
+        return testify(STANDING_SPEAKS, 0, 0, "every entry is trimmed away");
+    }
     return testify(evidence->verified_entries == 0 ? STANDING_SILENT : STANDING_SPEAKS, 0, 0,
                    "%" PRIu64 " entries verified", evidence->verified_entries);
 }
@@ -100,10 +110,11 @@ static struct testimony testify_log(const replica_status *status)
 static const struct rule {
     const char *name;
     struct testimony (*testify)(const replica_status *status);
+    bool needs_latest; /* One who speaks of an earlier subject than another proves nothing. */
 } rules[] = {
-    {"one_leader_per_term", testify_leader}, {"chains_match", testify_chain},
-    {"states_match", testify_state},         {"indexes_ordered", testify_indexes},
-    {"membership_agreed", testify_members},  {"stored_log_verifies", testify_log},
+    {"one_leader_per_term", testify_leader, false}, {"chains_match", testify_chain, false},
+    {"states_match", testify_state, false},         {"indexes_ordered", testify_indexes, false},
+    {"membership_agreed", testify_members, true},   {"stored_log_verifies", testify_log, false},
 };
 
 static struct testimony hear(const struct rule *rule, const struct safety_witness *witness)
@@ -131,7 +142,18 @@ static bool is_to_blame(const struct testimony *one, const struct testimony *all
            (one->standing == STANDING_SPEAKS && 2 * agreeing_count <= speaker_count);
 }
 
-static void give_verdict(Flotilla__V1__Invariant *invariant, const struct testimony *testimonies)
+static bool is_behind(const struct testimony *one, const struct testimony *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].subject > one->subject) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void give_verdict(const struct rule *rule, Flotilla__V1__Invariant *invariant,
+                         const struct testimony *testimonies)
 {
     size_t count = invariant->n_evidence;
     for (size_t i = 0; i < count; i++) {
@@ -144,11 +166,12 @@ static void give_verdict(Flotilla__V1__Invariant *invariant, const struct testim
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        if (testimonies[i].standing == STANDING_SILENT) {
+        if (testimonies[i].standing == STANDING_SILENT ||
+            (rule->needs_latest && is_behind(&testimonies[i], testimonies, count))) {
             invariant->nodes[invariant->n_nodes++] = invariant->evidence[i]->node;
         }
     }
-    invariant->verdict = invariant->n_nodes > 0
+    invariant->verdict = invariant->n_nodes > 0 || count == 0
                              ? FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE
                              : FLOTILLA__V1__VERDICT__VERDICT_PASS;
 }
@@ -170,7 +193,7 @@ static Flotilla__V1__Invariant *judge(const struct rule *rule,
         invariant->evidence[i]->node = (char *)witnesses[i].node;
         invariant->evidence[i]->finding = testimonies[i].finding;
     }
-    give_verdict(invariant, testimonies);
+    give_verdict(rule, invariant, testimonies);
     return invariant;
 }
 

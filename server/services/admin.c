@@ -1,12 +1,29 @@
 /* The methods of flotilla.v1.Admin. */
 #include "groups/routing/admin_routes.h"
 #include "server/services/gateway.h"
+#include "server/services/watch_leadership.h"
 
 static const struct route routes[] = {
     {"/flotilla.v1.Admin/GetStatus", &flotilla__v1__get_status_request__descriptor,
      route_admin_get_status, ROUTE_READS},
+    {"/flotilla.v1.Admin/RaiseVersion", &flotilla__v1__raise_version_request__descriptor,
+     route_admin_raise_version, ROUTE_WRITES},
     {"/flotilla.v1.Admin/ListNodes", &flotilla__v1__list_nodes_request__descriptor,
      route_admin_list_nodes, ROUTE_READS},
+    {"/flotilla.v1.Admin/CheckSafeToStop", &flotilla__v1__check_safe_to_stop_request__descriptor,
+     route_admin_check_safe_to_stop, ROUTE_READS},
+    {"/flotilla.v1.Admin/RemoveNode", &flotilla__v1__remove_node_request__descriptor,
+     route_admin_remove_node, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/DenyNode", &flotilla__v1__deny_node_request__descriptor,
+     route_admin_deny_node, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/ReopenNode", &flotilla__v1__reopen_node_request__descriptor,
+     route_admin_reopen_node, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/ListApplicants", &flotilla__v1__list_applicants_request__descriptor,
+     route_admin_list_applicants, ROUTE_READS},
+    {"/flotilla.v1.Admin/ApproveApplicant", &flotilla__v1__approve_applicant_request__descriptor,
+     route_admin_approve_applicant, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/RejectApplicant", &flotilla__v1__reject_applicant_request__descriptor,
+     route_admin_reject_applicant, ROUTE_WRITES},
     {"/flotilla.v1.Admin/CreateGroup", &flotilla__v1__create_group_request__descriptor,
      route_admin_create_group, ROUTE_WRITES},
     {"/flotilla.v1.Admin/DeleteGroup", &flotilla__v1__delete_group_request__descriptor,
@@ -15,6 +32,8 @@ static const struct route routes[] = {
      route_admin_list_groups, ROUTE_READS},
     {"/flotilla.v1.Admin/GetGroup", &flotilla__v1__get_group_request__descriptor,
      route_admin_get_group, ROUTE_READS},
+    {"/flotilla.v1.Admin/ChangeMembers", &flotilla__v1__change_members_request__descriptor,
+     route_admin_change_members, ROUTE_WRITES},
     {"/flotilla.v1.Admin/TransferLeadership",
      &flotilla__v1__transfer_leadership_request__descriptor, route_admin_transfer_leadership,
      ROUTE_WRITES},
@@ -28,11 +47,28 @@ static const struct route routes[] = {
      route_admin_list_keyspaces, ROUTE_READS},
     {"/flotilla.v1.Admin/GetKeyspace", &flotilla__v1__get_keyspace_request__descriptor,
      route_admin_get_keyspace, ROUTE_READS},
+    {"/flotilla.v1.Admin/SetTiming", &flotilla__v1__set_timing_request__descriptor,
+     route_admin_set_timing, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/SetQuota", &flotilla__v1__set_quota_request__descriptor,
+     route_admin_set_quota, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/ListAlarms", &flotilla__v1__list_alarms_request__descriptor,
+     route_admin_list_alarms, ROUTE_READS},
+    {"/flotilla.v1.Admin/ClearAlarm", &flotilla__v1__clear_alarm_request__descriptor,
+     route_admin_clear_alarm, ROUTE_WRITES},
     {"/flotilla.v1.Admin/SafetyReport", &flotilla__v1__safety_report_request__descriptor,
      route_admin_safety_report, ROUTE_READS},
 };
 
 void admin_service_add(struct gateway *gateway)
 {
+    const struct rpc_method watch_leadership = {
+        .path = "/flotilla.v1.Admin/WatchLeadership",
+        .kind = RPC_SERVER_STREAMING,
+        .request_type = &flotilla__v1__watch_leadership_request__descriptor,
+        .handler = watch_leadership_handle_call,
+        .context = gateway,
+        .safe_to_repeat = true,
+    };
+    rpc_server_add_methods(gateway->server, &watch_leadership, 1);
     gateway_add_routes(gateway, routes, COUNT_OF(routes));
 }
