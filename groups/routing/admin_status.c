@@ -156,8 +156,9 @@ static void answer_group(const struct survey *survey)
         const struct survey_answer *answer = &survey->answers[i];
         const struct directory_member *member = directory_find_member(group, answer->node_id);
         if (member != NULL) {
-            response.replicas[response.n_replicas++] =
-                admin_view_replica(call, *member, answer->replica);
+            Flotilla__V1__Replica *view = admin_view_replica(call, *member, answer->replica);
+            view->snapshot = admin_view_snapshot(call, best, member->replica_id);
+            response.replicas[response.n_replicas++] = view;
         }
     }
     response.stale = call->catalog_stale;

@@ -284,15 +284,27 @@ Flotilla__V1__Replica *admin_view_replica(struct route_call *call, struct direct
     view->item_bytes = status->item_bytes;
     view->lease_read_count = status->lease_read_count;
     view->timing = admin_view_timing(call, raft_timing_from_message(status->timing));
-    if (status->snapshot_total_bytes != 0) {
-        view->snapshot = message_create(&flotilla__v1__snapshot_progress__descriptor, call->arena);
-        view->snapshot->received_bytes = status->snapshot_received_bytes;
-        view->snapshot->total_bytes = status->snapshot_total_bytes;
-    }
     if (status->role == FLOTILLA__PEER__V1__ROLE__ROLE_LEADER) {
         view_followers(call, status, view);
     }
     return view;
+}
+
+Flotilla__V1__SnapshotProgress *admin_view_snapshot(struct route_call *call,
+                                                    const Flotilla__Peer__V1__ReplicaStatus *leader,
+                                                    uint64_t replica_id)
+{
+    for (size_t i = 0; leader != NULL && i < leader->n_members; i++) {
+        const Flotilla__Peer__V1__MemberStatus *member = leader->members[i];
+        if (member->replica_id == replica_id && member->snapshot_total_bytes != 0) {
+            Flotilla__V1__SnapshotProgress *view =
+                message_create(&flotilla__v1__snapshot_progress__descriptor, call->arena);
+            view->received_bytes = member->snapshot_sent_bytes;
+            view->total_bytes = member->snapshot_total_bytes;
+            return view;
+        }
+    }
+    return NULL;
 }
 
 Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,

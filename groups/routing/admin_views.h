@@ -37,6 +37,11 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
 Flotilla__V1__Replica *admin_view_replica(struct route_call *call, struct directory_member member,
                                           const Flotilla__Peer__V1__ReplicaStatus *status);
 
+/* NULL unless `leader`, which may be NULL, is sending the replica one. */
+Flotilla__V1__SnapshotProgress *admin_view_snapshot(struct route_call *call,
+                                                    const Flotilla__Peer__V1__ReplicaStatus *leader,
+                                                    uint64_t replica_id);
+
 Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
                                             const struct directory_keyspace *keyspace);
 

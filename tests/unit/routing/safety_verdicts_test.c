@@ -126,6 +126,31 @@ static void other_members_or_another_lineage_fail(void **state)
     expect(group, MEMBERS, FAIL, "c");
 }
 
+static void members_that_are_changing_prove_nothing_and_fail_nobody(void **state)
+{
+    struct group *group = *state;
+    for (size_t i = 0; i < 2; i++) {
+        group->replicas[i]->members[2]->voter = false;
+        group->replicas[i]->configuration_index = 9;
+    }
+    expect(group, MEMBERS, UNPROVEN, "c");
+
+    /* Another leader's change at the same index, which will be replaced. */
+    group->replicas[2]->configuration_index = 9;
+    group->replicas[2]->applied_index = group->replicas[2]->commit_index = 8;
+    expect(group, MEMBERS, UNPROVEN, "c");
+    group->replicas[2]->commit_index = 9;
+    expect(group, MEMBERS, FAIL, "c");
+}
+
+static void a_log_that_is_all_trimmed_has_nothing_to_fail(void **state)
+{
+    struct group *group = *state;
+    group->replicas[0]->evidence->verified_entries = 0;
+    group->replicas[0]->first_index = 10;
+    expect(group, LOG, PASS, "");
+}
+
 static void an_empty_log_is_no_pass_and_a_damaged_one_fails(void **state)
 {
     struct group *group = *state;
@@ -146,6 +171,8 @@ int main(void)
         TEST(a_differing_state_fails),
         TEST(indexes_out_of_order_fail),
         TEST(other_members_or_another_lineage_fail),
+        TEST(members_that_are_changing_prove_nothing_and_fail_nobody),
+        TEST(a_log_that_is_all_trimmed_has_nothing_to_fail),
         TEST(an_empty_log_is_no_pass_and_a_damaged_one_fails),
     };
     return cmocka_run_group_tests_name("safety_verdicts", tests, NULL, NULL);
