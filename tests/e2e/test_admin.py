@@ -59,6 +59,72 @@ def test_every_node_reports_itself_and_the_same_cluster(cluster):
         assert status.version
         assert (status.node_count, status.live_node_count, status.stale) == (3, 3, False)
         assert status.catalog_leader in NODES
+        assert (status.cluster_version, status.available_cluster_version) == (1, 1)
+        assert status.timing == pb.Timing(
+            generation=1, heartbeat_ms=100, election_min_ms=1000, election_max_ms=2000
+        )
+
+
+def test_the_version_rises_no_further_than_the_nodes_can_follow(cluster):
+    raise_version = cluster[0].admin.RaiseVersion
+    for request in [pb.RaiseVersionRequest(), pb.RaiseVersionRequest(cluster_version=1)]:
+        answer = raise_version(request)
+        assert (answer.previous_cluster_version, answer.cluster_version) == (1, 1)
+    with refused("PRECONDITION_FAILED") as refusal:
+        raise_version(pb.RaiseVersionRequest(cluster_version=2))
+    assert "'n1' follows only version 1" in refusal.message
+    with refused("PRECONDITION_FAILED"):
+        raise_version(pb.RaiseVersionRequest(expected_cluster_version=2))
+
+
+def test_a_script_for_another_cluster_changes_nothing(cluster, name):
+    admin = cluster[0].admin
+    cluster.create_keyspace(name)
+    other = admin.GetStatus(pb.GetStatusRequest()).cluster_id ^ 1
+    for method, fields in {
+        "RaiseVersion": {},
+        "RemoveNode": {"name": "n2", "shrink": True},
+        "DenyNode": {"name": "n2"},
+        "ReopenNode": {"name": "n2"},
+        "ApproveApplicant": {"name": "n4"},
+        "RejectApplicant": {"name": "n4"},
+        "CreateGroup": {"name": name},
+        "CreateKeyspace": {"name": name},
+        "DeleteKeyspace": {"name": name},
+        "SetTiming": {"keyspace": name, "heartbeat_ms": 50},
+        "SetQuota": {"keyspace": name, "quota_bytes": 1},
+        "ClearAlarm": {"node": "n2", "id": 1},
+    }.items():
+        request = getattr(pb, f"{method}Request")(expected_cluster_id=other, **fields)
+        with refused("PRECONDITION_FAILED") as refusal:
+            getattr(admin, method)(request)
+        assert "this is cluster" in refusal.message
+
+
+def test_a_script_for_an_earlier_group_changes_nothing(cluster, name):
+    admin = cluster[0].admin
+    earlier = cluster.create_group(name)
+    admin.DeleteGroup(pb.DeleteGroupRequest(name=name, expected_lineage=earlier.lineage))
+    cluster.create_group(name, voters=NODES)
+    admin.SetQuota(pb.SetQuotaRequest(group=name, quota_bytes=1 << 20, expected_generation=1))
+    before = cluster.get_group(name).group
+
+    for stale in [{"expected_lineage": earlier.lineage}, {"expected_generation": 1}]:
+        for method, fields in {
+            "DeleteGroup": {"name": name, "confirm": True},
+            "ChangeMembers": {"group": name, "demote": "n3"},
+            "TransferLeadership": {"group": name, "node": "n2"},
+            "StartElection": {"group": name, "node": "n2"},
+            "SetTiming": {"group": name, "heartbeat_ms": 50},
+            "SetQuota": {"group": name},
+        }.items():
+            with refused("PRECONDITION_FAILED"):
+                getattr(admin, method)(getattr(pb, f"{method}Request")(**fields, **stale))
+    with refused("PRECONDITION_FAILED"):
+        admin.TransferLeadership(
+            pb.TransferLeadershipRequest(group=name, node="n2", expected_term=before.term + 1)
+        )
+    assert cluster.get_group(name).group == before
 
 
 def test_nodes_are_listed_in_pages_with_their_addresses(cluster):
@@ -68,6 +134,12 @@ def test_nodes_are_listed_in_pages_with_their_addresses(cluster):
         (i + 1, node.name, True, node.address, node.peer_address)
         for i, node in enumerate(cluster.nodes)
     ]
+    nodes = [node for page in pages for node in page]
+    assert len({bytes.fromhex(pin) for node in nodes for pin in node.pins}) == 3
+    for node in nodes:
+        assert (node.state, node.denied, node.payload_version) == (pb.NODE_STATE_ACTIVE, False, 1)
+        assert node.version
+        assert node.free_bytes > 0
 
 
 def test_a_new_group_is_usable_on_every_node_at_once(cluster, name):
@@ -122,6 +194,16 @@ def test_a_bad_name_is_refused_by_every_call(cluster, bad):
         (admin.DeleteGroup, pb.DeleteGroupRequest(name=bad)),
         (admin.TransferLeadership, pb.TransferLeadershipRequest(group=bad, node="n1")),
         (admin.StartElection, pb.StartElectionRequest(group=bad, node="n1")),
+        (admin.ChangeMembers, pb.ChangeMembersRequest(group=bad, demote="n1")),
+        (admin.ChangeMembers, pb.ChangeMembersRequest(group="catalog", demote=bad)),
+        (admin.SetTiming, pb.SetTimingRequest(group=bad)),
+        (admin.SetQuota, pb.SetQuotaRequest(keyspace=bad)),
+        (admin.ClearAlarm, pb.ClearAlarmRequest(node=bad, id=1)),
+        (admin.CheckSafeToStop, pb.CheckSafeToStopRequest(nodes=[bad])),
+        (admin.RemoveNode, pb.RemoveNodeRequest(name=bad)),
+        (admin.DenyNode, pb.DenyNodeRequest(name=bad)),
+        (admin.ReopenNode, pb.ReopenNodeRequest(name=bad)),
+        (admin.ApproveApplicant, pb.ApproveApplicantRequest(name=bad)),
         (admin.CreateKeyspace, pb.CreateKeyspaceRequest(name=bad)),
         (admin.GetKeyspace, pb.GetKeyspaceRequest(name=bad)),
         (admin.DeleteKeyspace, pb.DeleteKeyspaceRequest(name=bad)),

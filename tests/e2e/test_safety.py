@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import admin_pb2, kv_pb2, log_pb2, refused, wait_until
 
@@ -82,6 +83,26 @@ def test_an_unreachable_replica_is_never_a_pass(make_cluster):
     assert found["states_match"] == ("insufficient_evidence", ["n1", "n2", "n3"])
     assert found["chains_match"] == ("insufficient_evidence", ["n2", "n3"])
     assert found["stored_log_verifies"] == ("insufficient_evidence", ["n2", "n3"])
+
+
+def test_nothing_fails_while_members_change(cluster, name):
+    cluster.create_group(name, voters=["n1", "n2"])
+    cluster[0].log.Propose(log_pb2.ProposeRequest(group=name, records=[SECRET]))
+
+    def move_in_circles():
+        for source, target in [("n1", "n3"), ("n2", "n1"), ("n3", "n2")] * 2:
+            move = {"from_node": source, "to_node": target}
+            request = admin_pb2.ChangeMembersRequest(group=name, move=move)
+            assert cluster[0].admin.ChangeMembers(request, timeout=30).reached
+
+    with ThreadPoolExecutor() as pool:
+        moving = pool.submit(move_in_circles)
+        while not moving.done():
+            request = admin_pb2.SafetyReportRequest(group=name)
+            (found,) = cluster[1].admin.SafetyReport(request, timeout=4).groups
+            assert found.verdict != admin_pb2.VERDICT_FAIL, found
+        moving.result()
+    assert report(cluster, name, exit_code=0) == all_pass_but()
 
 
 def test_state_altered_on_disk_fails_and_names_the_replica(make_cluster):

@@ -1,4 +1,4 @@
-"""Counts, slows, holds and fails a node's syncs from outside, through disk_shim.c."""
+"""Counts, slows, holds and fails a node's syncs, and sets its free space, through disk_shim.c."""
 
 import ctypes
 import functools
@@ -15,7 +15,14 @@ class _Controls(ctypes.Structure):
 
     _fields_ = [
         (field, ctypes.c_uint64)
-        for field in ("delay_us", "hold", "fail_next_log_sync", "sync_count", "held_count")
+        for field in (
+            "delay_us",
+            "hold",
+            "fail_next_log_sync",
+            "sync_count",
+            "held_count",
+            "free_bytes",
+        )
     ]
 
 
@@ -55,6 +62,10 @@ class Disk:
     def fail_next_log_sync(self):
         """One sync of the shared log gets EIO and loses its data. Later ones succeed."""
         self._controls.fail_next_log_sync = 1
+
+    def set_free_bytes(self, count):
+        """What the node is told from now on. Zero is the truth again."""
+        self._controls.free_bytes = count
 
     def heal(self):
         self._controls.delay_us = self._controls.hold = self._controls.fail_next_log_sync = 0

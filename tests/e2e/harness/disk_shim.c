@@ -1,5 +1,6 @@
-/* Preloaded into a node, stands between it and fsync and fdatasync. The test steers it through a
- * file that both have mapped: see disk.py. */
+/* Preloaded into a node, stands between it and fsync, fdatasync and statvfs. The test steers it
+ * through a file that both have mapped: see disk.py. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,6 +22,7 @@ struct controls {
     _Atomic uint64_t fail_next_log_sync;
     _Atomic uint64_t sync_count;
     _Atomic uint64_t held_count;
+    _Atomic uint64_t free_bytes;
 };
 
 static struct controls *controls;
@@ -76,6 +79,17 @@ static int sync_file(long system_call, int fd)
     }
     int result = (int)syscall(system_call, fd);
     controls->sync_count++;
+    return result;
+}
+
+int statvfs(const char *file, struct statvfs *buf)
+{
+    int (*real)(const char *, struct statvfs *) = dlsym(RTLD_NEXT, "statvfs");
+    int result = real(file, buf);
+    uint64_t free_bytes = controls->free_bytes;
+    if (result == 0 && free_bytes != 0) {
+        buf->f_bavail = free_bytes / buf->f_frsize;
+    }
     return result;
 }
 
