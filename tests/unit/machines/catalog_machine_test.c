@@ -1,158 +1,7 @@
-/* Shows what the catalog accepts, stores and announces. */
+/* Shows how the catalog is founded, and which groups and keyspaces it accepts. */
 #include <stdio.h>
 
-#include "base/alloc.h"
-#include "base/message.h"
-#include "base/vector.h"
-#include "groups/machines/catalog/catalog.h"
-#include "tests/support/unit.h"
-#include "tests/unit/machines/machine_fixture.h"
-
-typedef Flotilla__Disk__V1__CatalogChange Change;
-typedef Flotilla__Disk__V1__CatalogCommand Command;
-typedef Flotilla__Disk__V1__CatalogGroup Group;
-typedef Flotilla__Disk__V1__GroupSpec GroupSpec;
-typedef Flotilla__Disk__V1__KeyspaceSpec KeyspaceSpec;
-
-#define WHAT(name) FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_##name
-#define ACTION(name) FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_##name
-
-enum { CLUSTER_ID = 77 };
-
-/* A catalog machine, and all that it announced for the last command or opening. */
-struct catalog {
-    struct machine_fixture *fixture;
-    struct arena arena;
-    uint64_t next_seed;
-    uint64_t silent_node_id;
-    VECTOR(Change *) changes;
-    size_t notice_count;
-    Flotilla__Disk__V1__CatalogResult *result;
-};
-
-static struct catalog *listener;
-
-static void hear(const struct machine_context *context, struct slice bytes)
-{
-    (void)context;
-    struct catalog *catalog = listener;
-    assert_in_range(bytes.size, 1, MACHINE_MAX_RESULT_BYTES);
-    Flotilla__Disk__V1__CatalogNotice *notice =
-        message_unpack(&flotilla__disk__v1__catalog_notice__descriptor, bytes, &catalog->arena);
-    for (size_t i = 0; i < notice->n_changes; i++) {
-        VECTOR_PUSH(&catalog->changes, notice->changes[i]);
-    }
-    catalog->notice_count++;
-}
-
-static void reopen(struct catalog *catalog)
-{
-    catalog->changes.count = catalog->notice_count = 0;
-    machine_fixture_reopen(catalog->fixture);
-}
-
-static struct catalog *found(size_t founder_count)
-{
-    struct catalog *catalog = ALLOC(struct catalog);
-    Flotilla__Disk__V1__CatalogSettings settings = FLOTILLA__DISK__V1__CATALOG_SETTINGS__INIT;
-    settings.cluster_id = CLUSTER_ID;
-    settings.n_founders = founder_count;
-    settings.founders =
-        ARENA_ARRAY(&catalog->arena, Flotilla__Disk__V1__CatalogNode *, founder_count);
-    for (size_t i = 0; i < founder_count; i++) {
-        settings.founders[i] =
-            message_create(&flotilla__disk__v1__catalog_node__descriptor, &catalog->arena);
-        settings.founders[i]->id = i + 1;
-    }
-    catalog->fixture = machine_fixture_create(
-        slice_from_field(catalog_make_origin(&settings, &catalog->arena)->settings));
-    catalog->fixture->context.announce = hear;
-    listener = catalog;
-    machine_fixture_open(catalog->fixture, &catalog_machine_type);
-    return catalog;
-}
-
-static void destroy(struct catalog *catalog)
-{
-    machine_fixture_destroy(catalog->fixture);
-    VECTOR_FREE(&catalog->changes);
-    arena_free(&catalog->arena);
-    free(catalog);
-}
-
-static enum reason apply_bytes(struct catalog *catalog, struct slice body)
-{
-    catalog->changes.count = catalog->notice_count = 0;
-    const struct machine_result *result = machine_fixture_apply(catalog->fixture, body);
-    catalog->result = message_unpack(&flotilla__disk__v1__catalog_result__descriptor,
-                                     buffer_slice(&result->body), &catalog->arena);
-    if (!status_is_ok(&result->status)) {
-        assert_int_equal(catalog->changes.count, 0);
-    }
-    return result->status.reason;
-}
-
-static enum reason apply(struct catalog *catalog, Command command)
-{
-    command.epoch_seed = ++catalog->next_seed;
-    command.silent_node_ids = &catalog->silent_node_id;
-    command.n_silent_node_ids = catalog->silent_node_id != 0;
-    return apply_bytes(catalog, message_pack(&command.base, &catalog->arena));
-}
-
-static GroupSpec *make_group_spec(struct catalog *catalog, uint32_t replicas)
-{
-    GroupSpec *spec = message_create(&flotilla__disk__v1__group_spec__descriptor, &catalog->arena);
-    spec->replicas = replicas;
-    spec->policy = FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE;
-    spec->retention = message_create(&flotilla__disk__v1__retention__descriptor, &catalog->arena);
-    return spec;
-}
-
-/* Ordered if `hashed_shards` is zero. */
-static KeyspaceSpec *make_keyspace_spec(struct catalog *catalog, uint32_t hashed_shards)
-{
-    struct arena *arena = &catalog->arena;
-    KeyspaceSpec *spec = message_create(&flotilla__disk__v1__keyspace_spec__descriptor, arena);
-    spec->layout = message_create(&flotilla__disk__v1__key_layout__descriptor, arena);
-    spec->layout->hashed = hashed_shards > 0;
-    spec->hashed_shards = hashed_shards;
-    spec->policy = FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE;
-    spec->history = message_create(&flotilla__disk__v1__retention__descriptor, arena);
-    return spec;
-}
-
-static enum reason create_group(struct catalog *catalog, char *name, GroupSpec *spec)
-{
-    Flotilla__Disk__V1__CatalogCommand__CreateGroup create =
-        FLOTILLA__DISK__V1__CATALOG_COMMAND__CREATE_GROUP__INIT;
-    create.name = name;
-    create.spec = spec;
-    Command command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = ACTION(CREATE_GROUP);
-    command.create_group = &create;
-    return apply(catalog, command);
-}
-
-static enum reason create_keyspace(struct catalog *catalog, char *name, KeyspaceSpec *spec)
-{
-    Flotilla__Disk__V1__CatalogCommand__CreateKeyspace create =
-        FLOTILLA__DISK__V1__CATALOG_COMMAND__CREATE_KEYSPACE__INIT;
-    create.name = name;
-    create.spec = spec;
-    Command command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = ACTION(CREATE_KEYSPACE);
-    command.create_keyspace = &create;
-    return apply(catalog, command);
-}
-
-static enum reason remove_group(struct catalog *catalog, uint64_t id)
-{
-    Command command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = ACTION(REMOVE_GROUP_ID);
-    command.remove_group_id = id;
-    return apply(catalog, command);
-}
+#include "tests/unit/machines/catalog_fixture.h"
 
 static enum reason remove_keyspace(struct catalog *catalog, uint64_t id)
 {
@@ -197,20 +46,24 @@ static void a_new_catalog_holds_the_founders_itself_and_the_default_keyspace(voi
     const size_t catalog_voters[] = {0, 1, 2, 3, 3, 5, 5, 5};
     for (size_t count = 1; count < COUNT_OF(catalog_voters); count++) {
         struct catalog *catalog = found(count);
-        assert_int_equal(get_change(catalog, count - 1, WHAT(NODE))->node->id, count);
+        get_change(catalog, 0, WHAT(LOADING));
+        assert_int_equal(get_change(catalog, count, WHAT(NODE))->node->id, count);
 
-        const Group *itself = get_group(catalog, count);
+        const Group *itself = get_group(catalog, count + 1);
         assert_string_equal(itself->name, "catalog");
         assert_int_equal(itself->origin->n_members, count);
         assert_int_equal(count_voters(itself), catalog_voters[count]);
 
-        const Group *shard = get_group(catalog, count + 1);
+        const Group *shard = get_group(catalog, count + 2);
         assert_string_equal(shard->name, "default:0");
         assert_int_equal(count_voters(shard), MIN(count, 3));
         assert_int_equal(shard->origin->lineage->cluster_id, CLUSTER_ID);
+        assert_int_equal(shard->plan->generation, 1);
+        assert_int_equal(shard->plan->n_members, shard->origin->n_members);
+        assert_int_equal(shard->committed->next_replica_id, shard->origin->n_members + 1);
         assert_true(
-            get_change(catalog, count + 2, WHAT(KEYSPACE))->keyspace->spec->layout->no_split);
-        assert_int_equal(get_change(catalog, count + 3, WHAT(LOADED))->loaded->next_group_id, 3);
+            get_change(catalog, count + 3, WHAT(KEYSPACE))->keyspace->spec->layout->no_split);
+        assert_int_equal(get_change(catalog, count + 4, WHAT(LOADED))->loaded->next_group_id, 3);
 
         /* What was stored is what was announced. */
         struct slice at_founding = pack_changes(catalog);
@@ -426,6 +279,27 @@ static void the_state_does_not_depend_on_restarts(void **state)
     assert_int_equal(hash_state_after_changes(true), hash_state_after_changes(false));
 }
 
+static void a_late_copy_of_a_command_with_a_request_id_changes_nothing(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(3);
+    catalog->request_id = "first";
+    create_group(catalog, "events", make_group_spec(catalog, 0));
+    struct slice creation = catalog->last_command;
+    uint64_t id = catalog->result->id;
+    catalog->request_id = "second";
+    remove_group(catalog, id);
+
+    reopen(catalog);
+    assert_int_equal(apply_bytes(catalog, creation), REASON_OK);
+    assert_int_equal(catalog->result->id, id);
+    assert_int_equal(catalog->changes.count, 0);
+
+    machine_fixture_pass_time(catalog->fixture, 2 * LIMIT_REQUEST_ID_WINDOW_MS);
+    assert_int_equal(machine_fixture_summarize(catalog->fixture).deadline_ms, MACHINE_NO_DEADLINE);
+    destroy(catalog);
+}
+
 static void a_full_catalog_refuses_more_and_reopens_whole(void **state)
 {
     (void)state;
@@ -443,7 +317,7 @@ static void a_full_catalog_refuses_more_and_reopens_whole(void **state)
                      REASON_NO_SPACE);
 
     reopen(catalog);
-    assert_int_equal(get_group(catalog, CATALOG_MAX_GROUPS)->origin->id, CATALOG_MAX_GROUPS);
+    assert_int_equal(get_group(catalog, CATALOG_MAX_GROUPS + 1)->origin->id, CATALOG_MAX_GROUPS);
     get_change(catalog, catalog->changes.count - 1, WHAT(LOADED));
     destroy(catalog);
 }
@@ -460,6 +334,7 @@ int main(void)
         cmocka_unit_test(split_keys_rise_and_fall_between_units),
         cmocka_unit_test(nonsense_is_refused_and_changes_nothing),
         cmocka_unit_test(the_state_does_not_depend_on_restarts),
+        cmocka_unit_test(a_late_copy_of_a_command_with_a_request_id_changes_nothing),
         cmocka_unit_test(a_full_catalog_refuses_more_and_reopens_whole),
     };
     return cmocka_run_group_tests_name("catalog", tests, NULL, NULL);

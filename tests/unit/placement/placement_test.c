@@ -101,6 +101,20 @@ static void siblings_share_out_their_leaders_whatever_the_nodes_lead_already(voi
     assert_in_range(cluster.nodes[2].sibling_leader_count, 5, 6);
 }
 
+static void a_moved_replica_goes_by_zone_and_load_and_never_beside_another(void **state)
+{
+    (void)state;
+    struct cluster cluster = make_cluster(4);
+    cluster.nodes[3].zone = "far";
+    cluster.nodes[3].replica_count = 9;
+    cluster.nodes[1].replica_count = 1;
+    const size_t taken[] = {0, 3};
+    assert_int_equal(placement_place_replica(cluster.nodes, cluster.count, taken, 1), 3);
+    assert_int_equal(placement_place_replica(cluster.nodes, cluster.count, taken, 2), 2);
+    assert_int_equal(cluster.nodes[2].replica_count, 1);
+    assert_int_equal(cluster.nodes[2].leader_count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +122,7 @@ int main(void)
         cmocka_unit_test(a_group_takes_every_zone_before_any_twice),
         cmocka_unit_test(a_silent_node_is_used_only_when_there_is_no_other),
         cmocka_unit_test(siblings_share_out_their_leaders_whatever_the_nodes_lead_already),
+        cmocka_unit_test(a_moved_replica_goes_by_zone_and_load_and_never_beside_another),
     };
     return cmocka_run_group_tests_name("placement", tests, NULL, NULL);
 }
