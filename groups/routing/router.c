@@ -46,7 +46,7 @@ static void tell_cluster_version(struct router *router, uint32_t version)
     if (router->observer != NULL) {
         router->observer->hear_cluster_version(router->observer, version);
     }
-    /* host_set_cluster_version(router->host, version); */
+    host_set_cluster_version(router->host, version);
 }
 
 static void begin_loading(struct router *router)

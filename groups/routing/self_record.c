@@ -13,7 +13,6 @@ enum {
     PAUSE_AFTER_REFUSAL_MS = 5000,
 };
 
-#pragma weak host_call_later
 static void review(struct router *router);
 
 static void keep(struct self_record_copy *copy, const Flotilla__Disk__V1__CatalogNode *node)

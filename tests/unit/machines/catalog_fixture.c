@@ -219,7 +219,8 @@ enum reason update_node(struct catalog *catalog, Node *node)
 Node *copy_node(struct catalog *catalog, uint64_t id)
 {
     return message_unpack(&flotilla__disk__v1__catalog_node__descriptor,
-                          message_pack(&catalog->nodes[id]->base, &catalog->arena), &catalog->arena);
+                          message_pack(&catalog->nodes[id]->base, &catalog->arena),
+                          &catalog->arena);
 }
 
 Configuration *make_reached(struct catalog *catalog, uint64_t group_id)
@@ -236,7 +237,8 @@ Configuration *make_reached(struct catalog *catalog, uint64_t group_id)
         Flotilla__Disk__V1__Member *member = NEW(catalog, member);
         member->node_id = group->plan->members[i]->node_id;
         member->voter = group->plan->members[i]->voter;
-        const Flotilla__Disk__V1__Member *old = catalog_find_committed_member(group, member->node_id);
+        const Flotilla__Disk__V1__Member *old =
+            catalog_find_committed_member(group, member->node_id);
         member->replica_id = old != NULL ? old->replica_id : reached->next_replica_id++;
         reached->members[reached->n_members++] = member;
     }

@@ -25,9 +25,10 @@ typedef Flotilla__Disk__V1__KeyspaceSpec KeyspaceSpec;
     message_create(&flotilla__disk__v1__##name##__descriptor, &(catalog)->arena)
 
 /* COMMAND(DENY_NODE, .deny_node = &deny) */
-#define COMMAND(action, ...)                                                             \
+#define COMMAND(action, ...)                                                                      \
     ((Command){.base = PROTOBUF_C_MESSAGE_INIT(&flotilla__disk__v1__catalog_command__descriptor), \
-               .action_case = ACTION(action), __VA_ARGS__})
+               .action_case = ACTION(action),                                                     \
+               __VA_ARGS__})
 
 enum { CLUSTER_ID = 77, DEFAULT_SHARD_ID = 2, MAX_KEPT_ID = 300 };
 
@@ -97,4 +98,5 @@ void reach_plan(struct catalog *catalog, uint64_t group_id);
 
 /* Such as "1 2 (4)": the planned nodes in order of id, with learners in brackets. */
 const char *describe_plan(struct catalog *catalog, uint64_t group_id);
-#define assert_plan(catalog, group_id, text) assert_string_equal(describe_plan(catalog, group_id), text)
+#define assert_plan(catalog, group_id, text) \
+    assert_string_equal(describe_plan(catalog, group_id), text)

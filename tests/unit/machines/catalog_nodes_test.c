@@ -5,7 +5,8 @@ enum { PLAINLY = 0, FORCE = 1, SHRINK = 2 };
 
 static enum reason ask_admission(struct catalog *catalog, Node *node, bool needs_approval)
 {
-    Flotilla__Disk__V1__CatalogCommand__AdmitNode *admit = NEW(catalog, catalog_command__admit_node);
+    Flotilla__Disk__V1__CatalogCommand__AdmitNode *admit =
+        NEW(catalog, catalog_command__admit_node);
     admit->node = node;
     admit->needs_approval = needs_approval;
     return apply_checked(catalog, COMMAND(ADMIT_NODE, .admit_node = admit));
@@ -18,7 +19,8 @@ static enum reason admit(struct catalog *catalog, const char *name, uint64_t key
 
 static enum reason decide(struct catalog *catalog, char *name, uint64_t key, bool approve)
 {
-    Flotilla__Disk__V1__CatalogCommand__DecideApplicant *decision = NEW(catalog, catalog_command__decide_applicant);
+    Flotilla__Disk__V1__CatalogCommand__DecideApplicant *decision =
+        NEW(catalog, catalog_command__decide_applicant);
     decision->name = name;
     decision->pin = make_pin(catalog, key);
     decision->approve = approve;
@@ -40,7 +42,8 @@ static enum reason reopen_slot(struct catalog *catalog, uint64_t id)
 
 static Command make_removal(struct catalog *catalog, uint64_t id, unsigned how)
 {
-    Flotilla__Disk__V1__CatalogCommand__RemoveNode *removal = NEW(catalog, catalog_command__remove_node);
+    Flotilla__Disk__V1__CatalogCommand__RemoveNode *removal =
+        NEW(catalog, catalog_command__remove_node);
     removal->node_id = id;
     removal->force = (how & FORCE) != 0;
     removal->shrink = (how & SHRINK) != 0;
@@ -250,7 +253,8 @@ static void a_denied_slot_is_closed_until_it_is_reopened_and_its_key_for_good(vo
     assert_int_equal(create_group(catalog, "g", make_group_spec(catalog, 0)), REASON_OK);
     uint64_t id = catalog->result->id;
     assert_plan(catalog, id, "1 2");
-    assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 3, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 3, 0),
+                     REASON_PRECONDITION_FAILED);
 
     assert_int_equal(reopen_slot(catalog, 3), REASON_OK);
     assert_int_equal(admit(catalog, "n3", 3), REASON_PERMISSION_DENIED);
@@ -297,7 +301,8 @@ static void a_leaving_node_is_retired_once_no_group_needs_it(void **state)
     assert_int_equal(remove_node(catalog, 1, PLAINLY), REASON_OK);
     assert_plan(catalog, CATALOG_GROUP_ID, "(1) 2 3 4");
     assert_plan(catalog, DEFAULT_SHARD_ID, "2 3 4");
-    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(PROMOTE), 1, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(PROMOTE), 1, 0),
+                     REASON_PRECONDITION_FAILED);
     assert_int_equal(create_group(catalog, "later", make_group_spec(catalog, 3)), REASON_OK);
     assert_plan(catalog, catalog->result->id, "2 3 4");
 

@@ -46,7 +46,8 @@ static enum reason set_quota(struct catalog *catalog, Selection *groups, uint64_
 static enum reason clear_alarm(struct catalog *catalog, uint64_t group_id, uint64_t node_id,
                                uint64_t alarm_id)
 {
-    Flotilla__Disk__V1__CatalogCommand__ClearAlarm *clear = NEW(catalog, catalog_command__clear_alarm);
+    Flotilla__Disk__V1__CatalogCommand__ClearAlarm *clear =
+        NEW(catalog, catalog_command__clear_alarm);
     clear->group_id = group_id;
     clear->node_id = node_id;
     clear->alarm_id = alarm_id;
@@ -70,7 +71,9 @@ static void each_change_of_members_is_one_generation_and_may_be_repeated(void **
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         for (uint64_t repeat = 0; repeat < 2; repeat++) {
-            assert_int_equal(change_members(catalog, id, steps[i].change, steps[i].node_id, steps[i].to_node_id), REASON_OK);
+            assert_int_equal(
+                change_members(catalog, id, steps[i].change, steps[i].node_id, steps[i].to_node_id),
+                REASON_OK);
             assert_int_equal(catalog->result->changed_plan_count, 1 - repeat);
             assert_int_equal(catalog->result->plan_generation, i + 2);
             assert_plan(catalog, id, steps[i].plan);
@@ -85,16 +88,20 @@ static void a_change_that_does_not_fit_the_members_is_refused(void **state)
     (void)state;
     struct catalog *catalog = found(9);
     uint64_t id = create_group_on(catalog, "g", "1234567");
-    assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 1, 0), REASON_PRECONDITION_FAILED);
-    assert_int_equal(change_members(catalog, id, CHANGE(PROMOTE), 8, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 1, 0),
+                     REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, id, CHANGE(PROMOTE), 8, 0),
+                     REASON_PRECONDITION_FAILED);
     assert_int_equal(change_members(catalog, id, CHANGE(MOVE), 1, 2), REASON_PRECONDITION_FAILED);
     assert_int_equal(change_members(catalog, id, CHANGE(MOVE), 8, 9), REASON_PRECONDITION_FAILED);
     assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 10, 0), REASON_NOT_FOUND);
     assert_int_equal(change_members(catalog, id + 1, CHANGE(REMOVE), 1, 0), REASON_NOT_FOUND);
-    assert_int_equal(change_members(catalog, id, CHANGE(UNSPECIFIED), 1, 0), REASON_INVALID_ARGUMENT);
+    assert_int_equal(change_members(catalog, id, CHANGE(UNSPECIFIED), 1, 0),
+                     REASON_INVALID_ARGUMENT);
 
     assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 8, 0), REASON_OK);
-    assert_int_equal(change_members(catalog, id, CHANGE(PROMOTE), 8, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, id, CHANGE(PROMOTE), 8, 0),
+                     REASON_PRECONDITION_FAILED);
     assert_message_has(catalog, "more than 7 voters");
 
     id = create_group_on(catalog, "alone", "1");
@@ -113,7 +120,8 @@ static void a_change_needs_a_live_quorum_before_and_after(void **state)
     catalog->silent_node_id = 3;
     assert_int_equal(change_members(catalog, id, CHANGE(REMOVE), 1, 0), REASON_PRECONDITION_FAILED);
     assert_message_has(catalog, "would have no live quorum");
-    assert_int_equal(change_members(catalog, pair_id, CHANGE(REMOVE), 3, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, pair_id, CHANGE(REMOVE), 3, 0),
+                     REASON_PRECONDITION_FAILED);
     assert_message_has(catalog, "has no live quorum");
     assert_int_equal(change_members(catalog, id, CHANGE(MOVE), 3, 4), REASON_OK);
     destroy(catalog);
@@ -131,14 +139,17 @@ static void a_new_member_must_be_live_and_take_a_snapshot_of_the_size(void **sta
     Node *small = copy_node(catalog, 4);
     small->abilities->max_snapshot_bytes = 1000;
     assert_int_equal(update_node(catalog, small), REASON_OK);
-    Flotilla__Disk__V1__CatalogCommand__ChangeMembers *add = NEW(catalog, catalog_command__change_members);
+    Flotilla__Disk__V1__CatalogCommand__ChangeMembers *add =
+        NEW(catalog, catalog_command__change_members);
     add->group_id = id;
     add->change = CHANGE(ADD_LEARNER);
     add->node_id = 4;
     add->group_bytes = 1001;
-    assert_int_equal(apply_checked(catalog, COMMAND(CHANGE_MEMBERS, .change_members = add)), REASON_PRECONDITION_FAILED);
+    assert_int_equal(apply_checked(catalog, COMMAND(CHANGE_MEMBERS, .change_members = add)),
+                     REASON_PRECONDITION_FAILED);
     add->group_bytes = 1000;
-    assert_int_equal(apply_checked(catalog, COMMAND(CHANGE_MEMBERS, .change_members = add)), REASON_OK);
+    assert_int_equal(apply_checked(catalog, COMMAND(CHANGE_MEMBERS, .change_members = add)),
+                     REASON_OK);
     destroy(catalog);
 }
 
@@ -146,8 +157,10 @@ static void in_the_catalog_only_votes_change(void **state)
 {
     (void)state;
     struct catalog *catalog = found(4);
-    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(REMOVE), 4, 0), REASON_INVALID_ARGUMENT);
-    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(MOVE), 1, 4), REASON_INVALID_ARGUMENT);
+    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(REMOVE), 4, 0),
+                     REASON_INVALID_ARGUMENT);
+    assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(MOVE), 1, 4),
+                     REASON_INVALID_ARGUMENT);
     assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(PROMOTE), 4, 0), REASON_OK);
     assert_int_equal(change_members(catalog, CATALOG_GROUP_ID, CHANGE(DEMOTE), 1, 0), REASON_OK);
     assert_plan(catalog, CATALOG_GROUP_ID, "(1) 2 3 4");
@@ -166,7 +179,8 @@ static void a_stale_precondition_changes_nothing(void **state)
     assert_int_equal(set_quota(catalog, selection, 5), REASON_OK);
     assert_int_equal(set_quota(catalog, selection, 6), REASON_PRECONDITION_FAILED);
 
-    Flotilla__Disk__V1__CatalogCommand__ChangeMembers *demote = NEW(catalog, catalog_command__change_members);
+    Flotilla__Disk__V1__CatalogCommand__ChangeMembers *demote =
+        NEW(catalog, catalog_command__change_members);
     demote->group_id = DEFAULT_SHARD_ID;
     demote->change = CHANGE(DEMOTE);
     demote->node_id = 1;
@@ -230,11 +244,13 @@ static void the_clusters_timing_reaches_every_plan_and_later_groups(void **state
     assert_int_equal(catalog->result->changed_plan_count, 2);
     assert_int_equal(catalog->header->timing->heartbeat_ms, 50);
     const Flotilla__Disk__V1__Timing *timing = catalog->groups[DEFAULT_SHARD_ID]->plan->timing;
-    assert_true(timing->generation == 3 && timing->heartbeat_ms == 50 && timing->max_drift_ppm == 500);
+    assert_true(timing->generation == 3 && timing->heartbeat_ms == 50 &&
+                timing->max_drift_ppm == 500);
 
     reopen(catalog);
     timing = catalog->groups[create_group_on(catalog, "g", "1")]->origin->timing;
-    assert_true(timing->generation == 2 && timing->heartbeat_ms == 50 && timing->max_drift_ppm == 0);
+    assert_true(timing->generation == 2 && timing->heartbeat_ms == 50 &&
+                timing->max_drift_ppm == 0);
 
     drift->timing->max_drift_ppm = 0;
     drift->sets_drift = true;
@@ -250,7 +266,8 @@ static void a_timing_that_is_unsound_for_one_group_changes_none(void **state)
     SetTiming *quick = make_timing(catalog, select_group(catalog, DEFAULT_SHARD_ID), 20);
     quick->timing->election_min_ms = 100;
     assert_int_equal(set_timing(catalog, quick), REASON_OK);
-    assert_int_equal(set_timing(catalog, make_timing(catalog, select_keyspace(catalog, 0), 200)), REASON_INVALID_ARGUMENT);
+    assert_int_equal(set_timing(catalog, make_timing(catalog, select_keyspace(catalog, 0), 200)),
+                     REASON_INVALID_ARGUMENT);
     assert_message_has(catalog, "default:0");
 
     assert_int_equal(set_timing(catalog, make_timing(catalog, NULL, 50)), REASON_INVALID_ARGUMENT);
