@@ -22,8 +22,8 @@ def append(node, group, record):
     return node.log.Propose(log_pb2.ProposeRequest(group=group, records=[record]))
 
 
-def clear(node, **fields):
-    return node.admin.ClearAlarm(pb.ClearAlarmRequest(**fields)).cleared
+def clear(via, **fields):
+    return via.admin.ClearAlarm(pb.ClearAlarmRequest(**fields)).cleared
 
 
 def list_alarms(node, page_size=0):
