@@ -30,8 +30,9 @@ static void add_state(struct table *table, const Flotilla__V1__Node *node)
     if (is_retired(node) || !node->live) {
         life = is_retired(node) ? "retired" : "silent";
     }
-    table_add_format(table, "%s%s%s%s", life, is_leaving ? ",leaving" : "",
-                     node->denied ? ",denied" : "", node->alarm != NULL ? ",no-space" : "");
+    table_add_format(table, "%s%s%s%s%s", life, is_leaving ? ",leaving" : "",
+                     node->denied ? ",denied" : "", node->reopened ? ",reopened" : "",
+                     node->alarm != NULL ? ",no-space" : "");
 }
 
 static void add_node_row(struct table *table, const void *item)
@@ -152,8 +153,7 @@ static const struct flag remove_flags[] = {
     {"shrink", FLAG_SWITCH, offsetof(struct node_options, shrink),
      .help = "Where no other node can take a replica, go on with one fewer"},
     {"force", FLAG_SWITCH, offsetof(struct node_options, force),
-     .help = "For a node that is gone: retire it first. A group that needs its vote never has a "
-             "quorum again"},
+     .help = "For a node that is gone: retire it first, and replace its replicas afterwards"},
     WAIT_FLAG(struct node_options, "1h", WAITING_MAX_MS),
     EXPECT_ID_FLAG(struct node_options, "node"),
     EXPECT_CLUSTER_FLAG(struct node_options),
@@ -173,12 +173,6 @@ const struct command node_remove_command = {
     .run = run_remove,
 };
 
-static const struct flag slot_flags[] = {
-    EXPECT_ID_FLAG(struct node_options, "node"),
-    EXPECT_CLUSTER_FLAG(struct node_options),
-    {0},
-};
-
 static bool run_deny(struct cli *cli, const void *untyped)
 {
     static const struct method method = {"/flotilla.v1.Admin/DenyNode",
@@ -187,6 +181,7 @@ static bool run_deny(struct cli *cli, const void *untyped)
     const struct node_options *options = untyped;
     Flotilla__V1__DenyNodeRequest request = FLOTILLA__V1__DENY_NODE_REQUEST__INIT;
     request.name = (char *)cli->words[0];
+    request.force = options->force;
     request.expected_id = options->expected.id;
     if (!preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
         return false;
@@ -199,6 +194,14 @@ static bool run_deny(struct cli *cli, const void *untyped)
     return reply != NULL;
 }
 
+static const struct flag deny_flags[] = {
+    {"force", FLAG_SWITCH, offsetof(struct node_options, force),
+     .help = "Even if a group is left without a live quorum"},
+    EXPECT_ID_FLAG(struct node_options, "node"),
+    EXPECT_CLUSTER_FLAG(struct node_options),
+    {0},
+};
+
 const struct command node_deny_command = {
     .name = "node deny",
     .arguments = "NAME",
@@ -206,7 +209,7 @@ const struct command node_deny_command = {
     .details = "For a stolen key or machine. The key is never admitted again, and the node's\n"
                "replicas count as down until it is removed or replaced.",
     .examples = "flotilla node deny n3",
-    .flags = slot_flags,
+    .flags = deny_flags,
     .options_size = sizeof(struct node_options),
     .run = run_deny,
 };
@@ -230,12 +233,18 @@ static bool run_allow(struct cli *cli, const void *untyped)
     return reply != NULL;
 }
 
+static const struct flag allow_flags[] = {
+    EXPECT_ID_FLAG(struct node_options, "node"),
+    EXPECT_CLUSTER_FLAG(struct node_options),
+    {0},
+};
+
 const struct command node_allow_command = {
     .name = "node allow",
     .arguments = "NAME",
     .summary = "Open a denied name to a node with a new key",
     .examples = "flotilla node allow n3",
-    .flags = slot_flags,
+    .flags = allow_flags,
     .options_size = sizeof(struct node_options),
     .run = run_allow,
 };

@@ -1,18 +1,18 @@
 """The client commands, as a person or a script uses them."""
 
 import base64
+import contextlib
 import json
 import os
 import pty
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
+import harness.cli
 from harness import kv_pb2, run_cli, wait_until
-from harness.cli import BINARY, ENVIRONMENT
 
 NO, REFUSED, NOT_FOUND, CONFLICT, UNAVAILABLE, UNKNOWN, USAGE, IO_ERROR = 1, 2, 3, 4, 5, 6, 64, 74
 
@@ -20,18 +20,10 @@ NO, REFUSED, NOT_FOUND, CONFLICT, UNAVAILABLE, UNKNOWN, USAGE, IO_ERROR = 1, 2, 
 @pytest.fixture
 def start_cli():
     """Starts a command in the background, and ends it with the test."""
-    processes = []
-
-    def start(cluster, *arguments, **options):
-        command = [BINARY, *arguments, "--endpoints", cluster.endpoints]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        processes.append(subprocess.Popen(command, env=ENVIRONMENT, text=True, **pipes | options))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        with process:
-            process.kill()
+    with contextlib.ExitStack() as stack:
+        yield lambda cluster, *arguments, **options: stack.enter_context(
+            harness.cli.start_cli(*arguments, "--endpoints", cluster.endpoints, **options)
+        )
 
 
 def test_every_command_has_help_with_examples():
@@ -56,6 +48,20 @@ def test_every_command_has_help_with_examples():
         (["put", "k", "v", "--ttl", "5"], "a duration such as"),
         (["log", "wait", "no token"], "is not a token"),
         (["batch", "put a 1", "put b"], "line 2"),
+        (["get", "k", "--consistency", "fresh"], "linearizable|stale|lease"),
+        (["get", "k", "--consistency", "lease", "--stale"], "give only one"),
+        (["bench", "put", "--consistency", "lease"], "only for get"),
+        (["group", "promote", "g"], "--node NODE"),
+        (["group", "move", "g", "--to", "n1"], "--from NODE"),
+        (["group", "demote", "g", "--node", "n1", "--expect-lineage", "0" * 16], "ID/EPOCH"),
+        (["node", "deny", "n9", "--expect-cluster", "0" * 16], "as `flotilla status` shows it"),
+        (["node", "approve", "n9", "--expect-pin", ""], "--expect-pin is empty"),
+        (["node", "safe-to-stop"], "NAME is missing"),
+        (["timing", "set", "--heartbeat", "1s"], "say what to change"),
+        (["timing", "set", "--cluster"], "give --heartbeat"),
+        (["quota", "set", "lots", "--group", "g"], "a size such as"),
+        (["alarm", "clear", "1"], "--node NAME or --group NAME"),
+        (["cluster", "raise-version", "0"], "there is no version 0"),
     ],
 )
 def test_a_mistake_is_named(cluster, arguments, hint):
@@ -90,6 +96,19 @@ def test_any_bytes_go_in_and_come_out(cluster, name):
     cluster.cli("put", f"{name}/\n\x1b[2J", stdin=b"a\tb\xff")
     listing = cluster.cli("scan", "--prefix", f"{name}/").stdout
     assert listing == f"{name}/\\n\\x1b[2J\ta\\tb\\xff\n"
+
+
+def test_a_secret_is_new_private_and_replaces_no_file(tmp_path):
+    printed = {run_cli("secret").stdout for _ in range(2)}
+    assert [len(base64.b64decode(secret)) for secret in printed] == [32, 32]
+    path = tmp_path / "secret"
+    output = run_cli("secret", path).stdout
+    secret = path.read_text()
+    assert (len(base64.b64decode(secret)), path.stat().st_mode & 0o777) == (32, 0o600)
+    assert secret.strip() not in output
+    run_cli("secret", path, exit_code=CONFLICT)
+    assert path.read_text() == secret
+    run_cli("secret", tmp_path / "missing/secret", exit_code=IO_ERROR)
 
 
 def test_output_that_cannot_be_written_is_an_error(cluster, name, start_cli):
@@ -193,6 +212,85 @@ def test_groups_are_listed_inspected_and_led_from_elsewhere(cluster, name):
     assert [node["name"] for node in cluster.cli_json("node", "list")] == ["n1", "n2", "n3"]
 
 
+def test_a_stale_script_changes_nothing(cluster, name):
+    group = cluster.cli_json("group", "create", name, "--voters", "n1,n2")["group"]
+    lineage = "{cluster_id}/{epoch}".format(**group["lineage"])
+    assert lineage in cluster.cli("group", "status", name).stdout
+    cluster.cli("quota", "set", "1GiB", "--group", name, "--expect-generation", 1)
+    for stale in (["--expect-generation", 1], ["--expect-lineage", f"{lineage[:17]}{1:016x}"]):
+        for command in (
+            ["group", "add-learner", name, "--node", "n3"],
+            ["group", "move", name, "--from", "n1", "--to", "n3"],
+            ["group", "transfer", name, "--to", "n2"],
+            ["group", "elect", name, "--node", "n2"],
+            ["group", "delete", name, "--yes"],
+            ["timing", "set", "--group", name, "--max-drift", 5],
+            ["quota", "set", "0", "--group", name],
+        ):
+            cluster.cli(*command, *stale, exit_code=CONFLICT)
+    for command in (
+        ["group", "create", f"{name}-2"],
+        ["keyspace", "create", name],
+        ["node", "deny", "n3"],
+        ["node", "remove", "n3", "--shrink"],
+        ["cluster", "raise-version", 1],
+    ):
+        cluster.cli(*command, "--expect-cluster", f"{1:016x}", exit_code=CONFLICT)
+    cluster.cli("node", "deny", "n3", "--expect-id", 99, exit_code=CONFLICT)
+
+    expected = ["--expect-generation", 2, "--expect-lineage", lineage]
+    added = cluster.cli_json("group", "add-learner", name, "--node", "n3", *expected)
+    assert (added["reached"], added["group"]["learners"]) == (True, ["n3"])
+
+
+def test_a_change_that_outlasts_the_wait_goes_on(make_cluster):
+    cluster = make_cluster(disks=True)
+    cluster.create_group("g", voters=["n1"])
+    cluster.cli("group", "add-learner", "g", "--node", "n2")
+    cluster.cli("group", "transfer", "catalog", "--to", "n2")
+    cluster[0].stop()
+    late = cluster.cli("quota", "set", "1GiB", "--group", "g", "--wait", "1s", exit_code=UNKNOWN)
+    assert "IN_PROGRESS: 1 of 1 groups" in late.stderr
+    assert re.search(r"^g .* changing$", cluster.cli("group", "list").stdout, re.MULTILINE)
+    removal = ["group", "remove-replica", "g", "--node", "n2"]
+    cluster[0].start()
+    wait_until(lambda: not cluster.get_group("g").group.HasField("plan"), "the quota to commit")
+
+    cluster[0].disk.slow_down(300)
+    late = cluster.cli(*removal, "--wait", "1ms", exit_code=UNKNOWN)
+    cluster[0].disk.heal()
+    assert "but it goes on; see `flotilla group status g`" in late.stderr
+    assert "learners" not in cluster.cli(*removal).stdout
+
+
+def test_safe_to_stop_answers_by_its_exit_code_and_can_wait(make_cluster, start_cli):
+    cluster = make_cluster()
+    cluster.cli("node", "safe-to-stop", "n1", "--wait", "30s")
+    cluster.cli("node", "safe-to-stop", "n9", "--wait", "1h", exit_code=REFUSED)
+    both = cluster.cli("node", "safe-to-stop", "n1", "n2", exit_code=NO)
+    assert re.search(r"^catalog +loses_quorum +2 +n3$", both.stdout, re.MULTILINE)
+
+    cluster[1].stop()
+    waiter = start_cli(cluster, "node", "safe-to-stop", "n1", "--wait", "60s")
+    assert "waiting: 2 of 2 groups at risk" in waiter.stderr.readline()
+    cluster[1].start()
+    assert waiter.wait(60) == 0
+
+
+def test_a_watch_outlasts_its_node_and_ends_with_its_group(make_cluster, start_cli):
+    cluster = make_cluster()
+    cluster.create_group("g", voters=["n2", "n3", "n1"])
+    watcher = start_cli(cluster, "group", "watch", "g")
+    lines = (line for line in watcher.stdout if not line.endswith("\t-\n"))
+    assert next(lines) == "g\t1\tn2\n"
+    cluster[0].stop()
+    term = cluster.cli_json("group", "transfer", "g", "--to", "n3")["term"]
+    assert next(lines) == f"g\t{term}\tn3\n"
+    cluster.cli("group", "delete", "g")
+    assert list(lines) == ["g\tdeleted\n"]
+    assert watcher.wait(30) == NOT_FOUND
+
+
 def test_deleting_data_needs_a_yes(cluster, name, start_cli):
     cluster.create_group(name)
     cluster.cli("log", "append", name, "precious")
@@ -294,3 +392,10 @@ def test_a_write_without_an_id_is_repeated_only_if_it_did_nothing(failing_server
     failing_server.reasons = ["NOT_LEADER", None]
     run_cli("group", "elect", "g", "--node", "n", *failing_server.flags, exit_code=UNKNOWN)
     assert len(failing_server.requests) == 2
+
+
+def test_a_change_that_expects_a_generation_is_not_repeated_in_doubt(failing_server):
+    failing_server.reasons = [None, "PRECONDITION_FAILED"]
+    change = ["group", "promote", "g", "--node", "n", "--expect-generation", 1]
+    run_cli(*change, *failing_server.flags, exit_code=UNKNOWN)
+    assert len(failing_server.requests) == 1
