@@ -152,27 +152,3 @@ bool secret_verify_proof(const struct secret *secret, struct proof_scope scope, 
     }
     return holds;
 }
-
-struct proof secret_prove(const struct secret *secret, struct claim claim)
-{
-    ASSERT(secret->present);
-    struct buffer input = {0};
-    buffer_append_u8(&input, (uint8_t)claim.purpose);
-    buffer_append_sized(&input, claim.nonce);
-    buffer_append(&input, claim.content);
-    struct proof proof;
-    const uint8_t *result = HMAC(EVP_sha256(), secret->keys[0], SECRET_KEY_BYTES, input.data,
-                                 input.size, proof.bytes, NULL);
-    ASSERT(result != NULL);
-    buffer_free(&input);
-    return proof;
-}
-
-bool secret_check_proof(const struct secret *secret, struct claim claim, struct slice proof)
-{
-    if (!secret->present || proof.size != SECRET_PROOF_BYTES) {
-        return false;
-    }
-    struct proof expected = secret_prove(secret, claim);
-    return CRYPTO_memcmp(expected.bytes, proof.data, SECRET_PROOF_BYTES) == 0;
-}

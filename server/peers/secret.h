@@ -5,13 +5,19 @@
 #include "server/refusal.h"
 
 enum { SECRET_MIN_BYTES = 16, SECRET_MAX_BYTES = 4096, SECRET_KEY_BYTES = 32, SECRET_KEYS = 2 };
-enum { SECRET_PROOF_BYTES = 32 };
 
 /* Zero is no secret, under which no proof holds. */
 struct secret {
     bool present;
     uint8_t keys[SECRET_KEYS][SECRET_KEY_BYTES]; /* They differ only during a rotation. */
 };
+
+/* The file holds one secret, or two with an empty line between them. A byte order mark, the kind of
+ * line ending, and white space at either end make no difference. */
+bool secret_load(const char *path, struct secret *secret, struct refusal *refusal);
+
+/* Writes a new random secret that only its owner can read. An existing file is kept. */
+bool secret_create_file(const char *path, struct refusal *refusal);
 
 /* What a proof is good for. It is useless with any of these changed. */
 struct proof_scope {
@@ -29,37 +35,3 @@ struct secret_proof {
 struct slice secret_make_proof(const struct secret *secret, struct proof_scope scope,
                                struct secret_proof *proof);
 bool secret_verify_proof(const struct secret *secret, struct proof_scope scope, struct slice proof);
-
-struct proof {
-    uint8_t bytes[SECRET_PROOF_BYTES];
-};
-
-/* A proof for one purpose is useless for another. The numbers are sent. */
-enum proof_purpose {
-    PROOF_GREET_REQUEST = 1,
-    PROOF_GREET_RESPONSE = 2,
-    PROOF_LINK_REQUEST = 3,
-    PROOF_LINK_RESPONSE = 4,
-};
-
-/* What a proof covers: a fresh value, and what is being said. */
-struct claim {
-    enum proof_purpose purpose;
-    struct slice nonce;
-    struct slice content;
-};
-
-/* The file holds one secret, or two with an empty line between them. A byte order mark, the kind of
- * line ending, and white space at either end make no difference. */
-bool secret_load(const char *path, struct secret *secret, struct refusal *refusal);
-
-/* Writes a new random secret that only its owner can read. An existing file is kept. */
-bool secret_create_file(const char *path, struct refusal *refusal);
-
-struct proof secret_prove(const struct secret *secret, struct claim claim);
-bool secret_check_proof(const struct secret *secret, struct claim claim, struct slice proof);
-
-static inline struct slice proof_slice(const struct proof *proof)
-{
-    return slice_make(proof->bytes, sizeof proof->bytes);
-}
