@@ -3,8 +3,10 @@
 
 #include "base/macros.h"
 #include "base/message.h"
+#include "groups/machines/catalog/catalog_members.h"
 #include "groups/routing/directory.h"
 #include "tests/support/unit.h"
+#include "tests/unit/routing/group_records.h"
 
 static int set_up(void **state)
 {
@@ -18,37 +20,16 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void add_node(struct directory *directory, uint64_t id, char *name)
+static void set_node(struct directory *directory, uint64_t id, char *name, bool retired)
 {
     Flotilla__Disk__V1__CatalogNode node = FLOTILLA__DISK__V1__CATALOG_NODE__INIT;
     node.id = id;
     node.name = name;
+    node.state = retired ? FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED
+                         : FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE;
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE;
     change.node = &node;
-    directory_apply(directory, &change);
-}
-
-/* Its one voter is on node 2, and its epoch is ten times its id. */
-static void add_group(struct directory *directory, uint64_t id, char *name)
-{
-    Flotilla__Disk__V1__Lineage lineage = FLOTILLA__DISK__V1__LINEAGE__INIT;
-    lineage.epoch = 10 * id;
-    Flotilla__Disk__V1__Member member = FLOTILLA__DISK__V1__MEMBER__INIT;
-    member.node_id = 2;
-    member.voter = true;
-    Flotilla__Disk__V1__Member *members[] = {&member};
-    Flotilla__Disk__V1__GroupOrigin origin = FLOTILLA__DISK__V1__GROUP_ORIGIN__INIT;
-    origin.id = id;
-    origin.lineage = &lineage;
-    origin.members = members;
-    origin.n_members = COUNT_OF(members);
-    Flotilla__Disk__V1__CatalogGroup group = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
-    group.name = name;
-    group.origin = &origin;
-    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
-    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP;
-    change.group = &group;
     directory_apply(directory, &change);
 }
 
@@ -92,17 +73,75 @@ static void add_keyspace(struct directory *directory, uint64_t id, char *name,
 static void nodes_are_found_by_name_and_id_and_listed_in_order(void **state)
 {
     struct directory *directory = *state;
-    add_node(directory, 1, "n1");
-    add_node(directory, 3, "n3");
-    add_node(directory, 1, "n1");
+    set_node(directory, 1, "n1", false);
+    set_node(directory, 2, "n2", false);
+    set_node(directory, 3, "n3", false);
+    set_node(directory, 2, "n2", true);
 
     assert_int_equal(directory_find_node(directory, "n3")->id, 3);
-    assert_string_equal(directory_get_node(directory, 1)->name, "n1");
     assert_null(directory_find_node(directory, "n2"));
-    assert_null(directory_get_node(directory, 2));
+    assert_int_equal(directory_find_slot(directory, "n2")->id, 2);
+    assert_null(directory_get_node(directory, 4));
     assert_int_equal(directory_next_node(directory, 0)->id, 1);
     assert_int_equal(directory_next_node(directory, 1)->id, 3);
+    assert_int_equal(directory_next_any_node(directory, 1)->id, 2);
     assert_null(directory_next_node(directory, 3));
+
+    set_node(directory, 4, "n2", false);
+    assert_int_equal(directory_find_node(directory, "n2")->id, 4);
+    assert_string_equal(directory_get_node(directory, 2)->name, "n2");
+}
+
+static void a_plan_is_reached_once_its_generation_members_and_timing_are_committed(void **state)
+{
+    struct directory *directory = *state;
+    add_keyspace(directory, 1, "k", (const char *[]){""}, 1);
+    const struct directory_group *shard = directory_get_keyspace(directory, 1)->shards[0].group;
+    assert_true(shard->plan_reached);
+
+    struct arena arena = {0};
+    Flotilla__Disk__V1__CatalogGroup *record = make_group_record(100, "k:0", &arena);
+    record->plan->generation = 2;
+    announce_group(directory, record);
+    assert_false(shard->plan_reached);
+
+    record->committed->plan_generation = 2;
+    catalog_replace_member(record, 2, 3, &arena);
+    announce_group(directory, record);
+    assert_false(shard->plan_reached);
+    assert_true(directory_find_planned_member(shard, 3)->voter);
+    assert_null(directory_find_member(shard, 3));
+
+    record->committed->members[0]->node_id = 3;
+    record->plan->timing = raft_timing_to_message(&(struct raft_timing){.generation = 2}, &arena);
+    announce_group(directory, record);
+    assert_false(shard->plan_reached);
+
+    record->committed->timing = record->plan->timing;
+    announce_group(directory, record);
+    assert_true(shard->plan_reached);
+    arena_free(&arena);
+}
+
+static void a_group_is_listed_as_alarmed_until_it_is_cleared_or_removed(void **state)
+{
+    struct directory *directory = *state;
+    struct arena arena = {0};
+    char *names[] = {"c", "b", "a"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Flotilla__Disk__V1__CatalogGroup *record = make_group_record(2 + i, names[i], &arena);
+        record->committed->alarm_id = 70 + i;
+        announce_group(directory, record);
+        announce_group(directory, record);
+    }
+    assert_int_equal(directory_count_alarmed_groups(directory), 3);
+
+    add_group(directory, 3, "b");
+    assert_int_equal(directory_next_alarmed_group(directory, "")->alarm_id, 72);
+    assert_string_equal(directory_next_alarmed_group(directory, "a")->name, "c");
+    remove_group(directory, 2);
+    assert_null(directory_next_alarmed_group(directory, "a"));
+    arena_free(&arena);
 }
 
 static void a_name_passes_to_a_new_group_once_the_old_one_is_removed(void **state)
@@ -183,6 +222,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(nodes_are_found_by_name_and_id_and_listed_in_order, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_plan_is_reached_once_its_generation_members_and_timing_are_committed, set_up,
+            tear_down),
+        cmocka_unit_test_setup_teardown(a_group_is_listed_as_alarmed_until_it_is_cleared_or_removed,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_name_passes_to_a_new_group_once_the_old_one_is_removed,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_list_goes_on_after_a_name_that_is_gone, set_up,

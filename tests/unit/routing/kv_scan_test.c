@@ -5,6 +5,7 @@
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/router_parts.h"
 #include "tests/support/unit.h"
+#include "tests/unit/routing/group_records.h"
 
 enum { SHARD_COUNT = 2, FIRST_GROUP_ID = 5, TIMEOUT_MS = 10 * 1000, MANY_STEPS = 1000 };
 
@@ -34,21 +35,11 @@ static uint64_t read_clock(struct platform *platform)
 static Flotilla__Disk__V1__CatalogShard *add_shard(size_t number)
 {
     static char *const names[SHARD_COUNT] = {"space:0", "space:1"};
-    Flotilla__Disk__V1__Lineage lineage = FLOTILLA__DISK__V1__LINEAGE__INIT;
-    Flotilla__Disk__V1__GroupOrigin origin = FLOTILLA__DISK__V1__GROUP_ORIGIN__INIT;
-    origin.id = FIRST_GROUP_ID + number;
-    origin.lineage = &lineage;
-    Flotilla__Disk__V1__CatalogGroup group = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
-    group.name = names[number];
-    group.origin = &origin;
-    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
-    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP;
-    change.group = &group;
-    directory_apply(router.directory, &change);
+    add_group(router.directory, FIRST_GROUP_ID + number, names[number]);
 
     Flotilla__Disk__V1__CatalogShard *shard =
         message_create(&flotilla__disk__v1__catalog_shard__descriptor, &arena);
-    shard->group_id = origin.id;
+    shard->group_id = FIRST_GROUP_ID + number;
     shard->range_start = slice_to_field(slice_from_text(number == 0 ? "" : "m"));
     return shard;
 }

@@ -5,6 +5,7 @@
 #include "groups/routing/log_stream.h"
 #include "groups/routing/router_parts.h"
 #include "tests/support/unit.h"
+#include "tests/unit/routing/group_records.h"
 
 enum { ADA = 2, BEN = 3, MAX_WRITES = 16 };
 
@@ -73,30 +74,14 @@ static uint64_t read_clock(struct platform *platform)
     return 1;
 }
 
-static void add_log_group(uint64_t id, char *name)
-{
-    Flotilla__Disk__V1__Lineage lineage = FLOTILLA__DISK__V1__LINEAGE__INIT;
-    Flotilla__Disk__V1__GroupOrigin origin = FLOTILLA__DISK__V1__GROUP_ORIGIN__INIT;
-    origin.id = id;
-    origin.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG;
-    origin.lineage = &lineage;
-    Flotilla__Disk__V1__CatalogGroup group = FLOTILLA__DISK__V1__CATALOG_GROUP__INIT;
-    group.name = name;
-    group.origin = &origin;
-    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
-    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP;
-    change.group = &group;
-    directory_apply(router.directory, &change);
-}
-
 static int set_up(void **state)
 {
     (void)state;
     static struct platform platform = {.now_ms = read_clock};
     static struct log_stream_owner owner = {respond, set_paused, finish};
     router = (struct router){.platform = &platform, .directory = directory_create()};
-    add_log_group(ADA, "ada");
-    add_log_group(BEN, "ben");
+    add_group(router.directory, ADA, "ada");
+    add_group(router.directory, BEN, "ben");
     write_count = 0;
     abandon_on_response = false;
     stream = log_stream_open(&router, &platform, &owner);

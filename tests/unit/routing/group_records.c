@@ -1,0 +1,36 @@
+/* Builds a group's record as the catalog would. */
+#include "tests/unit/routing/group_records.h"
+
+#include "flotilla/disk/v1/settings.pb-c.h"
+#include "groups/machines/catalog/catalog_origin.h"
+
+Flotilla__Disk__V1__CatalogGroup *make_group_record(uint64_t id, char *name, struct arena *arena)
+{
+    Flotilla__Disk__V1__LogSettings settings = FLOTILLA__DISK__V1__LOG_SETTINGS__INIT;
+    struct origin_plan plan = {.group_id = id,
+                               .kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG,
+                               .settings = &settings.base,
+                               .timing = raft_timing_to_message(&RAFT_DEFAULT_TIMING, arena),
+                               .node_ids = (uint64_t[]){2},
+                               .node_count = 1,
+                               .voter_count = 1};
+    Flotilla__Disk__V1__CatalogGroup *record = catalog_build_group(&plan, arena);
+    record->name = name;
+    record->origin->lineage->epoch = 10 * id;
+    return record;
+}
+
+void announce_group(struct directory *directory, Flotilla__Disk__V1__CatalogGroup *record)
+{
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP;
+    change.group = record;
+    directory_apply(directory, &change);
+}
+
+void add_group(struct directory *directory, uint64_t id, char *name)
+{
+    struct arena arena = {0};
+    announce_group(directory, make_group_record(id, name, &arena));
+    arena_free(&arena);
+}
