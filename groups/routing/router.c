@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
-#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/route_call.h"
 
 /* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
@@ -152,37 +151,6 @@ struct router *router_create(const struct host_options *options,
         tell_node(router, admission->nodes[i]);
     }
     host_set_group(router->host, admission->catalog);
-    return router;
-}
-
-static char *copy_text(struct arena *arena, const char *text)
-{
-    return arena_string(arena, text != NULL ? text : "");
-}
-
-struct router *router_create_founded(const struct host_options *options,
-                                     const struct founding *founding)
-{
-    struct arena arena = {0};
-    Flotilla__Disk__V1__CatalogSettings settings = FLOTILLA__DISK__V1__CATALOG_SETTINGS__INIT;
-    settings.cluster_id = founding->cluster_id;
-    settings.n_founders = founding->founder_count;
-    settings.founders = ARENA_ARRAY(&arena, Flotilla__Disk__V1__CatalogNode *, settings.n_founders);
-    for (size_t i = 0; i < founding->founder_count; i++) {
-        const struct founder *founder = &founding->founders[i];
-        Flotilla__Disk__V1__CatalogNode *node =
-            message_create(&flotilla__disk__v1__catalog_node__descriptor, &arena);
-        node->id = i + 1;
-        node->name = copy_text(&arena, founder->name);
-        node->zone = copy_text(&arena, founder->zone);
-        node->peer_address = copy_text(&arena, founder->peer_address);
-        node->client_address = copy_text(&arena, founder->client_address);
-        node->incarnation = founder->incarnation;
-        settings.founders[i] = node;
-    }
-    struct router *router =
-        router_create(options, catalog_make_admission(&settings, options->node_id, &arena), NULL);
-    arena_free(&arena);
     return router;
 }
 

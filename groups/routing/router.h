@@ -5,22 +5,6 @@
 #include "base/message.h"
 #include "groups/host/host.h"
 
-struct founder {
-    const char *name;
-    const char *peer_address;
-    const char *client_address;
-    const char *zone;
-    uint64_t incarnation;
-};
-
-/* What the founders agreed on, the same on every node and at every start. Founder i has node id
- * i + 1. The catalog group, and the keyspace `default` in it, follow from this alone. */
-struct founding {
-    uint64_t cluster_id;
-    const struct founder *founders;
-    size_t founder_count;
-};
-
 /* Called on the router's loop, first from inside router_create(). Records are borrowed. */
 struct router_observer {
     /* Retired nodes too. A record may come again, or after one with a higher revision. */
@@ -36,13 +20,6 @@ struct router_observer {
 struct router *router_create(const struct host_options *options,
                              const Flotilla__Disk__V1__Admission *admission,
                              struct router_observer *observer);
-
-/* The form with two arguments goes, with `struct founding`, once its callers have moved. */
-struct router *router_create_founded(const struct host_options *options,
-                                     const struct founding *founding);
-#define ROUTER_PICK_CREATE(a, b, c, name, ...) name
-#define router_create(...) \
-    ROUTER_PICK_CREATE(__VA_ARGS__, router_create, router_create_founded, 0)(__VA_ARGS__)
 
 /* Call host_close() first, and let every job finish. */
 void router_destroy(struct router *router);

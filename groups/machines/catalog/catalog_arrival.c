@@ -264,10 +264,10 @@ bool catalog_admit_node(struct catalog_action *action)
         action->result->awaits_approval = true;
         return applicant != NULL || add_applicant(action, list, asked);
     }
-    if (holder != NULL &&
-        !catalog_check_dispensable(action, slot->id, REASON_NO_QUORUM,
-                                   "bring back its data directory or the other voters, or give up "
-                                   "on it: deny it and remove it, both by force")) {
+    if (holder != NULL && !catalog_check_dispensable(
+                              action, slot->id, REASON_NO_QUORUM,
+                              "bring back its old data directory or the other voters, or give up "
+                              "on it: deny it and remove it, both by force")) {
         return false;
     }
     if (applicant != NULL) {

@@ -37,18 +37,20 @@ static bool is_placeable(const struct creation *creation, uint64_t node_id)
     return false;
 }
 
-static bool settle_replicas(const struct creation *creation, uint32_t *replicas,
-                            struct status *status)
+static void settle_replicas(const struct creation *creation, uint32_t *replicas)
 {
     if (*replicas == 0) {
         *replicas = (uint32_t)MAX(1, MIN(CATALOG_DEFAULT_REPLICAS, creation->node_count));
     }
-    if (*replicas > creation->node_count) {
-        return status_fail(status, REASON_INVALID_ARGUMENT,
-                           "%u replicas need as many nodes, and the cluster has %zu", *replicas,
-                           creation->node_count);
-    }
-    return true;
+}
+
+static bool check_node_count(const struct creation *creation, uint32_t replicas,
+                             struct status *status)
+{
+    return replicas <= creation->node_count ||
+           status_fail(status, REASON_INVALID_ARGUMENT,
+                       "%u replicas need as many nodes, and the cluster has %zu", replicas,
+                       creation->node_count);
 }
 
 static bool check_room(const struct creation *creation, size_t group_count, struct status *status)
@@ -141,9 +143,8 @@ bool catalog_create_group(struct catalog_action *action)
                                .quota_bytes = spec->quota_bytes};
     struct creation creation = begin_creation(action);
     bool named = spec->n_voter_node_ids > 0;
-    if (named ? !take_named_members(&creation, spec, &plan, status)
-              : !settle_replicas(&creation, &spec->replicas, status)) {
-        return false;
+    if (!named) {
+        settle_replicas(&creation, &spec->replicas);
     }
 
     const Flotilla__Disk__V1__CatalogGroup *existing = catalog_store_find_group(store, name);
@@ -157,7 +158,9 @@ bool catalog_create_group(struct catalog_action *action)
         return are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
                refuse_other_spec("group", name, status);
     }
-    if (!check_room(&creation, 1, status)) {
+    bool has_nodes = named ? take_named_members(&creation, spec, &plan, status)
+                           : check_node_count(&creation, spec->replicas, status);
+    if (!has_nodes || !check_room(&creation, 1, status)) {
         return false;
     }
 
@@ -247,10 +250,10 @@ bool catalog_create_keyspace(struct catalog_action *action)
     Flotilla__Disk__V1__KeyspaceSpec *spec = action->command->create_keyspace->spec;
     struct creation creation = begin_creation(action);
     if (!catalog_check_name("keyspace", name, status) ||
-        !catalog_check_keyspace_spec(spec, status) ||
-        !settle_replicas(&creation, &spec->replicas, status)) {
+        !catalog_check_keyspace_spec(spec, status)) {
         return false;
     }
+    settle_replicas(&creation, &spec->replicas);
 
     const Flotilla__Disk__V1__CatalogKeyspace *existing = catalog_store_find_keyspace(store, name);
     if (existing != NULL) {
@@ -260,7 +263,8 @@ bool catalog_create_keyspace(struct catalog_action *action)
                refuse_other_spec("keyspace", name, status);
     }
     size_t shard_count = count_shards(spec);
-    if (!check_room(&creation, shard_count, status)) {
+    if (!check_node_count(&creation, spec->replicas, status) ||
+        !check_room(&creation, shard_count, status)) {
         return false;
     }
 

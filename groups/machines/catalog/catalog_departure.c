@@ -38,11 +38,13 @@ static bool can_do_without(const struct roster *roster,
 {
     const Flotilla__Disk__V1__PlannedMember *planned = catalog_find_planned_member(group, node_id);
     const Flotilla__Disk__V1__Member *member = catalog_find_committed_member(group, node_id);
-    /* The group's log may be anywhere between what it last reported and its plan. */
+    /* The group's log may be anywhere between what it last reported and its plan. But the catalog
+     * has just committed this command, so it needs no silent node's planned vote. */
     bool may_vote = (planned != NULL && planned->voter) || (member != NULL && member->voter) ||
                     catalog_has_dropped_node(group, node_id);
+    bool proven = group->origin->id == CATALOG_GROUP_ID && !roster_find(roster, node_id)->live;
     return !may_vote || (roster_has_committed_quorum(roster, group, node_id) &&
-                         roster_has_planned_quorum(roster, group, node_id));
+                         (proven || roster_has_planned_quorum(roster, group, node_id)));
 }
 
 static bool check_group_survives(void *context, Flotilla__Disk__V1__CatalogGroup *group)
@@ -50,8 +52,9 @@ static bool check_group_survives(void *context, Flotilla__Disk__V1__CatalogGroup
     const struct absence *absence = context;
     return can_do_without(&absence->action->roster, group, absence->node_id) ||
            status_fail(absence->action->status, absence->reason,
-                       "group '%s' has no live quorum without the node that holds this name; %s",
-                       group->name, absence->advice);
+                       "group '%s' has no live quorum without node '%s'; %s", group->name,
+                       roster_find(&absence->action->roster, absence->node_id)->record->name,
+                       absence->advice);
 }
 
 bool catalog_check_dispensable(struct catalog_action *action, uint64_t node_id, enum reason reason,

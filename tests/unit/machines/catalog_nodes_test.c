@@ -89,6 +89,32 @@ static void newcomers_vote_in_the_catalog_until_it_has_three_voters(void **state
     destroy(catalog);
 }
 
+static void a_second_node_that_never_started_can_be_replaced(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(1);
+    assert_int_equal(admit(catalog, "b", 20), REASON_OK);
+    assert_int_equal(deny(catalog, 2, PLAINLY), REASON_PRECONDITION_FAILED);
+    catalog->silent_node_id = 2;
+    assert_int_equal(admit(catalog, "b", 21), REASON_OK);
+    assert_plan(catalog, CATALOG_GROUP_ID, "1 3");
+    destroy(catalog);
+}
+
+static void a_creation_can_be_repeated_after_its_nodes_have_left(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(3);
+    uint64_t id = create_group_on(catalog, "named", "123");
+    assert_int_equal(create_group(catalog, "counted", make_group_spec(catalog, 3)), REASON_OK);
+    assert_int_equal(remove_node(catalog, 3, SHRINK), REASON_OK);
+    assert_int_equal(create_group_on(catalog, "named", "123"), id);
+    assert_int_equal(create_group(catalog, "counted", make_group_spec(catalog, 3)), REASON_OK);
+    assert_int_equal(create_group(catalog, "new", make_group_spec(catalog, 3)),
+                     REASON_INVALID_ARGUMENT);
+    destroy(catalog);
+}
+
 static void a_live_name_a_taken_key_and_nonsense_are_refused(void **state)
 {
     (void)state;
@@ -435,6 +461,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(newcomers_vote_in_the_catalog_until_it_has_three_voters),
+        cmocka_unit_test(a_second_node_that_never_started_can_be_replaced),
+        cmocka_unit_test(a_creation_can_be_repeated_after_its_nodes_have_left),
         cmocka_unit_test(a_live_name_a_taken_key_and_nonsense_are_refused),
         cmocka_unit_test(a_full_cluster_takes_only_replacements),
         cmocka_unit_test(a_fresh_directory_takes_a_silent_nodes_place_in_every_plan),

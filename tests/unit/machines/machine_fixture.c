@@ -12,6 +12,7 @@ struct machine_fixture *machine_fixture_create(struct slice settings)
 {
     struct machine_fixture *fixture = ALLOC(struct machine_fixture);
     fixture->term = 1;
+    fixture->payload_version = MACHINE_PAYLOAD_VERSION;
     fixture->wanted = true;
     fixture->floor_index = 1;
     buffer_assign(&fixture->settings, settings);
@@ -62,7 +63,7 @@ static struct raft_entry *append_entry(struct machine_fixture *fixture, enum raf
 {
     fixture->applied = (struct position){fixture->term, fixture->applied.index + 1};
     struct raft_entry header = {.kind = kind,
-                                .payload_version = MACHINE_PAYLOAD_VERSION,
+                                .payload_version = fixture->payload_version,
                                 .body_crc = checksum_crc32c(body),
                                 .index = fixture->applied.index,
                                 .term = fixture->term,

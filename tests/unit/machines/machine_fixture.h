@@ -11,6 +11,7 @@ struct machine_fixture {
     /* For the next entry; a test may raise them. Its wall time is the clock plus a constant. */
     uint64_t term;
     uint64_t clock_ms;
+    uint32_t payload_version;     /* Starts as the latest. */
     bool wanted;                  /* Starts true. */
     struct position applied;      /* The last entry. */
     struct machine_result result; /* Of the last command or query. */

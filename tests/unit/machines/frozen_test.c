@@ -1,0 +1,204 @@
+/* Applies fixed commands of payload version 1, and compares a hash of every result and state.
+ *
+ * Replicas on different builds must get the same from the same entries. So if this fails, do not
+ * change a hash: keep the old behaviour for version 1, and give the new one a later version. */
+#include <stdlib.h>
+
+#include "base/checksum.h"
+#include "base/macros.h"
+#include "tests/support/unit.h"
+#include "tests/unit/machines/machine_fixture.h"
+
+enum { FROZEN_VERSION = 1 };
+
+struct step {
+    const char *what;
+    uint64_t after_ms;
+    enum reason reason; /* Of the command as a whole. */
+    const char *hex;
+};
+
+/* No-split, with a minute of history. */
+static const char kv_settings[] = "0a021001220408e0d403";
+
+static const struct step kv_steps[] = {
+    {"put three keys", 0, REASON_OK,
+     "0a0a1a080a060a01611201310a0a1a080a060a01621201310a0a1a080a060a0163120131"},
+    {"put with a request id", 10, REASON_OK, "0a0f0a01721a0a0a080a01611201322801"},
+    {"the same again", 10, REASON_OK, "0a0f0a01721a0a0a080a01611201322801"},
+    {"another under that id", 0, REASON_OK, "0a0d0a01721a080a060a0161120133"},
+    {"put with a ttl", 0, REASON_OK, "0a0d1a0b0a090a017412013120f403"},
+    {"grant two leases", 0, REASON_OK, "0a07320508071088270a0732050808108827"},
+    {"put under each, and under none that exists", 0, REASON_OK,
+     "0a0c1a0a0a080a016c12013118070a0c1a0a0a080a016d12013118080a0c1a0a0a080a016e1201311809"},
+    {"keep one alive", 3000, REASON_OK, "0a023807"},
+    {"revoke the other", 0, REASON_OK, "0a024008"},
+    {"a transaction that holds", 0, REASON_OK,
+     "0a4822460a080a016118012a01320a070a0161200130010a070a0162100138090a070a016c1801480712080a"
+     "060a0164120131120712050a01611002120c2a0a0a060a016112017a3003"},
+    {"one that does not", 0, REASON_OK,
+     "0a1c221a0a070a01611801400112080a060a01651201311a051a030a0164"},
+    {"delete a key", 0, REASON_OK, "0a091a071a050a01611001"},
+    {"delete a span", 0, REASON_OK, "0a0e1a0c220a0a060a01621201631001"},
+    {"compact", 0, REASON_OK, "0a042a020804"},
+    {"put once leases, history and request ids have expired", 400000, REASON_OK,
+     "0a0d0a01721a080a060a0161120133"},
+    {"no command at all", 0, REASON_INVALID_ARGUMENT, "0a7f"},
+};
+
+/* It keeps a minute, and 50 bytes. */
+static const char log_settings[] = "0a0608e0d4031032";
+
+static const struct step log_steps[] = {
+    {"two proposals", 0, REASON_OK, "010000000008036f6e650374776f0100000000020132"},
+    {"one with a request id", 10, REASON_OK, "01000000017206057468726565"},
+    {"the same again", 10, REASON_OK, "01000000017206057468726565"},
+    {"at the expected offset, and at another", 0, REASON_OK,
+     "01010400000504666f7572010104000005046c617465"},
+    {"claim", 0, REASON_OK, "020000000000"},
+    {"from the writer, and from a fenced one", 0, REASON_OK,
+     "010000010005046669766501000000000403736978"},
+    {"trim", 0, REASON_OK, "030102000000"},
+    {"more than the retention keeps", 0, REASON_OK,
+     "01000001003e1e7878787878787878787878787878787878787878787878787878787878781e797979797979"
+     "797979797979797979797979797979797979797979797979"},
+    {"once records and request ids have expired", 400000, REASON_OK, "0100000101720605736576656e"},
+    {"no command at all", 0, REASON_INVALID_ARGUMENT, "09"},
+};
+
+/* Founded by the nodes a, b and c. */
+static const char catalog_settings[] =
+    "094d0000000000000012321201613141000000000000004a2041414141414141414141414141414141414141"
+    "414141414141414141414141415a02180212321201623142000000000000004a204242424242424242424242"
+    "4242424242424242424242424242424242424242425a02180212321201633143000000000000004a20434343"
+    "43434343434343434343434343434343434343434343434343434343435a0218021a0a0801106418e80720d0"
+    "0f2001";
+
+static const struct step catalog_steps[] = {
+    {"create group 3", 0, REASON_OK,
+     "0a100a0167120b120301020320012a003063290500000000000000420172"},
+    {"the same again", 10, REASON_OK,
+     "0a100a0167120b120301020320012a003063290500000000000000420172"},
+    {"create group 4", 0, REASON_OK, "0a0b0a01681206080120012a00290600000000000000320103"},
+    {"create keyspace 2", 0, REASON_OK, "120f0a016b120a0a020801100228013200290700000000000000"},
+    {"its quota", 0, REASON_OK, "5a070a02100210e807"},
+    {"remove it", 0, REASON_OK, "2002"},
+    {"remove group 4", 0, REASON_OK, "1804"},
+    {"node 4 applies", 0, REASON_OK,
+     "6a360a321201643144000000000000004a204444444444444444444444444444444444444444444444444444"
+     "4444444444445a0218021001"},
+    {"approve it", 0, REASON_OK,
+     "72270a0164122044444444444444444444444444444444444444444444444444444444444444441801"},
+    {"admit it", 0, REASON_OK,
+     "6a360a321201643144000000000000004a204444444444444444444444444444444444444444444444444444"
+     "4444444444445a0218021001"},
+    {"a live name", 0, REASON_ALREADY_EXISTS,
+     "6a340a321201643145000000000000004a204545454545454545454545454545454545454545454545454545"
+     "4545454545455a021802"},
+    {"add a learner", 0, REASON_OK, "4a06080310011804"},
+    {"promote it", 0, REASON_OK, "4a06080310021804"},
+    {"demote it", 0, REASON_OK, "4a06080310031804"},
+    {"remove it", 0, REASON_OK, "4a06080310041804"},
+    {"a stale move", 0, REASON_PRECONDITION_FAILED, "4a0c08031005180120042a021001"},
+    {"a move", 0, REASON_OK, "4a080803100518012004"},
+    {"record it, with an alarm", 0, REASON_OK,
+     "3a300803122c0814120608021002180112060803100318011206080410041801180920062a0a0801106418e8"
+     "0720d00f300b"},
+    {"clear that", 0, REASON_OK, "62040803180b"},
+    {"clear a node's", 0, REASON_OK, "62041002180c"},
+    {"remove node 1", 0, REASON_OK, "9201020801"},
+    {"it leaves the default shard", 0, REASON_OK,
+     "3a2e0802122a0814120608021002180112060803100318011206080410041801180920022a0a0801106418e8"
+     "0720d00f"},
+    {"and the catalog, and is retired", 0, REASON_OK,
+     "3a2e0801122a0814120608021002180112060803100318011206080410041801180920032a0a0801106418e8"
+     "0720d00f"},
+    {"update node 2", 0, REASON_OK,
+     "7a5d0a5b08021201621a017a31420000000000000038024a2042424242424242424242424242424242424242"
+     "424242424242424242424242424a204646464646464646464646464646464646464646464646464646464646"
+     "4646465a021802"},
+    {"deny node 3", 0, REASON_OK, "8201020803"},
+    {"reopen its slot", 0, REASON_OK, "880103"},
+    {"replace it", 0, REASON_OK,
+     "6a340a321201633147000000000000004a204747474747474747474747474747474747474747474747474747"
+     "4747474747475a021802"},
+    {"the cluster's timing", 0, REASON_OK, "520a0a021801120410322809"},
+    {"raise the version, once the request id has expired", 400000, REASON_OK, "980102"},
+    {"no command at all", 0, REASON_INVALID_ARGUMENT, "0a7f"},
+};
+
+static struct slice decode_hex(const char *hex, struct buffer *bytes)
+{
+    buffer_clear(bytes);
+    for (; *hex != '\0'; hex += 2) {
+        buffer_append_u8(bytes, (uint8_t)strtoul((char[]){hex[0], hex[1], '\0'}, NULL, 16));
+    }
+    return buffer_slice(bytes);
+}
+
+static void ignore_notice(const struct machine_context *context, struct slice notice)
+{
+    (void)context;
+    (void)notice;
+}
+
+static uint64_t hash_run(const struct machine_type *type, const char *settings,
+                         const struct step *steps, size_t count)
+{
+    struct buffer bytes = {0};
+    struct machine_fixture *fixture = machine_fixture_create(decode_hex(settings, &bytes));
+    fixture->context.announce = ignore_notice;
+    fixture->payload_version = FROZEN_VERSION;
+    machine_fixture_open(fixture, type);
+    struct buffer outcomes = {0};
+    for (const struct step *step = steps; step < steps + count; step++) {
+        machine_fixture_pass_time(fixture, step->after_ms);
+        const struct machine_result *result =
+            machine_fixture_apply(fixture, decode_hex(step->hex, &bytes));
+        if (result->status.reason != step->reason) {
+            fail_msg("%s: %s %s", step->what, reason_get_name(result->status.reason),
+                     result->status.message);
+        }
+        buffer_append_sized(&outcomes, slice_from_text(result->status.message));
+        buffer_append_sized(&outcomes, buffer_slice(&result->body));
+        buffer_append_u64(&outcomes, result->position.index);
+        buffer_append_u64(&outcomes, machine_fixture_digest_state(fixture).hash);
+    }
+    uint64_t hash = checksum_hash64(buffer_slice(&outcomes), 0);
+    buffer_free(&outcomes);
+    buffer_free(&bytes);
+    machine_fixture_destroy(fixture);
+    return hash;
+}
+
+static void kv_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(hash_run(&kv_machine_type, kv_settings, kv_steps, COUNT_OF(kv_steps)),
+                     0x908e36a5679c6885);
+}
+
+static void log_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(hash_run(&log_machine_type, log_settings, log_steps, COUNT_OF(log_steps)),
+                     0xef9ca260108d25be);
+}
+
+static void catalog_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&catalog_machine_type, catalog_settings, catalog_steps, COUNT_OF(catalog_steps)),
+        0x59decbc90112b582);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(kv_applies_version_1_as_it_always_has),
+        cmocka_unit_test(log_applies_version_1_as_it_always_has),
+        cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
+    };
+    return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);
+}
