@@ -1,0 +1,325 @@
+/* Each step starts the next when it ends, unless the replica is on its way out. */
+#include "groups/host/snapshots/install.h"
+
+#include <inttypes.h>
+
+#include "base/fatal.h"
+#include "base/logging.h"
+#include "base/message.h"
+#include "groups/host/snapshots/receiving.h"
+#include "groups/host/snapshots/sending.h"
+
+enum {
+    READERS_POLL_MS = 10,
+    FLUSH_EVERY_BYTES = 16 * MIB, /* Bounds the rows that the engine holds in memory. */
+};
+
+struct install {
+    struct replica *replica;
+    struct arena arena;
+    struct slice mark; /* The manifest, packed. */
+    const snapshot_manifest *manifest;
+    struct raft_hard_state hard_state;
+    enum { CLOSING, AWAITING_READERS, MARKING, CLEARING, FILLING, FLUSHING, UNMARKING } phase;
+    uint64_t step_count;
+    struct timer timer;
+    bool busy;
+    bool dropped;
+
+    /* The call's or the job's, while one is out. */
+    struct state_call call;
+    struct job job;
+    struct snapshot_reader *reader;
+    enum snapshot_reading reading;
+    size_t unflushed_bytes;
+};
+
+static void advance(struct install *install);
+
+static void destroy(struct install *install)
+{
+    snapshot_reader_destroy(install->reader);
+    arena_free(&install->arena);
+    free(install);
+}
+
+void install_stop(struct replica *replica)
+{
+    struct install *install = replica->install;
+    if (install == NULL) {
+        return;
+    }
+    replica->install = NULL;
+    timers_cancel(&replica->host->timers, &install->timer);
+    install->dropped = true;
+    if (!install->busy) {
+        destroy(install);
+    }
+}
+
+/* ---- The ends of steps ---- */
+
+/* False if nothing is to follow. */
+static bool end_work(struct install *install)
+{
+    struct host *host = install->replica->host;
+    install->busy = false;
+    if (install->dropped) {
+        destroy(install);
+        return false;
+    }
+    host_read_clock(host);
+    return !host->closed && !install->replica->being_removed;
+}
+
+static void finish_call(struct state_call *call)
+{
+    struct install *install = CONTAINER_OF(call, struct install, call);
+    if (end_work(install)) {
+        advance(install);
+    }
+}
+
+static void take_timer(struct host *host, struct timer *timer)
+{
+    (void)host;
+    advance(CONTAINER_OF(timer, struct install, timer));
+}
+
+static void take_durable(struct replica *replica, uint64_t unused)
+{
+    (void)unused;
+    if (replica->install != NULL) {
+        advance(replica->install);
+    }
+}
+
+void install_report_flushed(struct replica *replica)
+{
+    if (replica->install->phase == FLUSHING) {
+        advance(replica->install);
+    }
+}
+
+/* ---- Steps ---- */
+
+/* The catalog may have announced changes that are not written down yet: see removal.h. */
+static void close_machine(struct state_call *call, struct state_worker *worker)
+{
+    state_worker_write_down(worker);
+    applier_close(&CONTAINER_OF(call, struct install, call)->replica->applier);
+}
+
+static void clear_state(struct state_call *call, struct state_worker *worker)
+{
+    const struct replica *replica = CONTAINER_OF(call, struct install, call)->replica;
+    state_store_remove_group(worker->store, replica->log.group_id);
+}
+
+static void start_call(struct install *install,
+                       void (*run)(struct state_call *call, struct state_worker *worker))
+{
+    install->busy = true;
+    install->call = (struct state_call){run, finish_call};
+    state_queue_call(install->replica->host, &install->call);
+}
+
+static void store_record(struct install *install, struct slice mark)
+{
+    replica_store_record(install->replica, install->manifest->header->position, mark);
+    log_writes_when_durable(install->replica, take_durable, 0);
+}
+
+static void mark_once_unread(struct install *install)
+{
+    struct replica *replica = install->replica;
+    struct host *host = replica->host;
+    if (replica->log_readers > 0) {
+        install->phase = AWAITING_READERS;
+        timers_set(&host->timers, &install->timer, host->now_ms + READERS_POLL_MS);
+        return;
+    }
+    install->phase = MARKING;
+    replica->floor_index = install->manifest->header->floor_index;
+    log_batch_remove_log(log_writes_get_batch(host), replica->log);
+    log_writes_put_hard_state(replica, &install->hard_state);
+    store_record(install, install->mark);
+}
+
+/* The group has no open view, so its rows need not go through the state worker. */
+static void fill_rows(struct job *job)
+{
+    struct install *install = CONTAINER_OF(job, struct install, job);
+    const struct replica *replica = install->replica;
+    struct engine *engine = replica->host->options.state_engine;
+    if (replica->host->closed) {
+        return;
+    }
+    install->reading = snapshot_reader_next(install->reader);
+    if (install->reading != SNAPSHOT_MORE && install->reading != SNAPSHOT_WHOLE) {
+        fatal_stop(install->reading == SNAPSHOT_DAMAGED ? FATAL_DAMAGED : FATAL_VERSION,
+                   "group %" PRIu64 ": the snapshot that this node was installing %s",
+                   replica->log.group_id,
+                   install->reading == SNAPSHOT_DAMAGED ? "is damaged or missing"
+                                                        : "needs a later version");
+    }
+    const struct snapshot_contents *contents = snapshot_reader_get_contents(install->reader);
+    if (contents->rows.count == 0) {
+        return;
+    }
+    state_store_load_rows(engine, replica->log.group_id, contents->rows.items,
+                          contents->rows.count);
+    install->unflushed_bytes += contents->decoded_bytes;
+    if (install->unflushed_bytes >= FLUSH_EVERY_BYTES) {
+        install->unflushed_bytes = 0;
+        engine->ops->flush(engine);
+    }
+}
+
+static void fill_entries(struct job *job)
+{
+    struct install *install = CONTAINER_OF(job, struct install, job);
+    struct replica *replica = install->replica;
+    if (!end_work(install)) {
+        return;
+    }
+    const struct snapshot_contents *contents = snapshot_reader_get_contents(install->reader);
+    VECTOR_FOREACH (run, &contents->runs) {
+        log_batch_append_run(log_writes_get_batch(replica->host), replica->log, run->first_index,
+                             run->bytes);
+    }
+    if (contents->runs.count > 0) {
+        log_writes_when_durable(replica, take_durable, 0);
+    } else {
+        advance(install);
+    }
+}
+
+static void fill_or_flush(struct install *install)
+{
+    struct host *host = install->replica->host;
+    if (install->reading == SNAPSHOT_WHOLE) {
+        install->phase = FLUSHING;
+        flushes_hurry(install->replica);
+        return;
+    }
+    install->phase = FILLING;
+    install->busy = true;
+    install->job = (struct job){fill_rows, fill_entries};
+    host_execute(host, JOB_LANE_SNAPSHOT, &install->job);
+}
+
+static void complete(struct install *install)
+{
+    struct replica *replica = install->replica;
+    const Flotilla__Disk__V1__LogBase *position = install->manifest->header->position;
+    LOG_INFO("group %" PRIu64 ": installed a snapshot of %" PRIu64 " bytes at index %" PRIu64,
+             replica->group->id, install->manifest->decoded_bytes, position->index);
+    replica->host->snapshots.counts.installed++;
+    replica_restart(replica, position, install->hard_state);
+    receiving_report_installed(replica);
+    install_stop(replica);
+}
+
+static void advance(struct install *install)
+{
+    if (install->replica->being_removed) {
+        return;
+    }
+    install->step_count += install->phase != AWAITING_READERS;
+    switch (install->phase) {
+    case CLOSING:
+    case AWAITING_READERS:
+        mark_once_unread(install);
+        break;
+    case MARKING:
+        install->phase = CLEARING;
+        start_call(install, clear_state);
+        break;
+    case CLEARING:
+    case FILLING:
+        fill_or_flush(install);
+        break;
+    case FLUSHING:
+        install->phase = UNMARKING;
+        store_record(install, SLICE_EMPTY);
+        break;
+    case UNMARKING:
+        complete(install);
+        break;
+    }
+}
+
+/* ---- Starting ---- */
+
+/* NULL if the mark is not a sound manifest. */
+static struct install *create(struct replica *replica, struct slice mark)
+{
+    const struct host_options *options = &replica->host->options;
+    struct install *install = ALLOC(struct install);
+    install->replica = replica;
+    install->timer.fire = take_timer;
+    install->mark = arena_copy(&install->arena, mark);
+    install->manifest =
+        message_unpack(&flotilla__disk__v1__snapshot_manifest__descriptor, mark, &install->arena);
+    if (install->manifest == NULL || !snapshot_manifest_is_sound(install->manifest)) {
+        destroy(install);
+        return NULL;
+    }
+    install->reader =
+        snapshot_reader_create(install->manifest, options->spools, options->payload_version);
+    replica->install = install;
+    return install;
+}
+
+void install_begin(struct replica *replica, const snapshot_manifest *manifest)
+{
+    struct buffer mark = {0};
+    message_append(&manifest->base, &mark);
+    struct install *install = create(replica, buffer_slice(&mark));
+    buffer_free(&mark);
+
+    /* A log never ends in a term after the replica's, and a vote belongs to its term. */
+    const Flotilla__Disk__V1__LogBase *position = manifest->header->position;
+    struct raft_status status = raft_get_status(replica->raft);
+    install->hard_state = (struct raft_hard_state){
+        .term = MAX(status.term, position->term),
+        .voted_for = status.term >= position->term ? status.voted_for : 0,
+        .commit_index = position->index,
+    };
+    replica_halt(replica);
+    sending_stop(replica);
+    install->phase = CLOSING;
+    start_call(install, close_machine);
+}
+
+bool install_redo(struct replica *replica, struct slice mark, struct raft_hard_state hard_state)
+{
+    struct install *install = create(replica, mark);
+    if (install == NULL || install->manifest->header->group_id != replica->group->id) {
+        return false;
+    }
+    const Flotilla__Disk__V1__SnapshotHeader *header = install->manifest->header;
+    if (header->version > SNAPSHOT_VERSION ||
+        header->payload_version > replica->host->options.payload_version) {
+        fatal_stop(FATAL_VERSION,
+                   "group %" PRIu64 ": the snapshot that this node was installing needs a later "
+                   "version",
+                   replica->group->id);
+    }
+    replica->host->snapshots.counts.redone++;
+    install->hard_state = hard_state;
+    install->phase = MARKING;
+    advance(install);
+    return true;
+}
+
+uint64_t install_get_tag(const struct install *install)
+{
+    return install->manifest->tag;
+}
+
+uint64_t install_count_steps(const struct install *install)
+{
+    return install->step_count;
+}
