@@ -25,6 +25,7 @@ struct engine_range {
     struct slice start;
     struct slice end; /* Excluded. */
     bool reverse;
+    bool read_once; /* What it reads is not worth caching. */
 };
 
 struct engine {

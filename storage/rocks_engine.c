@@ -206,6 +206,7 @@ static struct engine_cursor *open_cursor(struct engine *engine, const struct eng
     slice_copy_to(range->start, start);
     slice_copy_to(range->end, end);
     cursor->options = rocksdb_readoptions_create();
+    rocksdb_readoptions_set_fill_cache(cursor->options, !range->read_once);
     rocksdb_readoptions_set_iterate_lower_bound(cursor->options, start, range->start.size);
     rocksdb_readoptions_set_iterate_upper_bound(cursor->options, end, range->end.size);
     cursor->iterator =

@@ -12,8 +12,6 @@
 #include "base/vector.h"
 #include "storage/row_cache.h"
 
-enum { PREFIX_BYTES = sizeof(uint64_t) };
-
 struct change {
     RB_ENTRY(change) in_tree;
     uint8_t *value;
@@ -195,8 +193,25 @@ void state_store_remove_group(struct state_store *store, uint64_t group_id)
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id)
 {
     struct engine_range range = {.start = make_key(&store->key, group_id, SLICE_EMPTY),
-                                 .end = make_group_end(&store->value, group_id)};
+                                 .end = make_group_end(&store->value, group_id),
+                                 .read_once = true};
     return store->engine->ops->open_cursor(store->engine, &range);
+}
+
+void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,
+                           size_t count)
+{
+    struct arena arena = {0};
+    struct buffer key = {0};
+    struct engine_change *changes = ARENA_ARRAY(&arena, struct engine_change, count);
+    for (size_t i = 0; i < count; i++) {
+        changes[i] = (struct engine_change){
+            ENGINE_PUT, ENGINE_COLUMN_MAIN,
+            arena_copy(&arena, make_key(&key, group_id, rows[i].key)), rows[i].value};
+    }
+    engine->ops->write(engine, changes, count);
+    buffer_free(&key);
+    arena_free(&arena);
 }
 
 /* ---- Views ---- */
@@ -372,14 +387,14 @@ bool state_cursor_next(struct state_cursor *cursor, struct slice *key, struct sl
             cursor->stored_state = STORED_CONSUMED;
         }
         if (order > 0) {
-            *key = slice_skip(cursor->stored_key, PREFIX_BYTES);
+            *key = slice_skip(cursor->stored_key, STATE_KEY_PREFIX_BYTES);
             *value = cursor->stored_value;
             return true;
         }
         move_to_change(cursor, cursor->reverse ? RB_PREV(change_tree, NULL, change)
                                                : RB_NEXT(change_tree, NULL, change));
         if (!change->deleted) {
-            *key = slice_skip(get_key(change), PREFIX_BYTES);
+            *key = slice_skip(get_key(change), STATE_KEY_PREFIX_BYTES);
             *value = get_value(change);
             return true;
         }

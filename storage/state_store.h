@@ -7,7 +7,9 @@
 
 #include "storage/engine.h"
 
-/* `cache_bytes` is for rows that were read. Nothing else may write to its groups' rows. */
+enum { STATE_KEY_PREFIX_BYTES = sizeof(uint64_t) };
+
+/* `cache_bytes` is for rows that were read. Nothing else may write to the rows of an open view. */
 struct state_store *state_store_create(struct engine *engine, size_t cache_bytes);
 /* Drops what was not written down. Views are closed first. */
 void state_store_destroy(struct state_store *store);
@@ -20,6 +22,16 @@ void state_store_remove_group(struct state_store *store, uint64_t group_id);
 
 /* A cursor over all that the engine holds of a group, as of now; keys start with the group's id. */
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id);
+
+struct state_row {
+    struct slice key; /* As a view has it. */
+    struct slice value;
+};
+
+/* Writes straight to the engine, from any thread. The group was removed, and no view of it has been
+ * opened since, so nothing of it is gathered or cached. */
+void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,
+                           size_t count);
 
 /* ---- One group's keys. An idle view costs a few words. ---- */
 

@@ -35,6 +35,24 @@ static struct state_cursor *open_terms(struct state_view *view, uint64_t from, u
     return state_cursor_open(view, make_term_key(&start, from), make_term_key(&end, below), false);
 }
 
+bool applied_position_is_key(struct slice key)
+{
+    return slice_equal(key, slice_make(applied_key, sizeof applied_key));
+}
+
+enum raft_decoding applied_position_decode(struct slice value, struct raft_base *applied)
+{
+    struct reader reader = reader_make(value);
+    if (reader_take_u8(&reader) > STATE_VERSION) {
+        return RAFT_LATER_VERSION;
+    }
+    applied->index = reader_take_varint(&reader);
+    applied->term = reader_take_varint(&reader);
+    applied->clock_ms = reader_take_varint(&reader);
+    applied->chain = reader_take_u64(&reader);
+    return reader_is_done(&reader) ? RAFT_DECODED : RAFT_MALFORMED;
+}
+
 struct raft_base applied_position_load(struct state_view *view)
 {
     struct raft_base applied = {0};
@@ -42,15 +60,11 @@ struct raft_base applied_position_load(struct state_view *view)
     if (!state_get(view, slice_make(applied_key, sizeof applied_key), &value)) {
         return applied;
     }
-    struct reader reader = reader_make(value);
-    if (reader_take_u8(&reader) > STATE_VERSION) {
+    enum raft_decoding decoding = applied_position_decode(value, &applied);
+    if (decoding == RAFT_LATER_VERSION) {
         fatal_stop(FATAL_VERSION, "a group's state was written by a later version");
     }
-    applied.index = reader_take_varint(&reader);
-    applied.term = reader_take_varint(&reader);
-    applied.clock_ms = reader_take_varint(&reader);
-    applied.chain = reader_take_u64(&reader);
-    if (!reader_is_done(&reader)) {
+    if (decoding == RAFT_MALFORMED) {
         fatal_stop(FATAL_DAMAGED, "a group's applied position cannot be read");
     }
     return applied;

@@ -12,6 +12,10 @@ enum { APPLIED_TERMS_KEPT = 4096 };
 struct raft_base applied_position_load(struct state_view *view);
 void applied_position_save(struct state_view *view, const struct raft_base *applied);
 
+/* For its row in a snapshot. Safe on any bytes. */
+bool applied_position_is_key(struct slice key);
+enum raft_decoding applied_position_decode(struct slice value, struct raft_base *applied);
+
 void applied_position_begin_term(struct state_view *view, struct position first_entry);
 
 /* Whether `entry` is one of those applied. One whose term is too old to check is believed: only

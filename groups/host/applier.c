@@ -9,11 +9,12 @@
 #include "groups/host/applied_position.h"
 
 void state_worker_init(struct state_worker *worker, struct state_store *store,
-                       struct log_store *log_store)
+                       struct log_store *log_store, uint32_t payload_version)
 {
     *worker = (struct state_worker){
         .store = store,
         .log_store = log_store,
+        .payload_version = payload_version,
     };
     TAILQ_INIT(&worker->unsaved);
 }
@@ -99,7 +100,7 @@ static void check_entry(const struct applier *applier, const struct raft_entry *
         fatal_stop(FATAL_DAMAGED, "group %" PRIu64 ": entry %" PRIu64 " fails its checksums",
                    group_id, entry->index);
     }
-    if (entry->payload_version > MACHINE_PAYLOAD_VERSION) {
+    if (entry->payload_version > applier->worker->payload_version) {
         fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
                    group_id, entry->index);
     }

@@ -10,6 +10,7 @@
 struct state_worker {
     struct state_store *store;
     struct log_store *log_store;
+    uint32_t payload_version; /* The latest that it can follow. */
     struct arena scratch;
     struct buffer unwanted_body;
     TAILQ_HEAD(, applier) unsaved; /* Changed since the last write-down. */
@@ -29,7 +30,7 @@ struct applier {
 
 /* Takes the state store over. */
 void state_worker_init(struct state_worker *worker, struct state_store *store,
-                       struct log_store *log_store);
+                       struct log_store *log_store, uint32_t payload_version);
 void state_worker_free(struct state_worker *worker);
 
 /* Writes every group's changes down together with its applied position. */

@@ -4,10 +4,11 @@
 #include "groups/host/parts.h"
 #include "groups/host/removal.h"
 #include "groups/host/replica.h"
+#include "groups/host/snapshots/install.h"
 
 enum {
     EARLY_FLUSH_BYTES = 256 * MIB, /* Bounds what a restart replays. */
-    WORTH_A_TRIM_BYTES = 256 * KIB,
+    HURRIED_FLUSH_MS = 20,
 };
 
 static void schedule(struct host *host)
@@ -16,10 +17,14 @@ static void schedule(struct host *host)
     if (flushes->under_way || flushes->waiting.count == 0) {
         return;
     }
+    uint64_t delay_ms = host->tuning->flush_interval_ms;
     if (flushes->applied_bytes >= EARLY_FLUSH_BYTES) {
-        timers_set(&host->timers, &flushes->timer, host->now_ms);
-    } else if (!timer_is_set(&flushes->timer)) {
-        timers_set(&host->timers, &flushes->timer, host->now_ms + host->tuning->flush_interval_ms);
+        delay_ms = 0;
+    } else if (flushes->hurried) {
+        delay_ms = MIN(delay_ms, HURRIED_FLUSH_MS);
+    }
+    if (!timer_is_set(&flushes->timer) || host->now_ms + delay_ms < flushes->timer.due_ms) {
+        timers_set(&host->timers, &flushes->timer, host->now_ms + delay_ms);
     }
 }
 
@@ -30,6 +35,12 @@ void flushes_add(struct replica *replica)
         VECTOR_PUSH(&replica->host->flushes.waiting, replica);
     }
     schedule(replica->host);
+}
+
+void flushes_hurry(struct replica *replica)
+{
+    replica->host->flushes.hurried = true;
+    flushes_add(replica);
 }
 
 void flushes_count_applied(struct host *host, size_t bytes)
@@ -50,6 +61,7 @@ void flushes_report_written_down(struct host *host)
     struct flushes *flushes = &host->flushes;
     flushes->covered = flushes->waiting;
     flushes->waiting = (replica_list){0};
+    flushes->hurried = false;
     VECTOR_FOREACH (replica, &flushes->covered) {
         (*replica)->awaits_flush = false;
         (*replica)->flushing = (*replica)->applied;
@@ -71,12 +83,14 @@ static void finish(struct job *job)
         return;
     }
     host_read_clock(host);
+    trims_enforce_loop_slack(host);
     VECTOR_FOREACH (covered, &flushes->covered) {
         struct replica *replica = *covered;
-        replica->flushed = replica->flushing;
-        replica_stir(replica);
+        trims_report_flushed(replica, &replica->flushing);
         if (replica->purged && !replica->awaits_flush) {
             removal_report_flushed(replica);
+        } else if (replica->install != NULL && !replica->awaits_flush) {
+            install_report_flushed(replica);
         }
     }
     VECTOR_FREE(&flushes->covered);
@@ -86,6 +100,7 @@ static void finish(struct job *job)
 
 void flushes_init(struct host *host)
 {
+    TAILQ_INIT(&host->flushes.trims.keepers);
     host->flushes.timer.fire = begin;
     host->flushes.job = (struct job){run, finish};
 }
@@ -94,29 +109,4 @@ void flushes_free(struct host *host)
 {
     VECTOR_FREE(&host->flushes.waiting);
     VECTOR_FREE(&host->flushes.covered);
-}
-
-void flushes_trim_log(struct replica *replica, const struct raft_status *status)
-{
-    const struct state_mark *flushed = &replica->flushed;
-    uint64_t index = flushed->entry.index;
-    if (index <= status->base_index || index > status->held_by_all_index ||
-        replica->log_readers > 0) {
-        return;
-    }
-    uint64_t old_floor = replica->floor_index;
-    uint64_t new_floor = MAX(old_floor, MIN(index, flushed->summary.retained_index));
-    bool frees_records = replica->log.long_lived && new_floor > old_floor;
-    if (!frees_records && index - status->base_index < replica->host->tuning->min_trim_entries &&
-        flushed->applied_bytes - replica->trimmed_bytes < WORTH_A_TRIM_BYTES) {
-        return;
-    }
-
-    raft_trim(replica->raft, &flushed->entry);
-    replica->floor_index = new_floor;
-    replica->trimmed_bytes = flushed->applied_bytes;
-    replica_store_record(replica, &flushed->entry);
-    if (new_floor > old_floor) {
-        log_batch_trim(log_writes_get_batch(replica->host), replica->log, old_floor, new_floor);
-    }
 }

@@ -5,9 +5,6 @@
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 
-/* Reading one entry back decodes its whole run. */
-enum { FULL_RUN_BYTES = 128 * KIB, FULL_RUN_ENTRIES = 1024 };
-
 struct durable_action {
     durable_handler *handler;
     struct replica *replica;
@@ -90,7 +87,8 @@ static void put_entries(struct replica *replica, struct raft_entry *const *entri
     size_t run_bytes = 0;
     for (size_t end = 1; end <= count; end++) {
         run_bytes += entries[end - 1]->body_size;
-        if (end == count || run_bytes >= FULL_RUN_BYTES || end - start == FULL_RUN_ENTRIES) {
+        if (end == count || run_bytes >= LOG_FULL_RUN_BYTES ||
+            end - start == LOG_FULL_RUN_ENTRIES) {
             buffer_clear(&host->encoding);
             raft_run_encode(entries + start, end - start, &host->encoding);
             log_batch_append_run(log_writes_get_batch(host), replica->log, entries[start]->index,

@@ -5,8 +5,12 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/containers.h"
+#include "base/macros.h"
 #include "groups/raft/raft.h"
 #include "storage/log_store.h"
+
+/* Reading one entry back decodes its whole run. */
+enum { LOG_FULL_RUN_BYTES = 128 * KIB, LOG_FULL_RUN_ENTRIES = 1024 };
 
 struct host;
 struct replica;

@@ -3,10 +3,47 @@
 
 #include "groups/host/parts.h"
 
-static void purge_state(struct replica *replica, uint64_t unused)
+/* An empty job, which finishes after every job before it in its lane. */
+struct fence {
+    struct job job;
+    struct replica *replica;
+    void (*then)(struct replica *replica);
+};
+
+static void pass(struct job *job)
+{
+    (void)job;
+}
+
+static void finish_fence(struct job *job)
+{
+    struct fence fence = *CONTAINER_OF(job, struct fence, job);
+    free(job);
+    if (!fence.replica->host->closed) {
+        host_read_clock(fence.replica->host);
+        fence.then(fence.replica);
+    }
+}
+
+static void await_lane(struct replica *replica, enum job_lane lane,
+                       void (*then)(struct replica *replica))
+{
+    struct fence *fence = ALLOC(struct fence);
+    *fence = (struct fence){{pass, finish_fence}, replica, then};
+    host_execute(replica->host, lane, &fence->job);
+}
+
+static void purge_state(struct replica *replica)
+{
+    state_queue_add(replica->host, (struct step){.kind = STEP_PURGE, .replica = replica});
+}
+
+/* Not before: until now a restart might have needed the spool of an install. */
+static void stop_snapshots(struct replica *replica, uint64_t unused)
 {
     (void)unused;
-    state_queue_add(replica->host, (struct step){.kind = STEP_PURGE, .replica = replica});
+    snapshots_stop(replica);
+    await_lane(replica, JOB_LANE_SNAPSHOT, purge_state);
 }
 
 void removal_begin(struct replica *replica)
@@ -24,46 +61,24 @@ void removal_begin(struct replica *replica)
     struct log_batch *batch = log_writes_get_batch(replica->host);
     log_batch_delete_record(batch, LOG_RECORD_REPLICA, replica->log.group_id);
     log_batch_delete_record(batch, LOG_RECORD_HARD_STATE, replica->log.group_id);
-    log_writes_when_durable(replica, purge_state, 0);
+    log_writes_when_durable(replica, stop_snapshots, 0);
 }
 
-/* An empty job, which finishes after every job before it in its lane. */
-struct fence {
-    struct job job;
-    struct replica *replica;
-};
-
-static void pass(struct job *job)
+static void delete_log(struct replica *replica)
 {
-    (void)job;
-}
-
-static void delete_log(struct job *job)
-{
-    struct fence *fence = CONTAINER_OF(job, struct fence, job);
-    struct replica *replica = fence->replica;
-    free(fence);
     log_batch_remove_log(log_writes_get_batch(replica->host), replica->log);
     replica->purged = true;
-    flushes_add(replica);
+    flushes_hurry(replica);
 }
 
-static void await_inspections(struct job *job)
+static void await_inspections(struct replica *replica)
 {
-    job->finish = delete_log;
-    struct host *host = CONTAINER_OF(job, struct fence, job)->replica->host;
-    if (host->closed) {
-        free(job);
-    } else {
-        host_execute(host, JOB_LANE_INSPECTION, job);
-    }
+    await_lane(replica, JOB_LANE_INSPECTION, delete_log);
 }
 
 void removal_report_purged(struct replica *replica)
 {
-    struct fence *fence = ALLOC(struct fence);
-    *fence = (struct fence){{pass, await_inspections}, replica};
-    host_execute(replica->host, JOB_LANE_FETCH, &fence->job);
+    await_lane(replica, JOB_LANE_FETCH, await_inspections);
 }
 
 void removal_report_flushed(struct replica *replica)
@@ -72,5 +87,5 @@ void removal_report_flushed(struct replica *replica)
     struct group *group = replica->group;
     log_batch_delete_record(log_writes_get_batch(host), LOG_RECORD_TOMBSTONE, group->id);
     replica_free(replica);
-    group_forget(host, group);
+    group_report_replica_gone(host, group);
 }

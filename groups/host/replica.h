@@ -4,11 +4,12 @@
 #include "groups/host/applier.h"
 #include "groups/host/steward.h"
 #include "groups/host/tasks.h"
+#include "groups/host/trims.h"
 
 /* A point in the applied state: the last entry in it, and what the machine said there. */
 struct state_mark {
     struct raft_base entry;
-    uint64_t applied_bytes; /* Of entries, since this process started. */
+    uint64_t applied_bytes; /* Of entries, since its core started, and of those stored then. */
     struct machine_summary summary;
 };
 
@@ -18,7 +19,7 @@ struct replica {
     struct host *host;
     struct group *group;
     uint64_t id;
-    struct raft *raft; /* NULL once it has stopped taking part. */
+    struct raft *raft; /* NULL while it installs a snapshot, and once it has stopped. */
     bool diverged;     /* That is why it stopped. */
     bool warned;       /* Of a bad message: once is enough. */
     struct log_id log;
@@ -43,22 +44,30 @@ struct replica {
     struct state_mark flushed;
     bool awaits_flush;
 
-    uint64_t floor_index;   /* The first entry stored. */
-    uint64_t trimmed_bytes; /* applied_bytes at the last trim. */
-    unsigned log_readers;   /* Jobs reading the stored log, which is not trimmed meanwhile. */
+    uint64_t floor_index; /* The first entry stored. */
+    struct trim_state trim;
+    unsigned log_readers; /* Jobs reading the stored log, which is not trimmed meanwhile. */
     bool being_removed;
     bool purged; /* Its state and its log are deleted; only the tombstone is left. */
+
+    LIST_HEAD(, outgoing) outgoing; /* Snapshots: see snapshots/snapshots.h. */
+    struct incoming *incoming;
+    struct install *install;
 
     struct state_hashes *hashes; /* NULL until one is taken. */
     struct applier applier;      /* The state worker's alone. */
 };
 
-/* Makes and stores a new replica. */
+/* Makes and stores an empty replica. One that was added later is not in its own configuration. */
 void replica_create(struct host *host, struct group *group,
                     const Flotilla__Disk__V1__GroupOrigin *origin, uint64_t replica_id);
 
 /* Blocks. Stops the process if what is stored does not fit together. */
 void replica_load_all(struct host *host);
+
+/* Starts a new core, and opens the machine, on a state and a log that both end at `base`. */
+void replica_restart(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                     struct raft_hard_state hard_state);
 
 /* Stops taking part in the group and ends its tasks, but keeps what is stored. */
 void replica_halt(struct replica *replica);
@@ -66,8 +75,14 @@ void replica_halt(struct replica *replica);
 /* It is halted, and its applier is closed. */
 void replica_free(struct replica *replica);
 
-/* Adds its record, with this base and its floor, to the turn's log batch. */
-void replica_store_record(struct replica *replica, const struct raft_base *base);
+/* With the configuration in force there, which takes a core. */
+Flotilla__Disk__V1__LogBase *replica_describe_base(const struct replica *replica,
+                                                   const struct raft_base *base,
+                                                   struct arena *arena);
+
+/* Adds its record, with its floor, to the turn's log batch. See ReplicaRecord.installing. */
+void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                          struct slice installing);
 
 /* ---- Running; all but replica_stir() need a `raft`. ---- */
 

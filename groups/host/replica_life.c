@@ -7,6 +7,7 @@
 #include "groups/host/applied_position.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/snapshots/install.h"
 #include "groups/host/stored_records.h"
 #include "groups/machines/stored_entries.h"
 
@@ -40,17 +41,40 @@ static struct replica *add_replica(struct host *host, struct group *group, uint6
     return replica;
 }
 
-/* Fills in the rest of `options`. */
-static void create_core(struct replica *replica, struct raft_options options,
-                        const Flotilla__Disk__V1__Configuration *at_base)
+static Flotilla__Disk__V1__GroupOrigin *unpack_origin(const struct replica *replica,
+                                                      struct arena *arena)
+{
+    Flotilla__Disk__V1__GroupOrigin *origin = message_unpack(
+        &flotilla__disk__v1__group_origin__descriptor, buffer_slice(&replica->origin), arena);
+    ASSERT(origin != NULL);
+    return origin;
+}
+
+static struct raft_base read_base(const Flotilla__Disk__V1__LogBase *base)
+{
+    return (struct raft_base){base->index, base->term, base->chain, base->clock_ms};
+}
+
+static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                        struct raft_hard_state hard_state, struct raft_base applied)
 {
     struct host *host = replica->host;
-    struct raft_config *config = raft_config_from_message(at_base);
+    struct raft_config *config = raft_config_from_message(base->configuration);
     ASSERT(config != NULL);
-    options.tuning = &host->tuning->raft;
-    options.replica_id = replica->id;
-    options.seed = host->platform->random(host->platform);
-    options.config = config;
+    struct raft_options options = {
+        .tuning = &host->tuning->raft,
+        .replica_id = replica->id,
+        .seed = host->platform->random(host->platform),
+        .config = config,
+        .base = read_base(base),
+        .hard_state = hard_state,
+        .applied_index = applied.index,
+    };
+    replica->stored_commit_index = hard_state.commit_index;
+    replica->handed = (struct position){applied.term, applied.index};
+    replica->applied =
+        (struct state_mark){.entry = applied, .summary.deadline_ms = MACHINE_NO_DEADLINE};
+    trims_reset(replica, &options.base);
     replica->raft = raft_create(&options);
     free(config);
 }
@@ -64,40 +88,46 @@ static void start(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin
     if (host->handing_over) {
         raft_stop_campaigning(replica->raft);
     }
-    for (size_t i = 0; i < raft_get_status(replica->raft).member_count; i++) {
-        const struct peer *peer =
-            peers_find(host, raft_get_member(replica->raft, i).member.node_id);
-        if (peer != NULL && peer->silent) {
-            raft_report_node(replica->raft, host->now_ms, peer->node_id, RAFT_NODE_SILENT,
-                             peer->heard_ms);
-        }
-    }
-    replica->applied.summary.deadline_ms = MACHINE_NO_DEADLINE;
+    replica_adopt_config(replica);
     buffer_assign(&replica->applier.settings, slice_from_field(origin->settings));
     state_queue_add(host, (struct step){.kind = STEP_OPEN, .replica = replica});
     replica_stir(replica);
 }
 
-void replica_store_record(struct replica *replica, const struct raft_base *base)
+void replica_restart(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                     struct raft_hard_state hard_state)
 {
     struct arena arena = {0};
-    Flotilla__Disk__V1__GroupOrigin *origin = message_unpack(
-        &flotilla__disk__v1__group_origin__descriptor, buffer_slice(&replica->origin), &arena);
-    ASSERT(origin != NULL);
+    create_core(replica, base, hard_state, read_base(base));
+    start(replica, unpack_origin(replica, &arena));
+    arena_free(&arena);
+}
 
-    Flotilla__Disk__V1__LogBase log_base = FLOTILLA__DISK__V1__LOG_BASE__INIT;
-    log_base.index = base->index;
-    log_base.term = base->term;
-    log_base.chain = base->chain;
-    log_base.clock_ms = base->clock_ms;
-    log_base.configuration =
-        raft_config_to_message(raft_get_config_at(replica->raft, base->index), &arena);
+Flotilla__Disk__V1__LogBase *replica_describe_base(const struct replica *replica,
+                                                   const struct raft_base *base,
+                                                   struct arena *arena)
+{
+    Flotilla__Disk__V1__LogBase *described =
+        message_create(&flotilla__disk__v1__log_base__descriptor, arena);
+    described->index = base->index;
+    described->term = base->term;
+    described->chain = base->chain;
+    described->clock_ms = base->clock_ms;
+    described->configuration =
+        raft_config_to_message(raft_get_config_at(replica->raft, base->index), arena);
+    return described;
+}
 
+void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                          struct slice installing)
+{
+    struct arena arena = {0};
     Flotilla__Disk__V1__ReplicaRecord record = FLOTILLA__DISK__V1__REPLICA_RECORD__INIT;
-    record.origin = origin;
+    record.origin = unpack_origin(replica, &arena);
     record.replica_id = replica->id;
-    record.log_base = &log_base;
+    record.log_base = (Flotilla__Disk__V1__LogBase *)base;
     record.floor_index = replica->floor_index;
+    record.installing = slice_to_field(installing);
     log_writes_put_record(replica, LOG_RECORD_REPLICA, &record.base);
     arena_free(&arena);
 }
@@ -116,15 +146,15 @@ void replica_create(struct host *host, struct group *group,
 {
     struct replica *replica = add_replica(host, group, replica_id, origin->kind);
     message_append(&origin->base, &replica->origin);
-    struct raft_options options = {
-        .hard_state = {.term = 1, .voted_for = origin->members[0]->replica_id},
-    };
+    struct raft_hard_state hard_state = {.term = 1, .voted_for = origin->members[0]->replica_id};
     Flotilla__Disk__V1__Configuration first = raft_config_describe_origin(origin);
-    create_core(replica, options, &first);
-    replica_store_record(replica, &options.base);
-    log_writes_put_hard_state(replica, &options.hard_state);
+    Flotilla__Disk__V1__LogBase base = FLOTILLA__DISK__V1__LOG_BASE__INIT;
+    base.configuration = &first;
+    create_core(replica, &base, hard_state, read_base(&base));
+    replica_store_record(replica, &base, SLICE_EMPTY);
+    log_writes_put_hard_state(replica, &hard_state);
     /* Were it to lead before its record is durable, a crash would let it lead term 1 twice. */
-    if (replica_id == options.hard_state.voted_for) {
+    if (replica_id == hard_state.voted_for) {
         log_writes_when_durable(replica, lead_first_term, 0);
     }
 
@@ -186,12 +216,37 @@ static struct raft_hard_state take_hard_state(struct loading *loading, uint64_t 
 static bool restore_entry(void *context, struct raft_entry *entry)
 {
     struct replica *replica = context;
+    if (entry->payload_version > replica->host->options.payload_version) {
+        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
+                   replica->group->id, entry->index);
+    }
+    if (entry->index <= replica->applied.entry.index) {
+        replica->applied.applied_bytes += raft_entry_get_bytes(entry);
+    }
     if (!raft_restore_entry(replica->raft, entry) ||
         (entry->index == replica->applied.entry.index &&
          entry->chain != replica->applied.entry.chain)) {
         stop_for_damage(replica->group->id, "its log does not join on to its base or its state");
     }
     return true;
+}
+
+static void restore_core(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
+                         struct raft_hard_state hard_state)
+{
+    struct host *host = replica->host;
+    struct state_view *view = state_view_open(host->state_queue.worker.store, replica->group->id);
+    struct raft_base applied = applied_position_load(view);
+    state_view_close(view);
+    if (applied.index < base->index) {
+        stop_for_damage(replica->group->id, "its state is older than the start of its log");
+    }
+    if (applied.index == base->index && applied.chain != base->chain) {
+        stop_for_damage(replica->group->id, "its log does not join on to its state");
+    }
+    create_core(replica, base, hard_state, applied);
+    stored_entries_visit(host->options.log_store, replica->log, base->index + 1, restore_entry,
+                         replica);
 }
 
 static void load_replica(void *context, uint64_t group_id, struct slice bytes)
@@ -204,7 +259,6 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
         return;
     }
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
-    const Flotilla__Disk__V1__LogBase *base = record->log_base;
     if (!stored_replica_is_sound(record, group_id, host->options.node_id)) {
         stop_for_damage(group_id, "its record is incomplete or contradicts itself");
     }
@@ -214,28 +268,16 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     message_append(&origin->base, &replica->origin);
     replica->floor_index = record->floor_index;
 
-    struct state_view *view = state_view_open(host->state_queue.worker.store, group_id);
-    struct raft_base applied = applied_position_load(view);
-    state_view_close(view);
-    if (applied.index < base->index) {
-        stop_for_damage(group_id, "its state is older than the start of its log");
+    struct raft_hard_state hard_state = take_hard_state(loading, group_id);
+    if (record->installing.len == 0) {
+        restore_core(replica, record->log_base, hard_state);
+        start(replica, origin);
+    } else if (!install_redo(replica, slice_from_field(record->installing), hard_state)) {
+        stop_for_damage(group_id, "its record names a snapshot that makes no sense");
     }
-    replica->handed = (struct position){applied.term, applied.index};
-    replica->applied.entry = applied;
-
-    struct raft_options options = {
-        .base = {base->index, base->term, base->chain, base->clock_ms},
-        .hard_state = take_hard_state(loading, group_id),
-        .applied_index = applied.index,
-    };
-    replica->stored_commit_index = options.hard_state.commit_index;
-    create_core(replica, options, base->configuration);
-    stored_entries_visit(host->options.log_store, replica->log, base->index + 1, restore_entry,
-                         replica);
-    start(replica, origin);
 }
 
-/* The replica stays halted until the catalog, replaying, removes its group again. */
+/* The replica stays halted until the catalog, replaying, removes it again. */
 static void load_tombstone(void *context, uint64_t group_id, struct slice bytes)
 {
     struct loading *loading = context;
@@ -260,6 +302,7 @@ void replica_load_all(struct host *host)
     }
     VECTOR_FREE(&loading.hard_states);
     arena_free(&loading.arena);
+    snapshots_sort_spools(host);
 }
 
 /* ---- Ending ---- */
@@ -282,6 +325,7 @@ void replica_halt(struct replica *replica)
 void replica_free(struct replica *replica)
 {
     ASSERT(replica->raft == NULL);
+    trims_reset(replica, &(struct raft_base){0});
     replica->group->replica = NULL;
     buffer_free(&replica->origin);
     free(replica->hashes);

@@ -54,6 +54,9 @@ static void run_step(struct state_worker *worker, struct step *step)
         applier_close(&replica->applier);
         state_store_remove_group(worker->store, replica->log.group_id);
         break;
+    case STEP_CALL:
+        step->call->run(step->call, worker);
+        break;
     }
 }
 
@@ -103,7 +106,7 @@ static void finish_apply(struct step *step)
 {
     struct replica *replica = step->replica;
     const struct raft_entry *entry = step->entry;
-    replica->applied.applied_bytes += entry->body_size;
+    replica->applied.applied_bytes += raft_entry_get_bytes(entry);
     flushes_count_applied(replica->host, entry->body_size);
     if (step->cut != NULL) {
         inspection_hash_state(replica, entry, step->cut);
@@ -126,8 +129,7 @@ static void finish_step(struct host *host, struct step *step)
     case STEP_OPEN:
         /* What it opened came from the disk. */
         replica->applied.summary = step->summary;
-        replica->flushed = replica->applied;
-        replica_stir(replica);
+        trims_report_flushed(replica, &replica->applied);
         break;
     case STEP_APPLY:
         finish_apply(step);
@@ -139,6 +141,9 @@ static void finish_step(struct host *host, struct step *step)
         break;
     case STEP_PURGE:
         removal_report_purged(replica);
+        break;
+    case STEP_CALL:
+        step->call->finish(step->call);
         break;
     }
     if (step->task != NULL) {
@@ -172,13 +177,18 @@ void state_queue_init(struct host *host)
     queue->job = (struct job){run, finish};
     state_worker_init(&queue->worker,
                       state_store_create(host->options.state_engine, host->tuning->row_cache_bytes),
-                      host->options.log_store);
+                      host->options.log_store, host->options.payload_version);
 }
 
 void state_queue_add(struct host *host, struct step step)
 {
     VECTOR_PUSH(&host->state_queue.waiting, step);
     host->state_queue.entry_bytes += step.entry != NULL ? raft_entry_get_bytes(step.entry) : 0;
+}
+
+void state_queue_call(struct host *host, struct state_call *call)
+{
+    state_queue_add(host, (struct step){.kind = STEP_CALL, .call = call});
 }
 
 void state_queue_dispatch(struct host *host)
@@ -226,6 +236,9 @@ static void free_steps(step_list *steps, size_t from)
         }
         if (step->cut != NULL) {
             step->cut->engine->ops->close_cursor(step->cut);
+        }
+        if (step->call != NULL) {
+            step->call->finish(step->call);
         }
     }
     VECTOR_FREE(steps);

@@ -9,12 +9,20 @@
 
 struct host;
 
+/* Work of another part's that needs its place among the steps. */
+struct state_call {
+    void (*run)(struct state_call *call, struct state_worker *worker);
+    /* Back on the loop, and may free the call. A host that is destroyed calls it without `run`. */
+    void (*finish)(struct state_call *call);
+};
+
 struct step {
-    enum { STEP_OPEN, STEP_APPLY, STEP_QUERY, STEP_WRITE_DOWN, STEP_PURGE } kind;
+    enum { STEP_OPEN, STEP_APPLY, STEP_QUERY, STEP_WRITE_DOWN, STEP_PURGE, STEP_CALL } kind;
     bool ends_run; /* The last entry of one drain: the loop wants a summary. */
     struct replica *replica;
     struct raft_entry *entry; /* A reference of its own. */
     struct task *task;        /* May be NULL for an entry. */
+    struct state_call *call;
 
     /* Filled in by the worker. */
     struct machine_summary summary;
@@ -45,6 +53,7 @@ void state_queue_init(struct host *host);
 void state_queue_free_steps(struct host *host);
 
 void state_queue_add(struct host *host, struct step step);
+void state_queue_call(struct host *host, struct state_call *call);
 
 void state_queue_dispatch(struct host *host);
 

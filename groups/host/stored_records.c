@@ -5,7 +5,7 @@
 
 #include "groups/raft/config.h"
 
-static bool fits_configuration(const Flotilla__Disk__V1__Configuration *message,
+bool stored_configuration_fits(const Flotilla__Disk__V1__Configuration *message,
                                uint64_t replica_id, uint64_t node_id)
 {
     struct raft_config *config = raft_config_from_message(message);
@@ -23,5 +23,6 @@ bool stored_replica_is_sound(const Flotilla__Disk__V1__ReplicaRecord *record, ui
     const Flotilla__Disk__V1__LogBase *base = record->log_base;
     return origin != NULL && origin->id == group_id && origin->lineage != NULL && base != NULL &&
            record->floor_index >= 1 && record->floor_index - 1 <= base->index &&
-           fits_configuration(base->configuration, record->replica_id, node_id);
+           stored_configuration_fits(base->configuration, record->replica_id, node_id) &&
+           base->configuration->index <= base->index;
 }

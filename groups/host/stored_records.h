@@ -5,5 +5,9 @@
 
 #include <stdbool.h>
 
+/* Whether it is sound, and has the replica on this node or not at all. */
+bool stored_configuration_fits(const Flotilla__Disk__V1__Configuration *message,
+                               uint64_t replica_id, uint64_t node_id);
+
 bool stored_replica_is_sound(const Flotilla__Disk__V1__ReplicaRecord *record, uint64_t group_id,
                              uint64_t node_id);

@@ -102,8 +102,8 @@ static bool is_out_of_slack(const struct replica *replica)
     const struct trim_state *trim = &replica->trim;
     uint64_t bytes = trim->settled_bytes - trim->base_bytes;
     if (is_held(replica)) {
-        return bytes > MAX(tuning->slack_bytes,
-                           tuning->hold_bytes + replica->flushed.summary.item_bytes);
+        return bytes >
+               MAX(tuning->slack_bytes, tuning->hold_bytes + replica->flushed.summary.item_bytes);
     }
     if (keeps_only_records(replica)) {
         return bytes > MAX(tuning->slack_bytes, tuning->hold_bytes);

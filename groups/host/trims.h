@@ -2,7 +2,8 @@
  *
  * The state store has no write-ahead log but the Raft log, so an entry may go only once a flush has
  * covered it. It goes when every member holds it; or, if the flush before the last covered it too,
- * when the group or the loop has used up its slack. A member that lacks it then needs a snapshot. */
+ * when the group or the loop has used up its slack. A member that lacks it then needs a snapshot.
+ */
 #pragma once
 
 #include "base/containers.h"

@@ -279,13 +279,13 @@ void install_begin(struct replica *replica, const snapshot_manifest *manifest)
     struct install *install = create(replica, buffer_slice(&mark));
     buffer_free(&mark);
 
-    /* A log never ends in a term after the replica's, and a vote belongs to its term. */
-    const Flotilla__Disk__V1__LogBase *position = manifest->header->position;
+    /* A deposed leader would take the new base as agreeing with its own log. */
+    const Flotilla__Disk__V1__SnapshotHeader *header = manifest->header;
     struct raft_status status = raft_get_status(replica->raft);
     install->hard_state = (struct raft_hard_state){
-        .term = MAX(status.term, position->term),
-        .voted_for = status.term >= position->term ? status.voted_for : 0,
-        .commit_index = position->index,
+        .term = MAX(status.term, header->term),
+        .voted_for = status.term >= header->term ? status.voted_for : 0,
+        .commit_index = header->position->index,
     };
     replica_halt(replica);
     sending_stop(replica);

@@ -1,7 +1,8 @@
 /* Only a leader starts a transfer, but it goes on whoever leads.
  *
  * Nobody knows a snapshot's size before making it, so each starts in a place for small ones. One
- * that outgrows its first chunk moves to a place for large ones, or is dropped and queues for it. */
+ * that outgrows its first chunk moves to a place for large ones, or is dropped and queues for it.
+ */
 #include "groups/host/snapshots/sending.h"
 
 #include <inttypes.h>
@@ -21,10 +22,10 @@ struct outgoing {
     LIST_ENTRY(outgoing) in_replica;
     TAILQ_ENTRY(outgoing) in_queue;
     enum { RESTING, QUEUED, MAKING, DELIVERING } phase;
-    enum snapshot_class class; /* Of its queue, or its place. */
-    struct timer timer;        /* The end of a rest, or the next tick of an attempt. */
-    uint64_t failure_rest_ms;  /* Doubles with each failure. */
-    uint64_t exceeded_bytes;   /* The receiver's bound, if that stopped the last attempt. */
+    enum snapshot_class size_class; /* Of its queue, or its place. */
+    struct timer timer;             /* The end of a rest, or the next tick of an attempt. */
+    uint64_t failure_rest_ms;       /* Doubles with each failure. */
+    uint64_t exceeded_bytes;        /* The receiver's bound, if that stopped the last attempt. */
     bool too_large;
 
     struct source *source;
@@ -68,9 +69,9 @@ static void end_attempt(struct outgoing *outgoing)
 {
     struct host *host = outgoing->replica->host;
     if (outgoing->phase == QUEUED) {
-        TAILQ_REMOVE(&host->snapshots.queues[outgoing->class], outgoing, in_queue);
+        TAILQ_REMOVE(&host->snapshots.queues[outgoing->size_class], outgoing, in_queue);
     } else if (outgoing->phase != RESTING) {
-        host->snapshots.sending_counts[outgoing->class]--;
+        host->snapshots.sending_counts[outgoing->size_class]--;
         delivery_stop(&outgoing->delivery);
         source_drop(outgoing->source);
         outgoing->source = NULL;
@@ -93,12 +94,12 @@ static void rest(struct outgoing *outgoing, uint64_t duration_ms)
     timers_set(&host->timers, &outgoing->timer, host->now_ms + duration_ms);
 }
 
-static void enqueue(struct outgoing *outgoing, enum snapshot_class class)
+static void enqueue(struct outgoing *outgoing, enum snapshot_class size_class)
 {
     end_attempt(outgoing);
     outgoing->phase = QUEUED;
-    outgoing->class = class;
-    TAILQ_INSERT_TAIL(&outgoing->replica->host->snapshots.queues[class], outgoing, in_queue);
+    outgoing->size_class = size_class;
+    TAILQ_INSERT_TAIL(&outgoing->replica->host->snapshots.queues[size_class], outgoing, in_queue);
 }
 
 static void give_up(struct outgoing *outgoing, const char *why)
@@ -141,13 +142,13 @@ static bool take_large_place(struct outgoing *outgoing)
 {
     struct host *host = outgoing->replica->host;
     size_t *counts = host->snapshots.sending_counts;
-    if (outgoing->class == SNAPSHOT_SMALL &&
+    if (outgoing->size_class == SNAPSHOT_SMALL &&
         counts[SNAPSHOT_LARGE] < transfer_count_places(host, SNAPSHOT_LARGE)) {
         counts[SNAPSHOT_SMALL]--;
         counts[SNAPSHOT_LARGE]++;
-        outgoing->class = SNAPSHOT_LARGE;
+        outgoing->size_class = SNAPSHOT_LARGE;
     }
-    return outgoing->class == SNAPSHOT_LARGE;
+    return outgoing->size_class == SNAPSHOT_LARGE;
 }
 
 static void take_chunk(struct outgoing *outgoing, bool is_last)
@@ -198,7 +199,7 @@ static void begin_attempt(struct outgoing *outgoing)
         return;
     }
     end_attempt(outgoing);
-    host->snapshots.sending_counts[outgoing->class]++;
+    host->snapshots.sending_counts[outgoing->size_class]++;
     outgoing->phase = MAKING;
     outgoing->source = source_create(replica, take_event, outgoing);
     trims_hold(replica);
@@ -209,10 +210,10 @@ static void begin_attempt(struct outgoing *outgoing)
 static void fill_places(struct host *host)
 {
     struct snapshots *snapshots = &host->snapshots;
-    for (enum snapshot_class class = 0; class < SNAPSHOT_CLASS_COUNT; class ++) {
-        while (!host->closed && !TAILQ_EMPTY(&snapshots->queues[class]) &&
-               snapshots->sending_counts[class] < transfer_count_places(host, class)) {
-            begin_attempt(TAILQ_FIRST(&snapshots->queues[class]));
+    for (enum snapshot_class size_class = 0; size_class < SNAPSHOT_CLASS_COUNT; size_class++) {
+        while (!host->closed && !TAILQ_EMPTY(&snapshots->queues[size_class]) &&
+               snapshots->sending_counts[size_class] < transfer_count_places(host, size_class)) {
+            begin_attempt(TAILQ_FIRST(&snapshots->queues[size_class]));
         }
     }
 }
@@ -251,7 +252,7 @@ static void tick(struct outgoing *outgoing)
     }
     uint64_t idle_ms = transfer_get_idle_ms(host);
     uint64_t small_stall_ms = MAX(idle_ms, tuning->stall_ms / SMALL_STALL_DIVISOR);
-    if (still_ms >= (outgoing->class == SNAPSHOT_SMALL ? small_stall_ms : tuning->stall_ms)) {
+    if (still_ms >= (outgoing->size_class == SNAPSHOT_SMALL ? small_stall_ms : tuning->stall_ms)) {
         give_up(outgoing, "it made no progress");
         return;
     }

@@ -44,6 +44,13 @@ struct snapshots {
 /* Before the replicas are loaded. */
 void snapshots_init(struct host *host);
 
+/* After they are loaded: keeps the spools that a receiver can go on with, and deletes the rest. */
+void snapshots_sort_spools(struct host *host);
+
+/* Ends all that the replica sends, receives or installs. No synced record may name a spool, unless
+ * the host is closed. Jobs that are out still point to the replica. */
+void snapshots_stop(struct replica *replica);
+
 /* The host is closed and no job is out. Call it before the replicas are freed. */
 void snapshots_free(struct host *host);
 

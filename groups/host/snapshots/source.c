@@ -128,8 +128,8 @@ static void run_cut(struct state_call *call, struct state_worker *worker)
     state_worker_write_down(worker);
     source->cut = state_store_cut_group(worker->store, applier->context.group_id);
     source->position = applier->applied;
-    source->floor_index = MIN(applier->applied.index + 1,
-                              applier->type->summarize(applier->machine).retained_index);
+    source->floor_index =
+        MIN(applier->applied.index + 1, applier->type->summarize(applier->machine).retained_index);
 }
 
 static void create_writer(struct source *source)
@@ -145,6 +145,7 @@ static void create_writer(struct source *source)
     header.group_id = replica->group->id;
     header.lineage = &lineage;
     header.position = replica_describe_base(replica, &source->position, &arena);
+    header.term = raft_get_status(replica->raft).term;
     header.floor_index = source->floor_index;
     source->writer = snapshot_writer_create(&header, source->cut, replica->host->options.log_store,
                                             replica->log);

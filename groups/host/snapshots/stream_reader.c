@@ -40,10 +40,11 @@ bool snapshot_manifest_is_sound(const snapshot_manifest *manifest)
     const Flotilla__Disk__V1__LogBase *position = header->position;
     struct raft_config *config = raft_config_from_message(position->configuration);
     bool sound = config != NULL && config->index <= position->index && position->term > 0 &&
+                 position->term <= header->term && header->term < INT64_MAX &&
                  position->index > 0 && position->index < INT64_MAX && header->floor_index > 0 &&
                  header->floor_index <= position->index + 1 &&
                  manifest->sha256.len == SNAPSHOT_DIGEST_BYTES && manifest->stored_bytes > 0 &&
- MAX(manifest->stored_bytes, manifest->decoded_bytes) < INT64_MAX;
+                 MAX(manifest->stored_bytes, manifest->decoded_bytes) < INT64_MAX;
     free(config);
     return sound;
 }

@@ -15,10 +15,10 @@ enum snapshot_class transfer_classify(const struct host *host, uint64_t decoded_
     return decoded_bytes < transfer_get_tuning(host)->chunk_bytes ? SNAPSHOT_SMALL : SNAPSHOT_LARGE;
 }
 
-size_t transfer_count_places(const struct host *host, enum snapshot_class class)
+size_t transfer_count_places(const struct host *host, enum snapshot_class size_class)
 {
     const struct snapshot_tuning *tuning = transfer_get_tuning(host);
-    return class == SNAPSHOT_SMALL ? tuning->max_small_transfers : tuning->max_transfers;
+    return size_class == SNAPSHOT_SMALL ? tuning->max_small_transfers : tuning->max_transfers;
 }
 
 /* A small snapshot gets through during an alarm, as a catalog's must. */

@@ -21,7 +21,7 @@ static inline const struct snapshot_tuning *transfer_get_tuning(const struct hos
 uint64_t transfer_get_idle_ms(const struct host *host);
 
 enum snapshot_class transfer_classify(const struct host *host, uint64_t decoded_bytes);
-size_t transfer_count_places(const struct host *host, enum snapshot_class class);
+size_t transfer_count_places(const struct host *host, enum snapshot_class size_class);
 
 /* Whether these bytes may go on the disk: a full one would stop the log, and so the node. */
 bool transfer_has_room(const struct host *host, uint64_t bytes, uint64_t snapshot_bytes);
