@@ -9,12 +9,11 @@
 #include "groups/host/applied_position.h"
 
 void state_worker_init(struct state_worker *worker, struct state_store *store,
-                       struct log_store *log_store, uint32_t payload_version)
+                       struct log_store *log_store)
 {
     *worker = (struct state_worker){
         .store = store,
         .log_store = log_store,
-        .payload_version = payload_version,
     };
     TAILQ_INIT(&worker->unsaved);
 }
@@ -98,10 +97,6 @@ static void check_entry(const struct applier *applier, const struct raft_entry *
     ASSERT(entry->index == applier->applied.index + 1);
     if (entry->previous_chain != applier->applied.chain || !raft_entry_is_intact(entry)) {
         fatal_stop(FATAL_DAMAGED, "group %" PRIu64 ": entry %" PRIu64 " fails its checksums",
-                   group_id, entry->index);
-    }
-    if (entry->payload_version > applier->worker->payload_version) {
-        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
                    group_id, entry->index);
     }
 }

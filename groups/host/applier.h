@@ -10,7 +10,6 @@
 struct state_worker {
     struct state_store *store;
     struct log_store *log_store;
-    uint32_t payload_version; /* The latest that it can follow. */
     struct arena scratch;
     struct buffer unwanted_body;
     TAILQ_HEAD(, applier) unsaved; /* Changed since the last write-down. */
@@ -30,7 +29,7 @@ struct applier {
 
 /* Takes the state store over. */
 void state_worker_init(struct state_worker *worker, struct state_store *store,
-                       struct log_store *log_store, uint32_t payload_version);
+                       struct log_store *log_store);
 void state_worker_free(struct state_worker *worker);
 
 /* Writes every group's changes down together with its applied position. */
@@ -44,7 +43,7 @@ void applier_open(struct applier *applier, struct state_worker *worker);
 /* Drops what was not written down. Works also if it was never opened. */
 void applier_close(struct applier *applier);
 
-/* `result` is NULL if nobody waits. */
+/* The build can follow the entry's version. `result` is NULL if nobody waits. */
 void applier_apply(struct applier *applier, const struct raft_entry *entry,
                    struct machine_result *result);
 

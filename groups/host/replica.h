@@ -65,6 +65,9 @@ void replica_create(struct host *host, struct group *group,
 /* Blocks. Stops the process if what is stored does not fit together. */
 void replica_load_all(struct host *host);
 
+/* Stops the process if this build cannot follow the entry. Any thread. */
+void replica_require_version(const struct replica *replica, const struct raft_entry *entry);
+
 /* Starts a new core, and opens the machine, on a state and a log that both end at `base`. */
 void replica_restart(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
                      struct raft_hard_state hard_state);

@@ -16,6 +16,14 @@ static _Noreturn void stop_for_damage(uint64_t group_id, const char *what)
     fatal_stop(FATAL_DAMAGED, "group %" PRIu64 " is damaged on this node: %s", group_id, what);
 }
 
+void replica_require_version(const struct replica *replica, const struct raft_entry *entry)
+{
+    if (entry->payload_version > replica->host->options.payload_version) {
+        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
+                   replica->log.group_id, entry->index);
+    }
+}
+
 static struct replica *add_replica(struct host *host, struct group *group, uint64_t replica_id,
                                    Flotilla__Disk__V1__GroupKind kind)
 {
@@ -216,10 +224,7 @@ static struct raft_hard_state take_hard_state(struct loading *loading, uint64_t 
 static bool restore_entry(void *context, struct raft_entry *entry)
 {
     struct replica *replica = context;
-    if (entry->payload_version > replica->host->options.payload_version) {
-        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
-                   replica->group->id, entry->index);
-    }
+    replica_require_version(replica, entry);
     if (entry->index <= replica->applied.entry.index) {
         replica->applied.applied_bytes += raft_entry_get_bytes(entry);
     }

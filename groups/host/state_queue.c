@@ -21,6 +21,7 @@ static struct host *get_host(struct job *job)
 static void run_apply(struct state_worker *worker, struct step *step)
 {
     struct applier *applier = &step->replica->applier;
+    replica_require_version(step->replica, step->entry);
     applier_apply(applier, step->entry, step->task != NULL ? &step->task->result : NULL);
     if (step->entry->kind == RAFT_ENTRY_HASH) {
         state_worker_write_down(worker);
@@ -177,7 +178,7 @@ void state_queue_init(struct host *host)
     queue->job = (struct job){run, finish};
     state_worker_init(&queue->worker,
                       state_store_create(host->options.state_engine, host->tuning->row_cache_bytes),
-                      host->options.log_store, host->options.payload_version);
+                      host->options.log_store);
 }
 
 void state_queue_add(struct host *host, struct step step)
