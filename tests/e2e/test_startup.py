@@ -96,6 +96,20 @@ def test_the_limit_on_open_files_is_raised(single):
     assert re.search(r"Max open files +900 +900", limits)
 
 
+def test_sighup_reads_the_secret_again_and_keeps_it_if_the_file_is_bad(make_cluster):
+    cluster = make_cluster(1)
+    node = cluster[0]
+    cluster.secret_file.write_text("another secret, which is just as long as the first")
+    assert "read the secret" in node.reload()
+    joiner = cluster.add_node(start=False)
+    joiner.settings["secret-file"] = shutil.copy(cluster.secret_file, cluster.directory / "copy")
+
+    cluster.secret_file.write_text("short")
+    assert "too short" in node.reload()
+    joiner.start()
+    assert get_status(joiner).cluster_id == get_status(node).cluster_id
+
+
 # ---- Ports ----
 
 
