@@ -100,7 +100,8 @@ def test_a_join_that_is_killed_at_any_step_can_be_repeated(make_cluster):
         joiner.start()
         assert get(joiner) == b"value"
         names.append(joiner.name)
-        member.admin.RemoveNode(admin_pb2.RemoveNodeRequest(name=joiner.name), timeout=30)
+        removal = admin_pb2.RemoveNodeRequest(name=joiner.name, shrink=True)
+        member.admin.RemoveNode(removal, timeout=30)
         joiner.wait_exit(78)
         joiner.wipe()
         joiner.name = joiner.settings["name"] = f"try-{len(names)}"
