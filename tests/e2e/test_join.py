@@ -35,7 +35,9 @@ def wait_until_voter_in_every_group(node):
         return node.admin.ListGroups(admin_pb2.ListGroupsRequest(), timeout=20).groups
 
     def votes_in(group):
-        replicas = node.admin.GetGroup(admin_pb2.GetGroupRequest(name=group.name), timeout=20).replicas
+        replicas = node.admin.GetGroup(
+            admin_pb2.GetGroupRequest(name=group.name), timeout=20
+        ).replicas
         return any(each.node == node.name and each.voter and each.reachable for each in replicas)
 
     wait_until(lambda: all(map(votes_in, list_groups())), f"{node.name} to vote", 60)
@@ -240,7 +242,9 @@ def test_a_wiped_leader_comes_back_under_a_new_id_with_its_replicas(make_cluster
     assert_exits(node, 78, "retired")
 
 
-def test_a_wiped_node_waits_while_a_group_has_no_quorum_without_its_old_self(make_cluster, tmp_path):
+def test_a_wiped_node_waits_while_a_group_has_no_quorum_without_its_old_self(
+    make_cluster, tmp_path
+):
     cluster = make_cluster()
     node = cluster[2]
     cluster.create_group("only-there", voters=[node.name])

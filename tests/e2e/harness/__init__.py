@@ -8,7 +8,9 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import pytest
 
-pytest.register_assert_rewrite("harness.errors", "harness.load", "harness.reading", "harness.starting")
+pytest.register_assert_rewrite(
+    "harness.errors", "harness.load", "harness.reading", "harness.starting"
+)
 
 from harness.cli import BINARY, ENVIRONMENT, run_cli
 from harness.cluster import Cluster
