@@ -37,6 +37,9 @@ void replica_wake(struct replica *replica)
 void replica_receive(struct replica *replica, uint64_t from_node_id,
                      const struct raft_message *message)
 {
+    if (message->to_replica_id != replica->id) {
+        return; /* For one that this node had before, or has yet to make. */
+    }
     enum raft_result result =
         raft_receive(replica->raft, replica->host->now_ms, from_node_id, message);
     if (result == RAFT_DIVERGED) {
