@@ -3,7 +3,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(protoc ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto -I${CMAKE_CURRENT_SOURCE_DIR})
-file(GLOB api ${PROJECT_SOURCE_DIR}/proto/flotilla/v1/*.proto)
+file(GLOB api ${PROJECT_SOURCE_DIR}/proto/flotilla/v1/*.proto
+     ${PROJECT_SOURCE_DIR}/proto/flotilla/disk/v1/*.proto)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
   OUTPUT ${generated}/input.pb-c.c ${generated}/input.pb-c.h ${generated}/samples.binpb

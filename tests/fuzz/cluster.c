@@ -55,8 +55,9 @@ static bool send_to_node(struct platform *platform, uint64_t node_id, enum peer_
     (void)lane;
     struct node *node = get_loop(platform)->node;
     struct cluster *cluster = node->cluster;
-    if (!cluster->is_cut) {
-        ASSERT(node_id >= 1 && node_id <= NODE_COUNT);
+    ASSERT(node_id != 0);
+    /* A node that an input had admitted does not exist. */
+    if (!cluster->is_cut && node_id <= NODE_COUNT) {
         queue((struct chore){.loop = cluster->nodes[node_id - 1].loops, .number = node->id}, frame);
         if (node_id == 1 && cluster->overhear != NULL) {
             cluster->overhear(cluster->context, node->id, frame);
@@ -203,6 +204,7 @@ void node_start(struct node *node)
     /* So that a short run flushes and trims. */
     options.tuning.flush_interval_ms = 1000;
     options.tuning.min_trim_entries = 2;
+    options.tuning.snapshots.chunk_bytes = 256;
     for (; options.loop < node->loop_count; options.loop++) {
         struct loop *loop = &node->loops[options.loop];
         *loop = (struct loop){

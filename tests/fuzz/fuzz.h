@@ -20,6 +20,7 @@ extern const struct fuzz_target peer_frames_target;
 extern const struct fuzz_target stored_log_target;
 extern const struct fuzz_target run_target;
 extern const struct fuzz_target token_target;
+extern const struct fuzz_target configuration_target;
 extern const struct fuzz_target stamp_target;
 extern const struct fuzz_target witness_target;
 

@@ -8,7 +8,7 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
 enum { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
-enum { MAX_FIELD_NUMBER = 40, USUAL_FIELD_NUMBERS = 12, MAX_GROWTH_BYTES = 32 };
+enum { MAX_FIELD_NUMBER = 50, USUAL_FIELD_NUMBERS = 12, MAX_GROWTH_BYTES = 32 };
 
 struct wire_field {
     uint64_t tag;

@@ -2,6 +2,7 @@
 #include "tests/fuzz/script.h"
 
 #include "groups/routing/admin_routes.h"
+#include "groups/routing/admission.h"
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/log_routes.h"
 #include "rpc/wire/fields.h"
@@ -48,6 +49,20 @@ static route_handler *const handlers[] = {
     route_admin_list_keyspaces,
     route_admin_get_keyspace,
     route_admin_safety_report,
+    route_admin_raise_version,
+    route_admin_check_safe_to_stop,
+    route_admin_remove_node,
+    route_admin_deny_node,
+    route_admin_reopen_node,
+    route_admin_list_applicants,
+    route_admin_approve_applicant,
+    route_admin_reject_applicant,
+    route_admin_change_members,
+    route_admin_set_timing,
+    route_admin_set_quota,
+    route_admin_list_alarms,
+    route_admin_clear_alarm,
+    route_admit_node,
 };
 
 struct call {

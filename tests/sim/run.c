@@ -3,13 +3,50 @@
 
 #include <inttypes.h>
 
+#include "groups/routing/admission.h"
 #include "tests/sim/checks/settling.h"
 #include "tests/sim/load/load.h"
 #include "tests/sim/load/operations.h"
+#include "tests/sim/load/watchers.h"
+#include "tests/sim/world/fleet.h"
 #include "tests/sim/world/storm.h"
 
 /* The bound on recovery, in the longest election timeouts. */
 enum { RECOVERY_TIMEOUTS = 8 };
+
+static bool has_operator_work(const struct scenario *scenario)
+{
+    return scenario->chores[CHORE_NODES] || scenario->chores[CHORE_QUOTAS] ||
+           scenario->fault_weights[FAULT_JOIN] > 0 || scenario->fault_weights[FAULT_WIPE] > 0;
+}
+
+static void wait_for_stragglers(struct sim *sim)
+{
+    if (sim->scenario.weather.straggler_percent > 0) {
+        sim_run_for(sim, STRAGGLER_TIMEOUTS * sim->scenario.tuning.timing.election_max_ms);
+    }
+}
+
+static void require_repair(struct sim *sim, struct load *load, uint64_t limit_ms)
+{
+    wait_for_stragglers(sim);
+    load_require_repair(load, limit_ms + 4 * ADMISSION_TIMEOUT_MS);
+}
+
+static void require_true_reports(struct sim *sim, struct load *load, uint64_t limit_ms)
+{
+    /* A straggling request could still start an election, and leave a report undecided. */
+    wait_for_stragglers(sim);
+    settling_require_rest(sim, limit_ms);
+    load->at_rest = true;
+    const struct operation *const reports[] = {&node_check_safe_to_stop, &plan_list_alarms,
+                                               &admin_safety_report};
+    for (size_t i = 0; i < COUNT_OF(reports); i++) {
+        SIM_REQUIRE(load_perform(load, reports[i], 0) == REASON_OK, "no answer to %s",
+                    reports[i]->name);
+    }
+    settling_require_rest(sim, limit_ms);
+}
 
 uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COUNT])
 {
@@ -25,6 +62,11 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     sim_run_for(sim, scenario.storm_ms);
     storm_end(storm);
     load_stop(load);
+    fleet_remount(sim);
+    load_await_clients(load);
+    if (has_operator_work(&scenario)) {
+        require_repair(sim, load, limit_ms);
+    }
 
     /* Half of the runs must recover by themselves, before any request can wake a group. */
     if (rng_chance(&sim->rng, 50)) {
@@ -33,13 +75,11 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_require_service(load, limit_ms);
     load_require_expiry(load, limit_ms);
     settling_require_rest(sim, 2 * limit_ms);
+    watchers_require_truth(load, limit_ms);
     if (rng_chance(&sim->rng, 25)) {
-        /* A straggling request could still start an election, and leave the report undecided. */
-        sim_run_for(sim, STRAGGLER_TIMEOUTS * scenario.tuning.timing.election_max_ms);
-        settling_require_rest(sim, limit_ms);
-        SIM_REQUIRE(load_perform(load, &admin_safety_report, 0) == REASON_OK, "no safety report");
-        settling_require_rest(sim, limit_ms);
+        require_true_reports(sim, load, limit_ms);
     }
+    settling_require_tidy(sim, limit_ms + scenario.tuning.snapshots.stall_ms);
     settling_require_equal_state(sim);
 
     for (size_t i = 0; i < SITUATION_COUNT; i++) {

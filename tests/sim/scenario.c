@@ -66,6 +66,9 @@ static void draw_faults(struct rng *rng, struct scenario *scenario)
     for (size_t kind = 0; kind < FAULT_KIND_COUNT; kind++) {
         scenario->fault_weights[kind] = rng_chance(rng, 50) ? rng_between(rng, 1, 10) : 0;
     }
+    /* These cost the most time, and would crowd the rest out. */
+    scenario->fault_weights[FAULT_JOIN] /= 2;
+    scenario->fault_weights[FAULT_WIPE] /= 3;
     scenario->weather.loss_percent = PICK(rng, 0, 0, 2, 15);
     scenario->weather.duplicate_percent = PICK(rng, 0, 0, 2, 15);
     scenario->weather.straggler_percent = PICK(rng, 0, 0, 1, 10);
@@ -83,6 +86,10 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.job_us = PICK(&rng, 50, 3000);
     scenario.max_drift_ppm = PICK(&rng, 0, 100, 50000);
     draw_tuning(&rng, &scenario.tuning);
+    if (rng_chance(&rng, 60)) {
+        scenario.tuning.timing.max_drift_ppm = MAX(scenario.max_drift_ppm, 1);
+    }
+    scenario.upgraded_percent = PICK(&rng, 0, 50, 100);
     draw_snapshot_tuning(&rng, &scenario.tuning);
     draw_faults(&rng, &scenario);
 
@@ -91,5 +98,9 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.shard_count = many_groups ? 16 : rng_between(&rng, 1, 3);
     scenario.client_count = rng_between(&rng, 3, 16);
     scenario.think_ms = scenario.storm_ms * scenario.client_count / PICK(&rng, 60, 400, 1500);
+    scenario.chores[CHORE_MEMBERS] = rng_chance(&rng, 55);
+    scenario.chores[CHORE_NODES] = rng_chance(&rng, 15);
+    scenario.chores[CHORE_TIMING] = rng_chance(&rng, 30);
+    scenario.chores[CHORE_QUOTAS] = rng_chance(&rng, 20);
     return scenario;
 }

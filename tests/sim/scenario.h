@@ -26,8 +26,16 @@ enum fault_kind {
     FAULT_STUCK_DISK,
     FAULT_STUCK_WORKER,
     FAULT_CLOCK_JUMP,
+    FAULT_LOW_DISK,
+    FAULT_DAMAGED_SPOOL,
+    FAULT_OTHER_BUILD,
+    FAULT_JOIN,
+    FAULT_WIPE,
     FAULT_KIND_COUNT
 };
+
+/* What operators do beside the clients' calls. */
+enum chore_kind { CHORE_MEMBERS, CHORE_NODES, CHORE_TIMING, CHORE_QUOTAS, CHORE_KIND_COUNT };
 
 /* What the network does to frames while faults last. */
 struct weather {
@@ -51,6 +59,7 @@ struct scenario {
     size_t shard_count;
     size_t client_count;
     uint64_t think_ms; /* A client's typical pause between calls. */
+    bool chores[CHORE_KIND_COUNT];
 
     uint64_t storm_ms; /* How long faults and load go on. */
     uint64_t fault_gap_ms;

@@ -61,7 +61,8 @@ static void report_fatal(enum fatal_cause cause, const char *message)
 /* What the faults themselves give a node cause to say. */
 static bool is_expected_warning(const char *message)
 {
-    static const char *const parts[] = {"of the disk are free"};
+    static const char *const parts[] = {"of the disk are free", "gave up a snapshot for node",
+                                        "refused a snapshot from node"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(message, parts[i]) != NULL) {
             return true;

@@ -56,7 +56,21 @@
     X(TIMING_CHANGED, "a group's timing changed")                                          \
     X(LEASE_READ, "a read under a lease")                                                  \
     X(QUOTA_ALARM_RAISED, "a group's alarm raised")                                        \
-    X(WRITE_DURING_DISK_ALARM, "a write that adds no data taken during a disk's alarm")
+    X(WRITE_DURING_DISK_ALARM, "a write that adds no data taken during a disk's alarm")    \
+    X(SNAPSHOT_RESUMED, "a snapshot resumed")                                              \
+    X(SNAPSHOT_ABANDONED, "a snapshot given up")                                           \
+    X(SNAPSHOT_DAMAGED, "a damaged snapshot refused")                                      \
+    X(SNAPSHOT_WITHOUT_SPACE, "a snapshot refused for lack of space")                      \
+    X(INSTALL_REDONE, "a restart in the middle of an install")                             \
+    X(VOLUME_REMOUNTED, "a wiped node back on its old volume")                             \
+    X(BUILD_ROLLED_BACK, "a node rolled back to the earlier build")                        \
+    X(WRITE_WITHOUT_SPACE, "a write refused during an alarm")                              \
+    X(ALARM_CLEARED, "an alarm cleared by its id")                                         \
+    X(CHANGE_REACHED, "a change of members reached within its call")                       \
+    X(STALE_CALL_REFUSED, "a call refused for a stale precondition")                       \
+    X(SAFE_TO_STOP, "a node found safe to stop")                                           \
+    X(UNSAFE_TO_STOP, "a node found unsafe to stop")                                       \
+    X(WATCH_SAW_CHANGE, "a new leader shown to a watcher")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

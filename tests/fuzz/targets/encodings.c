@@ -1,6 +1,7 @@
-/* Runs and tokens, as they are and with their checksums repaired. What decodes must come through
- * another encoding unchanged. */
+/* Runs and tokens, as they are and with their checksums repaired, and configurations. What decodes
+ * must come through another encoding unchanged. */
 #include "groups/common/token.h"
+#include "groups/raft/config.h"
 #include "groups/raft/entry.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -96,3 +97,46 @@ static void make_tokens(void)
 }
 
 const struct fuzz_target token_target = {"token", try_token, make_tokens, false};
+
+static void try_configuration(struct slice input)
+{
+    struct arena arena = {0};
+    struct raft_config *config = raft_config_from_message(
+        message_unpack(&flotilla__disk__v1__configuration__descriptor, input, &arena));
+    if (config != NULL) {
+        Flotilla__Disk__V1__Configuration *message = raft_config_to_message(config, &arena);
+        struct raft_config *again = raft_config_from_message(message);
+        ASSERT(again != NULL &&
+               slice_equal(message_pack(&message->base, &arena),
+                           message_pack(&raft_config_to_message(again, &arena)->base, &arena)));
+        size_t voter_count = 0;
+        for (size_t i = 0; i < config->member_count; i++) {
+            const struct raft_member *member = &config->members[i];
+            ASSERT(raft_config_find_node(config, member->node_id) == member &&
+                   raft_config_find_replica(config, member->replica_id) == member &&
+                   member->replica_id < config->next_replica_id);
+            voter_count += member->voter;
+        }
+        ASSERT(voter_count >= 1 && voter_count <= RAFT_MAX_VOTERS);
+        free(again);
+    }
+    free(config);
+    arena_free(&arena);
+}
+
+static void make_configurations(void)
+{
+    struct raft_config *config = raft_config_copy(
+        &(struct raft_config){.index = 9, .next_replica_id = 20, .timing = RAFT_DEFAULT_TIMING},
+        RAFT_MAX_VOTERS + 1);
+    for (uint64_t id = 1; id <= RAFT_MAX_VOTERS + 1; id++) {
+        struct arena arena = {0};
+        config->members[config->member_count++] = (struct raft_member){2 * id, id, id != 2};
+        fuzz_add_seed(message_pack(&raft_config_to_message(config, &arena)->base, &arena));
+        arena_free(&arena);
+    }
+    free(config);
+}
+
+const struct fuzz_target configuration_target = {"configuration", try_configuration,
+                                                 make_configurations, true};

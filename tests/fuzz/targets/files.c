@@ -76,7 +76,9 @@ static void make_stamps(void)
         stamp_write(directory, &stamp);
         add_file_as_seed();
         buffer_append(&stamp.agreement, slice_from_text("agreement"));
-        stamp.founded = true;
+        buffer_append(&stamp.admission, slice_from_text("admission"));
+        stamp.cluster_version = 1;
+        stamp.has_stores = true;
     }
     stamp_free(&stamp);
 }

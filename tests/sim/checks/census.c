@@ -34,6 +34,22 @@ const Flotilla__Disk__V1__CatalogGroup *census_find_named_group(const struct cen
     return NULL;
 }
 
+bool census_has_members(const Flotilla__Disk__V1__GroupPlan *plan,
+                        const Flotilla__Disk__V1__Configuration *config)
+{
+    if (config == NULL || config->n_members != plan->n_members) {
+        return false;
+    }
+    size_t match_count = 0;
+    for (size_t i = 0; i < plan->n_members; i++) {
+        for (size_t j = 0; j < config->n_members; j++) {
+            match_count += plan->members[i]->node_id == config->members[j]->node_id &&
+                           plan->members[i]->voter == config->members[j]->voter;
+        }
+    }
+    return match_count == plan->n_members;
+}
+
 bool census_is_retired(const struct census *census, uint64_t node_id)
 {
     const Flotilla__Disk__V1__CatalogNode *node = census_find_node(census, node_id);

@@ -34,4 +34,8 @@ const Flotilla__Disk__V1__CatalogGroup *census_find_group(const struct census *c
 const Flotilla__Disk__V1__CatalogGroup *census_find_named_group(const struct census *census,
                                                                 const char *name);
 
+/* Whether the configuration, which may be NULL, has just the plan's voters and learners. */
+bool census_has_members(const Flotilla__Disk__V1__GroupPlan *plan,
+                        const Flotilla__Disk__V1__Configuration *config);
+
 bool census_is_retired(const struct census *census, uint64_t node_id);

@@ -6,47 +6,165 @@
 #include "base/reader.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/checks/raft_check.h"
 
 enum { LOOK_EVERY_MS = 50 };
 
-/* What keeps the replica from being at rest, or NULL. */
-static const char *find_unrest(const struct sim *sim, const struct replica *replica)
+/* The first thing found that is not as it should end up. */
+struct unrest {
+    uint64_t node_id; /* Zero if it is the whole group's. */
+    uint64_t group_id;
+    const char *what; /* NULL if there is nothing. */
+};
+
+typedef struct unrest unrest_finder(struct sim *sim);
+
+static void require_none(struct sim *sim, unrest_finder *find, uint64_t limit_ms)
 {
-    if (replica->raft == NULL) {
-        return "is not removed yet";
+    for (uint64_t waited_ms = 0;; waited_ms += LOOK_EVERY_MS) {
+        struct unrest unrest = find(sim);
+        if (unrest.what == NULL) {
+            return;
+        }
+        SIM_REQUIRE(waited_ms < limit_ms, "n%" PRIu64 " g%" PRIu64 " %s, long after the last fault",
+                    unrest.node_id, unrest.group_id, unrest.what);
+        sim_run_for(sim, LOOK_EVERY_MS);
     }
-    if (replica->applied.entry.index < raft_check_get_commit(sim->raft_check, replica->group->id)) {
+}
+
+typedef const char *replica_judge(const struct sim *sim, const struct replica *replica);
+
+static struct unrest judge_replicas(struct sim *sim, replica_judge *judge)
+{
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        bool is_member = node->running && !census_is_retired(&sim->census, node->id);
+        for (size_t loop = 0; loop < node->loop_count && is_member; loop++) {
+            const struct group *group = node->loops[loop].host->groups;
+            for (; group != NULL; group = group->hh.next) {
+                const char *what = group->replica != NULL ? judge(sim, group->replica) : NULL;
+                if (what != NULL) {
+                    return (struct unrest){node->id, group->id, what};
+                }
+            }
+        }
+    }
+    return (struct unrest){0};
+}
+
+/* ---- Rest ---- */
+
+static const char *judge_rest(const struct sim *sim, const struct replica *replica)
+{
+    uint64_t group_id = replica->group->id;
+    const Flotilla__Disk__V1__Configuration *config =
+        raft_check_get_config(sim->raft_check, group_id);
+    if (replica->raft == NULL) {
+        return "is not removed or installed yet";
+    }
+    if (config == NULL || census_find_group(&sim->census, group_id) == NULL ||
+        ledger_find_member(config, replica->id) == NULL) {
+        return "is no member";
+    }
+    if (replica->applied.entry.index < raft_check_get_commit(sim->raft_check, group_id)) {
         return "has not applied all that is committed";
     }
     return raft_get_status(replica->raft).quiet ? NULL : "is not quiet";
 }
 
-static bool is_at_rest(const struct sim *sim, bool must_be)
+static struct unrest judge_plan(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *record)
 {
-    for (size_t i = 0; i < sim->machine_count; i++) {
-        const struct sim_node *node = &sim->nodes[i];
-        for (size_t loop = 0; loop < node->loop_count && node->running; loop++) {
-            const struct group *group = node->loops[loop].host->groups;
-            for (; group != NULL; group = group->hh.next) {
-                const char *unrest = group->replica ? find_unrest(sim, group->replica) : NULL;
-                if (unrest != NULL) {
-                    SIM_REQUIRE(!must_be, "n%" PRIu64 " g%" PRIu64 " %s, long after the last fault",
-                                node->id, group->id, unrest);
-                    return false;
-                }
-            }
+    uint64_t id = record->origin->id;
+    const Flotilla__Disk__V1__Configuration *config = raft_check_get_config(sim->raft_check, id);
+    if (!census_has_members(record->plan, config)) {
+        return (struct unrest){0, id, "does not have the members of its plan"};
+    }
+    if (config->timing->generation != record->plan->timing->generation) {
+        return (struct unrest){0, id, "does not have the timing of its plan"};
+    }
+    if (config->alarm_id != 0 && record->plan->quota_bytes == 0) {
+        return (struct unrest){0, id, "has an alarm but no quota"};
+    }
+    if (config->index != record->committed->index) {
+        return (struct unrest){0, id, "has a configuration that the catalog lacks"};
+    }
+    for (size_t i = 0; i < config->n_members; i++) {
+        uint64_t node_id = config->members[i]->node_id;
+        if (census_is_retired(&sim->census, node_id)) {
+            return (struct unrest){node_id, id, "is a member on a retired node"};
+        }
+        if (sim_is_running(sim, node_id) &&
+            node_find_replica(sim_find_node(sim, node_id), id) == NULL) {
+            return (struct unrest){node_id, id, "has no replica"};
         }
     }
-    return true;
+    return (struct unrest){0};
+}
+
+static struct unrest find_unrest(struct sim *sim)
+{
+    struct unrest unrest = {0};
+    for (uint64_t id = 1; id < sim->census.groups.count && unrest.what == NULL; id++) {
+        const Flotilla__Disk__V1__CatalogGroup *record = census_find_group(&sim->census, id);
+        unrest = record != NULL ? judge_plan(sim, record) : unrest;
+    }
+    return unrest.what != NULL ? unrest : judge_replicas(sim, judge_rest);
 }
 
 void settling_require_rest(struct sim *sim, uint64_t limit_ms)
 {
-    for (uint64_t waited_ms = 0; !is_at_rest(sim, waited_ms >= limit_ms);
-         waited_ms += LOOK_EVERY_MS) {
-        sim_run_for(sim, LOOK_EVERY_MS);
+    require_none(sim, find_unrest, limit_ms);
+}
+
+/* ---- What is left on the disks ---- */
+
+/* The last entry stays, and a follower may not have heard that all hold the one before. */
+static const char *judge_log(const struct sim *sim, const struct replica *replica)
+{
+    if (replica->raft == NULL) {
+        return "is not running";
     }
+    struct raft_status status = raft_get_status(replica->raft);
+    bool is_short =
+        status.last_index - status.base_index <= sim->scenario.tuning.min_trim_entries + 1;
+    return is_short ? NULL : "has not trimmed its log";
+}
+
+static void note_group(void *group_id, uint64_t found_id, struct slice record)
+{
+    (void)record;
+    *(uint64_t *)group_id = found_id;
+}
+
+static void note_spool(void *group_id, struct spool_id id)
+{
+    *(uint64_t *)group_id = id.group_id;
+}
+
+static struct unrest find_litter(struct sim *sim)
+{
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        uint64_t group_id = 0;
+        if (!node->running) {
+            continue;
+        }
+        log_store_visit_records(node->volume->log_store, LOG_RECORD_TOMBSTONE, note_group,
+                                &group_id);
+        if (group_id != 0) {
+            return (struct unrest){node->id, group_id, "has a tombstone"};
+        }
+        node->volume->spools->ops->list(node->volume->spools, note_spool, &group_id);
+        if (group_id != 0) {
+            return (struct unrest){node->id, group_id, "has a spool"};
+        }
+    }
+    struct unrest unrest = judge_replicas(sim, judge_log);
+    return unrest.what != NULL ? unrest : find_unrest(sim);
+}
+
+void settling_require_tidy(struct sim *sim, uint64_t limit_ms)
+{
+    require_none(sim, find_litter, limit_ms);
 }
 
 struct stored_group {

@@ -3,9 +3,12 @@
 
 #include "tests/sim/sim.h"
 
-/* With no client's help, every replica must apply all that its group committed and go quiet, and
- * removed groups must vanish from the disks. */
+/* With no client's help, every group must reach its plan and report it, every member must apply all
+ * that is committed and go quiet, and every other replica must vanish. */
 void settling_require_rest(struct sim *sim, uint64_t limit_ms);
+
+/* The same, and no tombstone, spool or long log is left on any disk. */
+void settling_require_tidy(struct sim *sim, uint64_t limit_ms);
 
 /* Stops every node. The replicas of each group must have stored the same bytes of state. */
 void settling_require_equal_state(struct sim *sim);

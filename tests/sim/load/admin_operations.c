@@ -10,15 +10,6 @@ static char *draw_node_name(struct client *client)
     return client_draw_node(client)->name;
 }
 
-static void allow_refusal(struct client *client, const void *request, const struct status *status)
-{
-    (void)request;
-    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED ||
-                    status->reason == REASON_NOT_FOUND || status->reason == REASON_ALREADY_EXISTS,
-                "%s got %s: %s", client->operation->name, reason_get_name(status->reason),
-                status->message);
-}
-
 /* ---- Setting up ---- */
 
 static void start_create_keyspace(struct client *client)
@@ -85,6 +76,7 @@ static void check_list(struct client *client, const void *request, const void *r
             VECTOR_PUSH(&load->group_names, alloc_string(list->groups[i]->name));
         }
     }
+    load->list_was_stale = list->stale;
     SIM_REQUIRE(list->stale || list->n_groups >= load->group_names.count, "a list lacks groups");
 }
 
@@ -92,17 +84,11 @@ const struct operation admin_list_groups = {"list", 1, ON_CLUSTER, start_list, c
 
 /* ---- Moving leaders ---- */
 
-static char *get_group_name(const struct client *client)
-{
-    const struct load *load = client->load;
-    return load->group_names.items[client->target % load->group_names.count];
-}
-
 static void start_transfer(struct client *client)
 {
     Flotilla__V1__TransferLeadershipRequest *transfer =
         CLIENT_NEW(client, transfer_leadership_request);
-    transfer->group = get_group_name(client);
+    transfer->group = client_get_group(client)->name;
     transfer->node = draw_node_name(client);
     client_send(client, route_admin_transfer_leadership, &transfer->base);
 }
@@ -116,26 +102,26 @@ static void check_transfer(struct client *client, const void *request, const voi
 }
 
 const struct operation admin_transfer = {
-    "transfer", 5, ON_CLUSTER, start_transfer, check_transfer, allow_refusal,
+    "transfer", 5, ON_CLUSTER, start_transfer, check_transfer, client_allow_refusal,
 };
 
 static void start_election(struct client *client)
 {
     Flotilla__V1__StartElectionRequest *elect = CLIENT_NEW(client, start_election_request);
-    elect->group = get_group_name(client);
+    elect->group = client_get_group(client)->name;
     elect->node = draw_node_name(client);
     client_send(client, route_admin_start_election, &elect->base);
 }
 
-const struct operation admin_elect = {"elect", 6, ON_CLUSTER, start_election, NULL, allow_refusal};
+const struct operation admin_elect = {"elect",        6,    ON_CLUSTER,
+                                      start_election, NULL, client_allow_refusal};
 
 /* ---- The safety report: never a fail, and at rest always a pass ---- */
 
 static void start_report(struct client *client)
 {
     Flotilla__V1__SafetyReportRequest *report = CLIENT_NEW(client, safety_report_request);
-    report->group = client->load->running ? get_group_name(client) : "";
-    client->floors[0] = !client->load->running;
+    report->group = client->load->at_rest ? "" : client_get_group(client)->name;
     client_send(client, route_admin_safety_report, &report->base);
 }
 
@@ -143,7 +129,7 @@ static void check_report(struct client *client, const void *request, const void 
 {
     (void)request;
     const Flotilla__V1__SafetyReportResponse *report = response;
-    bool must_pass = client->floors[0] != 0;
+    bool must_pass = client->load->at_rest;
     for (size_t i = 0; i < report->n_groups; i++) {
         const Flotilla__V1__GroupSafety *group = report->groups[i];
         for (size_t j = 0; j < group->n_invariants; j++) {
@@ -232,11 +218,11 @@ static void count_removal(struct client *client, const void *request, const void
 }
 
 const struct operation passing_group_create = {
-    "create group", 3, ON_CLUSTER, start_passing_create, NULL, allow_refusal,
+    "create group", 3, ON_CLUSTER, start_passing_create, NULL, client_allow_refusal,
 };
 const struct operation passing_group_write = {
-    "write to passing group", 4, ON_CLUSTER, start_passing_write, NULL, allow_refusal,
+    "write to passing group", 4, ON_CLUSTER, start_passing_write, NULL, client_allow_refusal,
 };
 const struct operation passing_group_delete = {
-    "delete group", 3, ON_CLUSTER, start_passing_delete, count_removal, allow_refusal,
+    "delete group", 3, ON_CLUSTER, start_passing_delete, count_removal, client_allow_refusal,
 };

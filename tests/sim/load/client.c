@@ -23,6 +23,36 @@ struct sim_node *client_draw_node(struct client *client)
     return sim_draw_member(client->sim);
 }
 
+const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client)
+{
+    const struct load *load = client->load;
+    const char *name = load->group_names.items[client->target % load->group_names.count];
+    const Flotilla__Disk__V1__CatalogGroup *group =
+        census_find_named_group(&client->sim->census, name);
+    SIM_REQUIRE(group != NULL, "group %s is gone", name);
+    return group;
+}
+
+struct sim_node *client_get_machine(const struct client *client)
+{
+    return &client->sim->nodes[client->target % client->sim->machine_count];
+}
+
+void client_allow_refusal(struct client *client, const void *request, const struct status *status)
+{
+    (void)request;
+    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED ||
+                    status->reason == REASON_NOT_FOUND || status->reason == REASON_ALREADY_EXISTS,
+                "%s got %s: %s", client->operation->name, reason_get_name(status->reason),
+                status->message);
+}
+
+Flotilla__V1__Consistency client_draw_consistency(struct client *client)
+{
+    return client_draw(client, 50) ? FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LEASE
+                                   : FLOTILLA__V1__CONSISTENCY__CONSISTENCY_UNSPECIFIED;
+}
+
 static void send_to_any_node(struct client *client)
 {
     struct sim *sim = client->sim;
@@ -62,8 +92,11 @@ void client_end(struct client *client, enum reason reason)
 
 static bool is_explained_by_faults(enum reason reason)
 {
+    const struct scenario *scenario = &sim_get_current()->scenario;
+    bool has_alarms = scenario->fault_weights[FAULT_LOW_DISK] > 0 || scenario->chores[CHORE_QUOTAS];
     return reason == REASON_NOT_LEADER || reason == REASON_NO_QUORUM || reason == REASON_CLOSED ||
-           reason == REASON_OVERLOADED || reason == REASON_OUTCOME_UNKNOWN;
+           reason == REASON_OVERLOADED || reason == REASON_OUTCOME_UNKNOWN ||
+           (reason == REASON_NO_SPACE && has_alarms);
 }
 
 void client_fail_write(struct client *client, uint64_t write_id, enum reason reason)
@@ -76,6 +109,8 @@ void client_fail_write(struct client *client, uint64_t write_id, enum reason rea
     history_refuse(&client->load->history, write_id);
     if (reason == REASON_OVERLOADED) {
         SIM_REACH(client->sim, WRITE_OVERLOADED);
+    } else if (reason == REASON_NO_SPACE) {
+        SIM_REACH(client->sim, WRITE_WITHOUT_SPACE);
     } else if (is_explained_by_faults(reason)) {
         SIM_REACH(client->sim, WRITE_REFUSED);
     }
@@ -83,6 +118,8 @@ void client_fail_write(struct client *client, uint64_t write_id, enum reason rea
 
 static void take_failure(struct client *client, const struct status *status)
 {
+    SIM_REQUIRE(status->reason != REASON_NO_SPACE || operations_may_lack_space(client->operation),
+                "%s adds no data, but got NO_SPACE", client->operation->name);
     client->uncertain = client->uncertain || !reason_is_certain(status->reason);
     if (!is_explained_by_faults(status->reason)) {
         SIM_REQUIRE(client->operation->refuse != NULL, "%s got %s: %s", client->operation->name,

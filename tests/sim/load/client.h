@@ -5,7 +5,7 @@
 #include "tests/sim/checks/history.h"
 #include "tests/sim/world/call.h"
 
-enum { LOAD_KEY_COUNT = 6, LOAD_MAX_LOGS = 12, LOAD_MAX_WRITES = 8 };
+enum { LOAD_KEY_COUNT = 6, LOAD_MAX_LOGS = 12, LOAD_MAX_WRITES = 8, LOAD_MAX_WATCHERS = 3 };
 
 /* The last acknowledged write to an object, for stale reads to wait for. */
 struct bookmark {
@@ -42,18 +42,28 @@ struct mortal {
     uint64_t gone_us;        /* When it was first known to be gone, or zero. */
 };
 
+/* A change that expected this generation of the group succeeded, so no other may. */
+struct won_generation {
+    uint64_t group_id;
+    uint64_t generation;
+};
+
 /* What all clients share. */
 struct load {
     struct sim *sim;
     struct history history;
     bool running; /* Clients draw one operation after another. */
+    bool at_rest; /* Every fault is mended, and every group has settled since. */
+    bool list_was_stale;
     struct client *clients;
     uint64_t last_request_id;
 
     struct sim_key keys[LOAD_KEY_COUNT];
     struct sim_log logs[LOAD_MAX_LOGS];
     VECTOR(struct mortal) mortals;
-    VECTOR(char *) group_names;
+    VECTOR(char *) group_names; /* Of those that last. */
+    VECTOR(struct won_generation) won_generations;
+    struct watcher *watchers[LOAD_MAX_WATCHERS];
 };
 
 struct client {
@@ -106,6 +116,16 @@ void client_send(struct client *client, route_handler *handler, const ProtobufCM
 void client_end(struct client *client, enum reason reason);
 
 struct sim_node *client_draw_node(struct client *client);
+/* The lasting group, or the machine, that the target of an operation on the cluster names. */
+const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client);
+struct sim_node *client_get_machine(const struct client *client);
+
+/* For operation.refuse: the cluster has changed since the request was made up. */
+void client_allow_refusal(struct client *client, const void *request, const struct status *status);
+
+/* Half of the time a read under a lease, which must be as linearizable as the default. */
+Flotilla__V1__Consistency client_draw_consistency(struct client *client);
+
 bool client_draw(struct client *client, unsigned percent);
 
 /* Adds a write to the operation, and returns its value. */

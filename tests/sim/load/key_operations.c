@@ -75,7 +75,9 @@ const struct operation key_put = {"put", 40, ON_KEY, start_put, check_put, NULL}
 
 static void start_get(struct client *client)
 {
-    client_send(client, route_kv_get, &make_get(client, get_key(client))->base);
+    Flotilla__V1__GetRequest *get = make_get(client, get_key(client));
+    get->consistency = client_draw_consistency(client);
+    client_send(client, route_kv_get, &get->base);
 }
 
 static void start_stale_get(struct client *client)
@@ -92,7 +94,8 @@ static void check_get(struct client *client, const void *request, const void *re
 {
     struct sim_key *key = get_key(client);
     uint64_t version = see_latest(client, key, ((const Flotilla__V1__GetResponse *)response)->item);
-    if (((const Flotilla__V1__GetRequest *)request)->consistency != 0 &&
+    if (((const Flotilla__V1__GetRequest *)request)->consistency ==
+            FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE &&
         version < key->object.floor) {
         SIM_REACH(client->sim, READ_WAS_STALE);
     }
@@ -227,6 +230,7 @@ static void start_scan(struct client *client)
     Flotilla__V1__ScanRequest *scan = CLIENT_NEW(client, scan_request);
     scan->keyspace = (char *)get_key(client)->keyspace;
     scan->prefix = field_from_text("key");
+    scan->consistency = client_draw_consistency(client);
     scan->reverse = client_draw(client, 50);
     for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
         client->floors[i] = client->load->keys[i].object.floor;

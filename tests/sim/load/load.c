@@ -5,6 +5,7 @@
 
 #include "groups/common/limits.h"
 #include "tests/sim/load/operations.h"
+#include "tests/sim/world/fleet.h"
 
 enum { RETRY_PAUSE_MS = 20, KEYS_IN_DEFAULT = 2 };
 
@@ -97,6 +98,7 @@ void load_destroy(struct load *load)
         free(*name);
     }
     VECTOR_FREE(&load->group_names);
+    VECTOR_FREE(&load->won_generations);
     VECTOR_FREE(&load->mortals);
     VECTOR_FREE(&load->history.writes);
     free(load->clients);
@@ -114,8 +116,72 @@ void load_start(struct load *load)
 void load_stop(struct load *load)
 {
     load->running = false;
+}
+
+void load_await_clients(struct load *load)
+{
     for (size_t i = 0; i < load->sim->scenario.client_count; i++) {
         wait_for(&load->clients[i]);
+    }
+}
+
+/* Returns whether the machine needs nothing more. */
+static bool replace_if_denied(struct load *load, struct sim_node *node)
+{
+    const struct census *census = &load->sim->census;
+    const Flotilla__Disk__V1__CatalogNode *last = NULL;
+    VECTOR_FOREACH (record, &census->nodes) {
+        last = *record != NULL && strcmp((*record)->name, node->name) == 0 ? *record : last;
+    }
+    if (last == NULL || !last->denied ||
+        (census_is_retired(census, last->id) && node->joiner == NULL)) {
+        return node->joiner == NULL;
+    }
+    if (!last->slot_reopened) {
+        load_perform(load, &node_reopen, node->number - 1);
+    } else if (node->joiner == NULL || node->volume->applicant->incarnation == last->incarnation) {
+        node_wipe(node);
+        node_start(node);
+    }
+    return false;
+}
+
+static bool mend(struct load *load)
+{
+    struct sim *sim = load->sim;
+    bool is_whole = true;
+    fleet_clear_retired(sim);
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        is_whole = replace_if_denied(load, &sim->nodes[i]) && is_whole;
+    }
+    for (size_t i = 0; i < load->group_names.count; i++) {
+        if (census_find_named_group(&sim->census, load->group_names.items[i])->plan->quota_bytes !=
+            0) {
+            load_perform(load, &plan_lift_quota, i);
+            is_whole = false;
+        }
+    }
+    VECTOR_FOREACH (record, &sim->census.nodes) {
+        is_whole =
+            is_whole && (*record == NULL ||
+                         (*record)->state != FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_LEAVING);
+    }
+    return is_whole;
+}
+
+static bool has_fresh_catalog(struct load *load)
+{
+    return load_perform(load, &admin_list_groups, 0) == REASON_OK && !load->list_was_stale;
+}
+
+void load_require_repair(struct load *load, uint64_t limit_ms)
+{
+    struct sim *sim = load->sim;
+    uint64_t deadline_us = sim->now_us + limit_ms * US_PER_MS;
+    /* A fresh read of the catalog settles whatever was in doubt there. */
+    while (!mend(load) || !has_fresh_catalog(load) || !mend(load)) {
+        SIM_REQUIRE(sim->now_us < deadline_us, "nodes are still joining, leaving or denied");
+        sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
     }
 }
 

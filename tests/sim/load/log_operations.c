@@ -220,6 +220,7 @@ static void start_read(struct client *client)
     read->start_case = FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
     read->from_offset = rng_between(&client->sim->rng, 0, log->object.floor);
     read->limit = 8;
+    read->consistency = client_draw_consistency(client);
     if (client_draw(client, 30)) {
         read->consistency = FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE;
         client->floors[0] =

@@ -27,7 +27,42 @@ static const struct operation *const all_operations[] = {
     &passing_group_create,
     &passing_group_write,
     &passing_group_delete,
+    &plan_change_members,
+    &plan_set_timing,
+    &plan_set_quota,
+    &plan_clear_alarm,
+    &node_remove,
+    &node_deny,
+    &node_raise_version,
+    &node_check_safe_to_stop,
+    &stale_call,
+    &watch_leadership,
 };
+
+bool operations_may_lack_space(const struct operation *operation)
+{
+    static const struct operation *const exempt[] = {
+        &key_get,        &key_stale_get, &key_scan,       &key_compact,      &log_read,
+        &log_barrier,    &log_trim,      &mortal_get,     &mortal_renew,     &mortal_remove,
+        &admin_transfer, &admin_elect,   &plan_set_quota, &plan_clear_alarm, &plan_change_members,
+    };
+    for (size_t i = 0; i < COUNT_OF(exempt); i++) {
+        if (operation == exempt[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static unsigned get_weight(const struct scenario *scenario, const struct operation *operation)
+{
+    bool is_left_out =
+        (operation == &plan_change_members && !scenario->chores[CHORE_MEMBERS]) ||
+        (operation == &plan_set_timing && !scenario->chores[CHORE_TIMING]) ||
+        (operation == &plan_set_quota && !scenario->chores[CHORE_QUOTAS]) ||
+        ((operation == &node_remove || operation == &node_deny) && !scenario->chores[CHORE_NODES]);
+    return is_left_out ? 0 : operation->weight;
+}
 
 static size_t draw_target(struct client *client, const struct operation *operation)
 {
@@ -48,13 +83,15 @@ static size_t draw_target(struct client *client, const struct operation *operati
 
 void operations_start_any(struct client *client)
 {
+    const struct scenario *scenario = &client->sim->scenario;
     uint64_t total = 0;
     for (size_t i = 0; i < COUNT_OF(all_operations); i++) {
-        total += all_operations[i]->weight;
+        total += get_weight(scenario, all_operations[i]);
     }
     const struct operation *const *next = all_operations;
-    for (uint64_t draw = rng_below(&client->sim->rng, total); draw >= (*next)->weight; next++) {
-        draw -= (*next)->weight;
+    for (uint64_t draw = rng_below(&client->sim->rng, total); draw >= get_weight(scenario, *next);
+         next++) {
+        draw -= get_weight(scenario, *next);
     }
     const struct operation *operation = *next;
     if (operation->target_kind == ON_MORTAL && client->load->mortals.count == 0) {

@@ -15,5 +15,14 @@ extern const struct operation admin_create_keyspace, admin_create_log, admin_lis
     admin_transfer, admin_elect, admin_safety_report, passing_group_create, passing_group_write,
     passing_group_delete;
 
+extern const struct operation plan_change_members, plan_set_timing, plan_set_quota, plan_lift_quota,
+    plan_clear_alarm, plan_list_alarms;
+extern const struct operation node_remove, node_deny, node_reopen, node_raise_version,
+    node_check_safe_to_stop;
+extern const struct operation stale_call, watch_leadership;
+
+/* False for those that must go on during an alarm. */
+bool operations_may_lack_space(const struct operation *operation);
+
 /* Draws an operation by weight, and a target for it. */
 void operations_start_any(struct client *client);

@@ -3,6 +3,7 @@
 
 #include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/common/limits.h"
+#include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
@@ -25,7 +26,7 @@ struct sim *script_begin(uint64_t seed, size_t node_count)
 void script_end(struct sim *sim)
 {
     script_heal(sim);
-    settling_require_rest(sim, LIMIT_MAX_TIMEOUT_MS);
+    script_settle(sim);
     settling_require_equal_state(sim);
     sim_destroy(sim);
     VECTOR_FOREACH (outcome, &outcomes) {
@@ -135,6 +136,53 @@ void script_transfer(struct sim *sim, const char *group, uint64_t to_node)
     transfer.node = script_node(sim, to_node)->name;
     script_succeed(sim, script_call(sim, to_node, route_admin_transfer_leadership, &transfer.base),
                    PATIENCE_MS);
+}
+
+void script_change(struct sim *sim, uint64_t via_node,
+                   Flotilla__V1__ChangeMembersRequest__ChangeCase change, uint64_t node)
+{
+    Flotilla__V1__ChangeMembersRequest request = FLOTILLA__V1__CHANGE_MEMBERS_REQUEST__INIT;
+    request.group = "default:0";
+    request.no_wait = true;
+    request.change_case = change;
+    request.add_learner = script_node(sim, node)->name; /* The others share its place. */
+    script_succeed(sim, script_call(sim, via_node, route_admin_change_members, &request.base),
+                   PATIENCE_MS);
+}
+
+void script_remove_node(struct sim *sim, uint64_t via_node, uint64_t node)
+{
+    Flotilla__V1__RemoveNodeRequest request = FLOTILLA__V1__REMOVE_NODE_REQUEST__INIT;
+    request.name = script_node(sim, node)->name;
+    request.no_wait = true;
+    script_succeed(sim, script_call(sim, via_node, route_admin_remove_node, &request.base),
+                   PATIENCE_MS);
+}
+
+static bool is_running(struct sim *sim, void *node)
+{
+    (void)sim;
+    return ((const struct sim_node *)node)->running;
+}
+
+void script_join(struct sim *sim, uint64_t node)
+{
+    node_start(script_node(sim, node));
+    assert_true(sim_run_until(sim, is_running, script_node(sim, node), LIMIT_MAX_TIMEOUT_MS));
+}
+
+void script_settle(struct sim *sim)
+{
+    settling_require_rest(sim, LIMIT_MAX_TIMEOUT_MS);
+}
+
+void script_retune(struct sim *sim)
+{
+    for (struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        for (size_t i = 0; i < node->loop_count && node->running; i++) {
+            node->loops[i].host->options.tuning = sim->scenario.tuning;
+        }
+    }
 }
 
 struct raft_status script_get_status(struct sim *sim, uint64_t node, uint64_t group_id)

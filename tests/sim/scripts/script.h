@@ -3,6 +3,7 @@
  * numbers, which for founders are their ids. */
 #pragma once
 
+#include "flotilla/v1/admin.pb-c.h"
 #include "tests/sim/world/call.h"
 #include "tests/support/unit.h"
 
@@ -50,6 +51,21 @@ const char *script_read_value(struct outcome *get);
 void script_write(struct sim *sim, uint64_t node, const char *key, const char *value);
 const char *script_read(struct sim *sim, uint64_t node, const char *key);
 void script_transfer(struct sim *sim, const char *group, uint64_t to_node);
+
+/* These are planned by the time that they return. The first is for the default keyspace. */
+#define SCRIPT_CHANGE(name) FLOTILLA__V1__CHANGE_MEMBERS_REQUEST__CHANGE_##name
+void script_change(struct sim *sim, uint64_t via_node,
+                   Flotilla__V1__ChangeMembersRequest__ChangeCase change, uint64_t node);
+void script_remove_node(struct sim *sim, uint64_t via_node, uint64_t node);
+
+/* Starts a machine whose volume is empty, and runs until it is admitted. */
+void script_join(struct sim *sim, uint64_t node);
+
+/* Runs until every plan is reached, and every running replica is caught up and quiet. */
+void script_settle(struct sim *sim);
+
+/* Gives the running hosts the scenario's tuning, which the test has changed. */
+void script_retune(struct sim *sim);
 
 struct raft_status script_get_status(struct sim *sim, uint64_t node, uint64_t group_id);
 

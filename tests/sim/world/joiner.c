@@ -27,11 +27,13 @@ static void start_admitted(struct sim *sim, struct event *event)
     free_joiner(node->joiner);
     node->joiner = NULL;
     SIM_REACH(sim, NODE_JOINED);
-    if (node->unmounted != NULL) {
-        SIM_REQUIRE(node->unmounted->admission == NULL ||
-                        census_is_retired(&sim->census, node->unmounted->admission->node_id),
-                    "%s was admitted again while its earlier id is not retired", node->name);
-        SIM_REACH(sim, WIPED_NODE_REJOINED);
+    VECTOR_FOREACH (earlier, &sim->census.nodes) {
+        if (*earlier != NULL && (*earlier)->id < node->volume->admission->node_id &&
+            strcmp((*earlier)->name, node->name) == 0) {
+            SIM_REQUIRE(census_is_retired(&sim->census, (*earlier)->id),
+                        "%s was admitted again while its earlier id is not retired", node->name);
+            SIM_REACH(sim, WIPED_NODE_REJOINED);
+        }
     }
     node_start(node);
 }
@@ -48,7 +50,7 @@ static void take_answer(struct sim_call *call, const struct status *status,
     }
     SIM_TRACE(sim, "joiner %s gets %s %s", node->name, reason_get_name(status->reason),
               response == NULL ? status->message : "");
-    joiner->refusal = status->reason;
+    joiner->refusal = status->reason == REASON_CLOSED ? joiner->refusal : status->reason;
     if (response != NULL) {
         volume_stamp(node->volume, (const Flotilla__Disk__V1__Admission *)response);
         joiner->next.happen = start_admitted;

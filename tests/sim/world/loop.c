@@ -1,6 +1,7 @@
 /* A loop wakes a little after its first input, so that inputs gather as they do under load. */
 #include "tests/sim/world/loop.h"
 
+#include "groups/host/parts.h"
 #include "tests/sim/sim.h"
 
 enum { WAKE_US = 60 };
@@ -243,9 +244,19 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
     sim_schedule(node->sim, &loop->wake, 0);
 }
 
+static void count_snapshots(struct sim *sim, const struct snapshot_counts *counts)
+{
+    sim->situations[SITUATION_SNAPSHOT_RESUMED] += counts->resumed;
+    sim->situations[SITUATION_SNAPSHOT_ABANDONED] += counts->abandoned;
+    sim->situations[SITUATION_SNAPSHOT_DAMAGED] += counts->refused_damaged;
+    sim->situations[SITUATION_SNAPSHOT_WITHOUT_SPACE] += counts->refused_no_space;
+    sim->situations[SITUATION_INSTALL_REDONE] += counts->redone;
+}
+
 void loop_stop(struct sim_loop *loop)
 {
     struct sim *sim = loop->node->sim;
+    count_snapshots(sim, &loop->host->snapshots.counts);
     host_close(loop->host);
     for (size_t i = 0; i < JOB_LANE_COUNT; i++) {
         sim_cancel(sim, &loop->lanes[i].event);

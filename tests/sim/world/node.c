@@ -172,6 +172,7 @@ void node_swap_volumes(struct sim_node *node)
     struct volume *mounted = node->unmounted;
     node->unmounted = node->volume;
     node->volume = mounted;
+    node_set_free_bytes(node, node->free_bytes);
     node->id = mounted->admission != NULL ? mounted->admission->node_id : 0;
     SIM_TRACE(node->sim, "FAULT machine %s now has the volume of n%" PRIu64, node->name, node->id);
 }
@@ -193,7 +194,6 @@ static void count_tombstone(void *context, uint64_t group_id, struct slice recor
 void node_start(struct sim_node *node)
 {
     struct sim *sim = node->sim;
-    node->volume->applicant->abilities->payload_version = node->payload_version;
     if (node->volume->admission == NULL) {
         joiner_start(node);
         return;
@@ -316,7 +316,7 @@ void node_recover(struct sim_node *node)
     node->slow_until_us = 0;
     node->worker_stuck_until_us = 0;
     node->on_next_write = NULL;
-    node->free_bytes = NODE_AMPLE_BYTES;
+    node_set_free_bytes(node, NODE_AMPLE_BYTES);
     /* What a slow disk had begun must not outlast the fault. */
     hasten(node, &node->synced);
     for (size_t i = 0; i < node->loop_count && node->running; i++) {
@@ -324,6 +324,15 @@ void node_recover(struct sim_node *node)
             hasten(node, &node->loops[i].lanes[lane].event);
         }
     }
+}
+
+void node_set_free_bytes(struct sim_node *node, uint64_t free_bytes)
+{
+    if (free_bytes != node->free_bytes) {
+        SIM_TRACE(node->sim, "FAULT n%" PRIu64 " has %" PRIu64 " bytes free", node->id, free_bytes);
+    }
+    node->free_bytes = free_bytes;
+    memory_spools_set_full(node->volume->spools, free_bytes == 0);
 }
 
 void node_lose_link(struct sim_node *node, uint64_t to_node_id)

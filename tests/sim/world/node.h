@@ -85,6 +85,9 @@ void node_stop(struct sim_node *node);
 /* Ends any pause, and any trouble with the disk. */
 void node_recover(struct sim_node *node);
 
+/* At zero its spools take nothing more; its log and its state always do. */
+void node_set_free_bytes(struct sim_node *node, uint64_t free_bytes);
+
 void node_lose_link(struct sim_node *node, uint64_t to_node_id);
 
 /* NULL unless the node is running a replica of the group. */

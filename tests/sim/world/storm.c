@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "tests/sim/world/fleet.h"
+
 enum { DAY_MS = 24 * 60 * 60 * 1000 };
 
 /* A fault that has more to do later. */
@@ -64,6 +66,14 @@ static void for_each_link(struct sim *sim, const struct fault *fault, bool cut)
     }
 }
 
+static void forget(struct sim *sim, struct event *event)
+{
+    struct fault *fault = CONTAINER_OF(event, struct fault, event);
+    sim_cancel(sim, event);
+    LIST_REMOVE(fault, link);
+    free(fault);
+}
+
 static void undo(struct sim *sim, struct event *event)
 {
     struct fault *fault = CONTAINER_OF(event, struct fault, event);
@@ -71,9 +81,7 @@ static void undo(struct sim *sim, struct event *event)
     if (fault->from_mask == 0 && !fault->node->running && fault->node->id != 0) {
         node_start(fault->node);
     }
-    sim_cancel(sim, event);
-    LIST_REMOVE(fault, link);
-    free(fault);
+    forget(sim, event);
 }
 
 static void end_process(struct sim *sim, struct event *event, void (*end)(struct sim_node *node))
@@ -94,6 +102,34 @@ static void crash(struct sim *sim, struct event *event)
 static void stop(struct sim *sim, struct event *event)
 {
     end_process(sim, event, node_stop);
+}
+
+/* An operator goes back only while the cluster's version cannot have risen. */
+static void change_build(struct sim_node *node)
+{
+    node_stop(node);
+    node->rolled_back = node->payload_version == SIM_NEXT_VERSION && !node->sim->may_raise_version;
+    node->payload_version = node->rolled_back ? SIM_NEXT_VERSION - 1 : SIM_NEXT_VERSION;
+    node->sim->situations[SITUATION_BUILD_ROLLED_BACK] += node->rolled_back;
+}
+
+static void stop_for_other_build(struct sim *sim, struct event *event)
+{
+    end_process(sim, event, change_build);
+}
+
+static void free_space(struct sim *sim, struct event *event)
+{
+    node_set_free_bytes(CONTAINER_OF(event, struct fault, event)->node, NODE_AMPLE_BYTES);
+    forget(sim, event);
+}
+
+static void start_spare_machine(struct sim *sim)
+{
+    struct sim_node *spare = &sim->nodes[rng_below(&sim->rng, sim->machine_count)];
+    if (spare->id == 0 && spare->joiner == NULL) {
+        node_start(spare);
+    }
 }
 
 static void cut(struct storm *storm, unsigned from_mask, unsigned to_mask, uint64_t duration_us)
@@ -129,6 +165,28 @@ static void strike_network(struct storm *storm, enum fault_kind kind, unsigned v
         unsigned others = rng_chance(&sim->rng, 50) ? another : ~victim;
         bool deaf = rng_chance(&sim->rng, 50);
         cut(storm, deaf ? others : victim, deaf ? victim : others, duration_us);
+    }
+}
+
+static void strike_machine(struct storm *storm, enum fault_kind kind, struct sim_node *node)
+{
+    struct sim *sim = storm->sim;
+    if (kind == FAULT_LOW_DISK) {
+        node_set_free_bytes(
+            node, rng_chance(&sim->rng, 50) ? 0 : sim->scenario.tuning.min_free_bytes / 2);
+        sim_schedule(sim, &add_fault(storm, node, free_space)->event, draw_duration_us(sim));
+    } else if (kind == FAULT_DAMAGED_SPOOL) {
+        memory_spools_damage_next_append(node->volume->spools);
+    } else if (kind == FAULT_OTHER_BUILD) {
+        node_hand_over(node);
+        sim_schedule(sim, &add_fault(storm, node, stop_for_other_build)->event,
+                     draw_duration_us(sim) / 4);
+    } else if (kind == FAULT_JOIN) {
+        start_spare_machine(sim);
+    } else if (node->unmounted == NULL) {
+        /* Its volume may be needed for a quorum, and so is kept until its id is retired. */
+        node_wipe(node);
+        node_start(node);
     }
 }
 
@@ -174,8 +232,14 @@ static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *
         SIM_TRACE(sim, "FAULT n%" PRIu64 "'s wall clock jumps", node->id);
         node->wall_origin_ms += rng_below(&sim->rng, 2 * DAY_MS) - DAY_MS;
         break;
-    default:
+    case FAULT_ISOLATE:
+    case FAULT_SPLIT:
+    case FAULT_CUT_LINK:
+    case FAULT_ONE_WAY:
         strike_network(storm, kind, 1U << node->number);
+        break;
+    default:
+        strike_machine(storm, kind, node);
         break;
     }
 }
@@ -186,6 +250,9 @@ static void strike(struct sim *sim, struct event *event)
     uint64_t total = 0;
     for (size_t kind = 0; kind < FAULT_KIND_COUNT; kind++) {
         total += weights[kind];
+    }
+    if (rng_chance(&sim->rng, 50)) {
+        fleet_clear_retired(sim);
     }
     struct sim_node *victim = draw_victim(sim);
     if (total > 0 && victim->running) {

@@ -5,5 +5,5 @@
 
 struct storm *storm_begin(struct sim *sim);
 
-/* Undoes every fault, starts every node that is down, and frees the storm. */
+/* Undoes every fault, starts every stamped node that is down, and frees the storm. */
 void storm_end(struct storm *storm);
