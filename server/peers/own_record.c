@@ -2,8 +2,8 @@
  *
  * No crash may leave the node with a key that is not pinned. Every announcement has the key in use,
  * and holds for one revision of the record only. One without the new key may still be on its way,
- * from an earlier run or from before the files changed. So the new key is used only if this run has
- * seen the catalog's latest record without it, and has asked for it ever since. */
+ * from an earlier run or from before the files changed. So the new key is used only once the record
+ * has moved past every revision for which such an announcement can have been made. */
 #include "server/peers/own_record.h"
 
 #include "server/peers/sparse_log.h"
@@ -23,14 +23,15 @@ struct own_record {
 
     bool is_probing;
     bool is_catalog_current; /* At some time in this run. */
-    bool has_proposed;       /* `announced` has had the new key since a record without it. */
+    /* Unless zero, every announcement for a later revision has had the new key. */
+    uint64_t fence_revision;
 
     bool is_switching;
     uv_work_t switching;
     struct pin new_pin;
     struct pin old_pin;
-    uint64_t switched_ms; /* Zero unless the old key is still needed. */
-    bool is_unpinning;
+    bool has_switched; /* And the old key is still pinned. */
+    uint64_t switched_ms;
 };
 
 static void free_if_unused(struct own_record *record)
@@ -97,7 +98,7 @@ static void on_key_switched(uv_work_t *work, int status)
         free_if_unused(record);
     } else if (pin_equal(&in_use, &record->new_pin)) {
         record->switched_ms = system_now_ms();
-        record->is_unpinning = true;
+        record->has_switched = true;
         LOG_INFO("key rotation: the new key is pinned and in use");
     }
 }
@@ -107,25 +108,31 @@ static bool is_old_key_needed(const struct own_record *record)
     uint64_t elapsed_ms = system_now_ms() - record->switched_ms;
     bool has_old_links = roster_get_oldest_generation(record->peers->host.roster) <
                          rpc_tls_get_generation(identity_get_tls(record->identity));
-    return record->switched_ms != 0 &&
-           elapsed_ms < (has_old_links ? MAX_OVERLAP_MS : MIN_OVERLAP_MS);
+    return elapsed_ms < (has_old_links ? MAX_OVERLAP_MS : MIN_OVERLAP_MS);
 }
 
-/* Returns whether the catalog should pin the key. */
-static bool advance_new_key(struct own_record *record, const struct pin_set *pinned,
-                            const struct pin *pin)
+/* Returns the pins to announce while `next` waits. */
+static struct pin_set advance_new_key(struct own_record *record, const struct roster_self *self,
+                                      struct pin in_use, struct pin next)
 {
-    if (!pin_set_has(pinned, pin)) {
-        record->new_pin = *pin;
-        record->has_proposed = true;
-    } else if (record->has_proposed && pin_equal(pin, &record->new_pin)) {
-        record->old_pin = identity_get_pin(record->identity);
+    if (record->is_catalog_current &&
+        (record->fence_revision == 0 || !pin_equal(&next, &record->new_pin))) {
+        record->new_pin = next;
+        record->fence_revision = self->sender.revision;
+    }
+    if (!pin_set_has(&self->pins, &in_use) || !pin_set_has(&self->pins, &next)) {
+        return (struct pin_set){{in_use, next}, 2};
+    }
+    if (self->sender.revision == record->fence_revision) {
+        /* Another order moves the record on, and drops no pin: that could not be undone. */
+        return (struct pin_set){{self->pins.pins[1], self->pins.pins[0]}, 2};
+    }
+    if (record->fence_revision != 0) {
+        record->old_pin = in_use;
         record->is_switching = true;
         uv_queue_work(record->peers->loop, &record->switching, switch_key, on_key_switched);
-    } else {
-        return false;
     }
-    return true;
+    return self->pins;
 }
 
 void own_record_advance(struct own_record *record)
@@ -143,20 +150,18 @@ void own_record_advance(struct own_record *record)
     }
 
     struct roster_self self = roster_get_self(roster);
-    struct pin_set wanted = {{identity_get_pin(record->identity)}, 1};
-    if (record->is_unpinning && !pin_set_has(&self.pins, &record->old_pin)) {
-        record->is_unpinning = false;
+    struct pin in_use = identity_get_pin(record->identity);
+    if (record->has_switched && !pin_set_has(&self.pins, &record->old_pin)) {
+        record->has_switched = false;
         LOG_INFO("key rotation: done; the old key is no longer pinned");
     }
-    if (is_old_key_needed(record)) {
-        wanted.pins[wanted.count++] = record->old_pin;
+    struct pin_set wanted = {{in_use}, 1};
+    if (has_next && !record->has_switched) {
+        wanted = advance_new_key(record, &self, in_use, next);
     } else {
-        record->switched_ms = 0;
-        if (has_next && record->is_catalog_current && !record->is_unpinning &&
-            advance_new_key(record, &self.pins, &next)) {
-            wanted.pins[wanted.count++] = next;
-        } else {
-            record->has_proposed = false;
+        record->fence_revision = 0;
+        if (record->has_switched && is_old_key_needed(record)) {
+            wanted = self.pins;
         }
     }
     announce(record, self.sender.revision, wanted);
