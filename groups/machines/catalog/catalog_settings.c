@@ -76,7 +76,7 @@ static bool sweep_selection(struct sweep *sweep)
 }
 
 /* A group that came twice would meet its own change, and could fail after others had changed. */
-static bool are_ids_distinct(const uint64_t *ids, size_t count)
+static bool are_ids_rising(const uint64_t *ids, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
         if (ids[i] <= ids[i - 1]) {
@@ -92,11 +92,12 @@ static bool check_selection(const Flotilla__Disk__V1__GroupSelection *selection,
     if (selection == NULL ||
         (selection->n_group_ids > 0) + (selection->keyspace_id != 0) + (selection->cluster != 0) !=
             1) {
-        return status_fail(status, REASON_INVALID_ARGUMENT,
-                           "name either groups, or a keyspace, or the cluster");
+        status_fail(status, REASON_INVALID_ARGUMENT,
+                    "name either groups, or a keyspace, or the cluster");
+        return false;
     }
     if (selection->n_group_ids > CATALOG_MAX_SHARDS ||
-        !are_ids_distinct(selection->group_ids, selection->n_group_ids)) {
+        !are_ids_rising(selection->group_ids, selection->n_group_ids)) {
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "name at most %d groups, in rising order of id", CATALOG_MAX_SHARDS);
     }
