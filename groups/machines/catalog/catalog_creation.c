@@ -187,6 +187,9 @@ bool catalog_remove_group(struct catalog_action *action)
     if (group->origin->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
         return status_fail(status, REASON_INVALID_ARGUMENT, "only a log group can be deleted");
     }
+    if (!catalog_check_precondition(group, action->command->removal_precondition, status)) {
+        return false;
+    }
     catalog_store_remove_group(store, group);
     return true;
 }

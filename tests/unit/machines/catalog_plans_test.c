@@ -195,6 +195,20 @@ static void a_stale_precondition_changes_nothing(void **state)
     destroy(catalog);
 }
 
+static void a_group_is_removed_only_at_the_expected_generation(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(3);
+    Command removal =
+        COMMAND(REMOVE_GROUP_ID, .remove_group_id = create_group_on(catalog, "g", "1"),
+                .removal_precondition = NEW(catalog, group_precondition));
+    removal.removal_precondition->plan_generation = 2;
+    assert_int_equal(apply_checked(catalog, removal), REASON_PRECONDITION_FAILED);
+    removal.removal_precondition->plan_generation = 1;
+    assert_int_equal(apply_checked(catalog, removal), REASON_OK);
+    destroy(catalog);
+}
+
 static void only_a_sound_and_later_configuration_is_recorded(void **state)
 {
     (void)state;
@@ -329,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_new_member_must_be_live_and_take_a_snapshot_of_the_size),
         cmocka_unit_test(in_the_catalog_only_votes_change),
         cmocka_unit_test(a_stale_precondition_changes_nothing),
+        cmocka_unit_test(a_group_is_removed_only_at_the_expected_generation),
         cmocka_unit_test(only_a_sound_and_later_configuration_is_recorded),
         cmocka_unit_test(the_clusters_timing_reaches_every_plan_and_later_groups),
         cmocka_unit_test(a_timing_that_is_unsound_for_one_group_changes_none),
