@@ -56,6 +56,12 @@ bool census_is_retired(const struct census *census, uint64_t node_id)
     return node != NULL && node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
 }
 
+bool census_is_shut_out(const struct census *census, uint64_t node_id)
+{
+    const Flotilla__Disk__V1__CatalogNode *node = census_find_node(census, node_id);
+    return node != NULL && (node->denied || census_is_retired(census, node_id));
+}
+
 static const void *keep(struct census *census, const ProtobufCMessage *record)
 {
     return message_unpack(record->descriptor, message_pack(record, &census->arena), &census->arena);
@@ -96,8 +102,7 @@ void census_hear_version(struct sim *sim, uint32_t version)
     for (size_t i = 0; i < sim->machine_count; i++) {
         const struct sim_node *node = &sim->nodes[i];
         SIM_REQUIRE(!node->running || node->payload_version >= version ||
-                        census_is_retired(&sim->census, node->id) ||
-                        census_find_node(&sim->census, node->id)->denied,
+census_is_shut_out(&sim->census, node->id),
                     "the cluster's version rose above that of n%" PRIu64, node->id);
     }
 }

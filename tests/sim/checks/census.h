@@ -39,3 +39,5 @@ bool census_has_members(const Flotilla__Disk__V1__GroupPlan *plan,
                         const Flotilla__Disk__V1__Configuration *config);
 
 bool census_is_retired(const struct census *census, uint64_t node_id);
+/* Retired or denied. */
+bool census_is_shut_out(const struct census *census, uint64_t node_id);

@@ -20,7 +20,13 @@ bool client_draw(struct client *client, unsigned percent)
 
 struct sim_node *client_draw_node(struct client *client)
 {
-    return sim_draw_member(client->sim);
+    struct sim *sim = client->sim;
+    struct sim_node *node = sim_draw_member(sim);
+    /* The last calls are patient, and one to a node that is shut out would use up their time. */
+    while (!client->load->running && census_is_shut_out(&sim->census, node->id)) {
+        node = sim_draw_member(sim);
+    }
+    return node;
 }
 
 const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client)
