@@ -15,12 +15,20 @@ static const struct directory_group *find_next(const struct progress *progress, 
     if (progress->group_id != 0) {
         return name[0] == '\0' ? directory_get_group(directory, progress->group_id) : NULL;
     }
-    const struct directory_group *group = directory_next_group(directory, name);
-    while (group != NULL && progress->keyspace_id != 0 &&
-           group->keyspace_id != progress->keyspace_id) {
-        group = directory_next_group(directory, group->name);
+    if (progress->keyspace_id == 0) {
+        return directory_next_group(directory, name);
     }
-    return group;
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(directory, progress->keyspace_id);
+    if (keyspace == NULL) {
+        return NULL;
+    }
+    /* The names of its shards, and no others, start with this. */
+    char prefix[CATALOG_MAX_SHARD_NAME_BYTES + 1];
+    (void)snprintf(prefix, sizeof prefix, "%s%c", keyspace->name, CATALOG_SHARD_SEPARATOR);
+    const struct directory_group *group =
+        directory_next_group(directory, name[0] != '\0' ? name : prefix);
+    return group != NULL && group->keyspace_id == keyspace->id ? group : NULL;
 }
 
 static bool are_all_there(void *context)

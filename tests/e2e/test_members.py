@@ -1,5 +1,6 @@
 """Changing a group's members, removing nodes, and asking whether nodes may stop."""
 
+import os
 import subprocess
 import time
 
@@ -203,6 +204,28 @@ def test_a_node_is_removed_and_a_dead_one_is_retired_by_force(make_cluster):
     assert read_records(cluster[1], "events") == [b"kept"]
 
 
+def test_a_node_is_denied_only_by_force_where_a_group_needs_it(make_cluster):
+    cluster = make_cluster()
+    admin = cluster[0].admin
+    cluster.create_group("solo", voters=["n3"])
+    for reason, fields in [
+        ("NOT_LEADER", {"name": "n1"}),
+        ("PRECONDITION_FAILED", {"name": "n3"}),
+        ("PRECONDITION_FAILED", {"name": "n3", "force": True, "expected_id": 2}),
+    ]:
+        with refused(reason):
+            admin.DenyNode(pb.DenyNodeRequest(**fields))
+
+    node = admin.DenyNode(pb.DenyNodeRequest(name="n3", force=True, expected_id=3)).node
+    assert (node.denied, node.reopened, node.live) == (True, False, False)
+    assert not list_nodes(cluster[1])["n3"].live
+    cluster["n3"].wait_exit(None)
+    with refused("PRECONDITION_FAILED"):
+        admin.ReopenNode(pb.ReopenNodeRequest(name="n3", expected_id=2))
+    node = admin.ReopenNode(pb.ReopenNodeRequest(name="n3")).node
+    assert (node.denied, node.reopened) == (True, True)
+
+
 def get_risks(answer):
     assert answer.at_risk_count == len(answer.groups_at_risk)
     return {risk.name: (risk.risk, sorted(risk.remaining_voters)) for risk in answer.groups_at_risk}
@@ -243,6 +266,34 @@ def test_stopping_is_safe_only_while_every_group_keeps_a_quorum(make_cluster):
     cluster["n2"].kill()
     answer = check_stop(cluster[0], "n3")
     assert (answer.safe, answer.stale) == (False, True)
+
+
+def test_a_voter_that_is_live_but_gets_a_snapshot_is_not_counted_on(make_cluster):
+    flags = ["--log-slack", "0", "--flush-interval", "50ms", "--snapshot-rate", "64KiB"]
+    cluster = make_cluster(flags=flags)
+    cluster["n3"].stop()
+    cluster[0].kv.Put(kv_pb2.PutRequest(key=b"large", value=os.urandom(2 << 20)))
+
+    def get_replicas():
+        return {replica.node: replica for replica in cluster.get_group("default:0").replicas}
+
+    def is_trimmed():
+        cluster[0].kv.Put(kv_pb2.PutRequest(key=b"small"))
+        return all(get_replicas()[name].first_index > 3 for name in ["n1", "n2"])
+
+    wait_until(is_trimmed, "the logs to be trimmed")
+    cluster.start()
+    snapshot = wait_until(lambda: get_replicas()["n3"].snapshot.total_bytes, "a snapshot")
+    assert snapshot > 2 << 20
+    leader = get_replicas()[cluster.find_leader("default:0").name]
+    (behind,) = (follower for follower in leader.followers if follower.node == "n3")
+    assert (behind.live, behind.caught_up, behind.needs_snapshot) == (True, False, True)
+
+    assert get_risks(check_stop(cluster[2], "n2")) == {"default:0": (pb.RISK_LOSES_QUORUM, ["n1"])}
+    assert check_stop(cluster[2], "n3").safe
+    request = pb.SafetyReportRequest(group="default:0")
+    (report,) = cluster[0].admin.SafetyReport(request, timeout=3).groups
+    assert report.verdict == pb.VERDICT_INSUFFICIENT_EVIDENCE
 
 
 @pytest.mark.release

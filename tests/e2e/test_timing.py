@@ -43,7 +43,8 @@ def test_fields_that_are_not_set_keep_their_value(cluster, name):
 
 def test_a_keyspace_changes_all_its_shards_and_no_other_group(cluster, name):
     keyspace = cluster.create_keyspace(name, hashed=True, shards=3)
-    cluster.create_group(name)
+    for neighbour in [name, f"{name}-a", f"{name}a"]:
+        cluster.create_group(neighbour)
     set_timing(cluster[0], group=f"{name}:1", heartbeat_ms=20)
     with refused("PRECONDITION_FAILED"):
         set_timing(cluster[0], keyspace=name, max_drift_ppm=9, expected_keyspace_id=keyspace.id + 1)
