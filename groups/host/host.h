@@ -70,6 +70,9 @@ void host_destroy(struct host *host);
 /* Safe on any bytes. `from_node_id` comes from the connection, never from the frame. */
 void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes);
 
+/* The same for a connection whose key the catalog has not pinned: see host_introduce_node(). */
+void host_receive_introduced_frame(struct host *host, uint64_t from_node_id, struct slice bytes);
+
 /* This loop's batch of this number, and all before it, are synced. */
 void host_report_durable(struct host *host, uint64_t batch_number);
 

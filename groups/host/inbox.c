@@ -147,18 +147,15 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
     }
 }
 
-static bool may_say(const struct peer *peer, const Flotilla__Peer__V1__Envelope *envelope)
+static bool is_for_the_catalog(const Flotilla__Peer__V1__Envelope *envelope)
 {
-    if (peer == NULL || peer->standing == PEER_ADMITTED) {
-        return true;
-    }
     bool replicates = envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT ||
                       envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT;
     return envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT ||
            (replicates && envelope->group_id == CATALOG_GROUP_ID);
 }
 
-void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes)
+static void receive(struct host *host, uint64_t from_node_id, struct slice bytes, bool pinned)
 {
     struct arrival arrival = {.host = host, .peer = peers_find(host, from_node_id)};
     bool heard = arrival.peer != NULL ? arrival.peer->standing != PEER_SHUT_OUT
@@ -176,8 +173,9 @@ void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice b
     } else if (arrival.peer == NULL || peers_admit_boot(host, arrival.peer, frame->boot_id)) {
         arrival.sender = (struct sender){from_node_id, frame->boot_id};
         arrival.relayed = frame->relayed;
+        bool admitted = pinned && (arrival.peer == NULL || arrival.peer->standing == PEER_ADMITTED);
         for (size_t i = 0; i < frame->n_envelopes; i++) {
-            if (may_say(arrival.peer, frame->envelopes[i])) {
+            if (admitted || is_for_the_catalog(frame->envelopes[i])) {
                 take_envelope(&arrival, frame->envelopes[i]);
             }
             arena_reset(&arrival.scratch);
@@ -185,4 +183,14 @@ void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice b
     }
     arena_free(&arrival.scratch);
     arena_free(&arena);
+}
+
+void host_receive_frame(struct host *host, uint64_t from_node_id, struct slice bytes)
+{
+    receive(host, from_node_id, bytes, true);
+}
+
+void host_receive_introduced_frame(struct host *host, uint64_t from_node_id, struct slice bytes)
+{
+    receive(host, from_node_id, bytes, false);
 }
