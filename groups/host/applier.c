@@ -99,10 +99,6 @@ static void check_entry(const struct applier *applier, const struct raft_entry *
         fatal_stop(FATAL_DAMAGED, "group %" PRIu64 ": entry %" PRIu64 " fails its checksums",
                    group_id, entry->index);
     }
-    if (entry->payload_version > MACHINE_PAYLOAD_VERSION) {
-        fatal_stop(FATAL_VERSION, "group %" PRIu64 ": entry %" PRIu64 " needs a later version",
-                   group_id, entry->index);
-    }
 }
 
 void applier_apply(struct applier *applier, const struct raft_entry *entry,

@@ -43,7 +43,7 @@ void applier_open(struct applier *applier, struct state_worker *worker);
 /* Drops what was not written down. Works also if it was never opened. */
 void applier_close(struct applier *applier);
 
-/* `result` is NULL if nobody waits. */
+/* The build can follow the entry's version. `result` is NULL if nobody waits. */
 void applier_apply(struct applier *applier, const struct raft_entry *entry,
                    struct machine_result *result);
 
