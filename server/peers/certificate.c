@@ -13,15 +13,16 @@ const char *certificate_read(const struct rpc_certificate *certificate, struct p
     if (certificate == NULL) {
         return "there is no certificate";
     }
+    struct slice prefix = slice_from_text(CERTIFICATE_URI_PREFIX);
     const char *slot = NULL;
     for (size_t i = 0; i < certificate->uri_count; i++) {
-        if (strncmp(certificate->uris[i], CERTIFICATE_URI_PREFIX, strlen(CERTIFICATE_URI_PREFIX))) {
+        if (!slice_starts_with(slice_from_text(certificate->uris[i]), prefix)) {
             continue;
         }
         if (slot != NULL) {
             return "the certificate names more than one node";
         }
-        slot = certificate->uris[i] + strlen(CERTIFICATE_URI_PREFIX);
+        slot = certificate->uris[i] + prefix.size;
     }
     if (slot == NULL) {
         return "the certificate has no URI " CERTIFICATE_URI_PREFIX "NAME";

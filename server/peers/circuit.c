@@ -110,10 +110,10 @@ static enum reason find_reason(const char *name)
 
 static void end_with_lane(struct circuit *circuit, const struct rpc_status *outcome)
 {
-    struct status status = circuit->distrust;
+    struct status status = {0};
     enum reason reason = find_reason(outcome->reason);
-    if (!status_is_ok(&status)) {
-        end(circuit, &status, NULL);
+    if (!status_is_ok(&circuit->distrust)) {
+        end(circuit, &circuit->distrust, NULL);
     } else if (reason != REASON_OK) {
         status_fail(&status, reason, "it says: %s", outcome->message);
         end(circuit, &status, &circuit->peer);

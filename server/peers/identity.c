@@ -99,10 +99,9 @@ static bool make_key(const struct identity *identity, struct key *key, struct re
     return check_key(identity, key, SLICE_EMPTY, "a new key", refusal);
 }
 
-static bool write_key(const struct identity *identity, const char *path, const struct key *key,
-                      struct refusal *refusal)
+static bool write_key(const char *path, const struct key *key, struct refusal *refusal)
 {
-    return key_file_write(identity->options.directory, path, buffer_slice(&key->text), refusal);
+    return key_file_write(path, buffer_slice(&key->text), refusal);
 }
 
 static bool read_pki(const struct identity *identity, struct holdings *holdings,
@@ -137,9 +136,8 @@ static bool read_next_key(const struct identity *identity, struct key *key, stru
     if (!key_file_read(path, &key->text, refusal)) {
         return false;
     }
-    return key->text.size > 0
-               ? check_key(identity, key, SLICE_EMPTY, path, refusal)
-               : make_key(identity, key, refusal) && write_key(identity, path, key, refusal);
+    return key->text.size > 0 ? check_key(identity, key, SLICE_EMPTY, path, refusal)
+                              : make_key(identity, key, refusal) && write_key(path, key, refusal);
 }
 
 /* Fills all but the key in use. */
@@ -159,7 +157,7 @@ static bool promote_next_key(const struct identity *identity, struct holdings *h
                              struct refusal *refusal)
 {
     if (!have_same_text(&holdings->next.text, &holdings->in_use.text) &&
-        !write_key(identity, identity->key_path, &holdings->next, refusal)) {
+        !write_key(identity->key_path, &holdings->next, refusal)) {
         return false;
     }
     key_file_forget(&holdings->in_use.text);
@@ -230,7 +228,7 @@ static bool find_key_in_use(const struct identity *identity, struct holdings *ho
                       "the directory to join as a new node",
                       path);
     }
-    return make_key(identity, key, refusal) && write_key(identity, path, key, refusal);
+    return make_key(identity, key, refusal) && write_key(path, key, refusal);
 }
 
 struct identity *identity_open(const struct identity_options *options, struct refusal *refusal)

@@ -2,6 +2,7 @@
 #include "server/peers/key_file.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -47,9 +48,10 @@ static bool write_all(int fd, struct slice bytes)
     return true;
 }
 
-bool key_file_write(const char *directory, const char *path, struct slice text,
-                    struct refusal *refusal)
+bool key_file_write(const char *path, struct slice text, struct refusal *refusal)
 {
+    char *path_copy = alloc_string(path);
+    const char *directory = dirname(path_copy);
     char *draft = alloc_format("%s.new", path);
     (void)unlink(draft);
     int directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -68,6 +70,7 @@ bool key_file_write(const char *directory, const char *path, struct slice text,
         close(directory_fd);
     }
     free(draft);
+    free(path_copy);
     return is_written;
 }
 

@@ -2,19 +2,17 @@
 #include "server/peers/secret.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/assert.h"
 #include "base/buffer.h"
 #include "base/macros.h"
 #include "rpc/tls.h"
+#include "server/peers/key_file.h"
 #include "server/runtime/system.h"
 
 #define HOW_TO_MAKE_ONE "make one with `flotilla secret`"
@@ -102,20 +100,9 @@ bool secret_create_file(const char *path, struct refusal *refusal)
     uint8_t random[SECRET_KEY_BYTES];
     unsigned char text[2 * sizeof random];
     system_fill_random(random, sizeof random);
-    EVP_EncodeBlock(text, random, sizeof random);
-
-    char *draft = alloc_format("%s.new", path);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    bool written =
-        fd >= 0 && dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0 && rename(draft, path) == 0;
-    if (!written) {
-        refuse(refusal, EXIT_CODE_STORAGE, "cannot write the secret file %s: %m", path);
-    }
-    if (fd >= 0) {
-        close(fd);
-    }
-    free(draft);
-    return written;
+    size_t size = (size_t)EVP_EncodeBlock(text, random, sizeof random);
+    text[size] = '\n';
+    return key_file_write(path, slice_make(text, size + 1), refusal);
 }
 
 struct slice secret_make_proof(const struct secret *secret, struct proof_scope scope,
