@@ -10,7 +10,7 @@
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
 
-/* Under approval anybody may ask, and each request costs the catalog an entry. */
+/* Under approval anybody may ask, and a request may cost the catalog an entry. */
 enum { MAX_JOINERS = 16 };
 
 struct join_call {

@@ -16,7 +16,7 @@ from harness.waiting import wait_until
 
 
 class Cluster:
-    """Founders n1, n2, ..., found by position or by name: cluster[0] is cluster["n1"].
+    """Nodes n1, n2, ..., found by position or by name: cluster[0] is cluster["n1"].
 
     `flags`, `env` and `wrapper` apply to every node. With `proxied`, peers reach each other through
     `cluster.network`, which can cut them off. With `disks`, each `node.disk` controls its syncs.

@@ -1,7 +1,6 @@
 """Starts that do not succeed: refused ones, and ones that are killed midway."""
 
 import contextlib
-import itertools
 import os
 import signal
 
@@ -35,9 +34,10 @@ def kill_at_each_step(node, call, after_each):
         with contextlib.suppress(OSError):
             return node.process.poll() or node.http_get("/readyz")[0] == 200
 
-    for number in itertools.count(1):
-        fault = f"inject={call}:signal=KILL:when={number}"
-        node.wrapper = ["strace", "-Dfqq", "-o", os.devnull, "-e", call, "-e", fault]
+    strace = ["strace", "-Dfqq", "-o", os.devnull, "-e", call]
+    killed_count = 0
+    while True:
+        node.wrapper = [*strace, "-e", f"inject={call}:signal=KILL:when={killed_count + 1}"]
         node.start(wait=False)
         wait_until(has_ended_or_is_ready, f"{node.name} to die or be ready")
         was_killed = node.process.poll() == -signal.SIGKILL
@@ -45,4 +45,5 @@ def kill_at_each_step(node, call, after_each):
         node.wrapper = []
         after_each()
         if not was_killed:
-            return number - 1
+            return killed_count
+        killed_count += 1
