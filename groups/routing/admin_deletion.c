@@ -21,6 +21,7 @@ struct deletion {
     struct route_call *call;
     bool of_keyspace;
     uint64_t id;
+    struct group_expectation expected; /* Of a group. */
 };
 
 static const char *name_kind(const struct deletion *deletion)
@@ -61,6 +62,7 @@ static void propose(struct deletion *deletion)
     } else {
         command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_REMOVE_GROUP_ID;
         command.remove_group_id = deletion->id;
+        command.removal_precondition = admin_make_precondition(call, deletion->expected);
     }
     catalog_call_submit(call, &command, take_commit, deletion);
 }
@@ -143,8 +145,9 @@ void route_admin_delete_group(struct route_call *call)
         !admin_check_group(call, group, GROUP_EXPECTATION(request))) {
         return;
     }
-    struct deletion *deletion =
-        begin((struct deletion){.call = call, .id = group->id}, request->expected_id);
+    struct deletion *deletion = begin(
+        (struct deletion){.call = call, .id = group->id, .expected = GROUP_EXPECTATION(request)},
+        request->expected_id);
     if (deletion == NULL) {
         return;
     }
