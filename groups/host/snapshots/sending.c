@@ -305,8 +305,7 @@ void sending_take_answer(struct replica *replica, uint64_t from_node_id,
         succeed(outgoing);
         break;
     case VERDICT(TOO_LARGE):
-        rest_as_too_large(outgoing,
-                          TOO_LARGE_STALLS * transfer_get_tuning(replica->host)->stall_ms);
+        rest_as_too_large(outgoing, transfer_get_tuning(replica->host)->stall_ms);
         break;
     case VERDICT(NO_SPACE):
         give_up(outgoing, "that node has no room for it");

@@ -42,6 +42,7 @@ class Network:
         self._cut_off = set()
         self._changed = threading.Condition()
         self._listeners = []
+        self._links = {}  # The nodes at the ends of each pair of sockets.
         for node in nodes:
             port = ports.take()
             self.addresses[node] = f"{HOST}:{port}"
@@ -58,6 +59,13 @@ class Network:
     def heal(self):
         self.cut_off()
 
+    def break_links(self, node):
+        """Closes its connections, which loses the bytes that are under way."""
+        with self._changed:
+            for sockets, ends in self._links.items():
+                if node in ends:
+                    _shut_down(*sockets)
+
     def _accept(self, listener, target):
         with listener, contextlib.suppress(OSError):
             while True:
@@ -70,12 +78,16 @@ class Network:
             if dialler is None:
                 return
             outbound.connect((HOST, target.peer_port))
+            with self._changed:
+                self._links[inbound, outbound] = (dialler, target)
             back = threading.Thread(
                 target=self._pump, args=(outbound, inbound, target, dialler), daemon=True
             )
             back.start()
             self._pump(inbound, outbound, dialler, target)
             back.join()
+            with self._changed:
+                del self._links[inbound, outbound]
 
     def _pump(self, source, sink, sender, receiver):
         def is_open():

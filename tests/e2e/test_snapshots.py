@@ -1,0 +1,217 @@
+"""Replicas that fall behind a trimmed log, and the snapshots that bring them back."""
+
+import contextlib
+import os
+import re
+
+import pytest
+
+from harness import admin_pb2, common_pb2, kv_pb2, log_pb2, read_records, wait_until
+
+KIB = 1 << 10
+MIB = 1 << 20
+STALE = common_pb2.CONSISTENCY_STALE
+NO_SLACK = ["--flush-interval", "100ms", "--log-slack", "1"]
+GROUP = "default:0"
+
+
+def put(node, key, value, keyspace=""):
+    node.kv.Put(kv_pb2.PutRequest(keyspace=keyspace, key=key, value=value), timeout=30)
+
+
+def get_replica(cluster, group, node):
+    return next(one for one in cluster.get_group(group).replicas if one.node == node.name)
+
+
+def stop_last_node(cluster, *groups):
+    """Returns it, and where each group's log ended then."""
+    cluster[2].stop()
+    for group in groups:
+        wait_until(lambda group=group: cluster.find_leader(group) != cluster[2], "a new leader")
+    return cluster[2], {
+        group: get_replica(cluster, group, cluster.find_leader(group)).last_index
+        for group in groups
+    }
+
+
+def write_until_trimmed(cluster, group, index, write):
+    def is_trimmed():
+        write()
+        replicas = [one for one in cluster.get_group(group).replicas if one.reachable]
+        return all(one.first_index > index + 1 for one in replicas)
+
+    wait_until(is_trimmed, f"the log of {group} to be trimmed")
+
+
+def leave_last_node_behind(cluster, size):
+    """Grows the state by `size` while it is down. Returns it, and what was written."""
+    behind, ends = stop_last_node(cluster, GROUP)
+    # Each value is in the history too.
+    values = {b"%d" % number: os.urandom(128 * KIB) for number in range(size // (256 * KIB))}
+    for key, value in values.items():
+        put(cluster[0], key, value)
+    write_until_trimmed(cluster, GROUP, ends[GROUP], lambda: put(cluster[0], b"filler", b"x"))
+    return behind, values
+
+
+def wait_for_install(cluster, group, node):
+    node.wait_for_log(f"group {cluster.get_group(group).group.id}: installed a snapshot")
+
+
+def assert_holds(cluster, node, values):
+    for key, value in values.items():
+        assert node.kv.Get(kv_pb2.GetRequest(key=key, consistency=STALE)).item.value == value
+    cluster.cli("safety", GROUP)
+    wait_until(
+        lambda: not any(any((one.data_dir / "snapshots").iterdir()) for one in cluster.nodes),
+        "the spools to be deleted",
+    )
+
+
+@pytest.mark.threads
+def test_a_shard_catches_up_by_snapshot_and_keeps_it_through_a_kill(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK)
+    put(cluster[0], b"deleted", b"while the node is down")
+    wait_until(lambda: cluster[2].kv.Get(kv_pb2.GetRequest(key=b"deleted")).found, "the key")
+    behind, ends = stop_last_node(cluster, GROUP)
+    cluster[0].kv.Delete(kv_pb2.DeleteRequest(key=b"deleted"))
+    values = {b"small": b"v", b"large": os.urandom(2 * MIB)}
+    for key, value in values.items():
+        put(cluster[0], key, value)
+    write_until_trimmed(cluster, GROUP, ends[GROUP] + 3, lambda: put(cluster[0], b"filler", b"x"))
+
+    behind.start()
+    wait_for_install(cluster, GROUP, behind)
+    assert not behind.kv.Get(kv_pb2.GetRequest(key=b"deleted", consistency=STALE)).found
+    behind.kill()
+    behind.start()
+    assert_holds(cluster, behind, values)
+
+
+@pytest.mark.threads
+def test_a_log_group_gets_its_retained_records_and_no_others(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK)
+    cluster.create_group("events", voters=["n1", "n2", "n3"])
+    behind, ends = stop_last_node(cluster, "events")
+    records = []
+
+    def append():
+        records.append(os.urandom(20 * KIB))
+        cluster[0].log.Propose(log_pb2.ProposeRequest(group="events", records=records[-1:]))
+
+    for _ in range(40):
+        append()
+    cluster[0].log.Trim(log_pb2.TrimRequest(group="events", before_offset=10))
+    write_until_trimmed(cluster, "events", ends["events"], append)
+
+    behind.start()
+    wait_for_install(cluster, "events", behind)
+    assert read_records(behind, "events") == records[10:]
+    cluster.cli("safety", "events")
+    for node in cluster.get_others(behind):
+        node.stop()
+    behind.restart()
+    assert read_records(behind, "events", consistency=STALE) == records[10:]
+
+
+@pytest.mark.threads
+def test_a_catalog_snapshot_brings_new_groups_and_takes_deleted_ones(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK)
+    cluster.create_group("old")
+    behind, ends = stop_last_node(cluster, "catalog")
+    cluster[0].admin.DeleteGroup(admin_pb2.DeleteGroupRequest(name="old", confirm=True))
+    names = []
+
+    def create():
+        names.append(f"new-{len(names)}")
+        cluster.create_group(names[-1], voters=["n1", "n2", "n3"])
+
+    write_until_trimmed(cluster, "catalog", ends["catalog"], create)
+
+    behind.start()
+    wait_for_install(cluster, "catalog", behind)
+    for name in names:
+        wait_until(lambda name=name: get_replica(cluster, name, behind).reachable, "its replica")
+    listed = behind.admin.ListGroups(admin_pb2.ListGroupsRequest()).groups
+    assert {group.name for group in listed} >= set(names)
+    assert "old" not in {group.name for group in listed}
+    cluster.cli("safety")
+
+
+def get_spooled_bytes(node):
+    with contextlib.suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in node.data_dir.glob("snapshots/*.in"))
+    return 0
+
+
+@pytest.mark.parametrize("cut", ["link", "kill"])
+def test_a_transfer_cut_at_60_percent_resumes_and_causes_no_election(make_cluster, cut):
+    size = 8 * MIB
+    cluster = make_cluster(flags=[*NO_SLACK, "--snapshot-rate", "4MiB"], loops=1, proxied=True)
+    behind, values = leave_last_node_behind(cluster, size)
+    sender = cluster.find_leader(GROUP)
+    term = cluster.get_group(GROUP).group.term
+
+    behind.start(wait=False)
+    wait_until(lambda: get_spooled_bytes(behind) >= 0.6 * size, "60% of the snapshot")
+    if cut == "kill":
+        behind.kill()
+        assert get_spooled_bytes(behind) < size
+        behind.start()
+    else:
+        cluster.network.cut_off(behind)
+        cluster.network.break_links(behind)
+        put(sender, b"meanwhile", b"writes go on")
+        assert get_spooled_bytes(behind) < size
+        cluster.network.heal()
+
+    report = wait_until(
+        lambda: re.search(r"group 2: .* sent (\d+) bytes for its (\d+)", sender.read_log()),
+        "the transfer to end",
+    )
+    sent_bytes, spool_bytes = map(int, report.groups())
+    assert size < spool_bytes < 1.01 * size
+    assert spool_bytes <= sent_bytes < 1.5 * spool_bytes
+    assert "gave up" not in sender.read_log()
+    assert cluster.get_group(GROUP).group.term == term
+    assert_holds(cluster, behind, values)
+
+
+def test_a_node_gets_no_snapshot_above_its_bound_until_that_is_raised(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK)
+    behind, values = leave_last_node_behind(cluster, MIB)
+    behind.settings["max-snapshot-size"] = "512KiB"
+    behind.start()
+    cluster.find_leader(GROUP).wait_for_log("raise that node's --max-snapshot-size")
+    assert "group 2: installed" not in behind.read_log()
+
+    behind.settings["max-snapshot-size"] = "2MiB"
+    behind.restart()
+    wait_for_install(cluster, GROUP, behind)
+    assert_holds(cluster, behind, values)
+
+
+def get_disk_bytes(node):
+    used = 0
+    for path in node.data_dir.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            used += path.stat().st_size
+    return used
+
+
+@pytest.mark.slow
+@pytest.mark.release
+def test_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
+    written_bytes = 2048 * MIB
+    flags = ["--flush-interval", "500ms", "--log-slack", "8MiB"]
+    cluster = make_cluster(flags=flags, loops=1)
+    cluster.create_keyspace("hot", history=admin_pb2.Retention(max_bytes=MIB, max_age_ms=1000))
+    cluster[2].stop()
+    leader = cluster.find_leader("hot:0")
+    value = os.urandom(MIB)
+    peak_bytes = 0
+    for number in range(written_bytes // MIB):
+        put(leader, b"%d" % (number % 4), value, keyspace="hot")
+        if number % 32 == 0:
+            peak_bytes = max(peak_bytes, get_disk_bytes(leader))
+    assert peak_bytes < written_bytes / 2
