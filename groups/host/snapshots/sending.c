@@ -99,7 +99,13 @@ static void enqueue(struct outgoing *outgoing, enum snapshot_class size_class)
     end_attempt(outgoing);
     outgoing->phase = QUEUED;
     outgoing->size_class = size_class;
-    TAILQ_INSERT_TAIL(&outgoing->replica->host->snapshots.queues[size_class], outgoing, in_queue);
+    /* Until its catalog is up to date, a node may lack the replicas that the others are for. */
+    struct snapshots *snapshots = &outgoing->replica->host->snapshots;
+    if (outgoing->replica->group->id == CATALOG_GROUP_ID) {
+        TAILQ_INSERT_HEAD(&snapshots->queues[size_class], outgoing, in_queue);
+    } else {
+        TAILQ_INSERT_TAIL(&snapshots->queues[size_class], outgoing, in_queue);
+    }
 }
 
 static void give_up(struct outgoing *outgoing, const char *why)

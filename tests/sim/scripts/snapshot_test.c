@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fatal.h"
+#include "base/logging.h"
 #include "flotilla/v1/log.pb-c.h"
 #include "groups/host/snapshots/install.h"
 #include "groups/routing/admin_routes.h"
@@ -459,14 +460,23 @@ SCRIPT(a_receiver_without_room_to_install_spools_nothing, 3)
     await_catching_up(sim, DEFAULT_GROUP_ID);
 }
 
+static int warning_count;
+
+static void count_warning(enum logging_level level, const char *message)
+{
+    warning_count += level == LOGGING_WARN && strstr(message, "--max-snapshot-size") != NULL;
+}
+
 SCRIPT(a_snapshot_above_the_receivers_bound_is_not_sent, 3)
 {
     keep_no_slack(sim);
     fall_behind(sim, 100);
+    warning_count = 0;
+    logging_set_sink(count_warning);
     sim->scenario.tuning.snapshots.max_bytes = 30 * KIB;
     node_start(script_node(sim, BEHIND));
     sim_run_for(sim, STALL_MS);
-    assert_int_equal(COUNT(sim, 1, too_large), 1);
+    assert_int_equal(warning_count, 1);
     assert_in_range(COUNT(sim, 1, made), 0, 1);
     assert_int_equal(COUNT(sim, 1, sent_bytes), 0);
 
@@ -554,6 +564,7 @@ static void many_small_groups_share_the_loops_slack_and_catch_up_quickly(void **
     (void)state;
     struct sim *sim = script_begin(1, 3);
     keep_no_slack(sim);
+    sim->scenario.sync_us = 100;
     sim->scenario.tuning.snapshots = SNAPSHOT_DEFAULT_TUNING;
     sim->scenario.tuning.snapshots.loop_slack_bytes = KIB;
     adopt_tuning(sim);
