@@ -27,6 +27,7 @@ struct inbound {
     bool is_accepted; /* It is then listed, and the rest counts. */
     LIST_ENTRY(inbound) link;
     struct pass pass;
+    bool is_pinned; /* Otherwise its key was only introduced. */
     enum peer_lane lane;
     uint64_t dial_back_deadline_ms; /* Zero once that wait is over. */
     uint64_t next_hearing_ms;
@@ -104,7 +105,14 @@ static void pause_if_needed(struct inbound *inbound)
 static void receive_frame(struct inbound *inbound, struct slice frame)
 {
     struct peers *peers = inbound->peers;
-    host_receive_frame(peers_get_host(peers), inbound->pass.node_id, frame);
+    if (!inbound->is_pinned) {
+        inbound->is_pinned = roster_is_pinned(peers->host.roster, &inbound->pass.pin);
+    }
+    if (inbound->is_pinned) {
+        host_receive_frame(peers_get_host(peers), inbound->pass.node_id, frame);
+    } else {
+        host_receive_introduced_frame(peers_get_host(peers), inbound->pass.node_id, frame);
+    }
     peers->host.request_turn(peers->host.context);
     note_hearing(inbound);
     pause_if_needed(inbound);
