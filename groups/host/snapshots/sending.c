@@ -99,7 +99,13 @@ static void enqueue(struct outgoing *outgoing, enum snapshot_class size_class)
     end_attempt(outgoing);
     outgoing->phase = QUEUED;
     outgoing->size_class = size_class;
-    TAILQ_INSERT_TAIL(&outgoing->replica->host->snapshots.queues[size_class], outgoing, in_queue);
+    /* Until its catalog is up to date, a node may lack the replicas that the others are for. */
+    struct snapshots *snapshots = &outgoing->replica->host->snapshots;
+    if (outgoing->replica->group->id == CATALOG_GROUP_ID) {
+        TAILQ_INSERT_HEAD(&snapshots->queues[size_class], outgoing, in_queue);
+    } else {
+        TAILQ_INSERT_TAIL(&snapshots->queues[size_class], outgoing, in_queue);
+    }
 }
 
 static void give_up(struct outgoing *outgoing, const char *why)
@@ -305,8 +311,7 @@ void sending_take_answer(struct replica *replica, uint64_t from_node_id,
         succeed(outgoing);
         break;
     case VERDICT(TOO_LARGE):
-        rest_as_too_large(outgoing,
-                          TOO_LARGE_STALLS * transfer_get_tuning(replica->host)->stall_ms);
+        rest_as_too_large(outgoing, transfer_get_tuning(replica->host)->stall_ms);
         break;
     case VERDICT(NO_SPACE):
         give_up(outgoing, "that node has no room for it");
