@@ -89,6 +89,7 @@ struct scenario scenario_draw(uint64_t seed)
     if (rng_chance(&rng, 60)) {
         scenario.tuning.timing.max_drift_ppm = MAX(scenario.max_drift_ppm, 1);
     }
+    scenario.joiners_need_approval = rng_chance(&rng, 25);
     scenario.upgraded_percent = PICK(&rng, 0, 50, 100);
     draw_snapshot_tuning(&rng, &scenario.tuning);
     draw_faults(&rng, &scenario);
@@ -97,7 +98,7 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.log_group_count = many_groups ? 12 : rng_between(&rng, 1, 2);
     scenario.shard_count = many_groups ? 16 : rng_between(&rng, 1, 3);
     scenario.client_count = rng_between(&rng, 3, 16);
-    scenario.think_ms = scenario.storm_ms * scenario.client_count / PICK(&rng, 60, 400, 1500);
+    scenario.think_ms = scenario.storm_ms * scenario.client_count / PICK(&rng, 60, 400, 1100);
     scenario.chores[CHORE_MEMBERS] = rng_chance(&rng, 55);
     scenario.chores[CHORE_NODES] = rng_chance(&rng, 15);
     scenario.chores[CHORE_TIMING] = rng_chance(&rng, 30);

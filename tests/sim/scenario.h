@@ -28,6 +28,7 @@ enum fault_kind {
     FAULT_CLOCK_JUMP,
     FAULT_LOW_DISK,
     FAULT_DAMAGED_SPOOL,
+    FAULT_SMALL_SNAPSHOTS,
     FAULT_OTHER_BUILD,
     FAULT_JOIN,
     FAULT_WIPE,
@@ -48,7 +49,8 @@ struct weather {
 struct scenario {
     size_t node_count;         /* The founders. */
     unsigned upgraded_percent; /* Of the machines, which start with the later build. */
-    size_t max_loops;          /* Drawn anew at each start of a node. */
+    bool joiners_need_approval;
+    size_t max_loops; /* Drawn anew at each start of a node. */
     struct host_tuning tuning;
     uint64_t network_us; /* Typical delays. */
     uint64_t sync_us;

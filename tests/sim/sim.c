@@ -62,7 +62,8 @@ static void report_fatal(enum fatal_cause cause, const char *message)
 static bool is_expected_warning(const char *message)
 {
     static const char *const parts[] = {"of the disk are free", "gave up a snapshot for node",
-                                        "refused a snapshot from node"};
+                                        "refused a snapshot from node",
+                                        "is larger than the snapshots that node"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(message, parts[i]) != NULL) {
             return true;

@@ -70,7 +70,9 @@
     X(STALE_CALL_REFUSED, "a call refused for a stale precondition")                       \
     X(SAFE_TO_STOP, "a node found safe to stop")                                           \
     X(UNSAFE_TO_STOP, "a node found unsafe to stop")                                       \
-    X(WATCH_SAW_CHANGE, "a new leader shown to a watcher")
+    X(WATCH_SAW_CHANGE, "a new leader shown to a watcher")                                 \
+    X(SNAPSHOT_TOO_LARGE, "a snapshot held back for its size")                             \
+    X(JOINER_APPROVED, "a joiner admitted after approval")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

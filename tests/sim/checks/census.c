@@ -102,7 +102,7 @@ void census_hear_version(struct sim *sim, uint32_t version)
     for (size_t i = 0; i < sim->machine_count; i++) {
         const struct sim_node *node = &sim->nodes[i];
         SIM_REQUIRE(!node->running || node->payload_version >= version ||
-census_is_shut_out(&sim->census, node->id),
+                        census_is_shut_out(&sim->census, node->id),
                     "the cluster's version rose above that of n%" PRIu64, node->id);
     }
 }

@@ -3,17 +3,23 @@
 #include "tests/sim/checks/sighting.h"
 #include "tests/support/memory_engine.h"
 
-static uint64_t hash_state(struct engine *engine, uint64_t group_id)
+struct digest {
+    uint64_t hash;
+    uint64_t value_bytes;
+};
+
+static struct digest digest_state(struct engine *engine, uint64_t group_id)
 {
     struct state_store *store = state_store_create(engine, 0);
     struct engine_cursor *cursor = state_store_cut_group(store, group_id);
-    uint64_t hash = 0;
+    struct digest digest = {0};
     for (struct slice key, value; engine->ops->next(cursor, &key, &value);) {
-        hash = checksum_hash64(value, checksum_hash64(key, hash));
+        digest.hash = checksum_hash64(value, checksum_hash64(key, digest.hash));
+        digest.value_bytes += value.size;
     }
     engine->ops->close_cursor(cursor);
     state_store_destroy(store);
-    return hash;
+    return digest;
 }
 
 static void store_entries(const struct sighting *seen, struct log_store *store, uint64_t last_index)
@@ -56,7 +62,7 @@ static struct replayed replay(const struct sighting *seen, uint64_t last_index)
         applier_apply(&applier, ledger_get_committed(ledger, index)->entry, NULL);
     }
     state_worker_write_down(&worker);
-    struct replayed replayed = {hash_state(state_engine, ledger->group_id),
+    struct replayed replayed = {digest_state(state_engine, ledger->group_id).hash,
                                 type->summarize(applier.machine).retained_index};
     applier_close(&applier);
     state_worker_free(&worker);
@@ -72,7 +78,15 @@ void install_rules_check_state(struct sighting *seen, uint64_t index)
     REQUIRE(seen, index <= ledger->commit_index,
             "has installed a state at entry %" PRIu64 ", which is not committed", index);
     struct replayed replayed = replay(seen, index);
-    REQUIRE(seen, hash_state(seen->node->volume->state_engine, ledger->group_id) == replayed.hash,
+    struct digest installed = digest_state(seen->node->volume->state_engine, ledger->group_id);
+    const struct host *host = seen->replica->host;
+    uint64_t max_bytes = host->tuning->snapshots.max_bytes;
+    /* One that an earlier process took may have been within an earlier bound. */
+    REQUIRE(seen,
+            max_bytes == 0 || installed.value_bytes <= max_bytes ||
+                host->snapshots.counts.installed == 0 || host->snapshots.counts.redone > 0,
+            "has installed more than the %" PRIu64 " bytes that it accepts", max_bytes);
+    REQUIRE(seen, installed.hash == replayed.hash,
             "has installed another state than the entries through %" PRIu64 " leave", index);
     for (uint64_t kept = replayed.retained_index; kept <= index; kept++) {
         REQUIRE(seen,

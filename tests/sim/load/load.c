@@ -137,7 +137,9 @@ static bool replace_if_denied(struct load *load, struct sim_node *node)
         (census_is_retired(census, last->id) && node->joiner == NULL)) {
         return node->joiner == NULL;
     }
-    if (!last->slot_reopened) {
+    if (!last->slot_reopened && node->joiner == NULL && rng_chance(&load->sim->rng, 50)) {
+        load_perform(load, &node_write_off, node->number - 1);
+    } else if (!last->slot_reopened) {
         load_perform(load, &node_reopen, node->number - 1);
     } else if (node->joiner == NULL || node->volume->applicant->incarnation == last->incarnation) {
         node_wipe(node);
@@ -152,6 +154,9 @@ static bool mend(struct load *load)
     bool is_whole = true;
     fleet_clear_retired(sim);
     for (size_t i = 0; i < sim->machine_count; i++) {
+        if (sim->scenario.joiners_need_approval) {
+            load_perform(load, &node_approve, i);
+        }
         is_whole = replace_if_denied(load, &sim->nodes[i]) && is_whole;
     }
     for (size_t i = 0; i < load->group_names.count; i++) {

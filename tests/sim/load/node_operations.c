@@ -1,5 +1,7 @@
-/* Removes, denies and reopens nodes, raises the cluster's version, and asks what may be stopped. */
+/* Approves, removes and denies nodes, raises the cluster's version, and asks what may be stopped.
+ */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/checks/raft_check.h"
@@ -26,7 +28,7 @@ static void start_deny(struct client *client)
     client_send(client, route_admin_deny_node, &deny->base);
 }
 
-const struct operation node_deny = {"deny node", 1,    ON_CLUSTER,
+const struct operation node_deny = {"deny node", 2,    ON_CLUSTER,
                                     start_deny,  NULL, client_allow_refusal};
 
 static void start_reopen(struct client *client)
@@ -38,6 +40,39 @@ static void start_reopen(struct client *client)
 
 const struct operation node_reopen = {"reopen node", 0,    ON_CLUSTER,
                                       start_reopen,  NULL, client_allow_refusal};
+
+static void start_write_off(struct client *client)
+{
+    Flotilla__V1__RemoveNodeRequest *remove = CLIENT_NEW(client, remove_node_request);
+    remove->name = client_get_machine(client)->name;
+    remove->shrink = remove->force = remove->no_wait = true;
+    client_send(client, route_admin_remove_node, &remove->base);
+}
+
+const struct operation node_write_off = {"write node off", 0,    ON_CLUSTER,
+                                         start_write_off,  NULL, client_allow_refusal};
+
+static void start_approve(struct client *client)
+{
+    struct sim_node *node = client_get_machine(client);
+    if (node->joiner == NULL) {
+        client_end(client, REASON_OK);
+        return;
+    }
+    struct slice pin = slice_from_field(node->volume->applicant->pins[0]);
+    char *hex = arena_bytes(&client->call.arena, 2 * pin.size + 1);
+    for (size_t i = 0; i < pin.size; i++) {
+        snprintf(hex + 2 * i, sizeof "ff", "%02x", pin.data[i]);
+    }
+    Flotilla__V1__ApproveApplicantRequest *approve = CLIENT_NEW(client, approve_applicant_request);
+    approve->name = node->name;
+    approve->expected_pin = hex;
+    node->volume->may_be_approved = true;
+    client_send(client, route_admin_approve_applicant, &approve->base);
+}
+
+const struct operation node_approve = {"approve joiner", 8,    ON_CLUSTER,
+                                       start_approve,    NULL, client_allow_refusal};
 
 /* ---- The cluster's version: the census checks that every node can follow ---- */
 

@@ -31,6 +31,7 @@ static const struct operation *const all_operations[] = {
     &plan_set_timing,
     &plan_set_quota,
     &plan_clear_alarm,
+    &node_approve,
     &node_remove,
     &node_deny,
     &node_raise_version,
@@ -58,6 +59,7 @@ static unsigned get_weight(const struct scenario *scenario, const struct operati
 {
     bool is_left_out =
         (operation == &plan_change_members && !scenario->chores[CHORE_MEMBERS]) ||
+        (operation == &node_approve && !scenario->joiners_need_approval) ||
         (operation == &plan_set_timing && !scenario->chores[CHORE_TIMING]) ||
         (operation == &plan_set_quota && !scenario->chores[CHORE_QUOTAS]) ||
         ((operation == &node_remove || operation == &node_deny) && !scenario->chores[CHORE_NODES]);

@@ -17,8 +17,8 @@ extern const struct operation admin_create_keyspace, admin_create_log, admin_lis
 
 extern const struct operation plan_change_members, plan_set_timing, plan_set_quota, plan_lift_quota,
     plan_clear_alarm, plan_list_alarms;
-extern const struct operation node_remove, node_deny, node_reopen, node_raise_version,
-    node_check_safe_to_stop;
+extern const struct operation node_approve, node_remove, node_write_off, node_deny, node_reopen,
+    node_raise_version, node_check_safe_to_stop;
 extern const struct operation stale_call, watch_leadership;
 
 /* False for those that must go on during an alarm. */

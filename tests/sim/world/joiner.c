@@ -52,6 +52,9 @@ static void take_answer(struct sim_call *call, const struct status *status,
               response == NULL ? status->message : "");
     joiner->refusal = status->reason == REASON_CLOSED ? joiner->refusal : status->reason;
     if (response != NULL) {
+        SIM_REQUIRE(node->volume->may_be_approved || !sim->scenario.joiners_need_approval,
+                    "%s was admitted without approval", node->name);
+        sim->situations[SITUATION_JOINER_APPROVED] += sim->scenario.joiners_need_approval;
         volume_stamp(node->volume, (const Flotilla__Disk__V1__Admission *)response);
         joiner->next.happen = start_admitted;
     } else if (status->reason == REASON_VERSION_UNSUPPORTED) {
@@ -71,6 +74,7 @@ static void ask(struct sim *sim, struct event *event)
         FLOTILLA__DISK__V1__CATALOG_COMMAND__ADMIT_NODE__INIT;
     admit.node = joiner->node->volume->applicant;
     admit.node->abilities->payload_version = joiner->node->payload_version;
+    admit.needs_approval = sim->scenario.joiners_need_approval;
     arena_reset(arena);
     call_send(&joiner->call, sim_draw_member(sim), route_admit_node,
               message_unpack(admit.base.descriptor, message_pack(&admit.base, arena), arena));

@@ -128,13 +128,25 @@ static void run_first_job(struct sim_lane *lane)
     loop_post(lane->loop, input);
 }
 
+static uint64_t get_typical_job_us(const struct sim_lane *lane)
+{
+    const struct sim_node *node = lane->loop->node;
+    switch (lane - lane->loop->lanes) {
+    case JOB_LANE_FLUSH:
+    case JOB_LANE_INSPECTION:
+        return 4 * node_get_sync_us(node);
+    case JOB_LANE_SNAPSHOT: /* One chunk, of which there are many. */
+        return node_get_sync_us(node) / 2;
+    default:
+        return node->sim->scenario.job_us;
+    }
+}
+
 static void schedule_lane(struct sim_lane *lane)
 {
-    struct sim_node *node = lane->loop->node;
+    struct sim *sim = lane->loop->node->sim;
     if (!STAILQ_EMPTY(&lane->jobs) && !event_is_scheduled(&lane->event)) {
-        bool slow = lane >= &lane->loop->lanes[JOB_LANE_FLUSH];
-        uint64_t typical_us = slow ? 4 * node_get_sync_us(node) : node->sim->scenario.job_us;
-        sim_schedule(node->sim, &lane->event, sim_draw_delay(node->sim, typical_us));
+        sim_schedule(sim, &lane->event, sim_draw_delay(sim, get_typical_job_us(lane)));
     }
 }
 
@@ -239,6 +251,8 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
         .loop = index,
         .loop_count = node->loop_count,
     };
+    options.tuning.snapshots.max_bytes =
+        MAX(options.tuning.snapshots.max_bytes, node->max_snapshot_bytes);
     loop->router = router_create(&options, node->volume->admission, &node->observer);
     loop->host = router_get_host(loop->router);
     sim_schedule(node->sim, &loop->wake, 0);
@@ -250,6 +264,7 @@ static void count_snapshots(struct sim *sim, const struct snapshot_counts *count
     sim->situations[SITUATION_SNAPSHOT_ABANDONED] += counts->abandoned;
     sim->situations[SITUATION_SNAPSHOT_DAMAGED] += counts->refused_damaged;
     sim->situations[SITUATION_SNAPSHOT_WITHOUT_SPACE] += counts->refused_no_space;
+    sim->situations[SITUATION_SNAPSHOT_TOO_LARGE] += counts->too_large;
     sim->situations[SITUATION_INSTALL_REDONE] += counts->redone;
 }
 

@@ -219,9 +219,10 @@ void node_start(struct sim_node *node)
     for (size_t i = 0; i < loop_count; i++) {
         loop_start(&node->loops[i], node, i);
     }
-    Flotilla__Disk__V1__CatalogNode wanted = *node->volume->applicant;
-    wanted.abilities->payload_version = node->payload_version;
-    router_announce_self(node->loops[0].router, &wanted);
+    const Flotilla__Disk__V1__CatalogNode *wanted = node->volume->applicant;
+    wanted->abilities->payload_version = node->payload_version;
+    wanted->abilities->max_snapshot_bytes = node->max_snapshot_bytes;
+    router_announce_self(node->loops[0].router, wanted);
 }
 
 static void end_process(struct sim_node *node, bool seen)

@@ -29,9 +29,10 @@ struct sim_node {
     struct volume *volume;
     struct volume *unmounted; /* May be NULL. */
     uint64_t free_bytes;
-    uint32_t payload_version; /* Of its build. Change it only while the node is down. */
-    bool rolled_back;         /* To that build, from a later one. */
-    uint64_t clock_rate_ppm;  /* Its monotonic clock against true time. */
+    uint32_t payload_version;    /* Of its build. Change it only while the node is down. */
+    uint64_t max_snapshot_bytes; /* Likewise. */
+    bool rolled_back;            /* From a later build. */
+    uint64_t clock_rate_ppm;     /* Its monotonic clock against true time. */
     uint64_t clock_origin_ms;
     uint64_t wall_origin_ms;
 

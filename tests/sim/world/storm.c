@@ -118,6 +118,17 @@ static void stop_for_other_build(struct sim *sim, struct event *event)
     end_process(sim, event, change_build);
 }
 
+static void bound_snapshots(struct sim_node *node)
+{
+    node_stop(node);
+    node->max_snapshot_bytes = rng_between(&node->sim->rng, 1, 8 * KIB);
+}
+
+static void stop_to_bound_snapshots(struct sim *sim, struct event *event)
+{
+    end_process(sim, event, bound_snapshots);
+}
+
 static void free_space(struct sim *sim, struct event *event)
 {
     node_set_free_bytes(CONTAINER_OF(event, struct fault, event)->node, NODE_AMPLE_BYTES);
@@ -177,6 +188,8 @@ static void strike_machine(struct storm *storm, enum fault_kind kind, struct sim
         sim_schedule(sim, &add_fault(storm, node, free_space)->event, draw_duration_us(sim));
     } else if (kind == FAULT_DAMAGED_SPOOL) {
         memory_spools_damage_next_append(node->volume->spools);
+    } else if (kind == FAULT_SMALL_SNAPSHOTS) {
+        sim_schedule(sim, &add_fault(storm, node, stop_to_bound_snapshots)->event, 0);
     } else if (kind == FAULT_OTHER_BUILD) {
         node_hand_over(node);
         sim_schedule(sim, &add_fault(storm, node, stop_for_other_build)->event,
@@ -283,9 +296,13 @@ void storm_end(struct storm *storm)
     sim->network.weather = (struct weather){0};
     sim_cancel(sim, &storm->strike);
     for (size_t i = 0; i < sim->machine_count; i++) {
-        node_recover(&sim->nodes[i]);
-        if (sim->nodes[i].handing_over) {
-            node_stop(&sim->nodes[i]);
+        struct sim_node *node = &sim->nodes[i];
+        bool must_restart = node->handing_over || (node->running && node->max_snapshot_bytes != 0);
+        node_recover(node);
+        node->max_snapshot_bytes = 0;
+        if (must_restart) {
+            node_stop(node);
+            node_start(node);
         }
     }
     struct fault *fault = NULL;

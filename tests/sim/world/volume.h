@@ -14,7 +14,8 @@ struct volume {
     uint64_t witnessed_number;
 
     struct arena arena;
-    Flotilla__Disk__V1__CatalogNode *applicant;     /* How its node asks to be admitted. */
+    Flotilla__Disk__V1__CatalogNode *applicant; /* How its node asks to be admitted. */
+    bool may_be_approved;
     const Flotilla__Disk__V1__Admission *admission; /* NULL until it is. */
 };
 
