@@ -41,6 +41,19 @@ bool kv_request_writes(const KvRequest *request)
     }
 }
 
+bool kv_reshape_writes(const KvReshape *reshape)
+{
+    switch (reshape->step_case) {
+    case KV_STEP(DESCRIBE):
+    case KV_STEP(READ_CARGO):
+    case KV_STEP(SAMPLE_SIZES):
+    case KV_STEP(SAMPLE_LOAD_MS):
+        return false;
+    default:
+        return true;
+    }
+}
+
 size_t kv_measure_item(const KvItem *item)
 {
     return KV_ITEM_OVERHEAD_BYTES + item->key.len + item->value.len;

@@ -67,6 +67,7 @@ struct key_span kv_span_get_keys(const KvSpan *span);
 struct key_span kv_span_get_hashes(const KvSpan *span);
 
 bool kv_request_writes(const KvRequest *request);
+bool kv_reshape_writes(const KvReshape *reshape);
 
 /* How much of a reply's room these take. */
 size_t kv_measure_item(const KvItem *item);
