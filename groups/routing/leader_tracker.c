@@ -88,7 +88,7 @@ static uint64_t take_turn(struct leader_tracker *tracker, const struct directory
             return member->node_id;
         }
     }
-    return group->members[tracker->turn++ % group->member_count].node_id;
+    return group->members[0].node_id;
 }
 
 static void ask_next_member(void *context, bool closed)

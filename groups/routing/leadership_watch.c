@@ -35,13 +35,18 @@ static void release(struct leadership_watch *watch)
     }
 }
 
-void leadership_watch_abandon(struct leadership_watch *watch)
+static void drop_owner(struct leadership_watch *watch)
 {
-    watch->hold_count++;
     watch->owner = NULL;
     for (size_t i = 0; i < watch->subject_count; i++) {
         watch->subjects[i].tracker.stopping = true;
     }
+}
+
+void leadership_watch_abandon(struct leadership_watch *watch)
+{
+    watch->hold_count++;
+    drop_owner(watch);
     release(watch);
 }
 
@@ -50,7 +55,7 @@ static void finish(struct leadership_watch *watch, const struct status *status)
 {
     struct leadership_watch_owner *owner = watch->owner;
     if (owner != NULL) {
-        leadership_watch_abandon(watch);
+        drop_owner(watch);
         owner->finish(owner, status);
     }
 }

@@ -12,8 +12,8 @@ from harness import admin_pb2 as pb
 PAYLOAD = b"held by a replica that is removed"
 
 
-def change(node, group, timeout=30, **fields):
-    return node.admin.ChangeMembers(pb.ChangeMembersRequest(group=group, **fields), timeout=timeout)
+def change(node, group, **fields):
+    return node.admin.ChangeMembers(pb.ChangeMembersRequest(group=group, **fields), timeout=30)
 
 
 def get_members(group):
@@ -116,7 +116,7 @@ def test_a_change_needs_a_live_quorum_and_room_and_says_when_it_is_not_reached(m
         assert "snapshot" in refusal.message
 
     cluster["n3"].disk.slow_down(delay_ms=700)
-    waiting = change(cluster[0], "large", timeout=1, move={"from_node": "n1", "to_node": "n3"})
+    waiting = change(cluster[0], "large", no_wait=True, move={"from_node": "n1", "to_node": "n3"})
     assert (waiting.changed, waiting.reached) == (True, False)
     assert (waiting.group.voters, waiting.group.plan.voters) == (["n1"], ["n3"])
     cluster["n3"].disk.heal()
