@@ -83,16 +83,12 @@ func (c *client) call(ctx context.Context, op *operation, option grpc.CallOption
 	if c.usesRequestIDs {
 		requestID = []byte(op.Value)
 	}
-	consistency := api.Consistency_CONSISTENCY_UNSPECIFIED
-	if op.Stale {
-		consistency = api.Consistency_CONSISTENCY_STALE
-	}
 	key, value := []byte(op.Object), []byte(op.Value)
 
 	switch op.Kind {
 	case get:
 		reply, err := c.node.kv.Get(ctx,
-			&api.GetRequest{Keyspace: keyspace, Key: key, Consistency: consistency}, option)
+			&api.GetRequest{Keyspace: keyspace, Key: key, Consistency: op.Consistency}, option)
 		op.Found = string(reply.GetItem().GetValue())
 		return err
 	case put:
@@ -116,7 +112,7 @@ func (c *client) call(ctx context.Context, op *operation, option grpc.CallOption
 	default:
 		reply, err := c.node.log.Read(ctx, &api.ReadRequest{
 			Group: op.Object, Start: &api.ReadRequest_FromOffset{FromOffset: op.From},
-			Consistency: consistency,
+			Consistency: op.Consistency,
 		}, option)
 		op.End = reply.GetEndOffset()
 		for i, record := range reply.GetRecords() {

@@ -21,8 +21,10 @@ import (
 var (
 	keys      = []string{"a1", "a2", "b1", "b2", "c1", "c2"}
 	splitKeys = [][]byte{[]byte("b"), []byte("c")}
-	logs      = []string{"log-of-three", "log-of-all"}
+	logs      = []string{"log-of-three", logOfAll}
 )
+
+const logOfAll = "log-of-all"
 
 type cluster struct {
 	network *network
@@ -92,13 +94,15 @@ func (c *cluster) found(t *trial, size int) error {
 	}
 	for i, h := range c.network.hosts {
 		name := fmt.Sprint("n", i+1)
-		n := &node{name: name, host: h, logPath: filepath.Join(t.directory, name+".log")}
+		directory := filepath.Join(t.directory, name)
+		n := &node{name: name, host: h, directory: directory, logPath: directory + ".log"}
 		n.command = []string{
-			*binary, "serve", "--name", name, "--data-dir", filepath.Join(t.directory, name),
+			*binary, "serve", "--name", name, "--data-dir", directory,
 			"--listen", fmt.Sprintf("%s:%d", h.address, clientPort),
 			"--founders", strings.Join(founders, ","), "--secret-file", secretPath,
 			"--loops", fmt.Sprint(1 + i%2),
-			"--flush-interval", "2s", // So that restarts meet trimmed logs.
+			// So that restarts meet trimmed logs, and a replica that was away needs a snapshot.
+			"--flush-interval", "500ms", "--log-slack", "4KiB",
 		}
 		if err := n.connect(); err != nil {
 			return err
@@ -135,6 +139,44 @@ func (c *cluster) createGroups() error {
 			c.groups = append(c.groups, shard.Group.Name)
 		}
 		return err
+	})
+}
+
+// All nodes share this machine's clock, so any drift above zero is true of them.
+func (c *cluster) allowLeases() error {
+	return ask("leases to be allowed", func(ctx context.Context) error {
+		reply, err := c.nodes[0].admin.SetTiming(ctx, &api.SetTimingRequest{
+			Target: &api.SetTimingRequest_Cluster{Cluster: true},
+			Drift:  &api.SetTimingRequest_MaxDriftPpm{MaxDriftPpm: 1000},
+		})
+		if err == nil && !reply.Reached {
+			return errors.New("some groups lack the timing")
+		}
+		return err
+	})
+}
+
+// awaitVoters waits until each group has its full number of voters, and every replica answers.
+func (c *cluster) awaitVoters(via *node) error {
+	return ask("every group to be whole", func(ctx context.Context) error {
+		for _, group := range append([]string{"catalog"}, c.groups...) {
+			reply, err := via.admin.GetGroup(ctx, &api.GetGroupRequest{Name: group})
+			if err != nil {
+				return err
+			}
+			wanted := 3
+			if group == "catalog" || group == logOfAll {
+				wanted = len(c.nodes)
+			}
+			whole := len(reply.Group.Voters) >= wanted
+			for _, replica := range reply.Replicas {
+				whole = whole && replica.Reachable
+			}
+			if !whole {
+				return fmt.Errorf("%s is not: %v", group, reply)
+			}
+		}
+		return nil
 	})
 }
 

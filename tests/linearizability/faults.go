@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 )
@@ -29,6 +30,15 @@ var killAll = fault{
 	kill.heal,
 }
 
+// It comes back under a new id, with its usual command line, and must regain its votes.
+var wipe = fault{
+	"loss of the data directory",
+	func(_ *cluster, n *node) error {
+		return firstError(n.end(syscall.SIGKILL), os.RemoveAll(n.directory))
+	},
+	func(c *cluster, n *node) error { return firstError(n.start(), c.awaitVoters(n)) },
+}
+
 var pause = fault{
 	"SIGSTOP",
 	func(_ *cluster, n *node) error { return n.signal(syscall.SIGSTOP) },
@@ -44,7 +54,7 @@ func partition(name string, directions ...string) fault {
 }
 
 var (
-	processFaults = []fault{kill, kill, killAll, pause, pause}
+	processFaults = []fault{kill, wipe, killAll, pause, pause}
 	networkFaults = []fault{
 		partition("full partition", incoming, outgoing),
 		partition("partition of what it hears", incoming),

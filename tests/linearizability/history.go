@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	api "flotilla/v1"
 )
 
 type kind string
@@ -40,7 +42,8 @@ type operation struct {
 	Value    string `json:",omitempty"`
 	Expected string `json:",omitempty"` // By a compare-and-swap.
 	From     uint64 `json:",omitempty"` // The first offset that a read asks for.
-	Stale    bool   `json:",omitempty"`
+	// Of a read.
+	Consistency api.Consistency `json:",omitempty"`
 
 	Call, Return time.Duration
 	Outcome      outcome

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	api "flotilla/v1"
 )
 
 const (
@@ -36,6 +38,9 @@ func (h *hints) choose(random *rand.Rand, kinds []kind) operation {
 	op := operation{Kind: kinds[random.Intn(len(kinds))], Object: keys[random.Intn(len(keys))]}
 	if op.Kind.isOnLog() {
 		op.Object = logs[random.Intn(len(logs))]
+	}
+	if !op.Kind.isWrite() && random.Intn(2) == 0 {
+		op.Consistency = api.Consistency_CONSISTENCY_LEASE
 	}
 	if op.Kind == swap && random.Intn(4) > 0 {
 		op.Expected = h.values[op.Object]
@@ -169,7 +174,10 @@ func readEverything(t *trial, c *cluster) error {
 func endure(t *trial, faults []fault) error {
 	readWhole := false
 	err := withCluster(t, nodeCount, func(c *cluster) error {
-		stop := startLoad(t, c)
+		if err := c.allowLeases(); err != nil {
+			return err
+		}
+		stop, mover := startLoad(t, c), startMover(t, c)
 		err := awaitService(t.history, c.nodes)
 		for _, i := range t.random.Perm(len(faults)) {
 			if err == nil {
@@ -179,7 +187,10 @@ func endure(t *trial, faults []fault) error {
 		if err == nil {
 			err = waitUntil("enough answers", func() error { _, err := tally(t.history); return err })
 		}
-		if err := firstError(stop(), err); err != nil {
+		if err == nil {
+			err = awaitCoverage(c, mover)
+		}
+		if err := firstError(mover.stop(), stop(), err); err != nil {
 			return err
 		}
 		err = readEverything(t, c)

@@ -36,7 +36,7 @@ var cases = []struct {
 }{
 	{"stale-key-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, keyProbe) }},
 	{"stale-log-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, logProbe) }},
-	{"kills-and-pauses", func(t *trial) error { return endure(t, processFaults) }},
+	{"kills-wipes-and-pauses", func(t *trial) error { return endure(t, processFaults) }},
 	{"partitions", func(t *trial) error {
 		if t.noNamespaces != nil {
 			return skipped{t.noNamespaces}

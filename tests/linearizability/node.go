@@ -19,10 +19,11 @@ import (
 const clientPort, peerPort, httpPort = 9400, 9401, 9402
 
 type node struct {
-	name    string
-	host    *host
-	command []string
-	logPath string
+	name      string
+	host      *host
+	command   []string
+	directory string
+	logPath   string
 
 	process *exec.Cmd // Nil while the node is meant to be down.
 	ended   chan struct{}

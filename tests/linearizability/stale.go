@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"syscall"
 	"time"
+
+	api "flotilla/v1"
 )
 
 type probe struct{ write, read operation }
@@ -27,7 +29,7 @@ func rejectStaleRead(t *trial, p probe) error {
 			return func() error { _, err := by.insist(op); return err }
 		}
 		staleRead := p.read
-		staleRead.Stale = true
+		staleRead.Consistency = api.Consistency_CONSISTENCY_STALE
 
 		for _, step := range []func() error{
 			insist(writer, p.write),
