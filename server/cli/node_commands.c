@@ -85,6 +85,17 @@ const struct command node_list_command = {
     .run = run_list,
 };
 
+/* The server's advice names no flags. */
+static void *call_or_point_to_help(struct cli *cli, const char *command,
+                                   const struct method *method, const ProtobufCMessage *request)
+{
+    void *reply = cli_call(cli, method, request);
+    if (failure_has_reason(&cli->failure, "PRECONDITION_FAILED")) {
+        failure_append(&cli->failure, " (see `flotilla %s --help`)", command);
+    }
+    return reply;
+}
+
 static bool is_removed(const Flotilla__V1__RemoveNodeResponse *reply)
 {
     return reply->node != NULL && is_retired(reply->node) && reply->remaining_replica_count == 0;
@@ -127,7 +138,8 @@ static bool run_remove(struct cli *cli, const void *untyped)
     if (!preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
         return false;
     }
-    const Flotilla__V1__RemoveNodeResponse *reply = cli_call(cli, &method, &request.base);
+    const Flotilla__V1__RemoveNodeResponse *reply =
+        call_or_point_to_help(cli, "node remove", &method, &request.base);
     if (reply == NULL || !cli_require(cli, reply->node)) {
         return false;
     }
@@ -186,7 +198,8 @@ static bool run_deny(struct cli *cli, const void *untyped)
     if (!preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
         return false;
     }
-    const Flotilla__V1__DenyNodeResponse *reply = cli_call(cli, &method, &request.base);
+    const Flotilla__V1__DenyNodeResponse *reply =
+        call_or_point_to_help(cli, "node deny", &method, &request.base);
     if (reply != NULL && !output_as_json(cli, &reply->base)) {
         printf("denied node %s; its name stays closed until `flotilla node allow %s`\n",
                request.name, request.name);
@@ -227,10 +240,15 @@ static bool run_allow(struct cli *cli, const void *untyped)
         return false;
     }
     const Flotilla__V1__ReopenNodeResponse *reply = cli_call(cli, &method, &request.base);
-    if (reply != NULL && !output_as_json(cli, &reply->base)) {
-        printf("a node with an empty directory may join as %s\n", request.name);
+    if (reply == NULL || !cli_require(cli, reply->node)) {
+        return false;
     }
-    return reply != NULL;
+    if (!output_as_json(cli, &reply->base)) {
+        printf(reply->node->denied ? "a node with an empty directory may join as %s\n"
+                                   : "node %s is not denied\n",
+               request.name);
+    }
+    return true;
 }
 
 static const struct flag allow_flags[] = {

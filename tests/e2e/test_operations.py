@@ -1,0 +1,173 @@
+"""docs/operations.md works: its shell blocks run in order on one cluster, as an operator's would.
+
+A line that is only a comment is a step on a machine, which the Operator takes.
+"""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from harness import BINARY, ENVIRONMENT, NEXT_BINARY, ROOT, run_cli, wait_until
+
+MANUAL = (ROOT / "docs/operations.md").read_text()
+
+
+def get_blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+
+
+class Operator:
+    """A step may return shell code, which the block then runs."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.steps = {
+            r"Restart (\w+) with SIGTERM.*": lambda name: cluster[name].restart(),
+            r"Start (\w+)\.": self.add,
+            r"See that (\w+) has exited.*": self.see_off,
+            r"Stop (\w+), empty its data directory.*": self.wipe,
+            r"Restart (\w+) with another --listen.*": self.move,
+            r"Start (\w+), and set pin .*": self.apply,
+            r"Fill (\w+) until .*": self.fill,
+            r"Restart (\w+) with the new build\.": self.upgrade,
+        }
+
+    def add(self, name):
+        self.cluster.add_node(name)
+
+    def see_off(self, name):
+        node = self.cluster[name]
+        node.wait_exit(78)
+        self.cluster.forget(node)
+
+    def wipe(self, name):
+        self.cluster[name].stop()
+        self.cluster[name].wipe()
+        self.cluster[name].start()
+
+    def move(self, name):
+        self.cluster[name].stop()
+        self.cluster[name].change_ports()
+        self.cluster[name].start()
+
+    def apply(self, name):
+        for node in self.cluster.nodes:
+            node.flags += ["--join-policy", "approval"]
+            node.restart()
+        joiner = self.cluster.add_node(name, start=False)
+        joiner.start(wait=False)
+        joiner.wait_for_log(f"flotilla node approve {name} --expect-pin")
+        return "pin=" + re.search(r"--expect-pin (\w+)", joiner.read_log())[1]
+
+    def fill(self, group):
+        def is_refused():
+            append = self.cluster.cli("log", "append", group, stdin="x" * 2**19, exit_code=None)
+            return "NO_SPACE" in append.stderr
+
+        wait_until(is_refused, f"{group} to be full")
+        (alarm,) = wait_until(lambda: self.cluster.cli_json("alarm", "list"), "the alarm")
+        assert f"group {group} is over its quota" in self.cluster.cli("status").stdout
+        return f"id={alarm['id']}"
+
+    def upgrade(self, name):
+        self.cluster[name].binary = NEXT_BINARY
+        self.cluster[name].restart()
+
+    def take_step(self, text):
+        for pattern, step in self.steps.items():
+            if found := re.fullmatch(pattern, text):
+                return step(found[1]) or ""
+        raise AssertionError(f"the manual has an unknown step: {text}")
+
+    def run(self, block):
+        """Returns what the block printed."""
+        script = re.sub(r"(?m)^ *# (.*)$", r'echo "STEP \1"; read -r code; eval "$code"', block)
+        script = script.replace("|| break", "")
+        environment = ENVIRONMENT | {
+            "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
+            "FLOTILLA_ENDPOINTS": self.cluster.endpoints,
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        output = ""
+        command = ["sh", "-exc", script]
+        shell = subprocess.Popen(command, env=environment, text=True, process_group=0, **pipes)
+        try:
+            for line in shell.stdout:
+                print(line, end="")
+                if line.startswith("STEP "):
+                    print(self.take_step(line[5:].strip()), file=shell.stdin, flush=True)
+                else:
+                    output += line
+        except BaseException:
+            os.killpg(shell.pid, signal.SIGKILL)  # Its command may wait for an hour.
+            raise
+        finally:
+            shell.communicate()
+        assert shell.returncode == 0
+        return output
+
+
+@pytest.mark.slow
+def test_every_task_works_as_the_manual_says(make_cluster):
+    cluster = make_cluster()
+    cluster.create_group("events", voters=["n1", "n2", "n3"])
+    cluster.create_keyspace("users", hashed=True, shards=2)
+    cluster.cli("log", "append", "events", "born")
+    cluster.cli("put", "ada", "London", "--keyspace", "users")
+    operator = Operator(cluster)
+    blocks = iter(get_blocks("sh"))
+
+    def run_next(command):
+        block = next(blocks)
+        assert command in block
+        return operator.run(block)
+
+    def get_nodes():
+        return {node["name"]: node for node in cluster.cli_json("node", "list", "--all")}
+
+    assert "heartbeat 100ms, election 1s to 2s, drift 0 ppm" in run_next("status")
+    assert run_next("safe-to-stop").count("would lose its quorum") == 3
+    assert re.search(r"^n4 +4 +live", run_next("Start n4"), re.MULTILINE)
+    run_next("group move")
+    group = cluster.get_group("events").group
+    assert (sorted(group.voters), group.learners) == (["n2", "n3", "n4"], [])
+
+    run_next("node remove n4")
+    assert get_nodes()["n4"]["state"] == "retired"
+    run_next("empty its data directory")
+    assert get_nodes()["n3"]["id"] == 5
+    assert sorted(cluster.get_group("events").group.voters) == ["n1", "n2", "n3"]
+    run_next("another --listen")
+    wait_until(lambda: get_nodes()["n2"]["peer_address"] == cluster["n2"].peer_address, "the news")
+
+    assert re.search(r"^n5 +waiting", run_next("node approve"), re.MULTILINE)
+    cluster["n5"].wait_ready()
+    run_next("node deny")
+    operator.see_off("n5")
+    assert get_nodes()["n5"]["denied"]
+    run_next("node allow")
+    assert get_nodes()["n5"]["state"] == "retired"
+
+    assert "London\n" in run_next("timing set")
+    timing = cluster.get_group("users:1").group.timing
+    assert (timing.heartbeat_ms, timing.election_max_ms, timing.max_drift_ppm) == (200, 4000, 1000)
+    run_next("quota set")
+    wait_until(lambda: not cluster.cli_json("alarm", "list"), "the alarm to clear")
+    cluster.cli("log", "append", "events", "room again")
+    assert "the cluster version is now 2" in run_next("raise-version")
+
+    assert next(blocks, None) is None
+    assert cluster.cli("log", "read", "events", "--limit", 1).stdout == "0\tborn\n"
+    cluster.cli("safety")
+
+
+def test_every_flag_that_the_manual_names_exists():
+    commands = ["serve", "node remove", "node approve", "timing set", "group move", "get"]
+    helps = "".join(run_cli("help", *command.split()).stdout for command in commands)
+    prose = re.sub(r"(?ms)^```sh\n.*?^```", "", MANUAL)
+    flags = set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)", prose))
+    assert "--join" in flags
+    assert {flag for flag in flags if not re.search(rf"{flag}\s", helps)} == set()
