@@ -63,7 +63,7 @@ static bool is_expected_warning(const char *message)
 {
     static const char *const parts[] = {"of the disk are free", "gave up a snapshot for node",
                                         "refused a snapshot from node",
-                                        "is larger than the snapshots that node"};
+                                        "is larger than the snapshots that node", "is denied"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(message, parts[i]) != NULL) {
             return true;

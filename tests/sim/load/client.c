@@ -22,7 +22,6 @@ struct sim_node *client_draw_node(struct client *client)
 {
     struct sim *sim = client->sim;
     struct sim_node *node = sim_draw_member(sim);
-    /* The last calls are patient, and one to a node that is shut out would use up their time. */
     while (!client->load->running && census_is_shut_out(&sim->census, node->id)) {
         node = sim_draw_member(sim);
     }
@@ -65,8 +64,8 @@ static void send_to_any_node(struct client *client)
     struct sim_node *node = client_draw_node(client);
     uint64_t election_ms = sim->scenario.tuning.timing.election_max_ms;
     client->call.timeout_ms = LIMIT_MAX_TIMEOUT_MS;
-    if (client->load->running) {
-        bool impatient = client_draw(client, 70);
+    if (client->load->running || client->load->mending) {
+        bool impatient = client->load->running && client_draw(client, 70);
         client->call.timeout_ms =
             impatient ? rng_between(&sim->rng, 1, election_ms / 4) : 2 * election_ms;
     }

@@ -53,6 +53,7 @@ struct load {
     struct sim *sim;
     struct history history;
     bool running; /* Clients draw one operation after another. */
+    bool mending; /* The faults have ended, but the node that is asked may yet be shut out. */
     bool at_rest; /* Every fault is mended, and every group has settled since. */
     bool list_was_stale;
     struct client *clients;

@@ -7,7 +7,7 @@
 #include "tests/sim/load/operations.h"
 #include "tests/sim/world/fleet.h"
 
-enum { RETRY_PAUSE_MS = 20, KEYS_IN_DEFAULT = 2 };
+enum { RETRY_PAUSE_MS = 20, SET_UP_RETRIES = 20, KEYS_IN_DEFAULT = 2 };
 
 /* It comes after the scenario's clients. */
 static struct client *get_own_client(struct load *load)
@@ -53,6 +53,11 @@ static void insist(struct load *load, const struct operation *operation, size_t 
 static void set_up(struct load *load, const struct operation *operation, size_t target)
 {
     enum reason reason = load_perform(load, operation, target);
+    /* The tightest bounds can be hit by the making of groups alone. */
+    for (int retry = 0; retry < SET_UP_RETRIES && reason == REASON_OVERLOADED; retry++) {
+        sim_run_for(load->sim, RETRY_PAUSE_MS);
+        reason = load_perform(load, operation, target);
+    }
     SIM_REQUIRE(reason == REASON_OK, "%s got %s without any fault", operation->name,
                 reason_get_name(reason));
 }
@@ -116,6 +121,7 @@ void load_start(struct load *load)
 void load_stop(struct load *load)
 {
     load->running = false;
+    load->mending = true;
 }
 
 void load_await_clients(struct load *load)
@@ -194,6 +200,7 @@ void load_require_service(struct load *load, uint64_t limit_ms)
 {
     struct sim *sim = load->sim;
     uint64_t limit_us = limit_ms * US_PER_MS;
+    load->mending = false;
     for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
         uint64_t deadline_us = sim->now_us + limit_us;
         insist(load, &key_get, i, deadline_us);
