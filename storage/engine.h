@@ -42,6 +42,8 @@ struct engine_ops {
     void (*write)(struct engine *engine, const struct engine_change *changes, size_t count);
     /* Makes every earlier write survive a crash. */
     void (*flush)(struct engine *engine);
+    /* Frees the room of what was deleted in the range, now rather than some time. Slow. */
+    void (*reclaim)(struct engine *engine, const struct engine_range *range);
     /* Replaces the contents of `value`. */
     bool (*get)(struct engine *engine, enum engine_column column, struct slice key,
                 struct buffer *value);

@@ -227,6 +227,16 @@ uint64_t log_store_write(struct log_store *store, struct log_batch *const *batch
     return ++store->last_number;
 }
 
+void log_store_reclaim(struct log_store *store, struct log_id log, uint64_t index)
+{
+    struct arena arena = {0};
+    struct engine_range range = {.column = get_column(log),
+                                 .start = make_run_key(&arena, log, 0),
+                                 .end = make_run_key(&arena, log, index)};
+    store->engine->ops->reclaim(store->engine, &range);
+    arena_free(&arena);
+}
+
 /* ---- Reading ---- */
 
 static void visit_main_keys(struct engine *engine, uint8_t tag, log_record_visitor *visit,

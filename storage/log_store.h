@@ -56,6 +56,9 @@ uint64_t log_store_get_boot_id(const struct log_store *store);
 /* Merges the batches into one synced write and returns its number. One thread at a time. */
 uint64_t log_store_write(struct log_store *store, struct log_batch *const *batches, size_t count);
 
+/* Frees the room of the runs that were deleted below this index. Slow; any thread. */
+void log_store_reclaim(struct log_store *store, struct log_id log, uint64_t index);
+
 /* In order of group id. Any thread. */
 typedef void log_record_visitor(void *context, uint64_t group_id, struct slice record);
 void log_store_visit_records(struct log_store *store, enum log_record_kind kind,

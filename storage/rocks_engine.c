@@ -12,7 +12,8 @@
 enum {
     /* A read after a new range delete pays for all those in memory, until they are flushed. */
     MAX_UNFLUSHED_RANGE_DELETES = 256,
-    FLUSH_THREADS = 2,  /* The pools serve both engines. */
+    COMPACT_LAST_LEVEL_ONCE = 3, /* kForceOptimized, which the C API does not name. */
+    FLUSH_THREADS = 2,           /* The pools serve both engines. */
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
 };
 
@@ -172,6 +173,18 @@ static void flush(struct engine *engine)
     }
 }
 
+static void reclaim(struct engine *engine, const struct engine_range *range)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();
+    rocksdb_compactoptions_set_exclusive_manual_compaction(options, false);
+    rocksdb_compactoptions_set_bottommost_level_compaction(options, COMPACT_LAST_LEVEL_ONCE);
+    rocksdb_compact_range_cf_opt(rocks->db, get_column(rocks, range->column), options,
+                                 (const char *)range->start.data, range->start.size,
+                                 (const char *)range->end.data, range->end.size);
+    rocksdb_compactoptions_destroy(options);
+}
+
 static bool get(struct engine *engine, enum engine_column column, struct slice key,
                 struct buffer *value)
 {
@@ -272,6 +285,7 @@ static void close_engine(struct engine *engine)
 static const struct engine_ops rocks_ops = {
     .write = write_changes,
     .flush = flush,
+    .reclaim = reclaim,
     .get = get,
     .open_cursor = open_cursor,
     .next = next,

@@ -190,6 +190,17 @@ void state_store_remove_group(struct state_store *store, uint64_t group_id)
     row_cache_clear(&store->cache);
 }
 
+void state_store_reclaim_group(struct engine *engine, uint64_t group_id)
+{
+    struct buffer start = {0};
+    struct buffer end = {0};
+    struct engine_range range = {.start = make_key(&start, group_id, SLICE_EMPTY),
+                                 .end = make_group_end(&end, group_id)};
+    engine->ops->reclaim(engine, &range);
+    buffer_free(&start);
+    buffer_free(&end);
+}
+
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id)
 {
     struct engine_range range = {.start = make_key(&store->key, group_id, SLICE_EMPTY),

@@ -20,6 +20,9 @@ void state_store_write_down(struct state_store *store);
 /* One range delete, written at once. The group has no open view. */
 void state_store_remove_group(struct state_store *store, uint64_t group_id);
 
+/* Frees the room of a group that was removed. Slow; any thread. */
+void state_store_reclaim_group(struct engine *engine, uint64_t group_id);
+
 /* A cursor over all that the engine holds of a group, as of now; keys start with the group's id. */
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id);
 

@@ -2,6 +2,7 @@
 #include "groups/host/removal.h"
 
 #include "groups/host/parts.h"
+#include "groups/host/reclaim.h"
 
 /* An empty job, which finishes after every job before it in its lane. */
 struct fence {
@@ -64,11 +65,20 @@ void removal_begin(struct replica *replica)
     log_writes_when_durable(replica, stop_snapshots, 0);
 }
 
+static void await_flush(struct replica *replica, uint64_t unused)
+{
+    (void)unused;
+    if (replica->applied.summary.item_bytes >= RECLAIM_MIN_BYTES) {
+        reclaim_removed(replica);
+    }
+    replica->purged = true;
+    flushes_hurry(replica);
+}
+
 static void delete_log(struct replica *replica)
 {
     log_batch_remove_log(log_writes_get_batch(replica->host), replica->log);
-    replica->purged = true;
-    flushes_hurry(replica);
+    log_writes_when_durable(replica, await_flush, 0);
 }
 
 static void await_inspections(struct replica *replica)

@@ -2,6 +2,7 @@
 #include "groups/host/trims.h"
 
 #include "groups/host/parts.h"
+#include "groups/host/reclaim.h"
 #include "groups/host/replica.h"
 
 enum { WORTH_A_TRIM_BYTES = 256 * KIB };
@@ -59,6 +60,11 @@ void trims_enforce_loop_slack(struct host *host)
 
 void trims_report_flushed(struct replica *replica, const struct state_mark *mark)
 {
+    const struct state_mark *before = &replica->flushed;
+    if (replica->log.long_lived) {
+        uint64_t bytes = before->summary.item_bytes + mark->applied_bytes - before->applied_bytes;
+        replica->trim.dropped_bytes += bytes - MIN(bytes, mark->summary.item_bytes);
+    }
     settle(replica);
     replica->flushed = *mark;
     recount(replica);
@@ -147,6 +153,10 @@ static void trim_to(struct replica *replica, struct raft_base base, uint64_t byt
     if (replica->floor_index > old_floor) {
         log_batch_trim(log_writes_get_batch(replica->host), replica->log, old_floor,
                        replica->floor_index);
+    }
+    if (replica->floor_index > old_floor && replica->trim.dropped_bytes >= RECLAIM_MIN_BYTES) {
+        replica->trim.dropped_bytes = 0;
+        log_writes_when_durable(replica, reclaim_trimmed, replica->floor_index);
     }
 }
 

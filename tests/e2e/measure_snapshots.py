@@ -44,10 +44,12 @@ def fill_group(cluster, kind, size_mib):
         values = [os.urandom(VALUE_BYTES) for _ in range(VALUES_A_CALL)]
         if kind == "log":
             leader.log.Propose(log_pb2.ProposeRequest(group=name, records=values), timeout=60)
-            continue
-        for number, value in enumerate(values):
-            key = b"%08d-%d" % (call, number)
-            leader.kv.Put(kv_pb2.PutRequest(keyspace="large", key=key, value=value), timeout=60)
+        else:
+            batch = kv_pb2.BatchRequest(keyspace="large")
+            for number, value in enumerate(values):
+                put = batch.operations.add().put
+                put.key, put.value = b"%08d-%d" % (call, number), value
+            assert not any(one.HasField("error") for one in leader.kv.Batch(batch).results)
     return name
 
 

@@ -200,6 +200,29 @@ def get_disk_bytes(node):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("how", ["trim", "delete"])
+def test_an_idle_node_gets_the_room_of_deleted_data_back(make_cluster, how):
+    cluster = make_cluster(1, flags=NO_SLACK)
+    node = cluster[0]
+    value = os.urandom(MIB)
+    if how == "trim":
+        cluster.create_group("large")
+        for _ in range(80):
+            node.log.Propose(log_pb2.ProposeRequest(group="large", records=[value]))
+    else:
+        cluster.create_keyspace("large")
+        for number in range(40):
+            put(node, b"%d" % number, value, keyspace="large")
+    assert get_disk_bytes(node) > 80 * MIB
+
+    if how == "trim":
+        node.log.Trim(log_pb2.TrimRequest(group="large", before_offset=79))
+    else:
+        node.admin.DeleteKeyspace(admin_pb2.DeleteKeyspaceRequest(name="large", confirm=True))
+    wait_until(lambda: get_disk_bytes(node) < 40 * MIB, "the room to come back")
+
+
+@pytest.mark.slow
 @pytest.mark.release
 def test_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
     written_bytes = 2048 * MIB

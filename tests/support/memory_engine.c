@@ -177,6 +177,13 @@ static void flush(struct engine *engine)
     VECTOR_FREE(&memory->before_unflushed);
 }
 
+/* What is deleted is freed at once. */
+static void reclaim(struct engine *engine, const struct engine_range *range)
+{
+    (void)engine;
+    ASSERT(slice_compare(range->start, range->end) < 0);
+}
+
 static bool get(struct engine *engine, enum engine_column column, struct slice key,
                 struct buffer *value)
 {
@@ -246,6 +253,7 @@ static void close_engine(struct engine *engine)
 static const struct engine_ops memory_ops = {
     .write = write_changes,
     .flush = flush,
+    .reclaim = reclaim,
     .get = get,
     .open_cursor = open_cursor,
     .next = next,
