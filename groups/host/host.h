@@ -35,9 +35,22 @@ struct host_tuning {
 
 struct host_tuning host_get_default_tuning(void);
 
-/* Hears the catalog's announcements: see machine_context. */
+struct host_activity {
+    uint64_t group_id;
+    bool leading;
+    uint64_t item_count; /* See machine_summary. */
+    uint64_t item_bytes;
+    uint64_t request_count; /* Reads and writes that this replica took within the period. */
+    uint64_t period_ms;     /* Above zero. */
+};
+
 struct host_observer {
+    /* The catalog's announcements: see machine_context. */
     void (*hear)(struct host_observer *observer, struct slice notice);
+    /* May be NULL, and may submit requests. Called from a turn of the group's loop: when a replica
+     * leads and knows its sizes, and when it no longer leads. In between, once a second while it
+     * has requests or its sizes change, and lastly with no requests. Never for an idle group. */
+    void (*hear_activity)(struct host_observer *observer, const struct host_activity *activity);
 };
 
 /* What it points to outlives the host. */

@@ -1,6 +1,7 @@
 /* One group's presence on this node: a Raft core, its stored log, and its state machine. */
 #pragma once
 
+#include "groups/host/activity.h"
 #include "groups/host/applier.h"
 #include "groups/host/steward.h"
 #include "groups/host/tasks.h"
@@ -21,6 +22,7 @@ struct replica {
     uint64_t id;
     struct raft *raft; /* NULL while it installs a snapshot, and once it has stopped. */
     bool diverged;     /* That is why it stopped. */
+    bool opened;       /* Its machine, since its core started: `applied` has a summary. */
     bool warned;       /* Of a bad message: once is enough. */
     struct log_id log;
     Flotilla__Disk__V1__GroupKind kind;
@@ -31,6 +33,7 @@ struct replica {
     TAILQ_ENTRY(replica) stirred_link;
     struct tasks tasks;
     struct steward steward;
+    struct activity activity;
 
     uint64_t leader_term;      /* The last term in which it led. */
     uint64_t ticks_allowed_ms; /* No tick is proposed before this. */

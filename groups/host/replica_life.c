@@ -78,6 +78,7 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
         .hard_state = hard_state,
         .applied_index = applied.index,
     };
+    replica->opened = false;
     replica->stored_commit_index = hard_state.commit_index;
     replica->handed = (struct position){applied.term, applied.index};
     replica->applied =
@@ -325,12 +326,14 @@ void replica_halt(struct replica *replica)
         TAILQ_REMOVE(&replica->host->stirred, replica, stirred_link);
     }
     tasks_end_all(replica);
+    activity_review(replica);
 }
 
 void replica_free(struct replica *replica)
 {
     ASSERT(replica->raft == NULL);
     trims_reset(replica, &(struct raft_base){0});
+    timers_cancel(&replica->host->timers, &replica->activity.timer);
     replica->group->replica = NULL;
     buffer_free(&replica->origin);
     free(replica->hashes);

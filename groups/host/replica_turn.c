@@ -208,4 +208,5 @@ void replica_drain(struct replica *replica)
                MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status)));
     controls_review(replica);
     snapshots_review(replica);
+    activity_review(replica);
 }

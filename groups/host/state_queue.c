@@ -129,6 +129,7 @@ static void finish_step(struct host *host, struct step *step)
     switch (step->kind) {
     case STEP_OPEN:
         /* What it opened came from the disk. */
+        replica->opened = true;
         replica->applied.summary = step->summary;
         trims_report_flushed(replica, &replica->applied);
         break;

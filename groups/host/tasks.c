@@ -242,10 +242,12 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
 
     uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
     if (is_write) {
+        activity_count_request(replica);
         serve_write(task, request, due_ms);
     } else if (request->kind == HOST_CONTROL || request->kind == HOST_LEADER_CONTROL) {
         controls_serve(task, request->kind == HOST_LEADER_CONTROL, due_ms);
     } else {
+        activity_count_request(replica);
         serve_read(task, request, due_ms);
     }
 }
