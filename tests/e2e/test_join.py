@@ -260,9 +260,10 @@ def test_a_wiped_node_waits_while_a_group_has_no_quorum_without_its_old_self(
     assert list_ids(node) == [("n1", 1), ("n2", 2), ("n3", 3)]
 
 
-def test_a_node_at_other_addresses_is_found_again(make_cluster):
+def test_a_node_at_other_addresses_is_found_again_although_the_quorum_needs_it(make_cluster):
     cluster = make_cluster()
     n1, n2, n3 = cluster.nodes
+    n2.stop()
     n3.stop()
     n3.change_ports()
     n3.settings["zone"] = "west"
@@ -274,7 +275,6 @@ def test_a_node_at_other_addresses_is_found_again(make_cluster):
         return known == (3, n3.peer_address, n3.address, "west", True)
 
     wait_until(is_known, "the catalog to have the new addresses")
-    n2.stop()
     n1.restart()
     put(n1)
     assert read_keys(n3, "default") == {b"key": b"value"}
