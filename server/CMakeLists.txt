@@ -17,8 +17,11 @@ endif()
 add_executable(flotilla main.c)
 
 # For the tests of upgrades. Its own version.c takes the place of the library's.
-add_executable(flotilla_next EXCLUDE_FROM_ALL main.c version.c)
+add_executable(flotilla_next main.c version.c)
 target_compile_definitions(flotilla_next PRIVATE PAYLOAD_VERSIONS_AHEAD=1)
+if(NOT FLOTILLA_TESTS AND NOT FLOTILLA_SANITIZE)
+  set_target_properties(flotilla_next PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 foreach(program flotilla flotilla_next)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
