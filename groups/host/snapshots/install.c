@@ -156,12 +156,14 @@ static void fill_rows(struct job *job)
         return;
     }
     install->reading = snapshot_reader_next(install->reader);
-    if (install->reading != SNAPSHOT_MORE && install->reading != SNAPSHOT_WHOLE) {
-        fatal_stop(install->reading == SNAPSHOT_DAMAGED ? FATAL_DAMAGED : FATAL_VERSION,
-                   "group %" PRIu64 ": the snapshot that this node was installing %s",
-                   replica->log.group_id,
-                   install->reading == SNAPSHOT_DAMAGED ? "is damaged or missing"
-                                                        : "needs a later version");
+    if (install->reading == SNAPSHOT_LATER_VERSION) {
+        transfer_stop_for_version(replica);
+    }
+    if (install->reading == SNAPSHOT_DAMAGED) {
+        fatal_stop(FATAL_DAMAGED,
+                   "group %" PRIu64 ": the snapshot that this node was installing is damaged or "
+                   "missing",
+                   replica->log.group_id);
     }
     const struct snapshot_contents *contents = snapshot_reader_get_contents(install->reader);
     if (contents->rows.count == 0) {
@@ -299,13 +301,9 @@ bool install_redo(struct replica *replica, struct slice mark, struct raft_hard_s
     if (install == NULL || install->manifest->header->group_id != replica->group->id) {
         return false;
     }
-    const Flotilla__Disk__V1__SnapshotHeader *header = install->manifest->header;
-    if (header->version > SNAPSHOT_VERSION ||
-        header->payload_version > replica->host->options.payload_version) {
-        fatal_stop(FATAL_VERSION,
-                   "group %" PRIu64 ": the snapshot that this node was installing needs a later "
-                   "version",
-                   replica->group->id);
+    if (snapshot_header_is_later(install->manifest->header,
+                                 replica->host->options.payload_version)) {
+        transfer_stop_for_version(replica);
     }
     replica->host->snapshots.counts.redone++;
     install->hard_state = hard_state;

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "base/fatal.h"
 #include "base/logging.h"
 #include "base/message.h"
 #include "groups/host/snapshots/install.h"
@@ -39,13 +38,6 @@ struct incoming {
 };
 
 static void advance(struct incoming *incoming);
-
-static _Noreturn void stop_for_version(const struct replica *replica)
-{
-    fatal_stop(FATAL_VERSION,
-               "group %" PRIu64 ": a snapshot for this node needs a later version; upgrade it",
-               replica->group->id);
-}
 
 static void reply(const struct replica *replica, uint64_t node_id, const snapshot_message *to,
                   snapshot_verdict verdict, uint64_t offset)
@@ -221,7 +213,7 @@ static void end_verification(struct incoming *incoming)
 {
     struct replica *replica = incoming->replica;
     if (incoming->reading == SNAPSHOT_LATER_VERSION) {
-        stop_for_version(replica);
+        transfer_stop_for_version(replica);
     } else if (incoming->reading == SNAPSHOT_DAMAGED) {
         LOG_WARN("group %" PRIu64 ": refused a snapshot from node %" PRIu64 " that fails its "
                  "checks; if this repeats, check both nodes' disks",
@@ -383,9 +375,11 @@ static snapshot_verdict judge_offer(const struct replica *replica, uint64_t from
     if (message->replica_id != replica->id || (replica->raft == NULL && replica->install == NULL)) {
         return VERDICT(NO_REPLICA);
     }
-    if (header != NULL && (header->version > SNAPSHOT_VERSION ||
-                           header->payload_version > replica->host->options.payload_version)) {
-        stop_for_version(replica);
+    if (header == NULL) {
+        return VERDICT(DAMAGED);
+    }
+    if (snapshot_header_is_later(header, replica->host->options.payload_version)) {
+        transfer_stop_for_version(replica);
     }
     if (!fits_replica(replica, message)) {
         return VERDICT(DAMAGED);

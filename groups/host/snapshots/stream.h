@@ -46,6 +46,10 @@ const snapshot_manifest *snapshot_writer_get_manifest(const struct snapshot_writ
 
 /* ---- Reading; safe on any bytes ---- */
 
+/* Whether it takes a later build than this one, which follows `payload_version`. */
+bool snapshot_header_is_later(const Flotilla__Disk__V1__SnapshotHeader *header,
+                              uint32_t payload_version);
+
 /* Whether it has every part, and they fit together. Says nothing of versions. */
 bool snapshot_manifest_is_sound(const snapshot_manifest *manifest);
 

@@ -31,6 +31,12 @@ struct snapshot_reader {
     bool has_later_version;
 };
 
+bool snapshot_header_is_later(const Flotilla__Disk__V1__SnapshotHeader *header,
+                              uint32_t payload_version)
+{
+    return header->version > SNAPSHOT_VERSION || header->payload_version > payload_version;
+}
+
 bool snapshot_manifest_is_sound(const snapshot_manifest *manifest)
 {
     const Flotilla__Disk__V1__SnapshotHeader *header = manifest->header;

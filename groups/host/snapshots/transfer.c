@@ -1,6 +1,9 @@
 /* Bounds, messages and clearing up. */
 #include "groups/host/snapshots/transfer.h"
 
+#include <inttypes.h>
+
+#include "base/fatal.h"
 #include "base/message.h"
 
 enum { IDLE_RESENDS = 6 };
@@ -27,6 +30,13 @@ bool transfer_has_room(const struct host *host, uint64_t bytes, uint64_t snapsho
     uint64_t free_bytes = host->platform->free_bytes(host->platform);
     uint64_t spare_bytes = MIN(snapshot_bytes, host->tuning->min_free_bytes);
     return free_bytes >= spare_bytes && free_bytes - spare_bytes >= bytes;
+}
+
+void transfer_stop_for_version(const struct replica *replica)
+{
+    fatal_stop(FATAL_VERSION,
+               "group %" PRIu64 ": a snapshot for this node needs a later version; upgrade it",
+               replica->log.group_id);
 }
 
 void transfer_post(struct host *host, const struct group *group, uint64_t node_id,

@@ -26,6 +26,8 @@ size_t transfer_count_places(const struct host *host, enum snapshot_class size_c
 /* Whether these bytes may go on the disk: a full one would stop the log, and so the node. */
 bool transfer_has_room(const struct host *host, uint64_t bytes, uint64_t snapshot_bytes);
 
+_Noreturn void transfer_stop_for_version(const struct replica *replica);
+
 void transfer_post(struct host *host, const struct group *group, uint64_t node_id,
                    const snapshot_message *message);
 
