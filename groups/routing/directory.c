@@ -6,6 +6,8 @@
 #include "base/macros.h"
 #include "base/message.h"
 #include "base/vector.h"
+#include "groups/machines/catalog/catalog_members.h"
+#include "groups/routing/directory_shards.h"
 
 /* The part of a group or keyspace by which an index finds it. */
 struct listing {
@@ -30,6 +32,9 @@ struct group_item {
     struct directory_group group;
     struct directory_member *members;
     struct directory_planned_member *planned_members;
+    char *leader_zone;          /* NULL for none. */
+    struct buffer range_bounds; /* Of a shard: its start, and then its end. */
+    struct slice range_start;
     char name[];
 };
 
@@ -41,7 +46,9 @@ struct node_item {
 struct keyspace_item {
     struct listing listing;
     struct directory_keyspace keyspace;
-    struct arena arena; /* Its name, shards and bounds. */
+    shard_list shards;
+    char *name; /* NULL until the keyspace is announced, which its first shards are before it. */
+    char *leader_zone;
 };
 
 struct directory {
@@ -49,11 +56,13 @@ struct directory {
     struct index groups;
     struct index alarmed_groups;
     struct index keyspaces;
+    struct listing *unnamed_keyspaces; /* By id. */
     struct buffer catalog_record;
     const Flotilla__Disk__V1__CatalogApplicants *applicants;
     struct arena applicant_arena;
     uint32_t cluster_version;
     struct raft_timing timing;
+    bool balancing_paused;
 };
 
 /* ---- An index ---- */
@@ -184,6 +193,11 @@ uint32_t directory_get_cluster_version(const struct directory *directory)
     return directory->cluster_version;
 }
 
+bool directory_is_balancing_paused(const struct directory *directory)
+{
+    return directory->balancing_paused;
+}
+
 struct raft_timing directory_get_timing(const struct directory *directory)
 {
     return directory->timing;
@@ -268,21 +282,19 @@ size_t directory_count_keyspaces(const struct directory *directory)
     return HASH_COUNT(directory->keyspaces.by_id);
 }
 
-const struct directory_shard *directory_find_shard(const struct directory_keyspace *keyspace,
-                                                   struct slice sort_key)
+const struct directory_shard *directory_get_shard(const struct directory *directory,
+                                                  uint64_t group_id)
 {
-    /* The shard at `low` starts at or below the key, and the one at `high` above it. */
-    size_t low = 0;
-    size_t high = keyspace->shard_count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (slice_compare(keyspace->shards[middle].range_start, sort_key) <= 0) {
-            low = middle;
-        } else {
-            high = middle;
-        }
+    struct listing *listing = index_get(&directory->groups, group_id);
+    if (listing == NULL) {
+        return NULL;
     }
-    return &keyspace->shards[low];
+    const struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(directory, item->group.keyspace_id);
+    const struct directory_shard *shard =
+        keyspace == NULL ? NULL : directory_find_shard(keyspace, item->range_start);
+    return shard != NULL && shard->group == &item->group ? shard : NULL;
 }
 
 /* ---- Changes ---- */
@@ -333,6 +345,7 @@ static struct group_item *add_group(struct directory *directory,
         .kind = origin->kind,
         .lineage = {origin->lineage->cluster_id, origin->lineage->epoch},
         .keyspace_id = record->keyspace_id,
+        .parent_group_id = origin->parent_group_id,
     };
     if (record->spec != NULL) {
         item->group.retention = copy_retention(record->spec->retention);
@@ -350,12 +363,18 @@ static void set_plan(struct group_item *item, const Flotilla__Disk__V1__GroupPla
         item->planned_members[i] =
             (struct directory_planned_member){plan->members[i]->node_id, plan->members[i]->voter};
     }
-    item->group.plan = (struct directory_plan){.generation = plan->generation,
-                                               .members = item->planned_members,
-                                               .member_count = plan->n_members,
-                                               .timing = raft_timing_from_message(plan->timing),
-                                               .quota_bytes = plan->quota_bytes,
-                                               .cleared_alarm_id = plan->cleared_alarm_id};
+    free(item->leader_zone);
+    item->leader_zone = plan->leader_zone[0] != '\0' ? alloc_string(plan->leader_zone) : NULL;
+    item->group.plan =
+        (struct directory_plan){.generation = plan->generation,
+                                .members = item->planned_members,
+                                .member_count = plan->n_members,
+                                .timing = raft_timing_from_message(plan->timing),
+                                .quota_bytes = plan->quota_bytes,
+                                .cleared_alarm_id = plan->cleared_alarm_id,
+                                .replicas = plan->replicas,
+                                .leader_zone = item->leader_zone != NULL ? item->leader_zone : "",
+                                .manual = plan->manual};
 }
 
 static void set_committed(struct group_item *item,
@@ -376,17 +395,60 @@ static void set_committed(struct group_item *item,
     group->alarm_id = committed->alarm_id;
 }
 
-static bool is_plan_reached(const struct directory_group *group)
+static void set_shard(struct group_item *item, const Flotilla__Disk__V1__CatalogGroup *record)
 {
-    bool reached = group->followed_plan_generation == group->plan.generation &&
-                   group->timing.generation == group->plan.timing.generation &&
-                   group->member_count == group->plan.member_count;
-    for (size_t i = 0; reached && i < group->member_count; i++) {
-        const struct directory_planned_member *planned =
-            directory_find_planned_member(group, group->members[i].node_id);
-        reached = planned != NULL && planned->voter == group->members[i].voter;
+    struct slice start = slice_from_field(record->shard->range_start);
+    struct slice end = slice_from_field(record->shard->range_end);
+    buffer_clear(&item->range_bounds);
+    buffer_append(&item->range_bounds, start);
+    buffer_append(&item->range_bounds, end);
+    struct slice bounds = buffer_slice(&item->range_bounds);
+    item->range_start = slice_make(bounds.data, start.size);
+
+    struct directory_group *group = &item->group;
+    group->oversized = record->shard->oversized;
+    group->reshaping = (struct directory_reshaping){0};
+    if (record->reshaping != NULL) {
+        group->reshaping.id = record->reshaping->id;
+        group->reshaping.role = (enum directory_role)record->reshaping->role;
+        group->reshaping.other_group_id = record->reshaping->other_group_id;
     }
-    return reached;
+    if (group->reshaping.role == DIRECTORY_SPLITTING) {
+        group->reshaping.at = slice_make(bounds.data + start.size, end.size);
+    }
+}
+
+/* Makes an unnamed one if there is none. */
+static struct keyspace_item *get_keyspace_item(struct directory *directory, uint64_t id)
+{
+    struct listing *listing = index_get(&directory->keyspaces, id);
+    if (listing == NULL) {
+        HASH_FIND_U64(directory->unnamed_keyspaces, &id, listing);
+    }
+    if (listing != NULL) {
+        return CONTAINER_OF(listing, struct keyspace_item, listing);
+    }
+    struct keyspace_item *item = ALLOC(struct keyspace_item);
+    item->listing.id = id;
+    HASH_ADD_U64(directory->unnamed_keyspaces, id, &item->listing);
+    return item;
+}
+
+static void place_shard(struct directory *directory, const struct directory_group *group,
+                        const Flotilla__Disk__V1__CatalogShard *record)
+{
+    struct keyspace_item *item = get_keyspace_item(directory, group->keyspace_id);
+    struct directory_shard shard = {.group = group,
+                                    .range_start = slice_from_field(record->range_start),
+                                    .range_end = slice_from_field(record->range_end),
+                                    .start_fixed = record->start_fixed};
+    if (item->name == NULL) {
+        shard_list_gather(&item->shards, shard);
+        return;
+    }
+    shard_list_assign(&item->shards, shard);
+    item->keyspace.shards = item->shards.items;
+    item->keyspace.shard_count = item->shards.count;
 }
 
 static void set_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
@@ -397,7 +459,11 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
                                               : add_group(directory, record);
     set_plan(item, record->plan);
     set_committed(item, record->committed);
-    item->group.plan_reached = is_plan_reached(&item->group);
+    item->group.plan_reached = catalog_is_plan_reached(record);
+    if (record->shard != NULL) {
+        set_shard(item, record);
+        place_shard(directory, &item->group, record->shard);
+    }
 
     free(index_take(&directory->alarmed_groups, id));
     if (item->group.alarm_id != 0) {
@@ -415,62 +481,66 @@ static void set_header(struct directory *directory, const Flotilla__Disk__V1__Ca
 {
     directory->cluster_version = header->cluster_version;
     directory->timing = raft_timing_from_message(header->timing);
+    directory->balancing_paused = header->balancing_paused;
 }
 
-static void add_keyspace(struct directory *directory,
+static void set_keyspace(struct directory *directory,
                          const Flotilla__Disk__V1__CatalogKeyspace *record)
 {
-    if (index_get(&directory->keyspaces, record->id) != NULL) {
-        return;
+    struct keyspace_item *item = get_keyspace_item(directory, record->id);
+    if (item->name == NULL) {
+        HASH_DEL(directory->unnamed_keyspaces, &item->listing);
+        item->name = alloc_string(record->name);
+        item->listing.name = item->name;
+        index_add(&directory->keyspaces, &item->listing);
+        shard_list_arrange(&item->shards);
     }
-    struct keyspace_item *item = ALLOC(struct keyspace_item);
-    struct directory_shard *shards =
-        ARENA_ARRAY(&item->arena, struct directory_shard, record->n_shards);
-    for (size_t i = 0; i < record->n_shards; i++) {
-        shards[i].group = directory_get_group(directory, record->shards[i]->group_id);
-        ASSERT(shards[i].group != NULL);
-        if (i > 0) {
-            shards[i].range_start =
-                arena_copy(&item->arena, slice_from_field(record->shards[i]->range_start));
-            shards[i - 1].range_end = shards[i].range_start;
-        }
-    }
+    free(item->leader_zone);
+    item->leader_zone = alloc_string(record->leader_zone);
     const Flotilla__Disk__V1__KeyLayout *layout = record->spec->layout;
     item->keyspace = (struct directory_keyspace){
         .id = record->id,
-        .name = arena_string(&item->arena, record->name),
+        .name = item->name,
         .layout = {.hashed = layout->hashed,
                    .no_split = layout->no_split,
                    .unit_depth = layout->unit_depth},
-        .shards = shards,
-        .shard_count = record->n_shards,
-        .replicas = record->spec->replicas,
+        .shards = item->shards.items,
+        .shard_count = item->shards.count,
+        .replicas = record->replicas,
+        .leader_zone = item->leader_zone,
         .history = copy_retention(record->spec->history),
     };
-    item->listing = (struct listing){.id = record->id, .name = item->keyspace.name};
-    index_add(&directory->keyspaces, &item->listing);
 }
 
 static void remove_group(struct directory *directory, uint64_t id)
 {
+    ASSERT(directory_get_shard(directory, id) == NULL);
     struct listing *listing = index_take(&directory->groups, id);
     if (listing != NULL) {
         struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
-        ASSERT(index_get(&directory->keyspaces, item->group.keyspace_id) == NULL);
         free(index_take(&directory->alarmed_groups, id));
         free(item->members);
         free(item->planned_members);
+        free(item->leader_zone);
+        buffer_free(&item->range_bounds);
         free(item);
     }
+}
+
+static void free_keyspace(struct listing *listing)
+{
+    struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
+    shard_list_free(&item->shards);
+    free(item->name);
+    free(item->leader_zone);
+    free(item);
 }
 
 static void remove_keyspace(struct directory *directory, uint64_t id)
 {
     struct listing *listing = index_take(&directory->keyspaces, id);
     if (listing != NULL) {
-        struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
-        arena_free(&item->arena);
-        free(item);
+        free_keyspace(listing);
     }
 }
 
@@ -484,7 +554,7 @@ void directory_apply(struct directory *directory, const Flotilla__Disk__V1__Cata
         set_group(directory, change->group);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE:
-        add_keyspace(directory, change->keyspace);
+        set_keyspace(directory, change->keyspace);
         break;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID:
         remove_group(directory, change->removed_group_id);
@@ -516,6 +586,11 @@ void directory_destroy(struct directory *directory)
 {
     while (directory->keyspaces.by_id != NULL) {
         remove_keyspace(directory, directory->keyspaces.by_id->id);
+    }
+    while (directory->unnamed_keyspaces != NULL) {
+        struct listing *listing = directory->unnamed_keyspaces;
+        HASH_DEL(directory->unnamed_keyspaces, listing);
+        free_keyspace(listing);
     }
     while (directory->groups.by_id != NULL) {
         remove_group(directory, directory->groups.by_id->id);

@@ -13,7 +13,7 @@ struct directory_node {
     const char *zone;
     const char *peer_address;
     const char *client_address;
-    /* All the rest: state, pins, denial and so on. Its `abilities` are never NULL. */
+    /* All the rest: state, pins, denial, draining and so on. Its `abilities` are never NULL. */
     const Flotilla__Disk__V1__CatalogNode *record;
 };
 
@@ -36,6 +36,25 @@ struct directory_plan {
     struct raft_timing timing;
     uint64_t quota_bytes;
     uint64_t cleared_alarm_id;
+    uint32_t replicas;
+    const char *leader_zone; /* Empty for none. */
+    bool manual;
+};
+
+/* In the order of flotilla.disk.v1.ReshapingRole. */
+enum directory_role {
+    DIRECTORY_AT_REST,
+    DIRECTORY_SPLITTING, /* The parent. Its child has no mark. */
+    DIRECTORY_DONATING,
+    DIRECTORY_KEEPING,
+};
+
+/* A split or a merge under way, or all zero. */
+struct directory_reshaping {
+    uint64_t id;
+    enum directory_role role;
+    uint64_t other_group_id; /* The child, the keeper or the donor. */
+    struct slice at;         /* Of a split. The parent's range already ends there. */
 };
 
 /* Zero means no bound. */
@@ -52,6 +71,9 @@ struct directory_group {
     uint64_t keyspace_id;                 /* For a shard. */
     struct directory_retention retention; /* For a log group. */
     struct directory_plan plan;
+    uint64_t parent_group_id; /* Unless zero, it was split off that group, which may be gone. */
+    struct directory_reshaping reshaping;
+    bool oversized; /* A shard that should split, and cannot. */
 
     /* The last configuration that was reported as committed. The group's own log may be ahead. */
     uint64_t configuration_index;
@@ -68,6 +90,7 @@ struct directory_shard {
     /* Of sort keys: see key_layout.h. An empty end means no end. */
     struct slice range_start;
     struct slice range_end;
+    bool start_fixed; /* No merge crosses its start. */
 };
 
 struct directory_keyspace {
@@ -76,15 +99,16 @@ struct directory_keyspace {
     struct key_layout layout;
     const struct directory_shard *shards; /* In order, and together covering every sort key. */
     size_t shard_count;
-    uint32_t replicas;
+    uint32_t replicas; /* Both as last set for all its shards. */
+    const char *leader_zone;
     struct directory_retention history;
 };
 
 struct directory *directory_create(void);
 void directory_destroy(struct directory *directory);
 
-/* Takes time in proportion to the change. Repeating one is harmless. A catalog that announces
- * itself anew needs a new directory. */
+/* Takes time in proportion to the change, but a split or a merge also shifts its keyspace's array.
+ * Repeating one is harmless. A catalog that announces itself anew needs a new directory. */
 void directory_apply(struct directory *directory, const Flotilla__Disk__V1__CatalogChange *change);
 
 /* NULL if this copy has none. Of nodes, `find_node` gives the one of that name that is not retired,
@@ -104,6 +128,9 @@ const struct directory_keyspace *directory_get_keyspace(const struct directory *
 
 const struct directory_shard *directory_find_shard(const struct directory_keyspace *keyspace,
                                                    struct slice sort_key);
+/* In its keyspace's array. NULL unless the group is a shard. */
+const struct directory_shard *directory_get_shard(const struct directory *directory,
+                                                  uint64_t group_id);
 
 /* NULL if the group has no replica on the node. */
 const struct directory_member *directory_find_member(const struct directory_group *group,
@@ -135,6 +162,8 @@ const Flotilla__Disk__V1__CatalogApplicants *
 directory_get_applicants(const struct directory *directory);
 
 uint32_t directory_get_cluster_version(const struct directory *directory);
+
+bool directory_is_balancing_paused(const struct directory *directory);
 
 /* What new groups get. */
 struct raft_timing directory_get_timing(const struct directory *directory);

@@ -6,6 +6,7 @@
 #include "flotilla/disk/v1/catalog.pb-c.h"
 #include "groups/common/limits.h"
 #include "groups/common/status.h"
+#include "groups/machines/kv/key_layout.h"
 
 #define CATALOG_GROUP_NAME "catalog"
 #define CATALOG_DEFAULT_KEYSPACE_NAME "default"
@@ -20,12 +21,13 @@ enum {
     CATALOG_DEFAULT_HISTORY_MS = 60 * 60 * 1000,
     CATALOG_DEFAULT_HISTORY_BYTES = 256 * MIB,
 
-    /* Shards count as groups, so this bounds keyspaces too. */
-    CATALOG_MAX_GROUPS = 100000,
-    CATALOG_MAX_SHARDS = 4096, /* Of one keyspace. */
+    /* Shards count as groups. Nothing else bounds keyspaces, or how far one grows by splits. */
+    CATALOG_MAX_GROUPS = 500000,
+    CATALOG_MAX_SHARDS = 4096,      /* That a keyspace starts with. */
+    CATALOG_MAX_ASSIGNMENTS = 1024, /* In one command. */
     CATALOG_MAX_UNIT_DEPTH = 64,
     CATALOG_MAX_SPLIT_KEY_BYTES = 1 * KIB, /* Every token of a shard carries its two bounds. */
-    CATALOG_MAX_SPLIT_BYTES = 256 * KIB,   /* All the split keys of one keyspace. */
+    CATALOG_MAX_SPLIT_BYTES = 256 * KIB,   /* All the keys that a keyspace is pre-split at. */
     CATALOG_MAX_SHARD_NAME_BYTES = LIMIT_NAME_BYTES + 21,
 
     CATALOG_PIN_BYTES = 32,
@@ -66,5 +68,7 @@ bool catalog_check_group_name(const char *name, struct status *status);
 bool catalog_check_group_spec(const Flotilla__Disk__V1__GroupSpec *spec, struct status *status);
 bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
                                  struct status *status);
+bool catalog_check_split_key(const struct key_layout *layout, struct slice at,
+                             struct status *status);
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
 bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);

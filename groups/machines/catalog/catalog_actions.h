@@ -21,6 +21,8 @@ bool catalog_create_keyspace(struct catalog_action *action);
 bool catalog_remove_group(struct catalog_action *action);
 bool catalog_remove_keyspace(struct catalog_action *action);
 
+bool catalog_check_room(const struct catalog_action *action, size_t group_count);
+
 /* ---- catalog_plans.c ---- */
 
 bool catalog_change_members(struct catalog_action *action);
@@ -38,8 +40,40 @@ bool catalog_check_precondition(const Flotilla__Disk__V1__CatalogGroup *group,
 bool catalog_check_planned_voters(const struct catalog_action *action,
                                   const Flotilla__Disk__V1__CatalogGroup *group);
 
+/* Also fails unless the group has the live quorum that a change takes. */
+bool catalog_check_changed_members(const struct catalog_action *action,
+                                   const Flotilla__Disk__V1__CatalogGroup *group);
+
 /* Stores the group with its changed plan, as the next generation. */
 void catalog_issue_plan(struct catalog_action *action, Flotilla__Disk__V1__CatalogGroup *group);
+
+/* ---- catalog_selection.c ---- */
+
+/* Changes the group's record in memory and says whether it did, or fills the action's status. */
+typedef bool catalog_plan_editor(struct catalog_action *action,
+                                 Flotilla__Disk__V1__CatalogGroup *group, bool *changed);
+
+bool catalog_check_selection(const Flotilla__Disk__V1__GroupSelection *selection,
+                             struct status *status);
+/* Edits every group of a checked selection, or none. */
+bool catalog_edit_plans(struct catalog_action *action,
+                        const Flotilla__Disk__V1__GroupSelection *selection,
+                        catalog_plan_editor *edit);
+
+/* ---- catalog_reshaping.c ---- */
+
+bool catalog_begin_split(struct catalog_action *action);
+bool catalog_begin_merge(struct catalog_action *action);
+bool catalog_end_reshaping(struct catalog_action *action);
+bool catalog_set_oversized(struct catalog_action *action);
+bool catalog_set_boundary(struct catalog_action *action);
+
+/* ---- catalog_placement.c ---- */
+
+bool catalog_assign_members(struct catalog_action *action);
+bool catalog_set_placement(struct catalog_action *action);
+bool catalog_drain_node(struct catalog_action *action);
+bool catalog_pause_balancing(struct catalog_action *action);
 
 /* ---- catalog_settings.c ---- */
 

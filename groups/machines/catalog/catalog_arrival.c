@@ -5,9 +5,6 @@
 
 #include "base/message.h"
 
-/* Newcomers vote in the catalog until it has this many voters. */
-enum { WANTED_CATALOG_VOTERS = 3 };
-
 /* ---- What a node says of itself ---- */
 
 /* `owner` is the node's present record, or NULL. */
@@ -195,13 +192,14 @@ static void add_node(struct catalog_action *action, const Flotilla__Disk__V1__Ca
     Flotilla__Disk__V1__CatalogGroup *catalog = catalog_store_get_group(store, CATALOG_GROUP_ID);
     bool inherits_vote = false;
     if (holder != NULL) {
+        node.draining = holder->record->draining;
         holder->record->state = FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
         catalog_store_update_node(store, holder->record);
         inherits_vote = catalog_find_planned_member(catalog, holder->record->id)->voter;
         catalog_drop_member(catalog, holder->record->id, store->arena);
     }
     catalog_store_add_node(store, &node);
-    bool voter = inherits_vote || catalog_count_planned_voters(catalog) < WANTED_CATALOG_VOTERS;
+    bool voter = inherits_vote || catalog_count_planned_voters(catalog) < catalog->plan->replicas;
     catalog_plan_member(catalog, node.id, voter, store->arena);
     catalog_issue_plan(action, catalog);
     if (holder != NULL) {

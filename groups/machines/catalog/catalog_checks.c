@@ -2,7 +2,6 @@
 #include "groups/machines/catalog/catalog.h"
 
 #include "base/message.h"
-#include "groups/machines/kv/key_layout.h"
 #include "groups/raft/raft.h"
 
 #define DIGITS "0123456789"
@@ -124,8 +123,8 @@ static bool check_layout(const Flotilla__Disk__V1__KeyspaceSpec *spec, struct st
                            "shards is for a hashed keyspace; give an ordered one split_at");
     }
     if (spec->hashed_shards > CATALOG_MAX_SHARDS || spec->n_split_at >= CATALOG_MAX_SHARDS) {
-        return status_fail(status, REASON_INVALID_ARGUMENT, "a keyspace has at most %d shards",
-                           CATALOG_MAX_SHARDS);
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "a keyspace starts with at most %d shards", CATALOG_MAX_SHARDS);
     }
     if (layout->unit_depth > CATALOG_MAX_UNIT_DEPTH) {
         return status_fail(status, REASON_INVALID_ARGUMENT, "unit_depth is at most %d",
@@ -170,6 +169,28 @@ bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
     return check_layout(spec, status) && check_split_keys(spec, status) &&
            check_replication(spec->replicas, spec->policy, status) &&
            check_retention(spec->history, status);
+}
+
+bool catalog_check_split_key(const struct key_layout *layout, struct slice at,
+                             struct status *status)
+{
+    if (layout->no_split) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "a no_split keyspace is one unit, which stays in one shard");
+    }
+    if (layout->hashed) {
+        return at.size == sizeof(struct unit_hash) ||
+               status_fail(status, REASON_INVALID_ARGUMENT,
+                           "a boundary of a hashed keyspace is a hash of %zu bytes",
+                           sizeof(struct unit_hash));
+    }
+    if (at.size == 0 || at.size > CATALOG_MAX_SPLIT_KEY_BYTES) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "a boundary has 1 to %d bytes",
+                           CATALOG_MAX_SPLIT_KEY_BYTES);
+    }
+    return key_layout_get_unit(layout, at).size == at.size ||
+           status_fail(status, REASON_INVALID_ARGUMENT,
+                       "the key falls inside a unit; cut it after segment %u", layout->unit_depth);
 }
 
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status)

@@ -22,6 +22,15 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(REOPEN_SLOT_NODE_ID)] = catalog_reopen_slot,
     [ACTION(REMOVE_NODE)] = catalog_remove_node,
     [ACTION(RAISE_VERSION)] = catalog_raise_version,
+    [ACTION(BEGIN_SPLIT)] = catalog_begin_split,
+    [ACTION(BEGIN_MERGE)] = catalog_begin_merge,
+    [ACTION(END_RESHAPING)] = catalog_end_reshaping,
+    [ACTION(SET_OVERSIZED)] = catalog_set_oversized,
+    [ACTION(SET_BOUNDARY)] = catalog_set_boundary,
+    [ACTION(ASSIGN_MEMBERS)] = catalog_assign_members,
+    [ACTION(SET_PLACEMENT)] = catalog_set_placement,
+    [ACTION(DRAIN_NODE)] = catalog_drain_node,
+    [ACTION(PAUSE_BALANCING)] = catalog_pause_balancing,
 };
 
 bool catalog_run_command(struct catalog_store *store, Flotilla__Disk__V1__CatalogCommand *command,

@@ -4,7 +4,6 @@
 #include <endian.h>
 #include <stdio.h>
 
-#include "base/assert.h"
 #include "base/message.h"
 #include "groups/machines/catalog/catalog_origin.h"
 #include "groups/raft/raft.h"
@@ -16,6 +15,7 @@ struct creation {
     uint64_t epoch_seed;
     struct placement_node *nodes;
     size_t node_count;
+    uint32_t wanted_replicas;
 };
 
 static struct creation begin_creation(struct catalog_action *action)
@@ -37,8 +37,10 @@ static bool is_placeable(const struct creation *creation, uint64_t node_id)
     return false;
 }
 
-static void settle_replicas(const struct creation *creation, uint32_t *replicas)
+/* With too few nodes for the default, a group starts smaller and grows as nodes come. */
+static void settle_replicas(struct creation *creation, uint32_t *replicas)
 {
+    creation->wanted_replicas = *replicas != 0 ? *replicas : CATALOG_DEFAULT_REPLICAS;
     if (*replicas == 0) {
         *replicas = (uint32_t)MAX(1, MIN(CATALOG_DEFAULT_REPLICAS, creation->node_count));
     }
@@ -53,10 +55,10 @@ static bool check_node_count(const struct creation *creation, uint32_t replicas,
                        creation->node_count);
 }
 
-static bool check_room(const struct creation *creation, size_t group_count, struct status *status)
+bool catalog_check_room(const struct catalog_action *action, size_t group_count)
 {
-    if (creation->store->header.group_count + group_count > CATALOG_MAX_GROUPS) {
-        return status_fail(status, REASON_NO_SPACE,
+    if (action->store->header.group_count + group_count > CATALOG_MAX_GROUPS) {
+        return status_fail(action->status, REASON_NO_SPACE,
                            "a cluster holds at most %d groups and shards; delete some first",
                            CATALOG_MAX_GROUPS);
     }
@@ -87,6 +89,7 @@ static void place_voters(struct creation *creation, size_t count, struct origin_
     plan->node_ids = node_ids;
     plan->node_count = count;
     plan->voter_count = count;
+    plan->replicas = creation->wanted_replicas;
 }
 
 /* Completes the plan, and returns the group's record, which is not stored yet. */
@@ -117,12 +120,13 @@ static bool take_named_members(const struct creation *creation,
         if (!is_placeable(creation, node_ids[i])) {
             return status_fail(
                 status, REASON_INVALID_ARGUMENT,
-                "a voter or learner is not a node of this cluster, or is leaving or denied");
+                "a voter or learner is not a node of this cluster, or takes no replicas");
         }
     }
     plan->node_ids = node_ids;
     plan->node_count = count;
     plan->voter_count = voter_count;
+    plan->replicas = (uint32_t)voter_count;
     return true;
 }
 
@@ -160,7 +164,7 @@ bool catalog_create_group(struct catalog_action *action)
     }
     bool has_nodes = named ? take_named_members(&creation, spec, &plan, status)
                            : check_node_count(&creation, spec->replicas, status);
-    if (!has_nodes || !check_room(&creation, 1, status)) {
+    if (!has_nodes || !catalog_check_room(action, 1)) {
         return false;
     }
 
@@ -169,6 +173,7 @@ bool catalog_create_group(struct catalog_action *action)
     }
     Flotilla__Disk__V1__CatalogGroup *group = build_group(&creation, &plan, name);
     group->spec = spec;
+    group->plan->manual = named;
     catalog_store_add_group(store, group);
     action->result->id = plan.group_id;
     return true;
@@ -216,9 +221,8 @@ static struct slice get_bound(const Flotilla__Disk__V1__KeyspaceSpec *spec, size
     return arena_copy(arena, slice_make(&hash, sizeof(hash)));
 }
 
-static Flotilla__Disk__V1__CatalogShard *
-add_shard(struct creation *creation, const Flotilla__Disk__V1__CatalogKeyspace *keyspace,
-          size_t number)
+static void add_shard(struct creation *creation,
+                      const Flotilla__Disk__V1__CatalogKeyspace *keyspace, size_t number)
 {
     const Flotilla__Disk__V1__KeyspaceSpec *spec = keyspace->spec;
     Flotilla__Disk__V1__KvSettings settings = FLOTILLA__DISK__V1__KV_SETTINGS__INIT;
@@ -236,13 +240,11 @@ add_shard(struct creation *creation, const Flotilla__Disk__V1__CatalogKeyspace *
     (void)snprintf(name, sizeof(name), "%s%c%zu", keyspace->name, CATALOG_SHARD_SEPARATOR, number);
     Flotilla__Disk__V1__CatalogGroup *group = build_group(creation, &plan, name);
     group->keyspace_id = keyspace->id;
+    group->shard = message_create(&flotilla__disk__v1__catalog_shard__descriptor, creation->arena);
+    group->shard->range_start = settings.range_start;
+    group->shard->range_end = settings.range_end;
+    group->shard->start_fixed = number > 0;
     catalog_store_add_group(creation->store, group);
-
-    Flotilla__Disk__V1__CatalogShard *shard =
-        message_create(&flotilla__disk__v1__catalog_shard__descriptor, creation->arena);
-    shard->group_id = plan.group_id;
-    shard->range_start = settings.range_start;
-    return shard;
 }
 
 bool catalog_create_keyspace(struct catalog_action *action)
@@ -267,7 +269,7 @@ bool catalog_create_keyspace(struct catalog_action *action)
     }
     size_t shard_count = count_shards(spec);
     if (!check_node_count(&creation, spec->replicas, status) ||
-        !check_room(&creation, shard_count, status)) {
+        !catalog_check_room(action, shard_count)) {
         return false;
     }
 
@@ -275,13 +277,18 @@ bool catalog_create_keyspace(struct catalog_action *action)
     keyspace.id = store->header.next_keyspace_id;
     keyspace.name = name;
     keyspace.spec = spec;
-    keyspace.shards = ARENA_ARRAY(creation.arena, Flotilla__Disk__V1__CatalogShard *, shard_count);
-    keyspace.n_shards = shard_count;
+    keyspace.replicas = creation.wanted_replicas;
     for (size_t i = 0; i < shard_count; i++) {
-        keyspace.shards[i] = add_shard(&creation, &keyspace, i);
+        add_shard(&creation, &keyspace, i);
     }
     catalog_store_add_keyspace(store, &keyspace);
     action->result->id = keyspace.id;
+    return true;
+}
+
+static bool remove_shard(void *context, Flotilla__Disk__V1__CatalogGroup *group)
+{
+    catalog_store_remove_group(context, group);
     return true;
 }
 
@@ -300,11 +307,5 @@ bool catalog_remove_keyspace(struct catalog_action *action)
         return true;
     }
     catalog_store_remove_keyspace(store, keyspace);
-    for (size_t i = 0; i < keyspace->n_shards; i++) {
-        const Flotilla__Disk__V1__CatalogGroup *group =
-            catalog_store_get_group(store, keyspace->shards[i]->group_id);
-        ASSERT(group != NULL);
-        catalog_store_remove_group(store, group);
-    }
-    return true;
+    return catalog_store_walk_shards(store, id, remove_shard, store);
 }

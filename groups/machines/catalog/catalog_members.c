@@ -44,6 +44,20 @@ size_t catalog_count_planned_voters(const Flotilla__Disk__V1__CatalogGroup *grou
     return count;
 }
 
+bool catalog_is_plan_reached(const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    const Flotilla__Disk__V1__Configuration *committed = group->committed;
+    bool reached = committed->plan_generation == group->plan->generation &&
+                   committed->timing->generation == group->plan->timing->generation &&
+                   committed->n_members == group->plan->n_members;
+    for (size_t i = 0; reached && i < committed->n_members; i++) {
+        const Flotilla__Disk__V1__PlannedMember *planned =
+            catalog_find_planned_member(group, committed->members[i]->node_id);
+        reached = planned != NULL && !planned->voter == !committed->members[i]->voter;
+    }
+    return reached;
+}
+
 /* Both lists lose the node, and get room for one more. */
 static void take_out(Flotilla__Disk__V1__CatalogGroup *group, uint64_t node_id, struct arena *arena)
 {

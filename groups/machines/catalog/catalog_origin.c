@@ -62,6 +62,7 @@ Flotilla__Disk__V1__CatalogGroup *catalog_build_group(const struct origin_plan *
     group->plan->generation = group->committed->plan_generation;
     group->plan->timing = plan->timing;
     group->plan->quota_bytes = plan->quota_bytes;
+    group->plan->replicas = plan->replicas;
     group->plan->members =
         ARENA_ARRAY(arena, Flotilla__Disk__V1__PlannedMember *, plan->node_count);
     group->plan->n_members = plan->node_count;
@@ -74,9 +75,9 @@ Flotilla__Disk__V1__CatalogGroup *catalog_build_group(const struct origin_plan *
 
 /* A fourth voter would survive no more failures than three. Two both vote, so that neither holds
  * the only copy that counts. */
-static size_t count_catalog_voters(size_t founder_count)
+static uint32_t count_catalog_replicas(size_t founder_count)
 {
-    return founder_count >= 5 ? 5 : MIN(founder_count, 3);
+    return founder_count >= 5 ? 5 : CATALOG_DEFAULT_REPLICAS;
 }
 
 /* A copy with all that founders may leave out. Completing it again changes nothing. */
@@ -110,6 +111,7 @@ build_catalog(const Flotilla__Disk__V1__CatalogSettings *settings, struct arena 
     for (size_t i = 0; i < settings->n_founders; i++) {
         node_ids[i] = settings->founders[i]->id;
     }
+    uint32_t replicas = count_catalog_replicas(settings->n_founders);
     struct origin_plan plan = {
         .group_id = CATALOG_GROUP_ID,
         .kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_CATALOG,
@@ -120,7 +122,8 @@ build_catalog(const Flotilla__Disk__V1__CatalogSettings *settings, struct arena 
         .timing = settings->timing,
         .node_ids = node_ids,
         .node_count = settings->n_founders,
-        .voter_count = count_catalog_voters(settings->n_founders),
+        .voter_count = MIN(settings->n_founders, replicas),
+        .replicas = replicas,
     };
     Flotilla__Disk__V1__CatalogGroup *catalog = catalog_build_group(&plan, arena);
     catalog->name = CATALOG_GROUP_NAME;

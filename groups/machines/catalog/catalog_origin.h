@@ -15,6 +15,7 @@ struct origin_plan {
     size_t node_count;
     size_t voter_count;
     uint64_t quota_bytes;
+    uint32_t replicas;
 };
 
 /* With its origin, its first plan, and the origin's configuration as committed, but no name. */

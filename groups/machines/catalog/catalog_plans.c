@@ -73,6 +73,16 @@ void catalog_issue_plan(struct catalog_action *action, Flotilla__Disk__V1__Catal
     action->result->changed_plan_count++;
 }
 
+bool catalog_check_changed_members(const struct catalog_action *action,
+                                   const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    return catalog_check_planned_voters(action, group) &&
+           (roster_has_committed_quorum(&action->roster, group, 0) ||
+            status_fail(action->status, REASON_PRECONDITION_FAILED,
+                        "group '%s' has no live quorum to make the change; bring its voters back",
+                        group->name));
+}
+
 /* ---- Members ---- */
 
 /* One ChangeMembers, made first to the record in memory. */
@@ -178,16 +188,19 @@ bool catalog_change_members(struct catalog_action *action)
     }
     struct edit edit = {action, change, group, catalog_find_planned_member(group, change->node_id),
                         false};
+    size_t voter_count = catalog_count_planned_voters(group);
     if (!make_edit(&edit)) {
         return false;
     }
     if (edit.changed) {
-        if (!catalog_check_planned_voters(action, group)) {
+        if (!catalog_check_changed_members(action, group)) {
             return false;
         }
-        if (!roster_has_committed_quorum(&action->roster, group, 0)) {
-            return refuse(&edit, "has no live quorum to make the change; bring its voters back");
+        size_t new_voter_count = catalog_count_planned_voters(group);
+        if (new_voter_count != voter_count) {
+            group->plan->replicas = (uint32_t)new_voter_count;
         }
+        group->plan->manual = true;
         catalog_issue_plan(action, group);
     }
     action->result->id = change->group_id;

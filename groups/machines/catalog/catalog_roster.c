@@ -38,7 +38,17 @@ struct roster_node *roster_find(const struct roster *roster, uint64_t node_id)
 
 static bool is_placeable(const Flotilla__Disk__V1__CatalogNode *node)
 {
-    return node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE && !node->denied;
+    return node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE && !node->denied &&
+           !node->draining;
+}
+
+static const char *name_obstacle(const Flotilla__Disk__V1__CatalogNode *node)
+{
+    if (node->denied) {
+        return "denied";
+    }
+    return node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE ? "draining"
+                                                                            : "leaving";
 }
 
 struct placement_node *roster_list_placeable(const struct roster *roster, struct arena *arena,
@@ -64,7 +74,7 @@ bool roster_check_fit(const struct roster_node *node, uint64_t group_bytes, stru
     const Flotilla__Disk__V1__CatalogNode *record = node->record;
     if (!is_placeable(record)) {
         return status_fail(status, REASON_PRECONDITION_FAILED, "node '%s' is %s; pick another",
-                           record->name, record->denied ? "denied" : "leaving");
+                           record->name, name_obstacle(record));
     }
     if (!node->live) {
         return status_fail(status, REASON_PRECONDITION_FAILED,

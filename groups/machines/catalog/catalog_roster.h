@@ -22,7 +22,7 @@ struct roster roster_load(struct catalog_store *store,
 /* NULL if the node is unknown or retired. */
 struct roster_node *roster_find(const struct roster *roster, uint64_t node_id);
 
-/* Those that are neither leaving nor denied. */
+/* Those that are not leaving, draining or denied. */
 struct placement_node *roster_list_placeable(const struct roster *roster, struct arena *arena,
                                              size_t *count);
 

@@ -5,113 +5,6 @@
 
 #include "groups/raft/config.h"
 
-/* ---- Changing the plans of many groups ---- */
-
-/* Changes the group's record in memory and says whether it did, or fills the action's status. */
-typedef bool plan_editor(struct catalog_action *action, Flotilla__Disk__V1__CatalogGroup *group,
-                         bool *changed);
-
-struct sweep {
-    struct catalog_action *action;
-    const Flotilla__Disk__V1__GroupSelection *selection;
-    plan_editor *edit;
-    bool rehearsal;
-};
-
-static bool sweep_group(void *context, Flotilla__Disk__V1__CatalogGroup *group)
-{
-    const struct sweep *sweep = context;
-    struct catalog_action *action = sweep->action;
-    bool changed = false;
-    if (!catalog_check_precondition(group, sweep->selection->precondition, action->status) ||
-        !sweep->edit(action, group, &changed)) {
-        return false;
-    }
-    if (changed && !sweep->rehearsal) {
-        catalog_issue_plan(action, group);
-    }
-    if (sweep->selection->n_group_ids == 1) {
-        action->result->id = group->origin->id;
-        action->result->plan_generation = group->plan->generation;
-    }
-    return true;
-}
-
-static bool sweep_group_id(struct sweep *sweep, uint64_t id)
-{
-    Flotilla__Disk__V1__CatalogGroup *group = catalog_require_group(sweep->action, id, NULL);
-    return group != NULL && sweep_group(sweep, group);
-}
-
-static bool sweep_keyspace(struct sweep *sweep, uint64_t id)
-{
-    const Flotilla__Disk__V1__CatalogKeyspace *keyspace =
-        catalog_store_get_keyspace(sweep->action->store, id);
-    if (keyspace == NULL) {
-        return status_fail(sweep->action->status, REASON_NOT_FOUND,
-                           "there is no keyspace with id %" PRIu64 "; it may have been deleted",
-                           id);
-    }
-    bool going = true;
-    for (size_t i = 0; going && i < keyspace->n_shards; i++) {
-        going = sweep_group_id(sweep, keyspace->shards[i]->group_id);
-    }
-    return going;
-}
-
-static bool sweep_selection(struct sweep *sweep)
-{
-    const Flotilla__Disk__V1__GroupSelection *selection = sweep->selection;
-    if (selection->cluster) {
-        return catalog_store_walk_groups(sweep->action->store, sweep_group, sweep);
-    }
-    if (selection->keyspace_id != 0) {
-        return sweep_keyspace(sweep, selection->keyspace_id);
-    }
-    bool going = true;
-    for (size_t i = 0; going && i < selection->n_group_ids; i++) {
-        going = sweep_group_id(sweep, selection->group_ids[i]);
-    }
-    return going;
-}
-
-/* A group that came twice would meet its own change, and could fail after others had changed. */
-static bool are_ids_rising(const uint64_t *ids, size_t count)
-{
-    for (size_t i = 1; i < count; i++) {
-        if (ids[i] <= ids[i - 1]) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool check_selection(const Flotilla__Disk__V1__GroupSelection *selection,
-                            struct status *status)
-{
-    if (selection == NULL ||
-        (selection->n_group_ids > 0) + (selection->keyspace_id != 0) + (selection->cluster != 0) !=
-            1) {
-        status_fail(status, REASON_INVALID_ARGUMENT,
-                    "name either groups, or a keyspace, or the cluster");
-        return false;
-    }
-    if (selection->n_group_ids > CATALOG_MAX_SHARDS ||
-        !are_ids_rising(selection->group_ids, selection->n_group_ids)) {
-        return status_fail(status, REASON_INVALID_ARGUMENT,
-                           "name at most %d groups, in rising order of id", CATALOG_MAX_SHARDS);
-    }
-    return true;
-}
-
-/* Edits every selected group, or none. */
-static bool edit_plans(struct catalog_action *action,
-                       const Flotilla__Disk__V1__GroupSelection *selection, plan_editor *edit)
-{
-    return sweep_selection(&(struct sweep){action, selection, edit, .rehearsal = true}) &&
-           sweep_selection(&(struct sweep){action, selection, edit, .rehearsal = false});
-}
-
 /* ---- Timing ---- */
 
 static bool merge_timing(const Flotilla__Disk__V1__CatalogCommand__SetTiming *change,
@@ -161,7 +54,7 @@ static bool edit_timing(struct catalog_action *action, Flotilla__Disk__V1__Catal
 bool catalog_set_timing(struct catalog_action *action)
 {
     const Flotilla__Disk__V1__CatalogCommand__SetTiming *change = action->command->set_timing;
-    if (!check_selection(change->groups, action->status)) {
+    if (!catalog_check_selection(change->groups, action->status)) {
         return false;
     }
     Flotilla__Disk__V1__Timing timing = *action->store->header.timing;
@@ -170,7 +63,7 @@ bool catalog_set_timing(struct catalog_action *action)
                                      merge_timing(change, &timing, &changed, action->status))) {
         return false;
     }
-    if (!edit_plans(action, change->groups, edit_timing)) {
+    if (!catalog_edit_plans(action, change->groups, edit_timing)) {
         return false;
     }
     if (changed) {
@@ -198,7 +91,8 @@ static bool edit_quota(struct catalog_action *action, Flotilla__Disk__V1__Catalo
 bool catalog_set_quota(struct catalog_action *action)
 {
     const Flotilla__Disk__V1__GroupSelection *selection = action->command->set_quota->groups;
-    return check_selection(selection, action->status) && edit_plans(action, selection, edit_quota);
+    return catalog_check_selection(selection, action->status) &&
+           catalog_edit_plans(action, selection, edit_quota);
 }
 
 static bool clear_group_alarm(struct catalog_action *action,

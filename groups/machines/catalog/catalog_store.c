@@ -7,13 +7,13 @@
 #include "base/fatal.h"
 #include "base/message.h"
 #include "base/reader.h"
+#include "base/vector.h"
 #include "groups/machines/catalog/catalog_members.h"
 #include "groups/raft/config.h"
 
 enum {
     FORMAT_VERSION = 1,
-    /* A notice goes out once it is this large; the change that filled it may be a whole keyspace.
-     */
+    /* A notice goes out once it is this large. All that a split or a merge changes fits in one. */
     NOTICE_BYTES = 256 * KIB,
 };
 
@@ -28,6 +28,7 @@ enum table {
     TABLE_NODE_NAMES = 8,
     TABLE_PINS = 9,
     TABLE_APPLICANTS = 10,
+    TABLE_SHARDS = 11,
 };
 
 /* ---- Keys and records ---- */
@@ -44,6 +45,13 @@ static struct slice make_id_key(struct catalog_store *store, enum table table, u
 {
     uint64_t big_endian = htobe64(id);
     return make_key(store, table, slice_make(&big_endian, sizeof(big_endian)));
+}
+
+static struct slice make_shard_key(struct catalog_store *store, uint64_t keyspace_id,
+                                   uint64_t group_id)
+{
+    uint64_t big_endian[] = {htobe64(keyspace_id), htobe64(group_id)};
+    return make_key(store, TABLE_SHARDS, slice_make(big_endian, sizeof(big_endian)));
 }
 
 static void *unpack_record(const ProtobufCMessageDescriptor *type, struct slice value,
@@ -370,6 +378,36 @@ bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visito
     return going;
 }
 
+bool catalog_store_walk_shards(struct catalog_store *store, uint64_t keyspace_id,
+                               catalog_group_visitor *visit, void *context)
+{
+    VECTOR(uint64_t) ids = {0};
+    struct state_cursor *cursor =
+        state_cursor_open(store->context->state, make_shard_key(store, keyspace_id, 0),
+                          make_shard_key(store, keyspace_id, UINT64_MAX), false);
+    struct slice key;
+    struct slice value;
+    while (state_cursor_next(cursor, &key, &value)) {
+        struct reader reader =
+            reader_make(slice_make(key.data + key.size - sizeof(uint64_t), sizeof(uint64_t)));
+        VECTOR_PUSH(&ids, reader_take_u64(&reader));
+    }
+    state_cursor_close(cursor);
+
+    struct arena *outer_arena = store->arena;
+    struct arena arena = {0};
+    store->arena = &arena;
+    bool going = true;
+    for (size_t i = 0; going && i < ids.count; i++) {
+        going = visit(context, catalog_store_get_group(store, ids.items[i]));
+        arena_reset(&arena);
+    }
+    store->arena = outer_arena;
+    arena_free(&arena);
+    VECTOR_FREE(&ids);
+    return going;
+}
+
 void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group)
 {
     uint64_t id = group->origin->id;
@@ -378,6 +416,10 @@ void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__Ca
     store->header.group_count++;
     put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
     put_named_id(store, TABLE_GROUP_NAMES, group->name, id);
+    if (group->keyspace_id != 0) {
+        state_put(store->context->state, make_shard_key(store, group->keyspace_id, id),
+                  SLICE_EMPTY);
+    }
     change_loads(store, group, 1);
     announce_record(store, TABLE_GROUPS, group);
 }
@@ -399,6 +441,9 @@ void catalog_store_remove_group(struct catalog_store *store,
     store->header.group_count--;
     state_delete(state, make_id_key(store, TABLE_GROUPS, group->origin->id));
     state_delete(state, make_key(store, TABLE_GROUP_NAMES, slice_from_text(group->name)));
+    if (group->keyspace_id != 0) {
+        state_delete(state, make_shard_key(store, group->keyspace_id, group->origin->id));
+    }
     change_loads(store, group, -1);
 
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
@@ -429,8 +474,14 @@ void catalog_store_add_keyspace(struct catalog_store *store,
     ASSERT(keyspace->id == store->header.next_keyspace_id);
     store->header.next_keyspace_id++;
     store->header.keyspace_count++;
-    put_record(store, make_id_key(store, TABLE_KEYSPACES, keyspace->id), &keyspace->base);
     put_named_id(store, TABLE_KEYSPACE_NAMES, keyspace->name, keyspace->id);
+    catalog_store_update_keyspace(store, keyspace);
+}
+
+void catalog_store_update_keyspace(struct catalog_store *store,
+                                   Flotilla__Disk__V1__CatalogKeyspace *keyspace)
+{
+    put_record(store, make_id_key(store, TABLE_KEYSPACES, keyspace->id), &keyspace->base);
     announce_record(store, TABLE_KEYSPACES, keyspace);
 }
 

@@ -5,6 +5,7 @@
  *   3 | node id  -> CatalogLoad          8 | name -> id of the last node that had it
  *   4 | id       -> CatalogGroup         9 | pin  -> nothing: it was once pinned, or rejected
  *   5 | id       -> CatalogKeyspace     10        -> CatalogApplicants
+ *                                       11 | keyspace id | id of one of its shards -> nothing
  *
  * Ids are 64 bits, big-endian. What a look-up returns is in the store's arena. */
 #pragma once
@@ -26,7 +27,7 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
 /* Announces that the opening is complete. */
 void catalog_store_announce_loaded(struct catalog_store *store);
 
-/* After a change to the cluster's version or timing. */
+/* After a change to the cluster's version, timing or pause. */
 void catalog_store_announce_header(struct catalog_store *store);
 
 /* Copies the timing into the header. */
@@ -62,6 +63,9 @@ void catalog_store_spend_pin(struct catalog_store *store, struct slice pin);
 typedef bool catalog_group_visitor(void *context, Flotilla__Disk__V1__CatalogGroup *group);
 bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visitor *visit,
                                void *context);
+/* Likewise for a keyspace's shards, in order of id. A visit may also remove its group. */
+bool catalog_store_walk_shards(struct catalog_store *store, uint64_t keyspace_id,
+                               catalog_group_visitor *visit, void *context);
 
 /* Each new record carries the header's next id of its kind. These keep the header and the loads. */
 void catalog_store_add_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node);
@@ -72,6 +76,8 @@ void catalog_store_add_keyspace(struct catalog_store *store,
 void catalog_store_update_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node);
 void catalog_store_update_group(struct catalog_store *store,
                                 Flotilla__Disk__V1__CatalogGroup *group);
+void catalog_store_update_keyspace(struct catalog_store *store,
+                                   Flotilla__Disk__V1__CatalogKeyspace *keyspace);
 void catalog_store_update_applicants(struct catalog_store *store,
                                      Flotilla__Disk__V1__CatalogApplicants *applicants);
 void catalog_store_remove_group(struct catalog_store *store,

@@ -84,6 +84,15 @@ void reopen(struct catalog *catalog)
     machine_fixture_reopen(catalog->fixture);
 }
 
+void pretend_group_count(struct catalog *catalog, uint64_t count)
+{
+    reopen(catalog);
+    catalog->header->group_count = count;
+    state_put(catalog->fixture->context.state, slice_from_text("\1"),
+              message_pack(&catalog->header->base, &catalog->arena));
+    reopen(catalog);
+}
+
 void destroy(struct catalog *catalog)
 {
     machine_fixture_destroy(catalog->fixture);

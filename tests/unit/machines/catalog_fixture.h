@@ -58,6 +58,8 @@ struct catalog {
 /* Founder i is make_node("ni", i). */
 struct catalog *found(size_t founder_count);
 void reopen(struct catalog *catalog);
+/* Rewrites the stored header, and reopens. */
+void pretend_group_count(struct catalog *catalog, uint64_t count);
 void destroy(struct catalog *catalog);
 
 /* `key` gives its pin and its incarnation. It follows version 1. */

@@ -177,13 +177,15 @@ static void shards_cover_every_key_and_come_before_their_keyspace(void **state)
 
         struct slice end = SLICE_EMPTY;
         for (size_t i = 0; i < count; i++) {
-            const Flotilla__Disk__V1__GroupOrigin *origin = get_group(catalog, i)->origin;
+            const Group *group = get_group(catalog, i);
+            const Flotilla__Disk__V1__GroupOrigin *origin = group->origin;
             const Flotilla__Disk__V1__KvSettings *settings =
                 message_unpack(&flotilla__disk__v1__kv_settings__descriptor,
                                slice_from_field(origin->settings), &catalog->arena);
             struct slice start = slice_from_field(settings->range_start);
-            assert_int_equal(keyspace->shards[i]->group_id, origin->id);
-            assert_true(slice_equal(slice_from_field(keyspace->shards[i]->range_start), start));
+            assert_int_equal(group->keyspace_id, keyspace->id);
+            assert_true(slice_equal(slice_from_field(group->shard->range_start), start));
+            assert_int_equal(group->shard->start_fixed, i > 0);
             assert_true(slice_equal(start, end));
             end = slice_from_field(settings->range_end);
             assert_true(i + 1 == count ? end.size == 0 : slice_compare(start, end) < 0);
@@ -300,24 +302,29 @@ static void a_late_copy_of_a_command_with_a_request_id_changes_nothing(void **st
     destroy(catalog);
 }
 
-static void a_full_catalog_refuses_more_and_reopens_whole(void **state)
+static void a_full_catalog_refuses_more(void **state)
 {
     (void)state;
     struct catalog *catalog = found(1);
-    for (size_t count = 2; count < CATALOG_MAX_GROUPS;) {
-        uint32_t shards = (uint32_t)MIN(CATALOG_MAX_GROUPS - count, CATALOG_MAX_SHARDS);
-        char name[32];
-        (void)snprintf(name, sizeof(name), "k%zu", count);
-        assert_int_equal(create_keyspace(catalog, name, make_keyspace_spec(catalog, shards)),
-                         REASON_OK);
-        count += shards;
-    }
-    assert_int_equal(create_group(catalog, "g", make_group_spec(catalog, 1)), REASON_NO_SPACE);
-    assert_int_equal(create_keyspace(catalog, "k", make_keyspace_spec(catalog, 1)),
+    pretend_group_count(catalog, CATALOG_MAX_GROUPS - 2);
+    assert_int_equal(create_keyspace(catalog, "k", make_keyspace_spec(catalog, 3)),
                      REASON_NO_SPACE);
+    assert_int_equal(create_keyspace(catalog, "k", make_keyspace_spec(catalog, 2)), REASON_OK);
+    assert_int_equal(create_group(catalog, "g", make_group_spec(catalog, 1)), REASON_NO_SPACE);
+    destroy(catalog);
+}
+
+static void a_large_catalog_reopens_whole(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(1);
+    assert_int_equal(create_keyspace(catalog, "k", make_keyspace_spec(catalog, CATALOG_MAX_SHARDS)),
+                     REASON_OK);
+    uint64_t last_id = DEFAULT_SHARD_ID + CATALOG_MAX_SHARDS;
 
     reopen(catalog);
-    assert_int_equal(get_group(catalog, CATALOG_MAX_GROUPS + 1)->origin->id, CATALOG_MAX_GROUPS);
+    assert_true(catalog->notice_count > 1);
+    assert_int_equal(get_group(catalog, last_id + 1)->origin->id, last_id);
     get_change(catalog, catalog->changes.count - 1, WHAT(LOADED));
     destroy(catalog);
 }
@@ -335,7 +342,8 @@ int main(void)
         cmocka_unit_test(nonsense_is_refused_and_changes_nothing),
         cmocka_unit_test(the_state_does_not_depend_on_restarts),
         cmocka_unit_test(a_late_copy_of_a_command_with_a_request_id_changes_nothing),
-        cmocka_unit_test(a_full_catalog_refuses_more_and_reopens_whole),
+        cmocka_unit_test(a_full_catalog_refuses_more),
+        cmocka_unit_test(a_large_catalog_reopens_whole),
     };
     return cmocka_run_group_tests_name("catalog", tests, NULL, NULL);
 }

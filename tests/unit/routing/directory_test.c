@@ -52,16 +52,11 @@ static void add_keyspace(struct directory *directory, uint64_t id, char *name,
     keyspace.spec = message_create(&flotilla__disk__v1__keyspace_spec__descriptor, &arena);
     keyspace.spec->layout = message_create(&flotilla__disk__v1__key_layout__descriptor, &arena);
     keyspace.spec->history = message_create(&flotilla__disk__v1__retention__descriptor, &arena);
-    keyspace.shards = ARENA_ARRAY(&arena, Flotilla__Disk__V1__CatalogShard *, count);
-    keyspace.n_shards = count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = count; i-- > 0;) {
         char shard_name[64];
         (void)snprintf(shard_name, sizeof(shard_name), "%s:%zu", name, i);
-        add_group(directory, 100 * id + i, shard_name);
-        keyspace.shards[i] = message_create(&flotilla__disk__v1__catalog_shard__descriptor, &arena);
-        keyspace.shards[i]->group_id = 100 * id + i;
-        keyspace.shards[i]->range_start =
-            slice_to_field(arena_copy(&arena, slice_from_text(starts[i])));
+        add_shard(directory, 100 * id + i, shard_name, id, starts[i],
+                  i + 1 < count ? starts[i + 1] : "");
     }
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;

@@ -1,6 +1,7 @@
 /* Builds a group's record as the catalog would. */
 #include "tests/unit/routing/group_records.h"
 
+#include "base/message.h"
 #include "flotilla/disk/v1/settings.pb-c.h"
 #include "groups/machines/catalog/catalog_origin.h"
 
@@ -32,5 +33,26 @@ void add_group(struct directory *directory, uint64_t id, char *name)
 {
     struct arena arena = {0};
     announce_group(directory, make_group_record(id, name, &arena));
+    arena_free(&arena);
+}
+
+Flotilla__Disk__V1__CatalogGroup *make_shard_record(uint64_t id, char *name, uint64_t keyspace_id,
+                                                    const char *start, const char *end,
+                                                    struct arena *arena)
+{
+    Flotilla__Disk__V1__CatalogGroup *record = make_group_record(id, name, arena);
+    record->origin->kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV;
+    record->keyspace_id = keyspace_id;
+    record->shard = message_create(&flotilla__disk__v1__catalog_shard__descriptor, arena);
+    record->shard->range_start = slice_to_field(arena_copy(arena, slice_from_text(start)));
+    record->shard->range_end = slice_to_field(arena_copy(arena, slice_from_text(end)));
+    return record;
+}
+
+void add_shard(struct directory *directory, uint64_t id, char *name, uint64_t keyspace_id,
+               const char *start, const char *end)
+{
+    struct arena arena = {0};
+    announce_group(directory, make_shard_record(id, name, keyspace_id, start, end, &arena));
     arena_free(&arena);
 }

@@ -10,3 +10,10 @@ void announce_group(struct directory *directory, Flotilla__Disk__V1__CatalogGrou
 
 /* Both in one. */
 void add_group(struct directory *directory, uint64_t id, char *name);
+
+/* Likewise for a shard from `start` to `end`. Announcing it again changes its range. */
+Flotilla__Disk__V1__CatalogGroup *make_shard_record(uint64_t id, char *name, uint64_t keyspace_id,
+                                                    const char *start, const char *end,
+                                                    struct arena *arena);
+void add_shard(struct directory *directory, uint64_t id, char *name, uint64_t keyspace_id,
+               const char *start, const char *end);

@@ -32,23 +32,12 @@ static uint64_t read_clock(struct platform *platform)
     return now_ms;
 }
 
-static Flotilla__Disk__V1__CatalogShard *add_shard(size_t number)
-{
-    static char *const names[SHARD_COUNT] = {"space:0", "space:1"};
-    add_group(router.directory, FIRST_GROUP_ID + number, names[number]);
-
-    Flotilla__Disk__V1__CatalogShard *shard =
-        message_create(&flotilla__disk__v1__catalog_shard__descriptor, &arena);
-    shard->group_id = FIRST_GROUP_ID + number;
-    shard->range_start = slice_to_field(slice_from_text(number == 0 ? "" : "m"));
-    return shard;
-}
-
 static void open_keyspace(bool hashed)
 {
     static struct platform platform = {.now_ms = read_clock};
     router = (struct router){.platform = &platform, .directory = directory_create()};
-    Flotilla__Disk__V1__CatalogShard *shards[SHARD_COUNT] = {add_shard(0), add_shard(1)};
+    add_shard(router.directory, FIRST_GROUP_ID, "space:0", 1, "", "m");
+    add_shard(router.directory, FIRST_GROUP_ID + 1, "space:1", 1, "m", "");
     Flotilla__Disk__V1__KeyLayout layout = FLOTILLA__DISK__V1__KEY_LAYOUT__INIT;
     layout.hashed = hashed;
     Flotilla__Disk__V1__Retention history = FLOTILLA__DISK__V1__RETENTION__INIT;
@@ -59,8 +48,6 @@ static void open_keyspace(bool hashed)
     keyspace.id = 1;
     keyspace.name = "default";
     keyspace.spec = &spec;
-    keyspace.shards = shards;
-    keyspace.n_shards = SHARD_COUNT;
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
     change.keyspace = &keyspace;
