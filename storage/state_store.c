@@ -203,10 +203,20 @@ void state_store_reclaim_group(struct engine *engine, uint64_t group_id)
 
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id)
 {
-    struct engine_range range = {.start = make_key(&store->key, group_id, SLICE_EMPTY),
-                                 .end = make_group_end(&store->value, group_id),
+    return state_store_cut_written(store->engine, group_id);
+}
+
+struct engine_cursor *state_store_cut_written(struct engine *engine, uint64_t group_id)
+{
+    struct buffer start = {0};
+    struct buffer end = {0};
+    struct engine_range range = {.start = make_key(&start, group_id, SLICE_EMPTY),
+                                 .end = make_group_end(&end, group_id),
                                  .read_once = true};
-    return store->engine->ops->open_cursor(store->engine, &range);
+    struct engine_cursor *cut = engine->ops->open_cursor(engine, &range);
+    buffer_free(&start);
+    buffer_free(&end);
+    return cut;
 }
 
 void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,

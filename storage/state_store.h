@@ -25,14 +25,16 @@ void state_store_reclaim_group(struct engine *engine, uint64_t group_id);
 
 /* A cursor over all that the engine holds of a group, as of now; keys start with the group's id. */
 struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t group_id);
+/* The same from any thread, and for any loop's group. */
+struct engine_cursor *state_store_cut_written(struct engine *engine, uint64_t group_id);
 
 struct state_row {
     struct slice key; /* As a view has it. */
     struct slice value;
 };
 
-/* Writes straight to the engine, from any thread. The group was removed, and no view of it has been
- * opened since, so nothing of it is gathered or cached. */
+/* Writes straight to the engine, from any thread. No view of the group has been opened since it
+ * was removed, so nothing of it is gathered or cached. */
 void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,
                            size_t count);
 

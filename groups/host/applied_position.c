@@ -70,16 +70,49 @@ struct raft_base applied_position_load(struct state_view *view)
     return applied;
 }
 
+static struct state_row encode(const struct raft_base *applied, struct buffer *value)
+{
+    buffer_append_u8(value, STATE_VERSION);
+    buffer_append_varint(value, applied->index);
+    buffer_append_varint(value, applied->term);
+    buffer_append_varint(value, applied->clock_ms);
+    buffer_append_u64(value, applied->chain);
+    return (struct state_row){slice_make(applied_key, sizeof applied_key), buffer_slice(value)};
+}
+
 void applied_position_save(struct state_view *view, const struct raft_base *applied)
 {
     struct buffer value = {0};
-    buffer_append_u8(&value, STATE_VERSION);
-    buffer_append_varint(&value, applied->index);
-    buffer_append_varint(&value, applied->term);
-    buffer_append_varint(&value, applied->clock_ms);
-    buffer_append_u64(&value, applied->chain);
-    state_put(view, slice_make(applied_key, sizeof applied_key), buffer_slice(&value));
+    struct state_row row = encode(applied, &value);
+    state_put(view, row.key, row.value);
     buffer_free(&value);
+}
+
+void applied_position_seal(struct engine *engine, uint64_t group_id,
+                           const struct raft_base *applied)
+{
+    struct buffer value = {0};
+    struct state_row row = encode(applied, &value);
+    state_store_load_rows(engine, group_id, &row, 1);
+    buffer_free(&value);
+}
+
+void applied_position_seal_first(struct engine *engine, uint64_t group_id,
+                                 const struct raft_base *applied)
+{
+    struct term_key key;
+    uint64_t index = htobe64(applied->index);
+    struct state_row start = {make_term_key(&key, applied->term), slice_make(&index, sizeof index)};
+    state_store_load_rows(engine, group_id, &start, 1);
+    applied_position_seal(engine, group_id, applied);
+}
+
+bool applied_position_take_from_cut(struct engine_cursor *cut)
+{
+    struct slice key;
+    struct slice value;
+    return cut->engine->ops->next(cut, &key, &value) &&
+           applied_position_is_key(slice_skip(key, STATE_KEY_PREFIX_BYTES));
 }
 
 void applied_position_begin_term(struct state_view *view, struct position first_entry)

@@ -12,6 +12,16 @@ enum { APPLIED_TERMS_KEPT = 4096 };
 struct raft_base applied_position_load(struct state_view *view);
 void applied_position_save(struct state_view *view, const struct raft_base *applied);
 
+/* A state that is loaded straight into the engine gets its position last. So a cut that has one is
+ * whole, whenever it was taken. Any thread. */
+void applied_position_seal(struct engine *engine, uint64_t group_id,
+                           const struct raft_base *applied);
+/* The same for a state that stands for the group's first entry. */
+void applied_position_seal_first(struct engine *engine, uint64_t group_id,
+                                 const struct raft_base *applied);
+/* Reads a cut's first row, and returns whether that is the position. */
+bool applied_position_take_from_cut(struct engine_cursor *cut);
+
 /* For its row in a snapshot. Safe on any bytes. */
 bool applied_position_is_key(struct slice key);
 enum raft_decoding applied_position_decode(struct slice value, struct raft_base *applied);

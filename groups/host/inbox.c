@@ -136,6 +136,11 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
             peers_hear_pulse(host, envelope->pulse_of_loop);
         }
         break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_EXPOSE_GROUP_ID:
+        if (own) {
+            state_queue_expose(host, envelope->expose_group_id);
+        }
+        break;
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_NOTICE:
         if (own) {
             host->options.observer->hear(host->options.observer,

@@ -9,6 +9,7 @@ struct plan *plan_from_message(const Flotilla__Disk__V1__GroupPlan *message)
         .generation = message->generation,
         .quota_bytes = message->quota_bytes,
         .cleared_alarm_id = message->cleared_alarm_id,
+        .holds_voters = message->holds_voters,
         .timing = raft_timing_from_message(message->timing),
         .member_count = message->n_members,
     };
@@ -138,7 +139,7 @@ static bool add_learners(const struct plan *plan, struct raft_config *next)
 struct plan_step plan_find_step(const struct plan *plan, const struct plan_view *view)
 {
     struct census census = take_census(plan, view);
-    const struct raft_member_status *changing = choose_vote_to_change(&census);
+    const struct raft_member_status *changing = plan->holds_voters ? NULL : choose_vote_to_change(&census);
     uint64_t changing_id = changing != NULL ? changing->member.replica_id : 0;
     bool is_leaders = changing_id == view->leader_replica_id;
 

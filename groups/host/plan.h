@@ -14,6 +14,7 @@ struct plan {
     uint64_t generation;
     uint64_t quota_bytes;
     uint64_t cleared_alarm_id;
+    bool holds_voters;
     struct raft_timing timing;
     size_t member_count;
     struct planned_member members[];
@@ -37,5 +38,6 @@ struct plan_step {
 };
 
 /* Learners and timing change at once, and voters one at a time. A voter goes only after its
- * replacement has caught up and votes, and never if that leaves no live majority. */
+ * replacement has caught up and votes, and never if that leaves no live majority. A plan that
+ * holds the voters changes no vote. */
 struct plan_step plan_find_step(const struct plan *plan, const struct plan_view *view);

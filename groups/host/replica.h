@@ -27,6 +27,8 @@ struct replica {
     struct log_id log;
     Flotilla__Disk__V1__GroupKind kind;
     struct buffer origin; /* A packed GroupOrigin. */
+    uint64_t parent_group_id; /* From there. */
+    bool empty; /* The child of a split, without a state so far: see filling.h. */
 
     struct timer timer;
     bool stirred;
@@ -56,12 +58,13 @@ struct replica {
     LIST_HEAD(, outgoing) outgoing; /* Snapshots: see snapshots/snapshots.h. */
     struct incoming *incoming;
     struct install *install;
+    struct filling *filling;
 
     struct state_hashes *hashes; /* NULL until one is taken. */
     struct applier applier;      /* The state worker's alone. */
 };
 
-/* Makes and stores an empty replica. One that was added later is not in its own configuration. */
+/* Makes and stores a new replica. One that was added later is not in its own configuration. */
 void replica_create(struct host *host, struct group *group,
                     const Flotilla__Disk__V1__GroupOrigin *origin, uint64_t replica_id);
 
@@ -80,6 +83,9 @@ void replica_halt(struct replica *replica);
 
 /* It is halted, and its applier is closed. */
 void replica_free(struct replica *replica);
+
+Flotilla__Disk__V1__GroupOrigin *replica_unpack_origin(const struct replica *replica,
+                                                       struct arena *arena);
 
 /* With the configuration in force there, which takes a core. */
 Flotilla__Disk__V1__LogBase *replica_describe_base(const struct replica *replica,

@@ -5,6 +5,7 @@
 #include "base/fatal.h"
 #include "base/message.h"
 #include "groups/host/applied_position.h"
+#include "groups/host/filling.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/host/snapshots/install.h"
@@ -49,7 +50,13 @@ static struct replica *add_replica(struct host *host, struct group *group, uint6
     return replica;
 }
 
-static Flotilla__Disk__V1__GroupOrigin *unpack_origin(const struct replica *replica,
+static void keep_origin(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
+{
+    message_append(&origin->base, &replica->origin);
+    replica->parent_group_id = origin->parent_group_id;
+}
+
+Flotilla__Disk__V1__GroupOrigin *replica_unpack_origin(const struct replica *replica,
                                                       struct arena *arena)
 {
     Flotilla__Disk__V1__GroupOrigin *origin = message_unpack(
@@ -61,6 +68,11 @@ static Flotilla__Disk__V1__GroupOrigin *unpack_origin(const struct replica *repl
 static struct raft_base read_base(const Flotilla__Disk__V1__LogBase *base)
 {
     return (struct raft_base){base->index, base->term, base->chain, base->clock_ms};
+}
+
+static bool is_empty_at(const struct replica *replica, const Flotilla__Disk__V1__LogBase *base)
+{
+    return replica->parent_group_id != 0 && base->index == 0;
 }
 
 static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
@@ -77,7 +89,9 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
         .base = read_base(base),
         .hard_state = hard_state,
         .applied_index = applied.index,
+        .empty = is_empty_at(replica, base),
     };
+    replica->empty = options.empty;
     replica->opened = false;
     replica->stored_commit_index = hard_state.commit_index;
     replica->handed = (struct position){applied.term, applied.index};
@@ -98,8 +112,10 @@ static void start(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin
         raft_stop_campaigning(replica->raft);
     }
     replica_adopt_config(replica);
-    buffer_assign(&replica->applier.settings, slice_from_field(origin->settings));
-    state_queue_add(host, (struct step){.kind = STEP_OPEN, .replica = replica});
+    if (!replica->empty) {
+        buffer_assign(&replica->applier.settings, slice_from_field(origin->settings));
+        state_queue_add(host, (struct step){.kind = STEP_OPEN, .replica = replica});
+    }
     replica_stir(replica);
 }
 
@@ -108,7 +124,7 @@ void replica_restart(struct replica *replica, const Flotilla__Disk__V1__LogBase 
 {
     struct arena arena = {0};
     create_core(replica, base, hard_state, read_base(base));
-    start(replica, unpack_origin(replica, &arena));
+    start(replica, replica_unpack_origin(replica, &arena));
     arena_free(&arena);
 }
 
@@ -132,7 +148,7 @@ void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__Log
 {
     struct arena arena = {0};
     Flotilla__Disk__V1__ReplicaRecord record = FLOTILLA__DISK__V1__REPLICA_RECORD__INIT;
-    record.origin = unpack_origin(replica, &arena);
+    record.origin = replica_unpack_origin(replica, &arena);
     record.replica_id = replica->id;
     record.log_base = (Flotilla__Disk__V1__LogBase *)base;
     record.floor_index = replica->floor_index;
@@ -150,11 +166,19 @@ static void lead_first_term(struct replica *replica, uint64_t unused)
     }
 }
 
+static void begin_filling(struct replica *replica, uint64_t unused)
+{
+    (void)unused;
+    if (replica->raft != NULL && replica->empty) {
+        filling_begin(replica);
+    }
+}
+
 void replica_create(struct host *host, struct group *group,
                     const Flotilla__Disk__V1__GroupOrigin *origin, uint64_t replica_id)
 {
     struct replica *replica = add_replica(host, group, replica_id, origin->kind);
-    message_append(&origin->base, &replica->origin);
+    keep_origin(replica, origin);
     struct raft_hard_state hard_state = {.term = 1, .voted_for = origin->members[0]->replica_id};
     Flotilla__Disk__V1__Configuration first = raft_config_describe_origin(origin);
     Flotilla__Disk__V1__LogBase base = FLOTILLA__DISK__V1__LOG_BASE__INIT;
@@ -162,8 +186,11 @@ void replica_create(struct host *host, struct group *group,
     create_core(replica, &base, hard_state, read_base(&base));
     replica_store_record(replica, &base, SLICE_EMPTY);
     log_writes_put_hard_state(replica, &hard_state);
-    /* Were it to lead before its record is durable, a crash would let it lead term 1 twice. */
-    if (replica_id == hard_state.voted_for) {
+    /* Before its record is durable, a crash would leave rows that belong to no replica, or let it
+     * lead term 1 twice. */
+    if (replica->empty) {
+        log_writes_when_durable(replica, begin_filling, 0);
+    } else if (replica_id == hard_state.voted_for) {
         log_writes_when_durable(replica, lead_first_term, 0);
     }
 
@@ -241,6 +268,11 @@ static void restore_core(struct replica *replica, const Flotilla__Disk__V1__LogB
                          struct raft_hard_state hard_state)
 {
     struct host *host = replica->host;
+    if (is_empty_at(replica, base)) {
+        create_core(replica, base, hard_state, read_base(base));
+        filling_begin(replica);
+        return;
+    }
     struct state_view *view = state_view_open(host->state_queue.worker.store, replica->group->id);
     struct raft_base applied = applied_position_load(view);
     state_view_close(view);
@@ -271,7 +303,7 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     struct group *group = group_find_or_add(host, group_id);
     group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
     struct replica *replica = add_replica(host, group, record->replica_id, origin->kind);
-    message_append(&origin->base, &replica->origin);
+    keep_origin(replica, origin);
     replica->floor_index = record->floor_index;
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);

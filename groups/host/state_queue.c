@@ -51,6 +51,11 @@ static void run_step(struct state_worker *worker, struct step *step)
     case STEP_WRITE_DOWN:
         state_worker_write_down(worker);
         break;
+    case STEP_EXPOSE:
+        if (replica->applier.unsaved) {
+            state_worker_write_down(worker);
+        }
+        break;
     case STEP_PURGE:
         applier_close(&replica->applier);
         state_store_remove_group(worker->store, replica->log.group_id);
@@ -137,6 +142,7 @@ static void finish_step(struct host *host, struct step *step)
         finish_apply(step);
         break;
     case STEP_QUERY:
+    case STEP_EXPOSE:
         break;
     case STEP_WRITE_DOWN:
         flushes_report_written_down(host);
@@ -191,6 +197,20 @@ void state_queue_add(struct host *host, struct step step)
 void state_queue_call(struct host *host, struct state_call *call)
 {
     state_queue_add(host, (struct step){.kind = STEP_CALL, .call = call});
+}
+
+void state_queue_expose(struct host *host, uint64_t group_id)
+{
+    size_t loop = host_find_loop(host, group_id);
+    struct replica *replica = group_get_running_replica(group_find(host, group_id));
+    if (loop != host->options.loop) {
+        Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
+        envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_EXPOSE_GROUP_ID;
+        envelope.expose_group_id = group_id;
+        outbox_post_to_loop(host, loop, &envelope);
+    } else if (replica != NULL) {
+        state_queue_add(host, (struct step){.kind = STEP_EXPOSE, .replica = replica});
+    }
 }
 
 void state_queue_dispatch(struct host *host)

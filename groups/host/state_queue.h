@@ -17,7 +17,7 @@ struct state_call {
 };
 
 struct step {
-    enum { STEP_OPEN, STEP_APPLY, STEP_QUERY, STEP_WRITE_DOWN, STEP_PURGE, STEP_CALL } kind;
+    enum { STEP_OPEN, STEP_APPLY, STEP_QUERY, STEP_WRITE_DOWN, STEP_EXPOSE, STEP_PURGE, STEP_CALL } kind;
     bool ends_run; /* The last entry of one drain: the loop wants a summary. */
     struct replica *replica;
     struct raft_entry *entry; /* A reference of its own. */
@@ -54,6 +54,9 @@ void state_queue_free_steps(struct host *host);
 
 void state_queue_add(struct host *host, struct step step);
 void state_queue_call(struct host *host, struct state_call *call);
+
+/* Soon the engine will hold all that any loop's replica of the group has been handed so far. */
+void state_queue_expose(struct host *host, uint64_t group_id);
 
 void state_queue_dispatch(struct host *host);
 

@@ -167,7 +167,7 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
                        uint64_t due_ms)
 {
     struct replica *replica = task->replica;
-    if (!has_applied_its_own_addition(replica)) {
+    if (replica->empty || !has_applied_its_own_addition(replica)) {
         refuse(task, REASON_NOT_LEADER, "this replica is being added or removed");
         return;
     }

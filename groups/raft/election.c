@@ -17,7 +17,7 @@ void raft_election_restart_timer(struct raft *raft)
 
 static bool may_campaign(const struct raft *raft)
 {
-    return raft_membership_may_lead(raft) && !raft->campaigns_stopped &&
+    return raft_membership_may_lead(raft) && !raft->empty && !raft->campaigns_stopped &&
            !raft_writes_are_stalled(raft);
 }
 

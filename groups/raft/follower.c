@@ -21,6 +21,9 @@ static enum raft_result check_position(const struct raft_log *log, uint64_t sett
 enum raft_result raft_follower_check(const struct raft *raft, const struct raft_message *message)
 {
     const struct raft_log *log = &raft->log;
+    if (raft->empty && message->index == 0 && message->entry_count > 0) {
+        return RAFT_BAD_MESSAGE;
+    }
     uint64_t settled_index = log->commit_index;
     if (message->term == raft->term) {
         settled_index = MAX(settled_index, raft->following.accepted_index);

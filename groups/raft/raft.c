@@ -31,6 +31,7 @@ struct raft *raft_create(const struct raft_options *options)
     ASSERT(options->config->index <= options->base.index);
     struct raft *raft = ALLOC(struct raft);
     raft->tuning = options->tuning;
+    raft->empty = options->empty;
     raft->self =
         raft_peers_add_stranger(raft, &(struct raft_member){.replica_id = options->replica_id});
     raft_membership_append(raft, raft_config_copy(options->config, 0));

@@ -48,6 +48,9 @@ struct raft_options {
     struct raft_base base;
     struct raft_hard_state hard_state;
     uint64_t applied_index; /* At least base.index. */
+    /* The group's history starts at a base that this replica lacks, and no log has entry 1. So it
+     * votes, but never leads and takes no entries; a new core must replace it. */
+    bool empty;
 };
 
 enum raft_result {
@@ -74,7 +77,8 @@ void raft_destroy(struct raft *raft);
 
 /* A new group's replicas all start in term 1 with a vote for its first member, so that one may lead
  * without an election. Call this on it at most once ever: in the process that created the replica,
- * after that is durable. Does nothing if the term has moved on. */
+ * or ended its being empty, after that is durable. Does nothing on another member, or if the term
+ * has moved on. */
 void raft_lead_first_term(struct raft *raft, uint64_t now_ms);
 
 /* ---- Inputs ---- */

@@ -126,6 +126,7 @@ struct raft {
     struct raft_peer *leader; /* NULL if none is known. */
 
     enum raft_role role;
+    bool empty; /* See raft_options. */
     bool quiet;
     bool forced_election;
     bool campaigns_stopped;

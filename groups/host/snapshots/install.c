@@ -6,6 +6,8 @@
 #include "base/fatal.h"
 #include "base/logging.h"
 #include "base/message.h"
+#include "groups/host/applied_position.h"
+#include "groups/host/filling.h"
 #include "groups/host/snapshots/receiving.h"
 #include "groups/host/snapshots/sending.h"
 
@@ -146,7 +148,24 @@ static void mark_once_unread(struct install *install)
     store_record(install, install->mark);
 }
 
-/* The group has no open view, so its rows need not go through the state worker. */
+/* The group has no open view, so its rows need not go through the state worker. The first of them
+ * is the applied position, which is written last. */
+static void load_rows(const struct install *install, const struct snapshot_contents *contents)
+{
+    struct engine *engine = install->replica->host->options.state_engine;
+    uint64_t group_id = install->replica->log.group_id;
+    size_t count = contents->rows.count;
+    size_t first = count > 0 && applied_position_is_key(contents->rows.items[0].key);
+    if (first < count) {
+        state_store_load_rows(engine, group_id, contents->rows.items + first, count - first);
+    }
+    if (install->reading == SNAPSHOT_WHOLE) {
+        const Flotilla__Disk__V1__LogBase *at = install->manifest->header->position;
+        applied_position_seal(engine, group_id,
+                              &(struct raft_base){at->index, at->term, at->chain, at->clock_ms});
+    }
+}
+
 static void fill_rows(struct job *job)
 {
     struct install *install = CONTAINER_OF(job, struct install, job);
@@ -166,12 +185,8 @@ static void fill_rows(struct job *job)
                    replica->log.group_id);
     }
     const struct snapshot_contents *contents = snapshot_reader_get_contents(install->reader);
-    if (contents->rows.count == 0) {
-        return;
-    }
-    state_store_load_rows(engine, replica->log.group_id, contents->rows.items,
-                          contents->rows.count);
-    install->unflushed_bytes += contents->decoded_bytes;
+    load_rows(install, contents);
+    install->unflushed_bytes += contents->rows.count > 0 ? contents->decoded_bytes : 0;
     if (install->unflushed_bytes >= FLUSH_EVERY_BYTES) {
         install->unflushed_bytes = 0;
         engine->ops->flush(engine);
@@ -291,6 +306,7 @@ void install_begin(struct replica *replica, const snapshot_manifest *manifest)
     };
     replica_halt(replica);
     sending_stop(replica);
+    filling_stop(replica);
     install->phase = CLOSING;
     start_call(install, close_machine);
 }

@@ -5,6 +5,7 @@
 
 #include "base/logging.h"
 #include "base/message.h"
+#include "groups/host/filling.h"
 #include "groups/host/snapshots/install.h"
 #include "groups/host/stored_records.h"
 
@@ -372,6 +373,9 @@ static snapshot_verdict judge_offer(const struct replica *replica, uint64_t from
 {
     const Flotilla__Disk__V1__SnapshotHeader *header = message->offer->header;
     const struct incoming *incoming = replica->incoming;
+    if (message->replica_id == replica->id && filling_is_likely(replica)) {
+        return VERDICT(BUSY);
+    }
     if (message->replica_id != replica->id || (replica->raft == NULL && replica->install == NULL)) {
         return VERDICT(NO_REPLICA);
     }

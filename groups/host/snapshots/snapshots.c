@@ -2,6 +2,7 @@
 #include "groups/host/snapshots/snapshots.h"
 
 #include "base/message.h"
+#include "groups/host/filling.h"
 #include "groups/host/snapshots/install.h"
 #include "groups/host/snapshots/receiving.h"
 #include "groups/host/snapshots/sending.h"
@@ -26,6 +27,7 @@ void snapshots_stop(struct replica *replica)
 {
     sending_stop(replica);
     install_stop(replica);
+    filling_stop(replica);
     receiving_stop(replica);
 }
 
