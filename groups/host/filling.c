@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/logging.h"
+#include "base/message.h"
 #include "groups/host/applied_position.h"
 #include "groups/host/snapshots/receiving.h"
 #include "groups/host/snapshots/sending.h"

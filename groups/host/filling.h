@@ -1,7 +1,7 @@
 /* Gives the child of a split its first state, out of the parent's on this node.
  *
- * That state counts as the child's entry 1, of term 1, which is in no log. So a replica gets it here
- * or in a snapshot, and until then is empty: it votes, but neither campaigns nor serves.
+ * That state counts as the child's entry 1, of term 1, which is in no log. So a replica gets it
+ * here or in a snapshot, and until then is empty: it votes, but neither campaigns nor serves.
  *
  *   1. Once the replica's record is synced, the parent is cut until a cut shows the hand-over.
  *   2. The rows are copied, the applied position last, and flushed.

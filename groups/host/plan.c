@@ -139,7 +139,8 @@ static bool add_learners(const struct plan *plan, struct raft_config *next)
 struct plan_step plan_find_step(const struct plan *plan, const struct plan_view *view)
 {
     struct census census = take_census(plan, view);
-    const struct raft_member_status *changing = plan->holds_voters ? NULL : choose_vote_to_change(&census);
+    const struct raft_member_status *changing =
+        plan->holds_voters ? NULL : choose_vote_to_change(&census);
     uint64_t changing_id = changing != NULL ? changing->member.replica_id : 0;
     bool is_leaders = changing_id == view->leader_replica_id;
 

@@ -26,9 +26,9 @@ struct replica {
     bool warned;       /* Of a bad message: once is enough. */
     struct log_id log;
     Flotilla__Disk__V1__GroupKind kind;
-    struct buffer origin; /* A packed GroupOrigin. */
+    struct buffer origin;     /* A packed GroupOrigin. */
     uint64_t parent_group_id; /* From there. */
-    bool empty; /* The child of a split, without a state so far: see filling.h. */
+    bool empty;               /* The child of a split, without a state so far: see filling.h. */
 
     struct timer timer;
     bool stirred;

@@ -57,7 +57,7 @@ static void keep_origin(struct replica *replica, const Flotilla__Disk__V1__Group
 }
 
 Flotilla__Disk__V1__GroupOrigin *replica_unpack_origin(const struct replica *replica,
-                                                      struct arena *arena)
+                                                       struct arena *arena)
 {
     Flotilla__Disk__V1__GroupOrigin *origin = message_unpack(
         &flotilla__disk__v1__group_origin__descriptor, buffer_slice(&replica->origin), arena);

@@ -17,7 +17,15 @@ struct state_call {
 };
 
 struct step {
-    enum { STEP_OPEN, STEP_APPLY, STEP_QUERY, STEP_WRITE_DOWN, STEP_EXPOSE, STEP_PURGE, STEP_CALL } kind;
+    enum {
+        STEP_OPEN,
+        STEP_APPLY,
+        STEP_QUERY,
+        STEP_WRITE_DOWN,
+        STEP_EXPOSE,
+        STEP_PURGE,
+        STEP_CALL
+    } kind;
     bool ends_run; /* The last entry of one drain: the loop wants a summary. */
     struct replica *replica;
     struct raft_entry *entry; /* A reference of its own. */

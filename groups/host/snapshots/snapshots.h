@@ -26,8 +26,8 @@ struct snapshot_counts {
     uint64_t installed;
     uint64_t redone;       /* Installs that a restart found unfinished. */
     uint64_t forced_trims; /* Of entries that a member still lacked. */
-    uint64_t filled; /* Children of splits that needed no snapshot: see filling.h. */
-    uint64_t not_filled; /* Those whose parent here was past the hand-over. */
+    uint64_t filled;       /* Children of splits that needed no snapshot: see filling.h. */
+    uint64_t not_filled;   /* Those whose parent here was past the hand-over. */
 };
 
 /* Small snapshots have places of their own, so that thousands need not wait for a few large. */
@@ -49,8 +49,8 @@ void snapshots_init(struct host *host);
 /* After they are loaded: keeps the spools that a receiver can go on with, and deletes the rest. */
 void snapshots_sort_spools(struct host *host);
 
-/* Ends all that the replica sends, receives, installs or copies. No synced record may name a spool, unless
- * the host is closed. Jobs that are out still point to the replica. */
+/* Ends all that the replica sends, receives, installs or copies. No synced record may name a spool,
+ * unless the host is closed. Jobs that are out still point to the replica. */
 void snapshots_stop(struct replica *replica);
 
 /* The host is closed and no job is out. Call it before the replicas are freed. */
