@@ -41,6 +41,7 @@ static void report(struct host *host, struct timer *timer)
     struct host_activity told = {
         .group_id = replica->group->id,
         .leading = term != 0,
+        .term = term,
         .item_count = replica->applied.summary.item_count,
         .item_bytes = replica->applied.summary.item_bytes,
         .request_count = term == activity->term ? activity->request_count : 0,

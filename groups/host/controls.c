@@ -194,6 +194,7 @@ void controls_serve(struct task *task, bool needs_leader, uint64_t due_ms)
 {
     struct replica *replica = task->replica;
     struct host *host = replica->host;
+    struct host_observer *observer = host->options.observer;
     struct arena arena = {0};
     const Flotilla__Peer__V1__Control *control =
         message_unpack(&flotilla__peer__v1__control__descriptor,
@@ -208,6 +209,11 @@ void controls_serve(struct task *task, bool needs_leader, uint64_t due_ms)
         task_answer(task);
     } else if (control->action_case == FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE) {
         controls_answer(task, NULL);
+    } else if (control->action_case == FLOTILLA__PEER__V1__CONTROL__ACTION_QUESTION &&
+               observer->answer != NULL) {
+        observer->answer(observer, slice_from_field(control->question), &task->result.body,
+                         &task->result.status);
+        task_answer(task);
     } else if (start(task, control)) {
         /* A quarter of the time is left for the answer to be made and to travel. */
         task->control.due_ms = due_ms;

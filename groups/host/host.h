@@ -38,6 +38,7 @@ struct host_tuning host_get_default_tuning(void);
 struct host_activity {
     uint64_t group_id;
     bool leading;
+    uint64_t term; /* The one that it leads, or zero. */
     uint64_t item_count; /* See machine_summary. */
     uint64_t item_bytes;
     uint64_t request_count; /* Reads and writes that this replica took within the period. */
@@ -51,6 +52,9 @@ struct host_observer {
      * leads and knows its sizes, and when it no longer leads. In between, once a second while it
      * has requests or its sizes change, and lastly with no requests. Never for an idle group. */
     void (*hear_activity)(struct host_observer *observer, const struct host_activity *activity);
+    /* May be NULL, and may submit requests. Answers a Control.question, on the group's loop. */
+    void (*answer)(struct host_observer *observer, struct slice question, struct buffer *answer,
+                   struct status *status);
 };
 
 /* What it points to outlives the host. */
