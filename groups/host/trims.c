@@ -71,16 +71,10 @@ void trims_report_flushed(struct replica *replica, const struct state_mark *mark
     replica_stir(replica);
 }
 
-void trims_hold(struct replica *replica)
+void trims_hold(struct replica *replica, uint64_t duration_ms)
 {
-    const struct host *host = replica->host;
-    replica->trim.held_until_ms = host->now_ms + host->tuning->snapshots.stall_ms;
-}
-
-void trims_release(struct replica *replica)
-{
-    replica->trim.held_until_ms = 0;
-    replica_stir(replica);
+    struct trim_state *trim = &replica->trim;
+    trim->held_until_ms = MAX(trim->held_until_ms, replica->host->now_ms + duration_ms);
 }
 
 static bool is_held(const struct replica *replica)
@@ -94,10 +88,10 @@ static void hold_for_catching_up(struct replica *replica, const struct raft_stat
     uint64_t sum = 0;
     for (size_t i = 0; i < status->member_count; i++) {
         uint64_t index = raft_get_member(replica->raft, i).match_index;
-        sum += index < replica->trim.settled.index ? index : 0;
+        sum += index >= status->base_index && index < replica->trim.settled.index ? index : 0;
     }
     if (sum > replica->trim.catch_up_sum) {
-        trims_hold(replica);
+        trims_hold(replica, replica->host->tuning->snapshots.stall_ms);
     }
     replica->trim.catch_up_sum = sum;
 }

@@ -42,10 +42,9 @@ void trims_enforce_loop_slack(struct host *host);
 struct state_mark;
 void trims_report_flushed(struct replica *replica, const struct state_mark *mark);
 
-/* A transfer is making progress: the log is held for stall_ms, and for as long afterwards as a
- * member that is behind gets on. */
-void trims_hold(struct replica *replica);
-void trims_release(struct replica *replica);
+/* For a transfer: holds the log for at least this long, within hold_bytes. A leader then holds it
+ * for as long as a member that is behind gets on. */
+void trims_hold(struct replica *replica, uint64_t duration_ms);
 
 /* Trims as far as is allowed, and worth a range delete. */
 void trims_review(struct replica *replica, const struct raft_status *status);

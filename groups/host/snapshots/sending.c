@@ -124,8 +124,7 @@ static void give_up(struct outgoing *outgoing, const char *why)
     }
     replica->host->snapshots.counts.abandoned++;
     outgoing->failure_rest_ms =
-        MIN(2 * MAX(outgoing->failure_rest_ms, tuning->resend_ms), tuning->stall_ms);
-    trims_release(replica);
+        MIN(2 * MAX(outgoing->failure_rest_ms, 2 * tuning->resend_ms), tuning->stall_ms);
     rest(outgoing, outgoing->failure_rest_ms);
 }
 
@@ -141,9 +140,6 @@ static void rest_as_too_large(struct outgoing *outgoing, uint64_t duration_ms)
     }
     outgoing->too_large = true;
     outgoing->exceeded_bytes = get_accepted_bytes(outgoing);
-    if (outgoing->phase != QUEUED) {
-        trims_release(replica);
-    }
     rest(outgoing, duration_ms);
 }
 
@@ -197,6 +193,15 @@ static void take_event(void *context, enum source_event event)
     fill_places(host);
 }
 
+/* The log is held from tick to tick, so that the hold ends with the attempt. */
+static void await_tick(struct outgoing *outgoing)
+{
+    struct host *host = outgoing->replica->host;
+    uint64_t resend_ms = transfer_get_tuning(host)->resend_ms;
+    trims_hold(outgoing->replica, 2 * resend_ms);
+    timers_set(&host->timers, &outgoing->timer, host->now_ms + resend_ms);
+}
+
 static void begin_attempt(struct outgoing *outgoing)
 {
     struct replica *replica = outgoing->replica;
@@ -213,9 +218,7 @@ static void begin_attempt(struct outgoing *outgoing)
     host->snapshots.sending_counts[outgoing->size_class]++;
     outgoing->phase = MAKING;
     outgoing->source = source_create(replica, take_event, outgoing);
-    trims_hold(replica);
-    timers_set(&host->timers, &outgoing->timer,
-               host->now_ms + transfer_get_tuning(host)->resend_ms);
+    await_tick(outgoing);
 }
 
 static void fill_places(struct host *host)
@@ -269,10 +272,9 @@ static void tick(struct outgoing *outgoing)
         return;
     }
     if (still_ms < idle_ms) {
-        trims_hold(replica);
         tell_voters(outgoing, raft_get_config(replica->raft));
     }
-    timers_set(&host->timers, &outgoing->timer, host->now_ms + tuning->resend_ms);
+    await_tick(outgoing);
 }
 
 static void take_timer(struct host *host, struct timer *timer)
@@ -296,7 +298,7 @@ static void succeed(struct outgoing *outgoing)
              outgoing->delivery.sent_bytes, manifest->stored_bytes);
     outgoing->failure_rest_ms = 0;
     outgoing->too_large = false;
-    trims_hold(replica);
+    trims_hold(replica, transfer_get_tuning(replica->host)->stall_ms);
     /* The core learns of it only with its next probe. */
     rest(outgoing, transfer_get_idle_ms(replica->host));
 }

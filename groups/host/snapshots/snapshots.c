@@ -56,7 +56,8 @@ static void take_message(struct replica *replica, uint64_t from_node_id,
     } else if (message->body_case == SNAPSHOT_BODY(ANSWER)) {
         sending_take_answer(replica, from_node_id, message);
     } else if (message->body_case == SNAPSHOT_BODY(UNDER_WAY) && replica->raft != NULL) {
-        trims_hold(replica);
+        /* Less than the rest between two failing attempts, which must not hold it for ever. */
+        trims_hold(replica, transfer_get_tuning(replica->host)->stall_ms / 2);
         sending_defer(replica, message->replica_id);
     }
 }
