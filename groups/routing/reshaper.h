@@ -19,7 +19,7 @@ struct reshaper *reshaper_create(struct router *router, const struct reshaper_tu
 /* After host_destroy(). */
 void reshaper_destroy(struct reshaper *reshaper);
 
-/* The directory's record of the group has changed, or is gone. */
+/* The directory's record of the group has changed. */
 void reshaper_hear_group(struct reshaper *reshaper, uint64_t group_id);
 /* The whole directory was replaced. */
 void reshaper_hear_directory(struct reshaper *reshaper);

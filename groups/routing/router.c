@@ -112,6 +112,21 @@ static bool has_reached_admission(const struct router *router)
            directory_get_node(router->directory, router->node_id) != NULL;
 }
 
+static void tell_reshaper(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+{
+    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP) {
+        reshaper_hear_group(router->reshaper, change->group->origin->id);
+    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
+        reshaper_hear_directory(router->reshaper);
+    }
+}
+
+static void hear_activity(struct host_observer *observer, const struct host_activity *activity)
+{
+    struct router *router = CONTAINER_OF(observer, struct router, host_observer);
+    reshaper_hear_activity(router->reshaper, activity);
+}
+
 static void hear(struct host_observer *observer, struct slice bytes)
 {
     struct router *router = CONTAINER_OF(observer, struct router, host_observer);
@@ -121,6 +136,10 @@ static void hear(struct host_observer *observer, struct slice bytes)
     ASSERT(notice != NULL);
     for (size_t i = 0; i < notice->n_changes; i++) {
         take_change(router, notice->changes[i]);
+    }
+    /* Only now, because a split or a merge is several changes. */
+    for (size_t i = 0; i < notice->n_changes; i++) {
+        tell_reshaper(router, notice->changes[i]);
     }
     arena_free(&arena);
     router->ready = router->ready || has_reached_admission(router);
@@ -133,6 +152,7 @@ struct router *router_create(const struct host_options *options,
     ASSERT(admission->node_id == options->node_id);
     struct router *router = ALLOC(struct router);
     router->host_observer.hear = hear;
+    router->host_observer.hear_activity = hear_activity;
     router->observer = observer;
     router->platform = options->platform;
     router->directory = directory_create();
@@ -141,6 +161,9 @@ struct router *router_create(const struct host_options *options,
     router->created_ms = options->platform->now_ms(options->platform);
     router->node_silent_ms = options->tuning.node_silent_ms;
     router->admitted_configuration_index = admission->catalog->committed->index;
+
+    struct reshaper_tuning reshaping = reshaper_get_default_tuning();
+    router->reshaper = reshaper_create(router, &reshaping);
 
     struct host_options observed = *options;
     observed.observer = &router->host_observer;
@@ -157,6 +180,7 @@ struct router *router_create(const struct host_options *options,
 void router_destroy(struct router *router)
 {
     host_destroy(router->host);
+    reshaper_destroy(router->reshaper);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);

@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 #include "groups/routing/directory.h"
+#include "groups/routing/reshaper.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
 
@@ -15,6 +16,7 @@ struct router {
     /* Gathers a full announcement, and takes the other's place once that is complete. */
     struct directory *next_directory;
     struct self_record self;
+    struct reshaper *reshaper;
     uint64_t cluster_id;
     uint64_t node_id;
     uint32_t cluster_version;
