@@ -96,7 +96,6 @@ void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *nod
         node->denied || node->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_RETIRED;
     peer->revision = node->revision;
     peer->standing = shut_out ? PEER_SHUT_OUT : PEER_ADMITTED;
-    peer->max_snapshot_bytes = node->abilities != NULL ? node->abilities->max_snapshot_bytes : 0;
     if (shut_out) {
         host_read_clock(host);
         mark_silent(host, peer);
@@ -148,6 +147,7 @@ void peers_hear_heartbeat(struct host *host, struct peer *peer,
         return;
     }
     peer->report = report;
+    peer->max_snapshot_bytes = heartbeat->max_snapshot_bytes;
     peer->heard_ms = host->now_ms;
     if (peer->silent) {
         peer->silent = false;
@@ -194,6 +194,7 @@ static void send_heartbeats(struct host *host)
     heartbeat.payload_version = own->payload_version;
     heartbeat.alarm_id = own->alarm_id;
     heartbeat.free_bytes = own->free_bytes;
+    heartbeat.max_snapshot_bytes = host->tuning->snapshots.max_bytes;
     Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
     envelope.body_case = FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
     envelope.heartbeat = &heartbeat;

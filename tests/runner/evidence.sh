@@ -3,7 +3,7 @@
 #   SEED            the first seed [1]
 #   BUDGET_SECONDS  how long to go on, for each fuzz target or over further seeds [the brief run]
 
-stage linear test no "asan_build go_checker" "Porcupine on real nodes under kills, pauses and partitions"
+stage linear test no "asan_build go_checker" "Porcupine on real nodes under kills, wipes, pauses, partitions and moves"
 stage fuzz   test no "fuzz_build"            "libFuzzer on what is parsed from the network and the disk"
 
 GO_CHECKER=tests/linearizability
