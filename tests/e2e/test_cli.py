@@ -243,24 +243,41 @@ def test_a_stale_script_changes_nothing(cluster, name):
     assert (added["reached"], added["group"]["learners"]) == (True, ["n3"])
 
 
-def test_a_change_that_outlasts_the_wait_goes_on(make_cluster):
-    cluster = make_cluster(disks=True)
+def test_a_setting_that_outlasts_the_wait_goes_on(make_cluster):
+    cluster = make_cluster()
     cluster.create_group("g", voters=["n1"])
-    cluster.cli("group", "add-learner", "g", "--node", "n2")
-    cluster.cli("group", "transfer", "catalog", "--to", "n2")
     cluster[0].stop()
-    late = cluster.cli("quota", "set", "1GiB", "--group", "g", "--wait", "1s", exit_code=UNKNOWN)
+    late = cluster.cli("quota", "set", "1GiB", "--group", "g", "--wait", "2s", exit_code=UNKNOWN)
     assert "IN_PROGRESS: 1 of 1 groups" in late.stderr
     assert re.search(r"^g .* changing$", cluster.cli("group", "list").stdout, re.MULTILINE)
-    removal = ["group", "remove-replica", "g", "--node", "n2"]
     cluster[0].start()
     wait_until(lambda: not cluster.get_group("g").group.HasField("plan"), "the quota to commit")
 
-    cluster[0].disk.slow_down(300)
-    late = cluster.cli(*removal, "--wait", "1ms", exit_code=UNKNOWN)
-    cluster[0].disk.heal()
-    assert "but it goes on; see `flotilla group status g`" in late.stderr
-    assert "learners" not in cluster.cli(*removal).stdout
+
+def test_a_slow_move_shows_its_progress_and_can_be_called_off(make_cluster):
+    cluster = make_cluster(2, flags=["--flush-interval", "50ms", "--snapshot-rate", "64KiB"])
+    cluster.create_keyspace("k", replicas=1)
+    for key in "ab":
+        cluster.cli("put", key, "-k", "k", stdin=os.urandom(2**21))
+
+    def is_trimmed():
+        cluster[0].kv.Put(kv_pb2.PutRequest(keyspace="k", key=b"c"), timeout=20)
+        return cluster.get_group("k:0").replicas[0].first_index > 3
+
+    wait_until(is_trimmed, "the log to be trimmed")
+    old = cluster.find_leader("k:0").name
+    new = cluster.get_others(cluster[old])[0].name
+    move = ["group", "move", "k:0", "--from", old, "--to", new, "--wait", "100ms"]
+    late = cluster.cli(*move, exit_code=UNKNOWN)
+    assert "but it goes on; see `flotilla group status k:0`" in late.stderr
+
+    def show_snapshot():
+        status = cluster.cli("group", "status", "k:0").stdout
+        return re.search(rf"^{new} +no .*% of a snapshot of ", status, re.MULTILINE) and status
+
+    assert f"planned voters:    {new}\n" in wait_until(show_snapshot, "the snapshot to show")
+    back = cluster.cli_json("group", "move", "k:0", "--from", new, "--to", old)["group"]
+    assert (back["voters"], back["learners"], back["plan"]) == ([old], [], None)
 
 
 def test_safe_to_stop_answers_by_its_exit_code_and_can_wait(make_cluster, start_cli):
