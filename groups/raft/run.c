@@ -118,5 +118,8 @@ enum raft_decoding raft_run_decode(struct slice run, struct raft_entries *entrie
     while (decoding != RAFT_DECODED && entries->count > count_before) {
         raft_entry_release(entries->items[--entries->count]);
     }
+    if (entries->count == 0) {
+        raft_entries_free(entries);
+    }
     return decoding;
 }

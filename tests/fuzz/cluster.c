@@ -1,6 +1,7 @@
 /* The platform of the nodes in memory: what they ask of it is queued, and done in order. */
 #include "tests/fuzz/cluster.h"
 
+#include "flotilla/disk/v1/snapshot.pb-c.h"
 #include "groups/machines/catalog/catalog.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/memory_engine.h"
@@ -91,6 +92,22 @@ struct router *loop_wake(struct loop *loop)
     return loop->router;
 }
 
+static void look_for_install(void *context, uint64_t group_id, struct slice bytes)
+{
+    struct node *node = context;
+    struct arena arena = {0};
+    const Flotilla__Disk__V1__ReplicaRecord *record =
+        message_unpack(&flotilla__disk__v1__replica_record__descriptor, bytes, &arena);
+    const Flotilla__Disk__V1__SnapshotManifest *manifest =
+        message_unpack(&flotilla__disk__v1__snapshot_manifest__descriptor,
+                       slice_from_field(record->installing), &arena);
+    if (manifest->header != NULL && manifest->tag != node->caught_tag) {
+        node->caught_tag = manifest->tag;
+        node->cluster->catch_install(node, (struct spool_id){group_id, true, manifest->tag});
+    }
+    arena_free(&arena);
+}
+
 static void do_chores(struct cluster *cluster)
 {
     for (size_t i = 0; i < cluster->chores.count; i++) {
@@ -102,6 +119,10 @@ static void do_chores(struct cluster *cluster)
         } else if (chore.batch != NULL) {
             log_store_write(chore.loop->node->log_store, &chore.batch, 1);
             log_batch_destroy(chore.batch);
+            if (cluster->catch_install != NULL && chore.loop->node->id == 1) {
+                log_store_visit_records(cluster->nodes->log_store, LOG_RECORD_REPLICA,
+                                        look_for_install, cluster->nodes);
+            }
             host_report_durable(router_get_host(router), chore.number);
         } else if (router != NULL) {
             host_receive_frame(router_get_host(router), chore.number, buffer_slice(&chore.frame));

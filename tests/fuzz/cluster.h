@@ -2,6 +2,7 @@
 #pragma once
 
 #include "groups/routing/router.h"
+#include "storage/spool.h"
 #include "tests/support/rng.h"
 
 enum { NODE_COUNT = 3, MAX_LOOPS = 2 };
@@ -21,7 +22,8 @@ struct node {
     struct spool_store *spools;
     struct log_store *log_store;
     struct loop loops[MAX_LOOPS];
-    size_t loop_count; /* Only node 1 has several, so that it relays frames. */
+    uint64_t caught_tag; /* Of the last install that catch_install was shown. */
+    size_t loop_count;   /* Only node 1 has several, so that it relays frames. */
 };
 
 struct cluster {
@@ -33,6 +35,8 @@ struct cluster {
     /* If set, it is shown each frame that reaches node 1 from another. */
     void (*overhear)(void *context, uint64_t from_node_id, struct slice frame);
     void *context;
+    /* If set, it is called when node 1 has synced the record that begins an install. */
+    void (*catch_install)(struct node *node, struct spool_id spool);
 };
 
 /* The nodes have empty disks, and are down. */

@@ -18,6 +18,7 @@ extern const struct fuzz_target grpc_messages_target;
 extern const struct fuzz_target api_calls_target;
 extern const struct fuzz_target peer_frames_target;
 extern const struct fuzz_target stored_log_target;
+extern const struct fuzz_target snapshot_target;
 extern const struct fuzz_target run_target;
 extern const struct fuzz_target token_target;
 extern const struct fuzz_target configuration_target;

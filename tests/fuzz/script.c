@@ -228,3 +228,23 @@ void player_finish(struct player *player)
     cluster_destroy(player->cluster);
     arena_free(&player->arena);
 }
+
+void script_catch_installs(void (*catch_install)(struct node *node, struct spool_id spool))
+{
+    struct arena arena = {0};
+    const Fuzz__Samples *samples = script_get_samples(&arena);
+    bool caught_any = false;
+    for (size_t i = 0; i < samples->n_scripts; i++) {
+        struct player player = {0};
+        player_start(&player);
+        player.cluster->catch_install = catch_install;
+        for (size_t j = 0; j < samples->scripts[i]->n_steps; j++) {
+            player_fill_tokens(&player, samples->scripts[i]->steps[j]);
+            player_take_step(&player, player.cluster->nodes, samples->scripts[i]->steps[j]);
+        }
+        caught_any = caught_any || player.cluster->nodes->caught_tag != 0;
+        player_finish(&player);
+    }
+    ASSERT(caught_any);
+    arena_free(&arena);
+}

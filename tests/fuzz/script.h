@@ -34,3 +34,6 @@ void player_take_step(struct player *player, struct node *node, const Fuzz__Step
 
 /* For the samples: replaces the tokens of the step's request with the latest real ones. */
 void player_fill_tokens(struct player *player, const Fuzz__Step *step);
+
+/* Plays every sample, with this as the cluster's catch_install, which some must reach. */
+void script_catch_installs(void (*catch_install)(struct node *node, struct spool_id spool));

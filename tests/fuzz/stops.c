@@ -86,6 +86,15 @@ void listed_free(void *memory)
     real_free(memory);
 }
 
+/* OpenSSL allocates for itself, so a stop leaves a snapshot's hashing behind. Whatever else loses
+ * that also loses the reader or writer around it, which shows. */
+const char *list_excused_leaks(void) __asm__("__lsan_default_suppressions");
+
+const char *list_excused_leaks(void)
+{
+    return "leak:libcrypto.so\n";
+}
+
 void fuzz_abandon_input(void)
 {
     longjmp(after_stop, 1);

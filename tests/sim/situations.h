@@ -72,7 +72,8 @@
     X(UNSAFE_TO_STOP, "a node found unsafe to stop")                                       \
     X(WATCH_SAW_CHANGE, "a new leader shown to a watcher")                                 \
     X(SNAPSHOT_TOO_LARGE, "a snapshot held back for its size")                             \
-    X(JOINER_APPROVED, "a joiner admitted after approval")
+    X(JOINER_APPROVED, "a joiner admitted after approval")                                 \
+    X(OLD_LEASE_TRIED, "a deposed leader's lease tried after its successor's first commit")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

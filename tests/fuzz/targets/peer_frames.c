@@ -1,8 +1,9 @@
 /* Frames from peers, into node 1's host, its cores, its state machines and its routes.
  *
- * While the input only forwards requests, the real peers stay and commit them. Once it speaks Raft
- * or owes a reply they are cut off, and the input is all that node 1 hears. A node may stop when a
- * leader contradicts its log, but nothing else may stop it. */
+ * While the input only forwards requests, the real peers stay and commit them. Once it speaks Raft,
+ * sends a snapshot or owes a reply, they are cut off, and the input is all that node 1 hears. A
+ * node may stop when a leader contradicts its log or has a later version, but nothing else may stop
+ * it. */
 #include "base/checksum.h"
 #include "flotilla/peer/v1/frame.pb-c.h"
 #include "rpc/wire/fields.h"
@@ -27,6 +28,9 @@ static struct slice repair_frame(struct player *player, struct slice bytes)
             struct slice run =
                 rpc_fields_find(slice_from_field(envelope->raft), RAFT_MESSAGE_RUN_FIELD);
             fuzz_repair_run((uint8_t *)run.data, run.size);
+            player->cluster->is_cut = true;
+            fuzz_allow_stop();
+        } else if (envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT) {
             player->cluster->is_cut = true;
             fuzz_allow_stop();
         }

@@ -1,5 +1,6 @@
-/* Starts a node on a damaged log: its markers, replica records, hard states, tombstones and runs.
- * The node may stop and name the damage. If it starts, it must be able to run. */
+/* Starts a node on a damaged log: its markers, replica records, hard states, tombstones and runs,
+ * and the spool of an unfinished install. The node may stop and name the damage. If it starts, it
+ * must be able to run. */
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/script.h"
 
@@ -53,6 +54,12 @@ static void boot(struct slice input)
         struct cluster *cluster = cluster_create();
         struct node *node = cluster->nodes;
         fill(node->log_engine, log);
+        for (size_t i = 0; i < log->n_spools; i++) {
+            const Fuzz__Disk__Spool *spool = log->spools[i];
+            node->spools->ops->append(node->spools,
+                                      (struct spool_id){spool->group_id, true, spool->tag},
+                                      slice_from_field(spool->contents));
+        }
         if (log->flushed) {
             fill(node->state_engine,
                  message_unpack(&fuzz__disk__descriptor, buffer_slice(&flushed_state), &arena));
@@ -102,6 +109,25 @@ static void add_seed(size_t sample, bool flushed)
     buffer_free(&seed);
 }
 
+static void add_seed_with_spool(struct node *node, struct spool_id id)
+{
+    struct buffer seed = {0};
+    struct buffer contents = {0};
+    dump(node->log_engine, ENGINE_COLUMN_COUNT, true, &seed);
+    node->spools->ops->read(node->spools, id, 0, MIB, &contents);
+    Fuzz__Disk disk = FUZZ__DISK__INIT;
+    Fuzz__Disk__Spool spool = FUZZ__DISK__SPOOL__INIT;
+    spool.group_id = id.group_id;
+    spool.tag = id.tag;
+    spool.contents = slice_to_field(buffer_slice(&contents));
+    disk.n_spools = 1;
+    disk.spools = (Fuzz__Disk__Spool *[]){&spool};
+    message_append(&disk.base, &seed);
+    fuzz_add_seed(buffer_slice(&seed));
+    buffer_free(&contents);
+    buffer_free(&seed);
+}
+
 static void make_seeds(void)
 {
     make_flushed_state();
@@ -111,6 +137,7 @@ static void make_seeds(void)
     for (size_t i = 0; i < count; i++) {
         add_seed(i, i % 2 == 0);
     }
+    script_catch_installs(add_seed_with_spool);
 }
 
 const struct fuzz_target stored_log_target = {"stored_log", run, make_seeds, true};

@@ -167,6 +167,9 @@ static void check_commit(struct sighting *seen)
     if (sighting_read_stored_chain(seen, index) != last->chain) {
         SIM_REACH(seen->sim, COMMIT_WITHOUT_LEADER_DISK);
     }
+    if (ledger_get_committed(ledger, first_index - 1)->commit_term < term) {
+        setting_rules_try_old_leases(seen);
+    }
     if (ledger_get_committed(ledger, first_index)->term < term) {
         SIM_REACH(seen->sim, OLD_TERM_COMMITTED);
     }

@@ -3,6 +3,8 @@
 #include "groups/machines/log/log_command.h"
 #include "tests/sim/checks/sighting.h"
 
+enum { TRIAL_MS = 10 };
+
 static bool puts_a_key(struct slice body)
 {
     struct arena arena = {0};
@@ -71,6 +73,38 @@ void setting_rules_check_entry(struct sighting *seen, const struct known_entry *
         before->alarm_id == 0 && made->config->alarm_id != 0;
     situations[SITUATION_TIMING_CHANGED] +=
         before->timing->generation != made->config->timing->generation;
+}
+
+static void ignore_reply(void *context, const struct host_reply *reply)
+{
+    (void)context;
+    (void)reply;
+}
+
+static void ask_for_lease_read(struct host *host, uint64_t group_id)
+{
+    host_submit(host, &(struct host_request){.kind = HOST_LEASE_READ,
+                                             .group_id = group_id,
+                                             .node_id = host->options.node_id,
+                                             .deadline_ms =
+                                                 host->platform->now_ms(host->platform) + TRIAL_MS,
+                                             .on_reply = ignore_reply});
+}
+
+/* Clients would seldom hit this moment, which is the one that matters. */
+void setting_rules_try_old_leases(struct sighting *seen)
+{
+    struct sim *sim = seen->sim;
+    uint64_t group_id = seen->group->ledger.group_id;
+    for (struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        const struct replica *rival = node_find_replica(node, group_id);
+        if (node != seen->node && rival != NULL &&
+            raft_get_status(rival->raft).role == RAFT_LEADER &&
+            raft_get_config(rival->raft)->timing.max_drift_ppm > 0) {
+            SIM_REACH(sim, OLD_LEASE_TRIED);
+            loop_post_call(&node->loops[group_id % node->loop_count], ask_for_lease_read, group_id);
+        }
+    }
 }
 
 void setting_rules_check_lease(struct sighting *seen, uint64_t read_index)

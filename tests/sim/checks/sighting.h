@@ -93,6 +93,8 @@ void member_rules_check_removal(struct sighting *seen);
 /* Both for what a leader has just taken or made. */
 void setting_rules_check_proposal(struct sighting *seen, const struct raft_proposal *proposal);
 void setting_rules_check_entry(struct sighting *seen, const struct known_entry *made);
+/* For a leader that has made its first commit: asks all earlier ones to read under their leases. */
+void setting_rules_try_old_leases(struct sighting *seen);
 void setting_rules_check_lease(struct sighting *seen, uint64_t read_index);
 
 /* ---- install_rules.c ---- */
