@@ -216,6 +216,7 @@ static void start_hosts(struct node *node)
     setup->roster = roster_create(
         directory->admission, admission_get_cluster_id(directory->admission), setup->loop_count);
     setup->tuning = host_setup_derive_tuning(node->settings);
+    setup->router_tuning = host_setup_derive_router_tuning(node->settings);
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);
     setup->mailboxes = node->mailboxes;
 

@@ -4,6 +4,9 @@
 #include "base/alloc.h"
 #include "base/assert.h"
 #include "groups/routing/route_call.h"
+#include "groups/routing/router_tuning.h"
+
+const struct router_tuning router_no_tuning = {0};
 
 /* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
  * admission shows to be retired: an older one that it leaves out. */
@@ -112,19 +115,22 @@ static bool has_reached_admission(const struct router *router)
            directory_get_node(router->directory, router->node_id) != NULL;
 }
 
-static void tell_reshaper(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+/* Once the whole notice is applied, so that both sides of a split or a merge are in place. */
+static void tell_upkeep(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
 {
+    uint64_t group_id = 0;
     if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP) {
-        reshaper_hear_group(router->reshaper, change->group->origin->id);
-    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
-        reshaper_hear_directory(router->reshaper);
+        group_id = change->group->origin->id;
+    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID) {
+        group_id = change->removed_group_id;
     }
-}
-
-static void hear_activity(struct host_observer *observer, const struct host_activity *activity)
-{
-    struct router *router = CONTAINER_OF(observer, struct router, host_observer);
-    reshaper_hear_activity(router->reshaper, activity);
+    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
+        reshaper_hear_directory(router->reshaper);
+        // BALANCER balancer_hear_directory(router->balancer);
+    } else if (group_id != 0 && router->next_directory == NULL) {
+        reshaper_hear_group(router->reshaper, group_id);
+        // BALANCER balancer_hear_group(router->balancer, group_id);
+    }
 }
 
 static void hear(struct host_observer *observer, struct slice bytes)
@@ -137,17 +143,24 @@ static void hear(struct host_observer *observer, struct slice bytes)
     for (size_t i = 0; i < notice->n_changes; i++) {
         take_change(router, notice->changes[i]);
     }
-    /* Only now, because a split or a merge is several changes. */
+    router->ready = router->ready || has_reached_admission(router);
     for (size_t i = 0; i < notice->n_changes; i++) {
-        tell_reshaper(router, notice->changes[i]);
+        tell_upkeep(router, notice->changes[i]);
     }
     arena_free(&arena);
-    router->ready = router->ready || has_reached_admission(router);
 }
 
-struct router *router_create(const struct host_options *options,
-                             const Flotilla__Disk__V1__Admission *admission,
-                             struct router_observer *observer)
+static void hear_activity(struct host_observer *observer, const struct host_activity *activity)
+{
+    struct router *router = CONTAINER_OF(observer, struct router, host_observer);
+    reshaper_hear_activity(router->reshaper, activity);
+    // BALANCER balancer_hear_activity(router->balancer, activity);
+}
+
+struct router *(router_create)(const struct host_options *options,
+                               const struct router_tuning *tuning,
+                               const Flotilla__Disk__V1__Admission *admission,
+                               struct router_observer *observer)
 {
     ASSERT(admission->node_id == options->node_id);
     struct router *router = ALLOC(struct router);
@@ -161,9 +174,8 @@ struct router *router_create(const struct host_options *options,
     router->created_ms = options->platform->now_ms(options->platform);
     router->node_silent_ms = options->tuning.node_silent_ms;
     router->admitted_configuration_index = admission->catalog->committed->index;
-
-    struct reshaper_tuning reshaping = reshaper_get_default_tuning();
-    router->reshaper = reshaper_create(router, &reshaping);
+    router->reshaper = reshaper_create(router, &tuning->reshaper);
+    // BALANCER router->balancer = balancer_create(router, options, &tuning->balancer);
 
     struct host_options observed = *options;
     observed.observer = &router->host_observer;
@@ -181,6 +193,7 @@ void router_destroy(struct router *router)
 {
     host_destroy(router->host);
     reshaper_destroy(router->reshaper);
+    // BALANCER balancer_destroy(router->balancer);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);

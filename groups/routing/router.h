@@ -14,12 +14,21 @@ struct router_observer {
     void (*hear_cluster_version)(struct router_observer *observer, uint32_t version);
 };
 
+struct router_tuning;
+
 /* Creates the host from `options`, with the router as its observer. Blocks: see host_create().
- * `admission` is borrowed for the call; a founder's comes from catalog_make_admission(). `observer`
- * may be NULL, and outlives the router. */
-struct router *router_create(const struct host_options *options,
+ * `tuning` and `admission` are borrowed for the call; a founder's admission comes from
+ * catalog_make_admission(). `observer` may be NULL, and outlives the router. */
+struct router *router_create(const struct host_options *options, const struct router_tuning *tuning,
                              const Flotilla__Disk__V1__Admission *admission,
                              struct router_observer *observer);
+
+/* Until every caller passes a tuning. */
+extern const struct router_tuning router_no_tuning;
+#define ROUTER_PICK(a, b, c, d, name, ...) name
+#define router_create_3(a, b, c) (router_create)(a, &router_no_tuning, b, c)
+#define router_create(...) \
+    ROUTER_PICK(__VA_ARGS__, (router_create), router_create_3, 0)(__VA_ARGS__)
 
 /* Call host_close() first, and let every job finish. */
 void router_destroy(struct router *router);

@@ -3,7 +3,6 @@
 
 #include "base/vector.h"
 #include "groups/routing/directory.h"
-#include "groups/routing/reshaper.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
 
@@ -17,6 +16,7 @@ struct router {
     struct directory *next_directory;
     struct self_record self;
     struct reshaper *reshaper;
+    struct balancer *balancer;
     uint64_t cluster_id;
     uint64_t node_id;
     uint32_t cluster_version;

@@ -41,6 +41,15 @@ struct settings {
     uint64_t snapshot_transfers;
     uint64_t log_slack_bytes;
     uint64_t total_log_slack_bytes;
+    uint64_t split_bytes;
+    uint64_t split_rate;
+    uint64_t split_delay_ms;
+    uint64_t merge_delay_ms;
+    uint64_t dead_after_ms;
+    uint64_t balance_delay_ms;
+    uint64_t balance_interval_ms;
+    uint64_t max_moves;
+    uint64_t max_node_moves;
     bool wants_help; /* If so, nothing else is checked. */
 
     /* Derived from the above. */

@@ -1,9 +1,11 @@
 /* The settings, and the help text that is made from them. */
 #include "server/config/settings_table.h"
 
+#include "groups/machines/catalog/catalog.h"
 #include "server/config/settings.h"
 
 #define FIELD(name) offsetof(struct settings, name)
+#define MAX_DELAY_MS (UINT64_C(366) * 24 * 3600 * 1000)
 
 const struct flag settings_table[] = {
     {"name", FLAG_TEXT, FIELD(name), "NAME",
@@ -80,6 +82,33 @@ const struct flag settings_table[] = {
     {"log-slack-total", FLAG_SIZE, FIELD(total_log_slack_bytes), "SIZE",
      "The same, for all groups of this node together.", .fallback = "512MiB",
      .variable = "FLOTILLA_LOG_SLACK_TOTAL"},
+    {"split-size", FLAG_SIZE, FIELD(split_bytes), "SIZE",
+     "A shard splits when its keys and values outgrow this. 0 turns this off.", .fallback = "64MiB",
+     .variable = "FLOTILLA_SPLIT_SIZE", .max = UINT64_C(1) << 50},
+    {"split-rate", FLAG_NUMBER, FIELD(split_rate), "N",
+     "A shard also splits when it takes this many requests a second. 0 turns this off.",
+     .fallback = "10000", .variable = "FLOTILLA_SPLIT_RATE", .max = UINT32_MAX},
+    {"split-delay", FLAG_DURATION, FIELD(split_delay_ms), "DURATION",
+     "How long that rate must last.", .fallback = "30s", .variable = "FLOTILLA_SPLIT_DELAY",
+     .min = 1, .max = MAX_DELAY_MS},
+    {"merge-delay", FLAG_DURATION, FIELD(merge_delay_ms), "DURATION",
+     "How long a shard must be small and cold before it merges. 0 turns merges off.",
+     .fallback = "5m", .variable = "FLOTILLA_MERGE_DELAY", .max = MAX_DELAY_MS},
+    {"dead-after", FLAG_DURATION, FIELD(dead_after_ms), "DURATION",
+     "How long a node must be silent before its replicas are rebuilt elsewhere.", .fallback = "5m",
+     .variable = "FLOTILLA_DEAD_AFTER", .min = 1, .max = MAX_DELAY_MS},
+    {"balance-delay", FLAG_DURATION, FIELD(balance_delay_ms), "DURATION",
+     "How long no node must have come or gone before replicas and leaders are evened out.",
+     .fallback = "1m", .variable = "FLOTILLA_BALANCE_DELAY", .max = MAX_DELAY_MS},
+    {"balance-interval", FLAG_DURATION, FIELD(balance_interval_ms), "DURATION",
+     "Between the balancer's rounds. 0, on every node, turns off repair and draining too.",
+     .fallback = "1s", .variable = "FLOTILLA_BALANCE_INTERVAL", .max = UINT64_C(3600) * 1000},
+    {"max-moves", FLAG_NUMBER, FIELD(max_moves), "N",
+     "How many replicas the balancer moves at once.", .fallback = "32",
+     .variable = "FLOTILLA_MAX_MOVES", .min = 1, .max = CATALOG_MAX_ASSIGNMENTS},
+    {"max-node-moves", FLAG_NUMBER, FIELD(max_node_moves), "N", "The same, to any one node.",
+     .fallback = "4", .variable = "FLOTILLA_MAX_NODE_MOVES", .min = 1,
+     .max = CATALOG_MAX_ASSIGNMENTS},
     {"config", FLAG_TEXT, FIELD(config), "FILE", "A YAML file whose keys are the names above.",
      .variable = "FLOTILLA_CONFIG"},
     {0},

@@ -316,7 +316,8 @@ void driver_start(struct driver *driver, const struct host_setup *setup, struct 
         .loop = driver->index,
         .loop_count = setup->loop_count,
     };
-    driver->router = router_create(&options, directory->admission, &driver->observer);
+    driver->router =
+        router_create(&options, &setup->router_tuning, directory->admission, &driver->observer);
     start_peers(driver);
     driver_request_turn(driver);
 }

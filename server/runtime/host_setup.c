@@ -24,3 +24,19 @@ struct host_tuning host_setup_derive_tuning(const struct settings *settings)
     tuning.snapshots.loop_slack_bytes = settings->total_log_slack_bytes / settings->loops;
     return tuning;
 }
+
+struct router_tuning host_setup_derive_router_tuning(const struct settings *settings)
+{
+    struct router_tuning tuning = {0};
+    // BALANCER tuning.balancer = balancer_get_default_tuning();
+    tuning.reshaper.split_bytes = settings->split_bytes;
+    tuning.reshaper.split_rate = settings->split_rate;
+    tuning.reshaper.split_delay_ms = settings->split_delay_ms;
+    tuning.reshaper.merge_delay_ms = settings->merge_delay_ms;
+    tuning.balancer.interval_ms = settings->balance_interval_ms;
+    tuning.balancer.dead_after_ms = settings->dead_after_ms;
+    tuning.balancer.delay_ms = settings->balance_delay_ms;
+    tuning.balancer.max_moves = settings->max_moves;
+    tuning.balancer.max_node_moves = settings->max_node_moves;
+    return tuning;
+}

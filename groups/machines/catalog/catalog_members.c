@@ -2,6 +2,7 @@
 #include "groups/machines/catalog/catalog_members.h"
 
 #include "groups/machines/catalog/catalog_origin.h"
+#include "groups/raft/config.h"
 
 Flotilla__Disk__V1__PlannedMember *
 catalog_find_planned_member(const Flotilla__Disk__V1__CatalogGroup *group, uint64_t node_id)
@@ -48,7 +49,8 @@ bool catalog_is_plan_reached(const Flotilla__Disk__V1__CatalogGroup *group)
 {
     const Flotilla__Disk__V1__Configuration *committed = group->committed;
     bool reached = committed->plan_generation == group->plan->generation &&
-                   committed->timing->generation == group->plan->timing->generation &&
+                   raft_timing_from_message(committed->timing).generation ==
+                       raft_timing_from_message(group->plan->timing).generation &&
                    committed->n_members == group->plan->n_members;
     for (size_t i = 0; reached && i < committed->n_members; i++) {
         const Flotilla__Disk__V1__PlannedMember *planned =

@@ -36,7 +36,8 @@ class Node:
         self.name = name
         self.data_dir = directory / name
         self.log_path = directory / f"{name}.log"
-        self.settings = {"name": name, "data-dir": self.data_dir}
+        # Most tests place replicas and leaders themselves.
+        self.settings = {"name": name, "data-dir": self.data_dir, "balance-interval": "0"}
         self.flags = []
         self.env = {}
         self.wrapper = []

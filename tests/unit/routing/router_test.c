@@ -4,6 +4,7 @@
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/admission.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/router_tuning.h"
 #include "tests/support/memory_engine.h"
 #include "tests/support/unit.h"
 
@@ -227,7 +228,7 @@ static void start_router(const Admission *admission)
     world.heard_count = world.observed_version = world.host_version = 0;
     struct host_options options = {
         .platform = &platform, .node_id = admission->node_id, .tuning.node_silent_ms = SILENT_MS};
-    world.router = router_create(&options, admission, &observer);
+    world.router = router_create(&options, &(struct router_tuning){0}, admission, &observer);
 }
 
 static Node *make_node(char *name, uint8_t key)

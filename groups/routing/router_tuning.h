@@ -1,0 +1,10 @@
+/* What a router does unasked. All zero, it only finishes the splits and merges that have begun. */
+#pragma once
+
+#include "groups/routing/balancer.h"
+#include "groups/routing/reshaper.h"
+
+struct router_tuning {
+    struct reshaper_tuning reshaper;
+    struct balancer_tuning balancer;
+};
