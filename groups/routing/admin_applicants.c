@@ -18,7 +18,7 @@ view_applicant(struct route_call *call, const Flotilla__Disk__V1__CatalogApplica
     Flotilla__V1__Applicant *view =
         message_create(&flotilla__v1__applicant__descriptor, call->arena);
     view->name = arena_string(call->arena, applicant->name);
-    view->pin = admin_view_pin(call, applicant->pin);
+    view->pin = admin_view_hex(call, applicant->pin);
     view->state = applicant->approved ? STATE(APPROVED) : STATE(WAITING);
     view->peer_address = arena_string(call->arena, applicant->peer_address);
     return view;
@@ -61,7 +61,7 @@ static const Flotilla__Disk__V1__CatalogApplicant *find_applicant(struct route_c
         if (strcmp(all->applicants[i]->name, name) == 0) {
             named = all->applicants[i];
             named_count++;
-            if (strcasecmp(admin_view_pin(call, named->pin), pin) == 0) {
+            if (strcasecmp(admin_view_hex(call, named->pin), pin) == 0) {
                 return named;
             }
         }

@@ -3,7 +3,8 @@
  *   1. Turn the name into an id, on a current catalog. All that follows is about that id, so a
  *      namesake made meanwhile is safe.
  *   2. Unless confirmed: read each group linearizably on one replica, and then ask that same
- *      replica how much it holds. A write that is acknowledged after this check is not seen.
+ *      replica how much it holds. A write that is acknowledged after this check is not seen. If a
+ *      keyspace has other shards by then, keys may have moved out of sight, and the check fails.
  *   3. Propose the removal.
  *   4. Wait until the live nodes have applied it, so that none goes on taking writes. */
 #include "groups/routing/admin_routes.h"
@@ -14,6 +15,7 @@
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/catalog_call.h"
+#include "groups/routing/router_parts.h"
 
 enum { CHECK_WAIT_MS = 5000 };
 
@@ -75,7 +77,27 @@ static void refuse_unchecked(const struct deletion *deletion)
                  name_kind(deletion));
 }
 
-/* The survey's context is the survey of reads that came before it. */
+/* The survey's context is the survey of reads that came before it. So is that of the next one. */
+static void judge_shards(const struct survey *catalog_read)
+{
+    const struct survey *reads = catalog_read->context;
+    struct deletion *deletion = reads->context;
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(route_get_directory(deletion->call), deletion->id);
+    bool unchanged = survey_is_all_ok(catalog_read) &&
+                     (keyspace == NULL || keyspace->shard_count == reads->count);
+    for (size_t i = 0; unchanged && keyspace != NULL && i < reads->count; i++) {
+        unchanged = keyspace->shards[i].group->id == reads->answers[i].group_id;
+    }
+    if (unchanged) {
+        propose(deletion);
+    } else {
+        route_refuse(deletion->call, REASON_PRECONDITION_FAILED,
+                     "the keyspace may have split or merged while it was checked, so it may hold "
+                     "data; try again, or set confirm to delete it whatever it holds");
+    }
+}
+
 static void judge_contents(const struct survey *descriptions)
 {
     const struct survey *reads = descriptions->context;
@@ -97,7 +119,13 @@ static void judge_contents(const struct survey *descriptions)
                      item_count == 1 ? "" : "s");
         return;
     }
-    propose(deletion);
+    if (!deletion->of_keyspace) {
+        propose(deletion);
+        return;
+    }
+    struct survey *survey = survey_begin(deletion->call, 1, CHECK_WAIT_MS);
+    survey_read(survey, CATALOG_GROUP_ID, deletion->call->router->node_id);
+    survey_end(survey, judge_shards, (void *)reads);
 }
 
 static void count_contents(const struct survey *reads)

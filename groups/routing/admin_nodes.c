@@ -1,5 +1,5 @@
-/* RemoveNode, DenyNode and ReopenNode. Each turns the name into an id on a current catalog, and all
- * that follows is about that id, so a namesake that joins meanwhile is safe. */
+/* RemoveNode, DrainNode, DenyNode and ReopenNode. Each turns the name into an id on a current
+ * catalog, and all that follows is about that id, so a namesake that joins meanwhile is safe. */
 #include "groups/routing/admin_routes.h"
 
 #include <stdlib.h>
@@ -141,7 +141,7 @@ void route_admin_remove_node(struct route_call *call)
     sweep_start(call, &measurer, removal);
 }
 
-/* ---- Denial ---- */
+/* ---- Changes of a node's record ---- */
 
 struct slot_change {
     struct route_call *call;
@@ -163,6 +163,35 @@ static void change_slot(struct slot_change wanted, Flotilla__Disk__V1__CatalogCo
     struct slot_change *change = ARENA_NEW(wanted.call->arena, struct slot_change);
     *change = wanted;
     catalog_call_submit(wanted.call, command, await_nodes, change);
+}
+
+static void answer_drain(const struct survey *applied)
+{
+    const struct slot_change *change = applied->context;
+    Flotilla__V1__DrainNodeResponse response = FLOTILLA__V1__DRAIN_NODE_RESPONSE__INIT;
+    response.node = view_node(change->call, change->node_id);
+    admin_count_replicas(change->call, &response.node, response.node != NULL);
+    route_succeed(change->call, &response.base);
+}
+
+void route_admin_drain_node(struct route_call *call)
+{
+    const Flotilla__V1__DrainNodeRequest *request = (const void *)call->request;
+    if (!admin_check_cluster(call, request->expected_cluster_id)) {
+        return;
+    }
+    const struct directory_node *node = admin_find_node(call, request->name, request->expected_id);
+    if (node == NULL) {
+        return;
+    }
+    Flotilla__Disk__V1__CatalogCommand__DrainNode drain =
+        FLOTILLA__DISK__V1__CATALOG_COMMAND__DRAIN_NODE__INIT;
+    drain.node_id = node->id;
+    drain.draining = !request->undo;
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DRAIN_NODE;
+    command.drain_node = &drain;
+    change_slot((struct slot_change){call, node->id, answer_drain}, &command);
 }
 
 static void answer_denial(const struct survey *applied)

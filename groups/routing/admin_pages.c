@@ -53,3 +53,19 @@ char *page_make_id_token(struct route_call *call, uint64_t id)
     (void)snprintf(token, sizeof(token), "%" PRIu64, id);
     return arena_string(call->arena, token);
 }
+
+bool page_read_key_token(struct route_call *call, const char *token, struct slice *key)
+{
+    static const char digits[] = "0123456789abcdef";
+    size_t size = strspn(token, digits) / 2;
+    if (token[2 * size] != '\0' || size > CATALOG_MAX_SPLIT_KEY_BYTES) {
+        return page_refuse_token(call);
+    }
+    uint8_t *bytes = arena_bytes(call->arena, size);
+    for (size_t i = 0; i < size; i++) {
+        bytes[i] = (uint8_t)((strchr(digits, token[2 * i]) - digits) * 16 +
+                             (strchr(digits, token[2 * i + 1]) - digits));
+    }
+    *key = slice_make(bytes, size);
+    return true;
+}

@@ -1,5 +1,5 @@
 /* What the paged Admin methods share. A token is the name or id of the last item on the page
- * before. Where a token is refused, so is the call. */
+ * before, or where the last shard ended. Where a token is refused, so is the call. */
 #pragma once
 
 #include "groups/routing/route_call.h"
@@ -17,3 +17,6 @@ bool page_check_name_token(struct route_call *call, const char *token);
 /* An empty token is zero. */
 bool page_read_id_token(struct route_call *call, const char *token, uint64_t *id);
 char *page_make_id_token(struct route_call *call, uint64_t id);
+
+/* Of a sort key in hex. The key is in the call's arena. */
+bool page_read_key_token(struct route_call *call, const char *token, struct slice *key);

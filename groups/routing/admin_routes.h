@@ -11,6 +11,7 @@ route_handler route_admin_raise_version;
 route_handler route_admin_list_nodes;
 route_handler route_admin_check_safe_to_stop;
 route_handler route_admin_remove_node;
+route_handler route_admin_drain_node;
 route_handler route_admin_deny_node;
 route_handler route_admin_reopen_node;
 route_handler route_admin_list_applicants;
@@ -29,6 +30,12 @@ route_handler route_admin_create_keyspace;
 route_handler route_admin_delete_keyspace;
 route_handler route_admin_list_keyspaces;
 route_handler route_admin_get_keyspace;
+route_handler route_admin_split_shard;
+route_handler route_admin_unsplit_shard;
+
+route_handler route_admin_set_placement;
+route_handler route_admin_set_balancing;
+route_handler route_admin_preview_balance;
 
 route_handler route_admin_set_timing;
 route_handler route_admin_set_quota;

@@ -1,5 +1,5 @@
-/* SetTiming and SetQuota: one command changes the plans of all the groups concerned, and the call
- * then waits until each has committed a configuration that follows its plan. */
+/* SetTiming, SetQuota and SetPlacement: one command changes the plans of all the groups concerned,
+ * and the call then waits until each has committed a configuration that follows its plan. */
 #include "groups/routing/admin_routes.h"
 
 #include "groups/routing/admin_lookups.h"
@@ -221,4 +221,67 @@ void route_admin_set_quota(struct route_call *call)
     command.set_quota = &set;
     catalog_call_submit(call, &command, take_commit,
                         make_progress(call, set.groups, request->no_wait, answer_quota));
+}
+
+/* ---- Placement ---- */
+
+static bool has_its_replicas(const struct progress *progress, const struct directory_group *group)
+{
+    (void)progress;
+    size_t voter_count = 0;
+    for (size_t i = 0; i < group->member_count; i++) {
+        voter_count += group->members[i].voter;
+    }
+    return group->plan_reached && voter_count == group->plan.replicas;
+}
+
+static void answer_placement(struct progress *progress)
+{
+    if (!check_target_remains(progress)) {
+        return;
+    }
+    Flotilla__V1__SetPlacementResponse response = FLOTILLA__V1__SET_PLACEMENT_RESPONSE__INIT;
+    response.reached = progress->pending_count == 0;
+    response.group_count = progress->group_count;
+    response.pending_group_count = progress->pending_count;
+    route_succeed(progress->call, &response.base);
+}
+
+void route_admin_set_placement(struct route_call *call)
+{
+    const Flotilla__V1__SetPlacementRequest *request = (const void *)call->request;
+    struct target target = {.expected_group = GROUP_EXPECTATION(request),
+                            .expected_keyspace_id = request->expected_keyspace_id};
+    if (request->target_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_GROUP) {
+        target.group = request->group;
+    } else if (request->target_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_KEYSPACE) {
+        target.keyspace = request->keyspace;
+    } else {
+        route_refuse(call, REASON_INVALID_ARGUMENT, "there is no target; set group or keyspace");
+        return;
+    }
+    if (!admin_check_cluster(call, request->expected_cluster_id)) {
+        return;
+    }
+    Flotilla__Disk__V1__CatalogCommand__SetPlacement set =
+        FLOTILLA__DISK__V1__CATALOG_COMMAND__SET_PLACEMENT__INIT;
+    set.groups = select_groups(call, &target);
+    if (set.groups == NULL) {
+        return;
+    }
+    set.replicas = request->replicas;
+    if (request->zone_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__ZONE_LEADER_ZONE) {
+        set.sets_leader_zone = true;
+        set.leader_zone = request->leader_zone;
+    }
+    if (request->control_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__CONTROL_MANUAL) {
+        set.sets_manual = true;
+        set.manual = request->manual;
+    }
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_SET_PLACEMENT;
+    command.set_placement = &set;
+    struct progress *progress = make_progress(call, set.groups, request->no_wait, answer_placement);
+    progress->is_there = set.replicas != 0 ? has_its_replicas : follows_plan;
+    catalog_call_submit(call, &command, take_commit, progress);
 }

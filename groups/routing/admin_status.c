@@ -36,6 +36,11 @@ static void answer_status(void *context, const struct host_reply *reply)
     response.alarm_count = (uint32_t)alarms_count(call);
     response.group_count = (uint32_t)directory_count_groups(directory);
     response.keyspace_count = (uint32_t)directory_count_keyspaces(directory);
+    struct directory_work work = directory_count_work(directory);
+    response.split_count = (uint32_t)work.split_count;
+    response.merge_count = (uint32_t)work.merge_count;
+    response.move_count = (uint32_t)work.move_count;
+    response.balancing_paused = directory_is_balancing_paused(directory);
     response.stale = !status_is_ok(reply->status);
     if (!response.stale) {
         response.catalog_leader = admin_name_node(call, reply->leader_node_id);
@@ -67,6 +72,7 @@ void route_admin_list_nodes(struct route_call *call)
         response.nodes[response.n_nodes++] = admin_view_node(call, node);
         last_id = node->id;
     }
+    admin_count_replicas(call, response.nodes, response.n_nodes);
     if (node != NULL) {
         response.next_page_token = page_make_id_token(call, last_id);
     }
@@ -200,11 +206,31 @@ void route_admin_list_keyspaces(struct route_call *call)
     route_succeed(call, &response.base);
 }
 
-/* Answer i of the survey is about shard `first_shard` + i. */
 struct shard_page {
     uint64_t keyspace_id;
-    size_t first_shard;
+    struct slice start; /* A sort key in its first shard. */
 };
+
+/* Shards may have split and merged during the survey, so one may have no answer. */
+static const Flotilla__Peer__V1__ReplicaStatus *find_status(const struct survey *survey,
+                                                            size_t likely, uint64_t group_id)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct survey_answer *answer = &survey->answers[(likely + i) % survey->count];
+        if (answer->group_id == group_id) {
+            return answer->replica;
+        }
+    }
+    return NULL;
+}
+
+static size_t count_page(const struct route_call *call, const struct directory_keyspace *keyspace,
+                         const struct directory_shard *first)
+{
+    const Flotilla__V1__GetKeyspaceRequest *request = (const void *)call->request;
+    return MIN(page_limit_items(request->page_size),
+               keyspace->shard_count - (size_t)(first - keyspace->shards));
+}
 
 static void answer_keyspace(const struct survey *survey)
 {
@@ -216,59 +242,42 @@ static void answer_keyspace(const struct survey *survey)
         route_refuse(call, REASON_NOT_FOUND, "the keyspace has just been deleted");
         return;
     }
+    const struct directory_shard *shards = directory_find_shard(keyspace, page->start);
+    size_t count = count_page(call, keyspace, shards);
     Flotilla__V1__GetKeyspaceResponse response = FLOTILLA__V1__GET_KEYSPACE_RESPONSE__INIT;
     response.keyspace = admin_view_keyspace(call, keyspace);
-    response.shards = ARENA_ARRAY(call->arena, Flotilla__V1__Shard *, survey->count);
+    response.shards = ARENA_ARRAY(call->arena, Flotilla__V1__Shard *, count);
     size_t used_bytes = 0;
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct directory_shard *shard = &keyspace->shards[page->first_shard + i];
-        Flotilla__V1__Shard *view = message_create(&flotilla__v1__shard__descriptor, call->arena);
-        view->group = admin_view_group(call, shard->group, survey->answers[i].replica);
-        view->range_start = slice_to_field(shard->range_start);
-        view->range_end = slice_to_field(shard->range_end);
+    for (size_t i = 0; i < count; i++) {
+        Flotilla__V1__Shard *view =
+            admin_view_shard(call, &shards[i], find_status(survey, i, shards[i].group->id));
         if (!page_has_room(&view->base, &used_bytes) && i > 0) {
             break;
         }
         response.shards[response.n_shards++] = view;
     }
-    size_t end = page->first_shard + response.n_shards;
-    if (end < keyspace->shard_count) {
-        response.next_page_token = page_make_id_token(call, keyspace->shards[end - 1].group->id);
-    }
+    response.next_page_token =
+        admin_view_hex(call, slice_to_field(shards[response.n_shards - 1].range_end));
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
-}
-
-static bool find_first_shard(struct route_call *call, const struct directory_keyspace *keyspace,
-                             uint64_t last_group_id, size_t *first_shard)
-{
-    for (size_t i = 0; i < keyspace->shard_count; i++) {
-        if (last_group_id == (i == 0 ? 0 : keyspace->shards[i - 1].group->id)) {
-            *first_shard = i;
-            return true;
-        }
-    }
-    return page_refuse_token(call);
 }
 
 void route_admin_get_keyspace(struct route_call *call)
 {
     const Flotilla__V1__GetKeyspaceRequest *request = (const void *)call->request;
     const struct directory_keyspace *keyspace = route_find_keyspace(call, request->name);
-    uint64_t last_group_id = 0;
-    size_t first = 0;
-    if (keyspace == NULL || !page_read_id_token(call, request->page_token, &last_group_id) ||
-        !survey_prefer_current_catalog(call) ||
-        !find_first_shard(call, keyspace, last_group_id, &first)) {
+    struct slice start = SLICE_EMPTY;
+    if (keyspace == NULL || !page_read_key_token(call, request->page_token, &start) ||
+        !survey_prefer_current_catalog(call)) {
         return;
     }
     struct shard_page *page = ARENA_NEW(call->arena, struct shard_page);
-    *page = (struct shard_page){keyspace->id, first};
-    size_t count = MIN(page_limit_items(request->page_size), keyspace->shard_count - first);
+    *page = (struct shard_page){keyspace->id, start};
+    const struct directory_shard *shards = directory_find_shard(keyspace, start);
+    size_t count = count_page(call, keyspace, shards);
     struct survey *survey = survey_begin(call, count, SURVEY_BRIEF_WAIT_MS);
-    for (size_t i = first; i < first + count; i++) {
-        const struct directory_group *group = keyspace->shards[i].group;
-        survey_describe(survey, group->id, survey_pick_node(call, group));
+    for (size_t i = 0; i < count; i++) {
+        survey_describe(survey, shards[i].group->id, survey_pick_node(call, shards[i].group));
     }
     survey_end(survey, answer_keyspace, page);
 }

@@ -2,6 +2,7 @@
 #include "groups/routing/admin_views.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "groups/routing/router_parts.h"
 
@@ -9,6 +10,12 @@ char *admin_name_node(const struct route_call *call, uint64_t node_id)
 {
     const struct directory_node *node = directory_get_node(call->router->directory, node_id);
     return node != NULL ? (char *)node->name : "";
+}
+
+char *admin_name_group(const struct route_call *call, uint64_t group_id)
+{
+    const struct directory_group *group = directory_get_group(call->router->directory, group_id);
+    return group != NULL ? (char *)group->name : "";
 }
 
 uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
@@ -24,11 +31,11 @@ uint64_t admin_get_disk_alarm_id(const struct route_call *call, uint64_t node_id
     return host_is_node_live(host, node_id) ? host_get_node_report(host, node_id).alarm_id : 0;
 }
 
-char *admin_view_pin(struct route_call *call, ProtobufCBinaryData pin)
+char *admin_view_hex(struct route_call *call, ProtobufCBinaryData bytes)
 {
-    char *text = ARENA_ARRAY(call->arena, char, 2 * pin.len + 1);
-    for (size_t i = 0; i < pin.len; i++) {
-        (void)snprintf(text + 2 * i, 3, "%02x", pin.data[i]);
+    char *text = ARENA_ARRAY(call->arena, char, 2 * bytes.len + 1);
+    for (size_t i = 0; i < bytes.len; i++) {
+        (void)snprintf(text + 2 * i, 3, "%02x", bytes.data[i]);
     }
     return text;
 }
@@ -68,10 +75,13 @@ Flotilla__V1__Alarm *admin_view_node_alarm(struct route_call *call,
 Flotilla__V1__Alarm *admin_view_group_alarm(struct route_call *call,
                                             const struct directory_group *group)
 {
-    if (group->alarm_id == 0) {
+    if (group->alarm_id == 0 && !group->oversized) {
         return NULL;
     }
     Flotilla__V1__Alarm *view = view_alarm(call, group->alarm_id);
+    if (group->alarm_id == 0) {
+        view->kind = FLOTILLA__V1__ALARM_KIND__ALARM_KIND_OVERSIZED;
+    }
     view->subject_case = FLOTILLA__V1__ALARM__SUBJECT_GROUP;
     view->group = (char *)group->name;
     return view;
@@ -103,10 +113,11 @@ Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct direct
     view->state = view_node_state(record->state);
     view->denied = record->denied;
     view->reopened = record->slot_reopened;
+    view->draining = record->draining;
     view->n_pins = record->n_pins;
     view->pins = ARENA_ARRAY(call->arena, char *, record->n_pins);
     for (size_t i = 0; i < record->n_pins; i++) {
-        view->pins[i] = admin_view_pin(call, record->pins[i]);
+        view->pins[i] = admin_view_hex(call, record->pins[i]);
     }
     view->version = record->abilities->release;
     view->protocol_version = record->abilities->protocol_version;
@@ -119,6 +130,41 @@ Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct direct
         view->stopping = report.stopping;
     }
     return view;
+}
+
+static int compare_node_id(const void *id, const void *node)
+{
+    uint64_t a = *(const uint64_t *)id;
+    uint64_t b = (*(Flotilla__V1__Node *const *)node)->id;
+    return (a > b) - (a < b);
+}
+
+static void count_replica(Flotilla__V1__Node **nodes, size_t count, uint64_t node_id)
+{
+    Flotilla__V1__Node **node = (Flotilla__V1__Node **)bsearch(
+        &node_id, (const void *)nodes, count, sizeof(Flotilla__V1__Node *), compare_node_id);
+    if (node != NULL) {
+        (*node)->replica_count++;
+    }
+}
+
+void admin_count_replicas(const struct route_call *call, Flotilla__V1__Node **nodes, size_t count)
+{
+    const struct directory *directory = call->router->directory;
+    for (const struct directory_group *group = directory_next_group(directory, ""); group != NULL;
+         group = directory_next_group(directory, group->name)) {
+        if (group->id == CATALOG_GROUP_ID) {
+            continue;
+        }
+        for (size_t i = 0; i < group->plan.member_count; i++) {
+            count_replica(nodes, count, group->plan.members[i].node_id);
+        }
+        for (size_t i = 0; group->moving && i < group->member_count; i++) {
+            if (directory_find_planned_member(group, group->members[i].node_id) == NULL) {
+                count_replica(nodes, count, group->members[i].node_id);
+            }
+        }
+    }
 }
 
 static Flotilla__V1__Retention *view_retention(struct route_call *call,
@@ -203,6 +249,31 @@ static Flotilla__V1__GroupPlan *view_plan(struct route_call *call,
     return view;
 }
 
+static Flotilla__V1__Placement *view_placement(struct route_call *call,
+                                               const struct directory_plan *plan)
+{
+    Flotilla__V1__Placement *view =
+        message_create(&flotilla__v1__placement__descriptor, call->arena);
+    view->replicas = plan->replicas;
+    view->leader_zone = (char *)plan->leader_zone;
+    view->manual = plan->manual;
+    return view;
+}
+
+static void view_reshaping(const struct route_call *call, const struct directory_group *group,
+                           Flotilla__V1__Group *view)
+{
+    static const Flotilla__V1__Reshaping roles[] = {
+        [DIRECTORY_AT_REST] = FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED,
+        [DIRECTORY_SPLITTING] = FLOTILLA__V1__RESHAPING__RESHAPING_SPLITTING,
+        [DIRECTORY_DONATING] = FLOTILLA__V1__RESHAPING__RESHAPING_MERGING,
+        [DIRECTORY_KEEPING] = FLOTILLA__V1__RESHAPING__RESHAPING_ABSORBING,
+    };
+    view->reshaping = roles[group->reshaping.role];
+    view->reshaping_with = admin_name_group(call, group->reshaping.other_group_id);
+    view->oversized = group->oversized;
+}
+
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,
                                       const Flotilla__Peer__V1__ReplicaStatus *status)
 {
@@ -217,7 +288,9 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
     view->plan = group->plan_reached ? NULL : view_plan(call, &group->plan);
     view->timing = admin_view_timing(call, group->timing);
     view->quota_bytes = group->plan.quota_bytes;
-    view->alarm = admin_view_group_alarm(call, group);
+    view->alarm = group->alarm_id != 0 ? admin_view_group_alarm(call, group) : NULL;
+    view->placement = view_placement(call, &group->plan);
+    view_reshaping(call, group, view);
 
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(call->router->directory, group->keyspace_id);
@@ -235,6 +308,17 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
         view->item_count = status->item_count;
         view->item_bytes = status->item_bytes;
     }
+    return view;
+}
+
+Flotilla__V1__Shard *admin_view_shard(struct route_call *call, const struct directory_shard *shard,
+                                      const Flotilla__Peer__V1__ReplicaStatus *status)
+{
+    Flotilla__V1__Shard *view = message_create(&flotilla__v1__shard__descriptor, call->arena);
+    view->group = admin_view_group(call, shard->group, status);
+    view->range_start = slice_to_field(shard->range_start);
+    view->range_end = slice_to_field(shard->range_end);
+    view->start_fixed = shard->start_fixed;
     return view;
 }
 
@@ -317,7 +401,11 @@ Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
     view->no_split = keyspace->layout.no_split;
     view->unit_depth = keyspace->layout.unit_depth;
     view->shard_count = (uint32_t)keyspace->shard_count;
-    view->replicas = keyspace->replicas;
+    const struct directory_group *catalog =
+        directory_get_group(call->router->directory, CATALOG_GROUP_ID);
+    /* The catalog plans a replica on every node. */
+    view->replicas = (uint32_t)MIN(keyspace->replicas, catalog->plan.member_count);
+    view->leader_zone = (char *)keyspace->leader_zone;
     view->policy = FLOTILLA__V1__POLICY__POLICY_DURABLE;
     view->history = view_retention(call, keyspace->history);
     return view;

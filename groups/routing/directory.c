@@ -63,6 +63,7 @@ struct directory {
     uint32_t cluster_version;
     struct raft_timing timing;
     bool balancing_paused;
+    struct directory_work work;
 };
 
 /* ---- An index ---- */
@@ -235,6 +236,11 @@ const struct directory_group *directory_next_alarmed_group(const struct director
 size_t directory_count_alarmed_groups(const struct directory *directory)
 {
     return HASH_COUNT(directory->alarmed_groups.by_id);
+}
+
+struct directory_work directory_count_work(const struct directory *directory)
+{
+    return directory->work;
 }
 
 const struct directory_planned_member *
@@ -451,22 +457,33 @@ static void place_shard(struct directory *directory, const struct directory_grou
     item->keyspace.shard_count = item->shards.count;
 }
 
+/* `step` is 1 for a group's new state, and -1 for its old. */
+static void tally_work(struct directory *directory, const struct directory_group *group, int step)
+{
+    directory->work.split_count += group->reshaping.role == DIRECTORY_SPLITTING ? (size_t)step : 0;
+    directory->work.merge_count += group->reshaping.role == DIRECTORY_DONATING ? (size_t)step : 0;
+    directory->work.move_count += group->moving ? (size_t)step : 0;
+}
+
 static void set_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     uint64_t id = record->origin->id;
     struct listing *listing = index_get(&directory->groups, id);
     struct group_item *item = listing != NULL ? CONTAINER_OF(listing, struct group_item, listing)
                                               : add_group(directory, record);
+    tally_work(directory, &item->group, -1);
     set_plan(item, record->plan);
     set_committed(item, record->committed);
     item->group.plan_reached = catalog_is_plan_reached(record);
+    item->group.moving = !catalog_has_planned_members(record);
     if (record->shard != NULL) {
         set_shard(item, record);
         place_shard(directory, &item->group, record->shard);
     }
+    tally_work(directory, &item->group, 1);
 
     free(index_take(&directory->alarmed_groups, id));
-    if (item->group.alarm_id != 0) {
+    if (item->group.alarm_id != 0 || item->group.oversized) {
         struct listing *alarm = ALLOC(struct listing);
         *alarm = (struct listing){.id = id, .name = item->name};
         index_add(&directory->alarmed_groups, alarm);
@@ -519,6 +536,7 @@ static void remove_group(struct directory *directory, uint64_t id)
     if (listing != NULL) {
         struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
         free(index_take(&directory->alarmed_groups, id));
+        tally_work(directory, &item->group, -1);
         free(item->members);
         free(item->planned_members);
         free(item->leader_zone);

@@ -83,6 +83,7 @@ struct directory_group {
     struct raft_timing timing;
     uint64_t alarm_id;
     bool plan_reached; /* It follows the plan, and has its members and its timing. */
+    bool moving;       /* Its members are not those of the plan. */
 };
 
 struct directory_shard {
@@ -139,7 +140,7 @@ const struct directory_planned_member *
 directory_find_planned_member(const struct directory_group *group, uint64_t node_id);
 
 /* For lists: the first with a greater id or name, or NULL. Start from 0 or "". Only `any_node`
- * gives retired nodes, and an alarmed group is one with an `alarm_id`. */
+ * gives retired nodes, and an alarmed group is one that has an `alarm_id` or is oversized. */
 const struct directory_node *directory_next_node(const struct directory *directory, uint64_t id);
 const struct directory_node *directory_next_any_node(const struct directory *directory,
                                                      uint64_t id);
@@ -153,6 +154,14 @@ const struct directory_keyspace *directory_next_keyspace(const struct directory 
 size_t directory_count_groups(const struct directory *directory);
 size_t directory_count_keyspaces(const struct directory *directory);
 size_t directory_count_alarmed_groups(const struct directory *directory);
+
+/* What is under way. */
+struct directory_work {
+    size_t split_count;
+    size_t merge_count;
+    size_t move_count;
+};
+struct directory_work directory_count_work(const struct directory *directory);
 
 /* The record of the catalog's own group, packed. */
 struct slice directory_get_catalog_record(const struct directory *directory);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/assert.h"
+#include "base/macros.h"
 #include "base/quantity.h"
 #include "server/cli/input.h"
 #include "server/cli/message_json.h"
@@ -12,6 +13,10 @@
 const struct method admin_get_group_method = {"/flotilla.v1.Admin/GetGroup",
                                               &flotilla__v1__get_group_response__descriptor,
                                               .effect = CALL_READS};
+
+const struct method admin_list_nodes_method = {"/flotilla.v1.Admin/ListNodes",
+                                               &flotilla__v1__list_nodes_response__descriptor,
+                                               .effect = CALL_READS};
 
 const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli)
 {
@@ -165,12 +170,37 @@ void admin_add_alarm(struct table *table, const Flotilla__V1__Alarm *alarm)
     if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE) {
         table_add_format(table, "node %s is low on disk space (id %" PRIu64 ")", alarm->node,
                          alarm->id);
+    } else if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_GROUP &&
+               alarm->kind == FLOTILLA__V1__ALARM_KIND__ALARM_KIND_OVERSIZED) {
+        table_add_format(table, "shard %s is too large, and most of it is one unit", alarm->group);
     } else if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_GROUP) {
         table_add_format(table, "group %s is over its quota (id %" PRIu64 ")", alarm->group,
                          alarm->id);
     } else {
         table_add_format(table, "id %" PRIu64, alarm->id);
     }
+}
+
+void admin_add_notes(struct table *table, const Flotilla__V1__Group *group, const char *first)
+{
+    const char *reshaping = message_json_name_enum(&flotilla__v1__reshaping__descriptor,
+                                                   (int)group->reshaping, &table->arena);
+    const char *possible[] = {
+        first,
+        group->reshaping != FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED ? reshaping : NULL,
+        group->plan != NULL ? "changing" : NULL,
+        group->placement != NULL && group->placement->manual ? "manual" : NULL,
+        group->alarm != NULL ? "over-quota" : NULL,
+        group->oversized ? "oversized" : NULL,
+    };
+    char *notes[COUNT_OF(possible)];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(possible); i++) {
+        if (possible[i] != NULL) {
+            notes[count++] = (char *)possible[i];
+        }
+    }
+    table_add_list(table, notes, count);
 }
 
 void admin_add_members(struct table *table, const Flotilla__V1__Group *group)

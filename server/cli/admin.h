@@ -7,6 +7,7 @@
 #include "server/cli/table.h"
 
 extern const struct method admin_get_group_method;
+extern const struct method admin_list_nodes_method;
 
 /* Of cli->words[0]. Returns NULL, or a reply that has its `group`. */
 const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli);
@@ -48,6 +49,9 @@ void admin_add_enum(struct table *table, const ProtobufCEnumDescriptor *type, in
 void admin_add_retention(struct table *table, const Flotilla__V1__Retention *retention);
 void admin_add_timing(struct table *table, const Flotilla__V1__Timing *timing);
 void admin_add_alarm(struct table *table, const Flotilla__V1__Alarm *alarm);
+
+/* One cell of words such as `changing` and `splitting`, after `first` unless that is NULL. */
+void admin_add_notes(struct table *table, const Flotilla__V1__Group *group, const char *first);
 
 /* Whole rows of names and values: the generation, the members, and those of a pending plan. */
 void admin_add_members(struct table *table, const Flotilla__V1__Group *group);

@@ -15,7 +15,11 @@ struct clear_options {
 static void add_alarm_row(struct table *table, const void *item)
 {
     const Flotilla__V1__Alarm *alarm = item;
-    table_add_number(table, alarm->id);
+    if (alarm->id != 0) {
+        table_add_number(table, alarm->id);
+    } else {
+        table_add_text(table, "");
+    }
     admin_add_enum(table, &flotilla__v1__alarm_kind__descriptor, (int)alarm->kind);
     table_add_text(table,
                    alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE ? alarm->node : "");
@@ -40,7 +44,7 @@ static bool run_list(struct cli *cli, const void *options)
 const struct command alarm_list_command = {
     .name = "alarm list",
     .arguments = "",
-    .summary = "List low disks, and groups over their quota",
+    .summary = "List low disks, groups over their quota and oversized shards",
     .examples = "flotilla alarm list",
     .run = run_list,
 };

@@ -36,6 +36,17 @@ static void add_alarms(struct table *table, const Flotilla__V1__GetStatusRespons
     }
 }
 
+static void add_work(struct table *table, const Flotilla__V1__GetStatusResponse *status)
+{
+    table_add_text(table_start_field(table, "balancing"),
+                   status->balancing_paused ? "paused" : "not paused");
+    table_add_format(table_start_field(table, "under way"),
+                     "%" PRIu32 " split%s, %" PRIu32 " merge%s, %" PRIu32 " move%s",
+                     status->split_count, output_plural(status->split_count), status->merge_count,
+                     output_plural(status->merge_count), status->move_count,
+                     output_plural(status->move_count));
+}
+
 static bool run_status(struct cli *cli, const void *options)
 {
     (void)options;
@@ -59,6 +70,7 @@ static bool run_status(struct cli *cli, const void *options)
     table_add_number(table_start_field(&table, "groups"), status->group_count);
     add_cluster_version(table_start_field(&table, "cluster version"), status);
     admin_add_timing(table_start_field(&table, "timing"), status->timing);
+    add_work(&table, status);
     add_alarms(&table, status);
     table_finish(&table, stdout);
     admin_note_stale(status->stale);

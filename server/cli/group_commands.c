@@ -93,15 +93,7 @@ static void add_group_row(struct table *table, const void *item)
     table_add_list(table, group->voters, group->n_voters);
     table_add_number(table, group->item_count);
     table_add_size(table, group->item_bytes);
-    char *notes[2];
-    size_t note_count = 0;
-    if (group->plan != NULL) {
-        notes[note_count++] = "changing";
-    }
-    if (group->alarm != NULL) {
-        notes[note_count++] = "over-quota";
-    }
-    table_add_list(table, notes, note_count);
+    admin_add_notes(table, group, NULL);
 }
 
 static bool run_list(struct cli *cli, const void *untyped)

@@ -8,6 +8,14 @@
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
 
+static void add_placement(struct table *table, const Flotilla__V1__Placement *placement)
+{
+    table_add_format(table, "%" PRIu32 " voter%s%s%s%s", placement->replicas,
+                     output_plural(placement->replicas),
+                     placement->leader_zone[0] != '\0' ? ", led from zone " : "",
+                     placement->leader_zone, placement->manual ? ", manual" : "");
+}
+
 static void print_group(const Flotilla__V1__Group *group)
 {
     struct table table = {0};
@@ -25,6 +33,14 @@ static void print_group(const Flotilla__V1__Group *group)
                          group->lineage->cluster_id, group->lineage->epoch);
     }
     admin_add_members(&table, group);
+    if (group->placement != NULL) {
+        add_placement(table_start_field(&table, "placement"), group->placement);
+    }
+    if (group->reshaping != FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED) {
+        bool splits = group->reshaping == FLOTILLA__V1__RESHAPING__RESHAPING_SPLITTING;
+        table_add_text(table_start_field(&table, splits ? "splitting off" : "merging with"),
+                       group->reshaping_with);
+    }
     admin_add_timing(table_start_field(&table, "timing"), group->timing);
     if (group->plan != NULL && group->plan->timing != NULL && group->timing != NULL &&
         group->plan->timing->generation != group->timing->generation) {
@@ -39,6 +55,9 @@ static void print_group(const Flotilla__V1__Group *group)
     }
     if (group->alarm != NULL) {
         admin_add_alarm(table_start_field(&table, "alarm"), group->alarm);
+    }
+    if (group->oversized) {
+        table_add_text(table_start_field(&table, "alarm"), "too large, and most of it is one unit");
     }
     table_finish(&table, stdout);
 }

@@ -1,4 +1,4 @@
-/* The `keyspace` commands. */
+/* `keyspace create`, `list`, `show` and `delete`. */
 #include <inttypes.h>
 
 #include "server/cli/admin.h"
@@ -182,7 +182,7 @@ static void print_keyspace(const Flotilla__V1__GetKeyspaceResponse *whole)
     add_keyspace_row(&table, whole->keyspace);
     table_finish(&table, stdout);
     putchar('\n');
-    table = table_with_titles("SHARD FROM UNTIL LEADER VOTERS KEYS SIZE");
+    table = table_with_titles("SHARD FROM UNTIL LEADER VOTERS KEYS SIZE NOTES");
     for (size_t i = 0; i < whole->n_shards; i++) {
         const Flotilla__V1__Shard *shard = whole->shards[i];
         table_add_text(&table, shard->group->name);
@@ -192,6 +192,7 @@ static void print_keyspace(const Flotilla__V1__GetKeyspaceResponse *whole)
         table_add_list(&table, shard->group->voters, shard->group->n_voters);
         table_add_number(&table, shard->group->item_count);
         table_add_size(&table, shard->group->item_bytes);
+        admin_add_notes(&table, shard->group, shard->start_fixed ? "fixed" : NULL);
     }
     table_finish(&table, stdout);
     admin_note_stale(whole->stale);
@@ -213,6 +214,12 @@ static bool run_show(struct cli *cli, const void *options)
         }
         for (size_t i = 0; ok && i < page->n_shards; i++) {
             ok = cli_require(cli, page->shards[i]->group);
+            /* A merge between two pages replaces shards of the first. */
+            while (shards.count > 0 &&
+                   slice_compare(slice_from_field(shards.items[shards.count - 1]->range_start),
+                                 slice_from_field(page->shards[i]->range_start)) >= 0) {
+                shards.count--;
+            }
             VECTOR_PUSH(&shards, page->shards[i]);
         }
         whole.keyspace = page->keyspace;
@@ -236,6 +243,7 @@ const struct command keyspace_show_command = {
     .name = "keyspace show",
     .arguments = "[NAME]",
     .summary = "Show a keyspace and its shards",
+    .details = "A shard is `fixed` if no merge crosses its start: see `keyspace unsplit`.",
     .examples = "flotilla keyspace show users",
     .run = run_show,
 };

@@ -30,7 +30,8 @@ static void add_state(struct table *table, const Flotilla__V1__Node *node)
     if (is_retired(node) || !node->live) {
         life = is_retired(node) ? "retired" : "silent";
     }
-    table_add_format(table, "%s%s%s%s%s", life, is_leaving ? ",leaving" : "",
+    table_add_format(table, "%s%s%s%s%s%s", life, is_leaving ? ",leaving" : "",
+                     node->draining && !is_retired(node) ? ",draining" : "",
                      node->denied ? ",denied" : "", node->reopened ? ",reopened" : "",
                      node->alarm != NULL ? ",no-space" : "");
 }
@@ -42,6 +43,7 @@ static void add_node_row(struct table *table, const void *item)
     table_add_number(table, node->id);
     add_state(table, node);
     table_add_text(table, node->zone);
+    table_add_number(table, node->replica_count);
     table_add_format(table, "%s (%" PRIu32 ")", node->version, node->payload_version);
     if (node->live) {
         table_add_size(table, node->free_bytes);
@@ -54,11 +56,10 @@ static void add_node_row(struct table *table, const void *item)
 
 static bool run_list(struct cli *cli, const void *untyped)
 {
-    static const struct listing listing = {
-        {"/flotilla.v1.Admin/ListNodes", &flotilla__v1__list_nodes_response__descriptor,
-         .effect = CALL_READS},
+    const struct listing listing = {
+        admin_list_nodes_method,
         "nodes",
-        "NAME ID STATE ZONE VERSION FREE ENDPOINT PEER-ADDRESS",
+        "NAME ID STATE ZONE REPLICAS VERSION FREE ENDPOINT PEER-ADDRESS",
         add_node_row,
     };
     const struct list_options *options = untyped;

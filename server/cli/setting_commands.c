@@ -1,4 +1,4 @@
-/* `timing set` and `quota set`. The node that is called waits for the groups. */
+/* `timing set`, `quota set` and `placement set`. The node that is called waits for the groups. */
 #include <inttypes.h>
 
 #include "base/quantity.h"
@@ -17,6 +17,10 @@ struct setting_options {
     uint64_t election_min_ms;
     uint64_t election_max_ms;
     uint64_t max_drift_ppm;
+    uint64_t replicas;
+    const char *leader_zone;
+    bool is_manual;
+    bool is_automatic;
     uint64_t wait_ms;
     struct preconditions expected;
 };
@@ -45,7 +49,7 @@ static bool conclude(struct cli *cli, const struct setting_options *options, uin
     return pending_count == 0 || options->wait_ms == 0 ||
            failure_set(&cli->failure, "IN_PROGRESS",
                        "%" PRIu32 " of %" PRIu32 " groups lack the change after %s, but it goes "
-                       "on; `flotilla group list` marks them",
+                       "on; see `flotilla group list`",
                        pending_count, group_count, quantity_format_duration(options->wait_ms).text);
 }
 
@@ -213,4 +217,89 @@ const struct command quota_set_command = {
     .flags = quota_flags,
     .options_size = sizeof(struct setting_options),
     .run = run_quota,
+};
+
+static bool make_placement_request(struct cli *cli, const struct setting_options *options,
+                                   Flotilla__V1__SetPlacementRequest *request)
+{
+    if (options->is_manual && options->is_automatic) {
+        return CLI_FAIL_USAGE(cli, "give either --manual or --auto");
+    }
+    bool sets_manual = options->is_manual || options->is_automatic;
+    if (options->replicas == 0 && options->leader_zone == NULL && !sets_manual) {
+        return CLI_FAIL_USAGE(cli, "give --replicas, --leader-zone, --manual or --auto; `flotilla "
+                                   "group status` shows the present placement");
+    }
+    if (options->group != NULL) {
+        request->target_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_GROUP;
+        request->group = (char *)options->group;
+    } else {
+        request->target_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_KEYSPACE;
+        request->keyspace = (char *)options->keyspace;
+    }
+    request->replicas = (uint32_t)options->replicas;
+    if (options->leader_zone != NULL) {
+        request->zone_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__ZONE_LEADER_ZONE;
+        request->leader_zone = (char *)options->leader_zone;
+    }
+    if (sets_manual) {
+        request->control_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__CONTROL_MANUAL;
+        request->manual = options->is_manual;
+    }
+    request->no_wait = options->wait_ms == 0;
+    request->expected_generation = options->expected.generation;
+    request->expected_keyspace_id = options->expected.id;
+    return preconditions_parse_lineage(cli, &options->expected, &request->expected_lineage) &&
+           preconditions_parse_cluster(cli, &options->expected, &request->expected_cluster_id);
+}
+
+static bool run_placement(struct cli *cli, const void *options)
+{
+    static const struct method method = {.path = "/flotilla.v1.Admin/SetPlacement",
+                                         .reply_type =
+                                             &flotilla__v1__set_placement_response__descriptor};
+    Flotilla__V1__SetPlacementRequest request = FLOTILLA__V1__SET_PLACEMENT_REQUEST__INIT;
+    if (!check_target(cli, options, "--group NAME and --keyspace NAME") ||
+        !make_placement_request(cli, options, &request)) {
+        return false;
+    }
+    const Flotilla__V1__SetPlacementResponse *reply =
+        call_and_wait(cli, options, method, &request.base);
+    if (reply == NULL) {
+        return false;
+    }
+    if (!output_as_json(cli, &reply->base)) {
+        struct table table = {0};
+        add_group_counts(&table, reply->pending_group_count, reply->group_count);
+        table_finish(&table, stdout);
+    }
+    return conclude(cli, options, reply->pending_group_count, reply->group_count);
+}
+
+static const struct flag placement_flags[] = {
+    TARGET_FLAGS,
+    {"replicas", FLAG_NUMBER, offsetof(struct setting_options, replicas), "N",
+     "How many voters to keep", .min = 1, .max = UINT32_MAX},
+    {"leader-zone", FLAG_TEXT, offsetof(struct setting_options, leader_zone), "ZONE",
+     .help = "Prefer leaders in this zone; '' is no preference"},
+    {"manual", FLAG_SWITCH, offsetof(struct setting_options, is_manual),
+     .help = "Move no replica just to even the nodes out"},
+    {"auto", FLAG_SWITCH, offsetof(struct setting_options, is_automatic),
+     .help = "Give the replicas back to the balancer"},
+    CHANGE_FLAGS,
+    {0},
+};
+
+const struct command placement_set_command = {
+    .name = "placement set",
+    .arguments = "",
+    .summary = "Change the replica count or the leader's zone",
+    .details = "What is not given keeps its value, and shards that split off inherit it. A group\n"
+               "is manual once you name or change its members; a replica on a dead or draining\n"
+               "node is replaced even then.",
+    .examples = "flotilla placement set --keyspace users --replicas 5\n"
+                "flotilla placement set --group events --leader-zone east --auto",
+    .flags = placement_flags,
+    .options_size = sizeof(struct setting_options),
+    .run = run_placement,
 };

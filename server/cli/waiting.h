@@ -22,6 +22,10 @@ struct waiting {
     const void *reply; /* To the last call, in `arena`. NULL if that failed. */
     struct arena arena;
     char progress[WAITING_PROGRESS_BYTES];
+    /* `is_over` may set these. A terminal then shows a bar, unless the total is zero. */
+    uint64_t done_count;
+    uint64_t total_count;
+    bool shows_bar;
 };
 
 /* Asks at least once, and goes on while the cluster is unavailable. Returns whether the wait came

@@ -45,19 +45,24 @@ size_t catalog_count_planned_voters(const Flotilla__Disk__V1__CatalogGroup *grou
     return count;
 }
 
-bool catalog_is_plan_reached(const Flotilla__Disk__V1__CatalogGroup *group)
+bool catalog_has_planned_members(const Flotilla__Disk__V1__CatalogGroup *group)
 {
     const Flotilla__Disk__V1__Configuration *committed = group->committed;
-    bool reached = committed->plan_generation == group->plan->generation &&
-                   raft_timing_from_message(committed->timing).generation ==
-                       raft_timing_from_message(group->plan->timing).generation &&
-                   committed->n_members == group->plan->n_members;
-    for (size_t i = 0; reached && i < committed->n_members; i++) {
+    bool equal = committed->n_members == group->plan->n_members;
+    for (size_t i = 0; equal && i < committed->n_members; i++) {
         const Flotilla__Disk__V1__PlannedMember *planned =
             catalog_find_planned_member(group, committed->members[i]->node_id);
-        reached = planned != NULL && !planned->voter == !committed->members[i]->voter;
+        equal = planned != NULL && !planned->voter == !committed->members[i]->voter;
     }
-    return reached;
+    return equal;
+}
+
+bool catalog_is_plan_reached(const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    struct raft_timing timing = raft_timing_from_message(group->committed->timing);
+    return group->committed->plan_generation == group->plan->generation &&
+           timing.generation == raft_timing_from_message(group->plan->timing).generation &&
+           catalog_has_planned_members(group);
 }
 
 /* Both lists lose the node, and get room for one more. */

@@ -13,7 +13,9 @@ catalog_find_committed_member(const Flotilla__Disk__V1__CatalogGroup *group, uin
 bool catalog_has_dropped_node(const Flotilla__Disk__V1__CatalogGroup *group, uint64_t node_id);
 size_t catalog_count_planned_voters(const Flotilla__Disk__V1__CatalogGroup *group);
 
-/* What is committed follows the plan, and has its members and its timing. */
+/* What is committed has the plan's members, with their votes. */
+bool catalog_has_planned_members(const Flotilla__Disk__V1__CatalogGroup *group);
+/* It also follows the plan's generation, and has its timing. */
 bool catalog_is_plan_reached(const Flotilla__Disk__V1__CatalogGroup *group);
 
 /* These change only the record in memory, and not its plan's generation. */
