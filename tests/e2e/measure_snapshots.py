@@ -95,7 +95,16 @@ def measure_disk(title, duration_s, *, shards, node_down):
         if node_down:
             cluster[2].stop()
         endpoints = ",".join(node.address for node in cluster.get_running())
-        load = ["bench", "put", "--keyspace", "hot", "--keys", 4096, "--value-size", "16KiB"]
+        load = [
+            "bench",
+            "put",
+            "--keyspace",
+            "hot",
+            "--keys",
+            max(shards, 64),
+            "--value-size",
+            "128KiB",
+        ]
         load += ["--in-flight", 16, "--duration", f"{duration_s}s", "--endpoints", endpoints, "-q"]
         samples = []
         with start_cli(*load) as bench:
@@ -138,7 +147,7 @@ def main():
     parser.add_argument("--only", action="append", choices=cases, help="run this case, not all")
     parser.add_argument("--size-mib", type=int, default=1024, help="of the group that moves")
     parser.add_argument("--seconds", type=int, default=180, help="of overwrites, in each case")
-    parser.add_argument("--groups", type=int, default=4096, help="in the case `many`")
+    parser.add_argument("--groups", type=int, default=2000, help="in the case `many`")
     options = parser.parse_args()
     missed = [name for name in options.only or cases if not cases[name]()]
     print(f"missed: {', '.join(missed)}" if missed else "every target is met")

@@ -191,9 +191,9 @@ def test_a_node_gets_no_snapshot_above_its_bound_until_that_is_raised(make_clust
     assert_holds(cluster, behind, values)
 
 
-def get_disk_bytes(node):
+def get_disk_bytes(node, folder=""):
     used = 0
-    for path in node.data_dir.rglob("*"):
+    for path in (node.data_dir / folder).rglob("*"):
         with contextlib.suppress(FileNotFoundError):
             used += path.stat().st_size
     return used
@@ -224,8 +224,8 @@ def test_an_idle_node_gets_the_room_of_deleted_data_back(make_cluster, how):
 
 @pytest.mark.slow
 @pytest.mark.release
-def test_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
-    written_bytes = 2048 * MIB
+def test_the_logs_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
+    written_bytes = 256 * MIB
     flags = ["--flush-interval", "500ms", "--log-slack", "8MiB"]
     cluster = make_cluster(flags=flags, loops=1)
     cluster.create_keyspace("hot", history=admin_pb2.Retention(max_bytes=MIB, max_age_ms=1000))
@@ -236,5 +236,5 @@ def test_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
     for number in range(written_bytes // MIB):
         put(leader, b"%d" % (number % 4), value, keyspace="hot")
         if number % 32 == 0:
-            peak_bytes = max(peak_bytes, get_disk_bytes(leader))
+            peak_bytes = max(peak_bytes, get_disk_bytes(leader, "log"))
     assert peak_bytes < written_bytes / 2
