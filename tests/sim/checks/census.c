@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "tests/sim/checks/raft_check.h"
 #include "tests/sim/sim.h"
 
 void census_free(struct census *census)
@@ -128,6 +129,9 @@ static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *
     SIM_REQUIRE(plan->quota_bytes != CENSUS_STALE_QUOTA_BYTES &&
                     plan->timing->heartbeat_ms != CENSUS_STALE_HEARTBEAT_MS,
                 "a call with a stale precondition changed the plan of %s", record->name);
+    SIM_REQUIRE(record->committed->index <=
+                    raft_check_get_commit(sim->raft_check, record->origin->id),
+                "the catalog records a configuration of %s that is not committed", record->name);
     group->record = keep(&sim->census, &record->base);
 }
 
