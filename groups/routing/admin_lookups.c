@@ -102,7 +102,7 @@ const struct directory_node *admin_find_named_node(struct route_call *call, cons
                                                    const char *name)
 {
     const struct directory_node *node = directory_find_slot(route_get_directory(call), name);
-    if (node == NULL && survey_prefer_current_catalog(call)) {
+    if (node == NULL && route_require_current_catalog(call)) {
         route_refuse(call, REASON_INVALID_ARGUMENT,
                      "%s names no node of this cluster; list the nodes to see their names", field);
     }

@@ -4,7 +4,8 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(simulator OBJECT ${sources})
 target_link_libraries(simulator PUBLIC routing test_support)
 foreach(overheard raft_create raft_restore_entry raft_destroy raft_propose raft_read_under_lease
-                  raft_drain replica_drain removal_begin host_set_group host_remove_group)
+                  raft_drain replica_drain removal_begin host_set_group host_remove_group
+                  host_remove_unlisted_groups)
   target_link_options(simulator PUBLIC -Wl,--wrap=${overheard})
 endforeach()
 

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "groups/host/group.h"
 #include "tests/sim/checks/raft_check.h"
 #include "tests/sim/sim.h"
 
@@ -138,6 +139,8 @@ static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
 __typeof__(host_set_group) __real_host_set_group, __wrap_host_set_group;
 __typeof__(host_remove_group) __real_host_remove_group, __wrap_host_remove_group;
+__typeof__(host_remove_unlisted_groups) __real_host_remove_unlisted_groups,
+    __wrap_host_remove_unlisted_groups;
 
 void __wrap_host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
@@ -149,5 +152,15 @@ void __wrap_host_remove_group(struct host *host, uint64_t group_id)
 {
     get_group(&sim_get_current()->census, group_id)->removed = true;
     __real_host_remove_group(host, group_id);
+}
+
+/* A node may apply a removal and stop before its loops hear of it. */
+void __wrap_host_remove_unlisted_groups(struct host *host, uint64_t next_group_id)
+{
+    for (uint64_t id = CATALOG_GROUP_ID; id < next_group_id; id++) {
+        const struct group *group = group_find(host, id);
+        get_group(&sim_get_current()->census, id)->removed |= group == NULL || !group->listed;
+    }
+    __real_host_remove_unlisted_groups(host, next_group_id);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
