@@ -143,12 +143,11 @@ static void relieve(struct evening *evening, uint32_t from)
         if (to != PLANNER_NO_NODE) {
             const struct round_node *source = &round->nodes[from];
             const struct round_node *target = &round->nodes[to];
-            round_add_step(
-                round, (struct planner_step){position, from, to, .optional = true},
-                "evens out %" PRIu64 " replicas (%" PRIu64 " MiB) against %" PRIu64 " (%" PRIu64
-                " MiB)",
-                source->replica_count, source->bytes / MIB, target->replica_count,
-                target->bytes / MIB);
+            round_add_step(round, (struct planner_step){position, from, to, .optional = true},
+                           "evens out %" PRIu64 " replicas (%" PRIu64 " MiB) against %" PRIu64
+                           " (%" PRIu64 " MiB)",
+                           source->replica_count, source->bytes / MIB, target->replica_count,
+                           target->bytes / MIB);
             return;
         }
     }

@@ -9,7 +9,8 @@ enum { LEADERS_PER_TOLERATED_ONE = 50 };
 
 static bool may_transfer(const struct round *round)
 {
-    return round->transfer_count < round->input->max_transfers;
+    return round->result.steps.count < round->input->max_steps &&
+           round->transfer_count < round->input->max_transfers;
 }
 
 static bool can_lead(const struct planner_node *node)

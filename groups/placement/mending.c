@@ -77,8 +77,8 @@ static enum flaw_kind judge_member(const struct round *round, const struct plann
     if (node->draining) {
         return arriving || !moving ? FLAW_DRAINING : FLAW_NONE;
     }
-    bool unfit = arriving && !group->manual && !group->is_catalog &&
-                 node->health == PLANNER_LIVE && !round_can_take(round, group, member->node);
+    bool unfit = arriving && !group->manual && !group->is_catalog && node->health == PLANNER_LIVE &&
+                 !round_can_take(round, group, member->node);
     return unfit ? FLAW_UNFIT : FLAW_NONE;
 }
 
@@ -96,10 +96,9 @@ static uint32_t choose_spare_voter(const struct round *round, const struct plann
             continue;
         }
         const struct round_node *load = &round->nodes[node];
-        struct rank rank = {{round->input->nodes[node].health,
-                             round_count_in_zone(round, group, load->zone, node),
-                             !round_anchors_leader(round, group, node), !leads,
-                             load->replica_count}};
+        struct rank rank = {
+            {round->input->nodes[node].health, round_count_in_zone(round, group, load->zone, node),
+             !round_anchors_leader(round, group, node), !leads, load->replica_count}};
         if (best == PLANNER_NO_NODE || is_lower(&best_rank, &rank)) {
             best = node;
             best_rank = rank;
@@ -268,8 +267,8 @@ static bool is_failed_addition(const struct round *round, const struct flaw *fla
     for (size_t i = 0; i < group->member_count; i++) {
         current_count += group->members[i].current == PLANNER_VOTER;
     }
-    return member != NULL && member->planned == PLANNER_VOTER &&
-           member->current != PLANNER_VOTER && round_count_voters(group) > current_count;
+    return member != NULL && member->planned == PLANNER_VOTER && member->current != PLANNER_VOTER &&
+           round_count_voters(group) > current_count;
 }
 
 /* False if it has to wait for a busy node. */

@@ -66,6 +66,7 @@ struct planner_input {
     size_t max_moves;
     size_t max_node_moves; /* To one node. */
     size_t max_transfers;
+    size_t max_steps;
 };
 
 enum { PLANNER_REASON_BYTES = 128 };

@@ -96,7 +96,8 @@ bool round_is_node_busy(const struct round *round, uint32_t node)
 bool round_may_move(const struct round *round, bool optional)
 {
     size_t max_moves = round->input->max_moves;
-    return round->move_count < (optional ? max_moves - max_moves / 2 : max_moves);
+    return round->result.steps.count < round->input->max_steps &&
+           round->move_count < (optional ? max_moves - max_moves / 2 : max_moves);
 }
 
 /* ---- The census ---- */

@@ -35,7 +35,7 @@ void balancer_hear_activity(struct balancer *balancer, const struct host_activit
 void balancer_answer(struct balancer *balancer, struct slice question, struct buffer *answer,
                      struct status *status);
 
-/* An operator is choosing the group's leader. */
+/* An operator is choosing the leader of a group that the directory has. */
 void balancer_hold_leader(struct balancer *balancer, uint64_t group_id);
 
 /* Asks the catalog's leader for the steps that it would take if nothing paused or paced it. A
