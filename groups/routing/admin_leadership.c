@@ -78,6 +78,7 @@ void route_admin_transfer_leadership(struct route_call *call)
     if (voter == NULL) {
         return;
     }
+    balancer_hold_leader(call->router->balancer, group->id);
     Flotilla__Peer__V1__Control__Transfer transfer = FLOTILLA__PEER__V1__CONTROL__TRANSFER__INIT;
     transfer.to_node_id = voter->node_id;
     transfer.expected_term = request->expected_term;
@@ -114,6 +115,7 @@ void route_admin_start_election(struct route_call *call)
     if (voter == NULL) {
         return;
     }
+    balancer_hold_leader(call->router->balancer, group->id);
     Flotilla__Peer__V1__Control__Campaign campaign = FLOTILLA__PEER__V1__CONTROL__CAMPAIGN__INIT;
     campaign.expected_term = request->expected_term;
     Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;

@@ -126,11 +126,18 @@ static void tell_upkeep(struct router *router, const Flotilla__Disk__V1__Catalog
     }
     if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
         reshaper_hear_directory(router->reshaper);
-        // BALANCER balancer_hear_directory(router->balancer);
+        balancer_hear_directory(router->balancer);
     } else if (group_id != 0 && router->next_directory == NULL) {
         reshaper_hear_group(router->reshaper, group_id);
-        // BALANCER balancer_hear_group(router->balancer, group_id);
+        balancer_hear_group(router->balancer, group_id);
     }
+}
+
+static void answer(struct host_observer *observer, struct slice question, struct buffer *reply,
+                   struct status *status)
+{
+    struct router *router = CONTAINER_OF(observer, struct router, host_observer);
+    balancer_answer(router->balancer, question, reply, status);
 }
 
 static void hear(struct host_observer *observer, struct slice bytes)
@@ -154,7 +161,7 @@ static void hear_activity(struct host_observer *observer, const struct host_acti
 {
     struct router *router = CONTAINER_OF(observer, struct router, host_observer);
     reshaper_hear_activity(router->reshaper, activity);
-    // BALANCER balancer_hear_activity(router->balancer, activity);
+    balancer_hear_activity(router->balancer, activity);
 }
 
 struct router *(router_create)(const struct host_options *options,
@@ -166,6 +173,7 @@ struct router *(router_create)(const struct host_options *options,
     struct router *router = ALLOC(struct router);
     router->host_observer.hear = hear;
     router->host_observer.hear_activity = hear_activity;
+    router->host_observer.answer = answer;
     router->observer = observer;
     router->platform = options->platform;
     router->directory = directory_create();
@@ -175,7 +183,7 @@ struct router *(router_create)(const struct host_options *options,
     router->node_silent_ms = options->tuning.node_silent_ms;
     router->admitted_configuration_index = admission->catalog->committed->index;
     router->reshaper = reshaper_create(router, &tuning->reshaper);
-    // BALANCER router->balancer = balancer_create(router, options, &tuning->balancer);
+    router->balancer = balancer_create(router, options, &tuning->balancer);
 
     struct host_options observed = *options;
     observed.observer = &router->host_observer;
@@ -193,7 +201,7 @@ void router_destroy(struct router *router)
 {
     host_destroy(router->host);
     reshaper_destroy(router->reshaper);
-    // BALANCER balancer_destroy(router->balancer);
+    balancer_destroy(router->balancer);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);

@@ -28,7 +28,7 @@ struct host_tuning host_setup_derive_tuning(const struct settings *settings)
 struct router_tuning host_setup_derive_router_tuning(const struct settings *settings)
 {
     struct router_tuning tuning = {0};
-    // BALANCER tuning.balancer = balancer_get_default_tuning();
+    tuning.balancer = balancer_get_default_tuning();
     tuning.reshaper.split_bytes = settings->split_bytes;
     tuning.reshaper.split_rate = settings->split_rate;
     tuning.reshaper.split_delay_ms = settings->split_delay_ms;
