@@ -71,7 +71,6 @@ static void answer_preview(struct route_call *call,
 void route_admin_preview_balance(struct route_call *call)
 {
     if (route_require_current_catalog(call)) {
-        // BALANCER balancer_preview(call, answer_preview);
-        (void)answer_preview, route_refuse(call, REASON_NO_QUORUM, "no balancer"); // UNWIRED
+        balancer_preview(call, answer_preview);
     }
 }

@@ -4,6 +4,7 @@
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
+#include "groups/routing/balancer.h"
 #include "groups/routing/router_parts.h"
 
 /* NULL means that the call was taken over. Only a generation needs the catalog's quorum. */
