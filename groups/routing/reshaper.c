@@ -151,6 +151,8 @@ void reshaper_end_driving(struct led_group *led, bool closed)
     led->failure_count = 0;
     led->unsplittable_bytes = 0;
     led->hot_since_ms = RESHAPE_NEVER;
+    /* After an aborted merge, the next waits as long as the first. */
+    led->calm_since_ms = MAX(led->calm_since_ms, reshaper_get_now_ms(led->reshaper));
     if (!closed) {
         review(led);
     }
