@@ -345,10 +345,15 @@ static struct outgoing *add(struct replica *replica, struct raft_member member)
     return outgoing;
 }
 
-static bool has_new_bound(const struct outgoing *outgoing)
+/* A refusal may come before the heartbeat that announces the bound, so a lower one is only noted.
+ */
+static bool has_bound_risen(struct outgoing *outgoing)
 {
-    return outgoing->phase == RESTING && outgoing->too_large &&
-           outgoing->exceeded_bytes != get_accepted_bytes(outgoing);
+    if (outgoing->phase != RESTING || !outgoing->too_large) {
+        return false;
+    }
+    outgoing->exceeded_bytes = MIN(outgoing->exceeded_bytes, get_accepted_bytes(outgoing));
+    return get_accepted_bytes(outgoing) > outgoing->exceeded_bytes;
 }
 
 void sending_review(struct replica *replica, const struct raft_status *status)
@@ -359,7 +364,7 @@ void sending_review(struct replica *replica, const struct raft_status *status)
             continue;
         }
         struct outgoing *outgoing = find(replica, member.member.replica_id);
-        if (outgoing == NULL || has_new_bound(outgoing)) {
+        if (outgoing == NULL || has_bound_risen(outgoing)) {
             outgoing = outgoing != NULL ? outgoing : add(replica, member.member);
             outgoing->too_large = false;
             enqueue(outgoing, SNAPSHOT_SMALL);
