@@ -52,7 +52,8 @@ static void judge(void *context, const struct directory_group *group,
 {
     const struct check *check = context;
     Flotilla__V1__CheckSafeToStopResponse *response = check->response;
-    struct stop_verdict verdict = stop_judge_group(status, check->named, check->going);
+    struct stop_verdict verdict =
+        stop_judge_group(status, &group->plan, check->named, check->going);
     response->checked_count++;
     if (verdict.risk == FLOTILLA__V1__RISK__RISK_UNSPECIFIED) {
         return;

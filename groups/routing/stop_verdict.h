@@ -4,6 +4,7 @@
 #include "flotilla/peer/v1/control.pb-c.h"
 #include "flotilla/v1/admin.pb-c.h"
 #include "groups/raft/config.h"
+#include "groups/routing/directory.h"
 
 struct node_set {
     const uint64_t *ids;
@@ -22,4 +23,5 @@ struct stop_verdict {
 /* `status` may be NULL, and proves nothing unless it is a leader's. The nodes in `going` are about
  * to stop in any case. */
 struct stop_verdict stop_judge_group(const Flotilla__Peer__V1__ReplicaStatus *status,
-                                     struct node_set named, struct node_set going);
+                                     const struct directory_plan *plan, struct node_set named,
+                                     struct node_set going);
