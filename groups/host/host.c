@@ -30,6 +30,8 @@ struct host_tuning host_get_default_tuning(void)
         .state_stuck_ms = 3000,
         .flush_interval_ms = 10000,
         .min_trim_entries = 64,
+        .max_ticks_per_slice = 128,
+        .share_bytes = 512 * KIB,
         .row_cache_bytes = 64 * MIB,
         .max_gathered_bytes = 8 * MIB,
         .max_request_bytes = 128 * MIB,
@@ -54,6 +56,7 @@ struct host *host_create(const struct host_options *options)
     host_read_clock(host);
 
     outbox_init(host);
+    pacing_init(host);
     peers_init(host);
     requests_init(host);
     log_writes_init(host);

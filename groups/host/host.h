@@ -23,6 +23,8 @@ struct host_tuning {
     uint64_t state_stuck_ms; /* So does one step of a state worker, whose leaders then hand over. */
     uint64_t flush_interval_ms; /* Between a change and the flush that lets the log be trimmed. */
     uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
+    size_t max_ticks_per_slice; /* Of 10 ms: see pacing.h. Above zero. */
+    size_t share_bytes; /* Of one group's entries on their way: see proposals.h. Above zero. */
     size_t row_cache_bytes;
     size_t max_gathered_bytes; /* State changes held in memory before they are written down. */
     size_t max_request_bytes;  /* Of all requests in progress; beyond it, OVERLOADED. */
@@ -38,7 +40,7 @@ struct host_tuning host_get_default_tuning(void);
 struct host_activity {
     uint64_t group_id;
     bool leading;
-    uint64_t term; /* The one that it leads, or zero. */
+    uint64_t term;       /* The one that it leads, or zero. */
     uint64_t item_count; /* See machine_summary. */
     uint64_t item_bytes;
     uint64_t request_count; /* Reads and writes that this replica took within the period. */

@@ -7,7 +7,9 @@
 #include "groups/host/later.h"
 #include "groups/host/log_writes.h"
 #include "groups/host/outbox.h"
+#include "groups/host/pacing.h"
 #include "groups/host/peers.h"
+#include "groups/host/proposals.h"
 #include "groups/host/requests.h"
 #include "groups/host/snapshots/snapshots.h"
 #include "groups/host/state_queue.h"
@@ -30,6 +32,8 @@ struct host {
 
     struct timers timers;
     struct later_list laters;
+    struct pacing pacing;
+    struct sharing sharing;
     struct peers peers;
     struct outbox outbox;
     struct requests requests;

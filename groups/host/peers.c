@@ -39,8 +39,35 @@ struct node_report host_get_node_report(const struct host *host, uint64_t node_i
     return peer != NULL ? peer->report : (struct node_report){0};
 }
 
+void peers_tell_news(struct replica *replica)
+{
+    struct host *host = replica->host;
+    uint64_t told_number = replica->news_number;
+    if (told_number == host->peers.news_number) {
+        return;
+    }
+    replica->news_number = host->peers.news_number;
+    const struct raft_config *config = raft_get_config(replica->raft);
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct peer *peer = peers_find(host, config->members[i].node_id);
+        if (peer == NULL || peer->news_number <= told_number) {
+            continue;
+        }
+        if (peer->back_number > told_number) {
+            raft_report_node(replica->raft, host->now_ms, peer->node_id,
+                             peer->reboot_number > told_number ? RAFT_NODE_REBOOTED
+                                                               : RAFT_NODE_BACK,
+                             peer->heard_ms);
+        }
+        if (peer->silent) {
+            raft_report_node(replica->raft, host->now_ms, peer->node_id, RAFT_NODE_SILENT,
+                             peer->heard_ms);
+        }
+    }
+}
+
 /* The only work that grows with the number of idle groups; it comes once for each change. */
-static void tell_replicas(struct host *host, const struct peer *peer, enum raft_node_event event)
+static void tell_replicas(struct host *host, struct peer *peer, enum raft_node_event event)
 {
     static const char *const changes[] = {
         [RAFT_NODE_SILENT] = "is silent",
@@ -50,10 +77,20 @@ static void tell_replicas(struct host *host, const struct peer *peer, enum raft_
     if (host->options.loop == 0 && peer->standing != PEER_SHUT_OUT) {
         LOG_INFO("node %" PRIu64 " %s", peer->node_id, changes[event]);
     }
+    peer->news_number = ++host->peers.news_number;
+    peer->back_number = event != RAFT_NODE_SILENT ? peer->news_number : peer->back_number;
+    peer->reboot_number = event == RAFT_NODE_REBOOTED ? peer->news_number : peer->reboot_number;
+    peer->silent = event == RAFT_NODE_SILENT;
     for (struct group *group = host->groups; group != NULL; group = group->hh.next) {
         struct replica *replica = group_get_running_replica(group);
-        if (replica != NULL) {
-            raft_report_node(replica->raft, host->now_ms, peer->node_id, event, peer->heard_ms);
+        if (replica == NULL ||
+            raft_config_find_node(raft_get_config(replica->raft), peer->node_id) == NULL) {
+            continue;
+        }
+        if (raft_get_status(replica->raft).quiet) {
+            pacing_tick(replica);
+        } else {
+            peers_tell_news(replica);
             replica_stir(replica);
         }
     }
@@ -62,7 +99,6 @@ static void tell_replicas(struct host *host, const struct peer *peer, enum raft_
 static void mark_silent(struct host *host, struct peer *peer)
 {
     if (!peer->silent) {
-        peer->silent = true;
         tell_replicas(host, peer, RAFT_NODE_SILENT);
         requests_report_node_silent(host, peer->node_id);
     }
@@ -114,7 +150,7 @@ bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id)
         tell_replicas(host, peer, RAFT_NODE_REBOOTED);
         requests_report_node_lost(host, peer->node_id);
         peer->heard_ms = host->now_ms;
-        peer->silent = false;
+        peer->deaf_ms = 0;
         peer->report = (struct node_report){0};
     }
     return true;
@@ -149,8 +185,8 @@ void peers_hear_heartbeat(struct host *host, struct peer *peer,
     peer->report = report;
     peer->max_snapshot_bytes = heartbeat->max_snapshot_bytes;
     peer->heard_ms = host->now_ms;
+    peer->deaf_ms = 0;
     if (peer->silent) {
-        peer->silent = false;
         tell_replicas(host, peer, RAFT_NODE_BACK);
     }
 }
@@ -221,7 +257,9 @@ static void beat(struct host *host, struct timer *timer)
     }
     peers->may_have_alarms = peers->own_report.alarm_id != 0;
     for (struct peer *peer = peers->by_id; peer != NULL; peer = peer->hh.next) {
-        if (host->now_ms > peer->heard_ms + host->tuning->node_silent_ms) {
+        /* After a stall of this loop's own, heartbeats may be waiting to be read. */
+        peer->deaf_ms += host->now_ms - timer->due_ms;
+        if (host->now_ms > peer->heard_ms + peer->deaf_ms + host->tuning->node_silent_ms) {
             mark_silent(host, peer);
         }
         peers->may_have_alarms |= peer->report.alarm_id != 0;

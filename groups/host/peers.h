@@ -8,6 +8,8 @@
 #include "groups/host/outbox.h"
 #include "groups/host/timers.h"
 
+struct replica;
+
 enum peer_standing {
     PEER_INTRODUCED, /* See host_introduce_node(). */
     PEER_ADMITTED,
@@ -21,7 +23,12 @@ struct peer {
     uint64_t max_snapshot_bytes; /* Zero means no bound. */
     uint64_t boot_id;            /* Zero until it is first heard from. */
     uint64_t heard_ms;           /* Its last heartbeat, or when it was added. */
+    uint64_t deaf_ms;            /* Since then, for which this loop was too late to listen. */
     bool silent;
+    /* The numbers of the latest news of it: any, of its return, and of its restart. */
+    uint64_t news_number;
+    uint64_t back_number;
+    uint64_t reboot_number;
     struct node_report report;
     VECTOR(uint64_t) last_attempts; /* For each of its loops, in this boot. */
     struct draft drafts[PEER_LANE_COUNT];
@@ -32,6 +39,7 @@ struct peers {
     struct peer *by_id;
     uint64_t *pulse_ms; /* When each loop last said that it is not stuck. */
     struct timer timer;
+    uint64_t news_number;          /* Counts the times that a node came or went. */
     struct node_report own_report; /* Loop 0 makes it, and tells the others. */
     uint64_t cleared_alarm_id;     /* This node's. */
     bool may_have_alarms;          /* Some report had one at the last heartbeat, or since. */
@@ -45,6 +53,10 @@ struct peer *peers_find(const struct host *host, uint64_t node_id);
 
 /* Whether a request may be sent there now. True for this node. */
 bool peers_can_reach(const struct host *host, uint64_t node_id);
+
+/* Tells the replica's core which members' nodes have come or gone since the last call. Cheap if
+ * none has. A node that did so several times counts once. */
+void peers_tell_news(struct replica *replica);
 
 /* Notes the boot id on a frame. False if the frame is from an earlier start of the peer. */
 bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id);

@@ -3,6 +3,7 @@
 
 #include "groups/host/activity.h"
 #include "groups/host/applier.h"
+#include "groups/host/pacing.h"
 #include "groups/host/steward.h"
 #include "groups/host/tasks.h"
 #include "groups/host/trims.h"
@@ -31,6 +32,8 @@ struct replica {
     bool empty;               /* The child of a split, without a state so far: see filling.h. */
 
     struct timer timer;
+    struct pacing_place pacing;
+    uint64_t news_number; /* The last news of nodes that its core was told: see peers.h. */
     bool stirred;
     TAILQ_ENTRY(replica) stirred_link;
     struct tasks tasks;

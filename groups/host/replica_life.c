@@ -93,6 +93,7 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
     };
     replica->empty = options.empty;
     replica->opened = false;
+    replica->news_number = host->peers.news_number;
     replica->stored_commit_index = hard_state.commit_index;
     replica->handed = (struct position){applied.term, applied.index};
     replica->applied =
@@ -353,6 +354,7 @@ void replica_halt(struct replica *replica)
     raft_destroy(replica->raft);
     replica->raft = NULL;
     timers_cancel(&replica->host->timers, &replica->timer);
+    pacing_forget(replica);
     if (replica->stirred) {
         replica->stirred = false;
         TAILQ_REMOVE(&replica->host->stirred, replica, stirred_link);

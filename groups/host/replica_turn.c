@@ -23,9 +23,8 @@ void replica_stir(struct replica *replica)
 
 void replica_take_timer(struct host *host, struct timer *timer)
 {
-    struct replica *replica = CONTAINER_OF(timer, struct replica, timer);
-    raft_tick(replica->raft, host->now_ms);
-    replica_stir(replica);
+    (void)host;
+    pacing_tick(CONTAINER_OF(timer, struct replica, timer));
 }
 
 void replica_wake(struct replica *replica)
@@ -40,6 +39,10 @@ void replica_receive(struct replica *replica, uint64_t from_node_id,
     if (message->to_replica_id != replica->id) {
         return; /* For one that this node had before, or has yet to make. */
     }
+    if (message->entry_count > 0) {
+        proposals_note_use(replica);
+    }
+    peers_tell_news(replica);
     enum raft_result result =
         raft_receive(replica->raft, replica->host->now_ms, from_node_id, message);
     if (result == RAFT_DIVERGED) {
@@ -174,6 +177,8 @@ static void hand_entries_to_worker(struct replica *replica, const struct raft_ou
 void replica_drain(struct replica *replica)
 {
     struct host *host = replica->host;
+    peers_tell_news(replica);
+    proposals_release(replica);
     struct raft_status status = raft_get_status(replica->raft);
     uint64_t steward_ms =
         status.role == RAFT_LEADER ? do_leader_duties(replica, &status) : TIMER_NEVER;
@@ -204,8 +209,12 @@ void replica_drain(struct replica *replica)
         log_writes_put_hard_state(
             replica, &(struct raft_hard_state){status.term, status.voted_for, status.commit_index});
     }
-    timers_set(&host->timers, &replica->timer,
-               MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status)));
+    uint64_t due_ms =
+        MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status));
+    if (due_ms > host->now_ms) {
+        pacing_forget(replica);
+    }
+    timers_set(&host->timers, &replica->timer, due_ms);
     controls_review(replica);
     snapshots_review(replica);
     activity_review(replica);

@@ -8,10 +8,10 @@
 #include "groups/host/controls.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
-#include "groups/host/space.h"
 
 void tasks_init(struct tasks *tasks)
 {
+    TAILQ_INIT(&tasks->held);
     TAILQ_INIT(&tasks->writes);
     TAILQ_INIT(&tasks->confirming);
     TAILQ_INIT(&tasks->catching_up);
@@ -58,6 +58,9 @@ void task_wait(struct task *task, struct task_list *list, uint64_t due_ms)
 
 void task_stop_waiting(struct task *task)
 {
+    if (task->list == &task->replica->tasks.held) {
+        task->replica->tasks.held_bytes -= task_get_bytes(task);
+    }
     if (task->list != NULL) {
         TAILQ_REMOVE(task->list, task, link);
         task->list = NULL;
@@ -68,7 +71,7 @@ void task_stop_waiting(struct task *task)
 void task_free(struct task *task)
 {
     task_stop_waiting(task);
-    task->replica->host->task_bytes -= sizeof *task + task->query_size;
+    task->replica->host->task_bytes -= task_get_bytes(task);
     buffer_free(&task->result.body);
     free(task);
 }
@@ -80,7 +83,7 @@ void task_answer(struct task *task)
     task_free(task);
 }
 
-static void refuse(struct task *task, enum reason reason, const char *why)
+void task_refuse(struct task *task, enum reason reason, const char *why)
 {
     status_fail(&task->result.status, reason, "%s", why);
     task_answer(task);
@@ -97,36 +100,6 @@ static void expire(struct host *host, struct timer *timer)
     if (was_confirming && TAILQ_EMPTY(&replica->tasks.confirming)) {
         raft_abandon_reads(replica->raft);
         replica_stir(replica);
-    }
-}
-
-static void serve_write(struct task *task, const Flotilla__Peer__V1__Request *request,
-                        uint64_t due_ms)
-{
-    struct replica *replica = task->replica;
-    if (request->adds_data && raft_get_status(replica->raft).role == RAFT_LEADER &&
-        !space_check_room(replica, &task->result.status)) {
-        task_answer(task);
-        return;
-    }
-    struct raft_proposal proposal = {
-        .kind = request->kind == HOST_HASH ? RAFT_ENTRY_HASH : RAFT_ENTRY_COMMAND,
-        .payload_version = request->payload_version,
-        .body_crc = request->payload_crc,
-        .body = slice_from_field(request->payload),
-    };
-    switch (replica_propose(replica, proposal, &task->entry)) {
-    case RAFT_OK:
-        task_wait(task, &replica->tasks.writes, due_ms);
-        break;
-    case RAFT_BUSY:
-        refuse(task, REASON_OVERLOADED,
-               "writes are arriving faster than they can be stored; slow down, and try again");
-        break;
-    default:
-        replica_wake(replica);
-        refuse(task, REASON_NOT_LEADER, "this replica does not lead");
-        break;
     }
 }
 
@@ -168,7 +141,7 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
 {
     struct replica *replica = task->replica;
     if (replica->empty || !has_applied_its_own_addition(replica)) {
-        refuse(task, REASON_NOT_LEADER, "this replica is being added or removed");
+        task_refuse(task, REASON_NOT_LEADER, "this replica is being added or removed");
         return;
     }
     task->entry = (struct position){request->after_term, request->after_index};
@@ -228,26 +201,36 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     }
 
     bool is_write = request->kind == HOST_WRITE || request->kind == HOST_HASH;
-    struct slice query = is_write ? SLICE_EMPTY : slice_from_field(request->payload);
+    bool is_control = request->kind == HOST_CONTROL || request->kind == HOST_LEADER_CONTROL;
+    bool is_held = is_write && proposals_must_wait(replica);
+    struct slice payload = slice_from_field(request->payload);
+    struct slice query = is_write && !is_held ? SLICE_EMPTY : payload;
     struct task *task = alloc_bytes(sizeof *task + query.size);
     *task = (struct task){
         .replica = replica,
         .asker = asker,
         .timer.fire = expire,
+        .write = {request->kind == HOST_HASH ? RAFT_ENTRY_HASH : RAFT_ENTRY_COMMAND,
+                  request->payload_version, request->payload_crc, request->adds_data},
         .result.wanted = true,
         .query_size = query.size,
     };
     slice_copy_to(query, task->query);
-    host->task_bytes += sizeof *task + query.size;
+    host->task_bytes += task_get_bytes(task);
 
     uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
-    if (is_write) {
-        activity_count_request(replica);
-        serve_write(task, request, due_ms);
-    } else if (request->kind == HOST_CONTROL || request->kind == HOST_LEADER_CONTROL) {
+    peers_tell_news(replica);
+    if (is_control) {
         controls_serve(task, request->kind == HOST_LEADER_CONTROL, due_ms);
+        return;
+    }
+    activity_count_request(replica);
+    proposals_note_use(replica);
+    if (is_held) {
+        proposals_hold(task, due_ms);
+    } else if (is_write) {
+        proposals_make(task, payload, due_ms);
     } else {
-        activity_count_request(replica);
         serve_read(task, request, due_ms);
     }
 }
@@ -261,7 +244,7 @@ struct task *tasks_claim_write(struct replica *replica, const struct raft_entry 
         if (task->entry.term >= entry->term) {
             break;
         }
-        refuse(task, REASON_NOT_LEADER, "the leader changed before the write committed");
+        task_refuse(task, REASON_NOT_LEADER, "the leader changed before the write committed");
     }
     if (task == NULL || task->entry.term != entry->term || task->entry.index != entry->index) {
         return NULL;
@@ -295,7 +278,7 @@ static void refuse_all(struct task_list *list, enum reason reason, const char *w
     struct task *task = NULL;
     struct task *next = NULL;
     TAILQ_FOREACH_SAFE (task, list, link, next) {
-        refuse(task, reason, why);
+        task_refuse(task, reason, why);
     }
 }
 
@@ -304,6 +287,7 @@ void tasks_end_all(struct replica *replica)
     struct tasks *tasks = &replica->tasks;
     refuse_all(&tasks->writes, REASON_OUTCOME_UNKNOWN,
                "the leader's replica stopped before the write was confirmed; it may still commit");
+    refuse_all(&tasks->held, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->confirming, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->catching_up, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->controls, REASON_NOT_LEADER, "the replica stopped");

@@ -28,6 +28,14 @@ struct control {
     uint64_t chain_index;
 };
 
+/* What a write's entry is to be, but for its body. */
+struct task_write {
+    enum raft_entry_kind kind;
+    uint32_t payload_version;
+    uint32_t payload_crc;
+    bool adds_data;
+};
+
 TAILQ_HEAD(task_list, task);
 
 struct task {
@@ -42,17 +50,25 @@ struct task {
     uint64_t read_number;  /* While a read waits for Raft to confirm it. */
     uint64_t read_index;   /* Afterwards. */
     uint64_t clock_ms;     /* The group's clock when a read goes to the worker. */
+    struct task_write write;
     struct control control;
     struct machine_result result;
     size_t query_size;
     uint8_t query[];
 };
 
+static inline size_t task_get_bytes(const struct task *task)
+{
+    return sizeof *task + task->query_size;
+}
+
 struct tasks {
+    struct task_list held;       /* Writes that wait for their turn: see proposals.h. */
     struct task_list writes;     /* By term, then index. */
     struct task_list confirming; /* By read number. */
     struct task_list catching_up;
     struct task_list controls;
+    size_t held_bytes;
     uint64_t lease_read_count;
 };
 
@@ -78,4 +94,5 @@ void task_stop_waiting(struct task *task);
 
 /* Replies with the task's result, and frees it. */
 void task_answer(struct task *task);
+void task_refuse(struct task *task, enum reason reason, const char *why);
 void task_free(struct task *task);

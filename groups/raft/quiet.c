@@ -89,9 +89,10 @@ static uint64_t measure_live(const struct raft *raft, const struct raft_peer *vo
 void raft_quiet_settle(struct raft *raft)
 {
     const struct raft_leading *leading = &raft->leading;
-    if (!leading->settling &&
-        raft->now_ms >= leading->requested_ms + raft->tuning->quiet_after_ms && is_at_rest(raft) &&
-        leading->successor == NULL && raft->reads.pending.count == 0 &&
+    bool is_idle = raft->tuning->quiet_at_once ||
+                   raft->now_ms >= leading->requested_ms + raft->tuning->quiet_after_ms;
+    if (!leading->settling && is_idle && is_at_rest(raft) && leading->successor == NULL &&
+        raft->reads.pending.count == 0 &&
         raft_leader_find_unneeded_index(raft) == raft->log.last_index &&
         raft_find_agreed(raft, measure_live)) {
         raise_sequence(raft, true);

@@ -175,6 +175,7 @@ struct raft_status raft_get_status(const struct raft *raft)
         .durable_index = raft->log.durable_index,
         .commit_index = raft->log.commit_index,
         .held_by_all_index = MAX(raft->held_by_all_index, raft->log.base_index),
+        .unapplied_bytes = raft->log.unapplied_bytes,
         .member_count = raft->member_count,
     };
 }

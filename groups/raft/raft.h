@@ -14,6 +14,7 @@
 /* Shared by all replicas of a loop, which it outlives. */
 struct raft_tuning {
     uint64_t quiet_after_ms; /* Without a request, once everyone live has caught up. */
+    bool quiet_at_once;      /* Do not wait for that. It may change at any time. */
     /* Sent to one follower and not yet acknowledged. Bytes are raft_entry_get_bytes(), and one more
      * entry always fits in a byte bound that is not yet reached. */
     size_t window_bytes;
@@ -217,6 +218,7 @@ struct raft_status {
     /* No member needs the log up to here, as far as a leader has said. At least the base, to which
      * it may fall with a new member or a new leader. */
     uint64_t held_by_all_index;
+    size_t unapplied_bytes; /* Of the entries in memory. */
     size_t member_count;
 };
 

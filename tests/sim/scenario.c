@@ -39,6 +39,8 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
     tuning->min_trim_entries = PICK(rng, 1, 1, 8);
     tuning->max_unsynced_bytes = PICK(rng, 4 * KIB, 128 * MIB, 128 * MIB);
     tuning->max_unapplied_bytes = PICK(rng, 4 * KIB, 64 * MIB, 64 * MIB);
+    tuning->max_ticks_per_slice = PICK(rng, 1, 128, 128);
+    tuning->share_bytes = PICK(rng, 1, 512 * KIB);
     tuning->row_cache_bytes = PICK(rng, 0, KIB, MIB);
     tuning->max_gathered_bytes = PICK(rng, 1, 2 * KIB, 16 * MIB);
 }
