@@ -27,6 +27,8 @@ struct evening {
     struct round *round;
     double unit_bytes;
     struct shelf *shelves; /* What could leave each node. */
+    /* Of each node: nothing on its shelf may leave its zone, so no other zone is worth a search. */
+    bool *confined;
 };
 
 /* By how much another node is lighter, beyond what is tolerated. */
@@ -82,7 +84,8 @@ static struct outlets find_outlets(const struct evening *evening, uint32_t from)
     VECTOR(struct outlet) found = {0};
     VECTOR_FOREACH (node, &round->takers) {
         struct outlet outlet = measure_outlet(evening, from, *node);
-        if (outlet.best_gain > 0 && !round_is_node_busy(round, *node)) {
+        if (outlet.best_gain > 0 && !round_is_node_busy(round, *node) &&
+            (!evening->confined[from] || round->nodes[*node].zone == round->nodes[from].zone)) {
             VECTOR_PUSH(&found, outlet);
         }
     }
@@ -180,6 +183,19 @@ static double find_unit_bytes(const struct round *round)
     return MAX(bytes / MAX(replica_count, 1), MIN_UNIT_BYTES);
 }
 
+static void shelve(struct evening *evening, uint32_t position, uint32_t node)
+{
+    const struct round *round = evening->round;
+    bool confined = shelf_is_empty(&evening->shelves[node]) || evening->confined[node];
+    for (size_t i = 0; confined && i < round->open_zones.count; i++) {
+        uint32_t zone = round->open_zones.items[i];
+        confined = zone == round->nodes[node].zone ||
+                   !keeps_zones(round, &round->input->groups[position], node, zone);
+    }
+    evening->confined[node] = confined;
+    VECTOR_PUSH(&evening->shelves[node].groups, position);
+}
+
 static void fill_shelves(struct evening *evening)
 {
     const struct planner_input *input = evening->round->input;
@@ -192,7 +208,7 @@ static void fill_shelves(struct evening *evening)
             uint32_t node = group->members[i].node;
             if (group->members[i].planned == PLANNER_VOTER &&
                 !(group->leader_held && node == group->leader)) {
-                VECTOR_PUSH(&evening->shelves[node].groups, position);
+                shelve(evening, position, node);
             }
         }
     }
@@ -202,7 +218,8 @@ void evening_plan_replicas(struct round *round)
 {
     size_t node_count = round->input->node_count;
     struct evening evening = {round, find_unit_bytes(round),
-                              ARENA_ARRAY(&round->arena, struct shelf, node_count)};
+                              ARENA_ARRAY(&round->arena, struct shelf, node_count),
+                              ARENA_ARRAY(&round->arena, bool, node_count)};
     fill_shelves(&evening);
     while (round_may_move(round, true)) {
         uint32_t from = find_heaviest(&evening);

@@ -131,12 +131,12 @@ static void wobbling_sizes_move_nothing_back_and_forth(void **state)
         struct model *model = model_create(4 + seed % 5, "a", group_count);
         model->random_state = seed;
         model_scatter_groups(model, group_count, 3, 3);
-        draw_sizes(model, 64 * MIB);
-        model_settle(model);
+        /* The fewer groups hold the bytes, the less their wobbles cancel out. */
         uint64_t *sizes = alloc_zeroed(group_count, sizeof *sizes);
-        for (size_t i = 0; i < group_count; i++) {
-            sizes[i] = model->groups[i].bytes;
+        for (size_t i = 0; i < group_count; i += 1 + seed % 4 * 8) {
+            sizes[i] = model->groups[i].bytes = model_draw(model, 1024 * MIB);
         }
+        model_settle(model);
         size_t settled_count = model->move_count;
         for (size_t round = 0; round < 200; round++) {
             for (size_t i = 0; i < group_count; i++) {
@@ -243,7 +243,6 @@ static void two_hundred_nodes_and_100000_groups_settle_and_get_over_a_death(void
     model_destroy(model);
 }
 
-/* The dearest round: every replica of the small zones is tried, and none may leave. */
 static void a_large_cluster_comes_to_rest_though_its_zones_keep_it_uneven(void **state)
 {
     (void)state;
