@@ -16,6 +16,7 @@ struct slice token_encode(const struct token *token, struct arena *arena)
     buffer_append_varint(&bytes, token->group_id);
     buffer_append_varint(&bytes, token->position.term);
     buffer_append_varint(&bytes, token->position.index);
+    buffer_append_varint(&bytes, token->keyspace_id);
     buffer_append_varint(&bytes, token->revision);
     buffer_append_sized(&bytes, token->range_start);
     buffer_append_sized(&bytes, token->range_end);
@@ -56,6 +57,7 @@ bool token_decode(struct slice bytes, struct token *token, struct status *status
     token->group_id = reader_take_varint(&reader);
     token->position.term = reader_take_varint(&reader);
     token->position.index = reader_take_varint(&reader);
+    token->keyspace_id = reader_take_varint(&reader);
     token->revision = reader_take_varint(&reader);
     token->range_start = reader_take_sized(&reader);
     token->range_end = reader_take_sized(&reader);

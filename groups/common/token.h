@@ -1,6 +1,6 @@
 /* A token: what a client keeps to name one committed entry.
  *
- *   u8 version | u64 cluster id | u64 epoch | varint group, term, index, revision |
+ *   u8 version | u64 cluster id | u64 epoch | varint group, term, index, keyspace, revision |
  *   sized range start | sized range end | u32 CRC-32C of all before it
  */
 #pragma once
@@ -13,7 +13,8 @@ struct token {
     struct lineage lineage;
     uint64_t group_id;
     struct position position;
-    /* For a shard only. The range lets a token outlive a split; an empty end means no end. */
+    /* For a shard only: these let a token outlive splits and merges. An empty end means no end. */
+    uint64_t keyspace_id;
     uint64_t revision;
     struct slice range_start;
     struct slice range_end;

@@ -17,14 +17,15 @@ struct deletion {
     uint64_t stop_ms;
     struct kv_walk walk;
     KvRequest *request; /* Of the current step. */
-    struct kv_target target;
+    bool after_lost_attempt;
+    unsigned miss_count;
 
     size_t step_count;
     KvResult total;
     size_t reply_bytes;
     ProtobufCBinaryData tokens[MAX_STEPS];
     size_t token_count;
-    uint64_t last_group_id;
+    struct kv_target last_target; /* Of the last token. */
 };
 
 static void finish(struct deletion *deletion)
@@ -46,7 +47,22 @@ static void give_up(struct deletion *deletion, const struct status *status)
     }
 }
 
-static void add_step(struct deletion *deletion, const struct host_reply *reply,
+/* A later token of a shard stands for an earlier one, unless its keys have changed. */
+static void add_token(struct deletion *deletion, const struct kv_receipt *receipt,
+                      const KvOutcome *outcome)
+{
+    struct arena *arena = deletion->call->arena;
+    const struct kv_target *target = &receipt->target;
+    if (target->group_id != deletion->last_target.group_id ||
+        !key_span_covers(target->range, deletion->last_target.range)) {
+        deletion->token_count++;
+    }
+    deletion->last_target = *target;
+    deletion->last_target.range = key_span_copy(target->range, arena);
+    deletion->tokens[deletion->token_count - 1] = kv_make_token(receipt, outcome, arena);
+}
+
+static void add_step(struct deletion *deletion, const struct kv_receipt *receipt,
                      const KvOutcome *outcome)
 {
     struct arena *arena = deletion->call->arena;
@@ -61,13 +77,8 @@ static void add_step(struct deletion *deletion, const struct host_reply *reply,
     total->count += result->count;
     total->revision = deletion->walk.one_shard ? result->revision : 0;
 
-    if (deletion->target.group_id != deletion->last_group_id) {
-        deletion->last_group_id = deletion->target.group_id;
-        deletion->token_count++;
-    }
-    deletion->tokens[deletion->token_count - 1] =
-        kv_make_token(&deletion->target, reply, outcome, arena);
-    deletion->reply_bytes += kv_measure_outcome(outcome) + kv_measure_token(&deletion->target);
+    add_token(deletion, receipt, outcome);
+    deletion->reply_bytes += kv_measure_outcome(outcome) + kv_measure_token(receipt->target.range);
     deletion->step_count++;
 
     kv_walk_pass_result(&deletion->walk, result);
@@ -81,62 +92,78 @@ static bool has_done_enough(const struct deletion *deletion)
            route_has_passed(deletion->call, deletion->stop_ms);
 }
 
-static void start_step(struct deletion *deletion);
+static void start_step(void *context, bool closed);
 
-static void take_step_reply(void *context, const struct host_reply *reply)
+static void take_step_receipt(void *context, const struct kv_receipt *receipt)
 {
     struct deletion *deletion = context;
+    deletion->after_lost_attempt = receipt->reply.after_lost_attempt;
+    if (kv_receipt_is_misrouted(receipt, 0) &&
+        route_pause(deletion->call, &deletion->miss_count, start_step, deletion)) {
+        return;
+    }
     struct status status;
-    const KvOutcome *outcome =
-        kv_read_outcome(reply, deletion->request, deletion->call->arena, &status);
+    const KvOutcome *outcome = kv_read_outcome(receipt, 0, deletion->request, &status);
     if (outcome == NULL) {
         give_up(deletion, &status);
         return;
     }
-    add_step(deletion, reply, outcome);
+    deletion->after_lost_attempt = false;
+    add_step(deletion, receipt, outcome);
     if (kv_walk_is_done(&deletion->walk) || has_done_enough(deletion)) {
         finish(deletion);
     } else {
-        start_step(deletion);
+        start_step(deletion, false);
     }
 }
 
-/* A step's id is the call's and a hash of its span. A repeated call gets each step's first outcome,
- * and so goes through the same spans. */
+/* One unit is always gone through in the same spans, so each step has an id of its own. Over many
+ * the spans depend on the shards, and all steps of all pages share one: see kv_delete_steps.h. */
 static void name_step(struct deletion *deletion, const struct key_layout *layout,
                       const KvSpan *span)
 {
     struct arena *arena = deletion->call->arena;
+    const struct kv_walk *walk = &deletion->walk;
     struct buffer id = {0};
     buffer_append(&id, slice_from_field(deletion->asked->request_id));
-    buffer_append_u64(&id, checksum_hash64(message_pack(&span->base, arena), 0));
+    if (walk->one_unit) {
+        buffer_append_u64(&id, checksum_hash64(message_pack(&span->base, arena), 0));
+        deletion->request->unit = slice_to_field(key_layout_get_unit(layout, walk->asked.start));
+    } else {
+        buffer_append_u64(&id, walk->fingerprint + (deletion->asked->return_previous != 0));
+    }
     deletion->request->request_id = slice_to_field(arena_copy(arena, buffer_slice(&id)));
     buffer_free(&id);
-    if (!layout->hashed || deletion->walk.one_unit) {
-        deletion->request->unit =
-            slice_to_field(key_layout_get_unit(layout, slice_from_field(span->start)));
-    }
 }
 
-static void start_step(struct deletion *deletion)
+static void start_step(void *context, bool closed)
 {
+    (void)closed;
+    struct deletion *deletion = context;
     struct route_call *call = deletion->call;
     struct status status;
     const struct directory_keyspace *keyspace =
         kv_find_keyspace_again(call, deletion->keyspace_id, &status);
     if (keyspace == NULL) {
+        if (deletion->after_lost_attempt) {
+            route_refuse_unconfirmed(&status);
+        }
         give_up(deletion, &status);
         return;
     }
     KvSpan *span = deletion->request->operation->delete_span->span;
-    deletion->target =
-        kv_make_target(kv_walk_enter_piece(&deletion->walk, keyspace, span), call->arena);
+    struct kv_dispatch dispatch = {.shard = kv_walk_enter_piece(&deletion->walk, keyspace, span),
+                                   .requests = &deletion->request,
+                                   .request_count = 1,
+                                   .reserved_reply_bytes = deletion->reply_bytes,
+                                   .after_lost_attempt = deletion->after_lost_attempt,
+                                   .arena = call->arena,
+                                   .receive = take_step_receipt,
+                                   .context = deletion};
     if (deletion->asked->request_id.len > 0) {
         name_step(deletion, &keyspace->layout, span);
     }
-    struct host_request request = {
-        .group_id = deletion->target.group_id, .on_reply = take_step_reply, .context = deletion};
-    kv_submit_one(call, deletion->request, deletion->reply_bytes, request);
+    kv_courier_send(call, &dispatch);
 }
 
 static const ProtobufCMessage *respond_for_key(const struct kv_answer *answer)
@@ -163,7 +190,8 @@ void route_kv_delete(struct route_call *call)
     }
     if (operation->kind_case == KV_KIND(DELETE_KEY)) {
         kv_ask(call, &(struct kv_question){
-                         .shard = kv_find_shard(translator.keyspace, slice_from_field(asked->key)),
+                         .keyspace = translator.keyspace,
+                         .key = slice_from_field(asked->key),
                          .request = kv_make_request(&translator, operation, asked->request_id),
                          .respond = respond_for_key,
                      });
@@ -179,6 +207,6 @@ void route_kv_delete(struct route_call *call)
     if (kv_walk_is_done(&walk)) {
         finish(deletion);
     } else {
-        start_step(deletion);
+        start_step(deletion, false);
     }
 }

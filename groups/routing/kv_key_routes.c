@@ -24,7 +24,8 @@ void route_kv_put(struct route_call *call)
         return;
     }
     kv_ask(call, &(struct kv_question){
-                     .shard = kv_find_shard(translator.keyspace, slice_from_field(put->key)),
+                     .keyspace = translator.keyspace,
+                     .key = slice_from_field(put->key),
                      .request = kv_make_request(&translator, operation, put->request_id),
                      .respond = respond_to_put,
                  });
@@ -49,7 +50,8 @@ void route_kv_get(struct route_call *call)
     }
     struct kv_freshness freshness = {get->consistency, get->tokens, get->n_tokens};
     kv_ask(call, &(struct kv_question){
-                     .shard = kv_find_shard(translator.keyspace, slice_from_field(get->key)),
+                     .keyspace = translator.keyspace,
+                     .key = slice_from_field(get->key),
                      .request = kv_make_request(&translator, operation, (ProtobufCBinaryData){0}),
                      .freshness = &freshness,
                      .respond = respond_to_get,
@@ -99,7 +101,8 @@ void route_kv_compact(struct route_call *call)
     request->compact->revision = compact->revision;
     request->compact->key = compact->key;
     kv_ask(call, &(struct kv_question){
-                     .shard = kv_find_shard(translator.keyspace, slice_from_field(compact->key)),
+                     .keyspace = translator.keyspace,
+                     .key = slice_from_field(compact->key),
                      .request = request,
                      .respond = respond_to_compact,
                  });

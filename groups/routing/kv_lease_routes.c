@@ -27,7 +27,7 @@ static struct kv_question make_question(struct kv_translator *translator, Protob
     KvRequest *request = KV_NEW(translator->arena, request);
     request->unit = slice_to_field(unit);
     return (struct kv_question){
-        .shard = kv_find_shard(keyspace, unit), .request = request, .respond = respond};
+        .keyspace = keyspace, .key = unit, .request = request, .respond = respond};
 }
 
 static Flotilla__V1__Lease *make_lease(const struct kv_answer *answer)

@@ -24,6 +24,8 @@ struct scan {
     struct kv_walk walk;
     struct kv_walk round; /* Over the pieces that this round has yet to ask. */
     size_t open_count;
+    bool misrouted; /* A piece of this round was, so it must be made again. */
+    unsigned miss_count;
     struct status failure;
 
     struct kv_page page;
@@ -53,29 +55,45 @@ static void finish(struct scan *scan)
 }
 
 /* Asks for the walk's current piece, or sets the scan's failure. */
-static bool ask_piece(struct scan *scan, struct kv_walk *walk, host_reply_handler *on_reply)
+static bool ask_piece(struct scan *scan, struct kv_walk *walk, kv_receiver *receive)
 {
     const struct directory_keyspace *keyspace =
         kv_find_keyspace_again(scan->call, scan->keyspace_id, &scan->failure);
     if (keyspace == NULL) {
         return false;
     }
-    const struct directory_shard *shard =
-        kv_walk_enter_piece(walk, keyspace, scan->request->operation->scan->span);
-    struct host_request request = {
-        .group_id = shard->group->id, .on_reply = on_reply, .context = scan};
-    if (!route_prepare_read(shard->group, &scan->freshness, &request, &scan->failure)) {
-        return false;
+    KvScan *query = scan->request->operation->scan;
+    struct kv_dispatch dispatch = {.shard = kv_walk_enter_piece(walk, keyspace, query->span),
+                                   .requests = &scan->request,
+                                   .request_count = 1,
+                                   .receive = receive,
+                                   .context = scan};
+    scan->walk.one_shard = walk->one_shard;
+    if (query->revision != 0 && !walk->one_shard) {
+        return kv_refuse_split_revision(&scan->failure);
     }
-    kv_submit_one(scan->call, scan->request, 0, request);
-    return true;
+    return kv_courier_read(scan->call, &dispatch, &scan->freshness, &scan->failure);
 }
 
-static void take_count(void *context, const struct host_reply *reply)
+static void take_count(void *context, const struct kv_receipt *receipt);
+
+static void count_piece(void *context, bool closed)
+{
+    (void)closed;
+    struct scan *scan = context;
+    if (!ask_piece(scan, &scan->walk, take_count)) {
+        finish(scan);
+    }
+}
+
+static void take_count(void *context, const struct kv_receipt *receipt)
 {
     struct scan *scan = context;
-    const KvOutcome *outcome =
-        kv_read_outcome(reply, scan->request, scan->call->arena, &scan->failure);
+    if (kv_receipt_is_misrouted(receipt, 0) &&
+        route_pause(scan->call, &scan->miss_count, count_piece, scan)) {
+        return;
+    }
+    const KvOutcome *outcome = kv_read_outcome(receipt, 0, scan->request, &scan->failure);
     if (outcome == NULL) {
         finish(scan);
         return;
@@ -86,8 +104,10 @@ static void take_count(void *context, const struct host_reply *reply)
     scan->full_step_count += result->stopped_after.len > 0;
     kv_walk_pass_result(&scan->walk, result);
     if (kv_walk_is_done(&scan->walk) || scan->full_step_count == MAX_FULL_STEPS ||
-        route_has_passed(scan->call, scan->stop_ms) || !ask_piece(scan, &scan->walk, take_count)) {
+        route_has_passed(scan->call, scan->stop_ms)) {
         finish(scan);
+    } else {
+        count_piece(scan, false);
     }
 }
 
@@ -116,7 +136,31 @@ static void end_round(struct scan *scan)
     }
 }
 
-static void take_list(void *context, const struct host_reply *reply);
+static void resume_round(void *context, bool closed)
+{
+    (void)closed;
+    start_round(context);
+}
+
+/* The walk has not moved. If it is hashed, all that the page holds is from the spoilt round. */
+static void repeat_round(struct scan *scan)
+{
+    struct kv_page *page = &scan->page;
+    if (scan->walk.hashed) {
+        kv_page_free(page);
+        *page = (struct kv_page){
+            .reverse = page->reverse, .max_items = page->max_items, .max_bytes = page->max_bytes};
+    }
+    if (page->count > 0 && route_has_passed(scan->call, scan->stop_ms)) {
+        finish(scan);
+    } else if (!route_pause(scan->call, &scan->miss_count, resume_round, scan)) {
+        status_fail(&scan->failure, REASON_NO_QUORUM,
+                    "a split or a merge of the keyspace did not end in time; try again");
+        finish(scan);
+    }
+}
+
+static void take_list(void *context, const struct kv_receipt *receipt);
 
 static bool ask_next_piece(struct scan *scan)
 {
@@ -130,32 +174,34 @@ static bool ask_next_piece(struct scan *scan)
 
 static void continue_round(struct scan *scan)
 {
-    while (status_is_ok(&scan->failure) && scan->round.hashed && !kv_walk_is_done(&scan->round) &&
-           scan->open_count < MAX_OPEN_QUERIES) {
+    while (status_is_ok(&scan->failure) && !scan->misrouted && scan->round.hashed &&
+           !kv_walk_is_done(&scan->round) && scan->open_count < MAX_OPEN_QUERIES) {
         ask_next_piece(scan);
     }
     if (scan->open_count > 0) {
         return;
     }
-    if (status_is_ok(&scan->failure)) {
-        end_round(scan);
-    } else {
+    if (!status_is_ok(&scan->failure)) {
         finish(scan);
+    } else if (scan->misrouted) {
+        repeat_round(scan);
+    } else {
+        end_round(scan);
     }
 }
 
-static void take_list(void *context, const struct host_reply *reply)
+static void take_list(void *context, const struct kv_receipt *receipt)
 {
     struct scan *scan = context;
     scan->open_count--;
-    if (status_is_ok(&scan->failure)) {
-        struct arena arena = {0};
-        const KvOutcome *outcome = kv_read_outcome(reply, scan->request, &arena, &scan->failure);
+    if (kv_receipt_is_misrouted(receipt, 0)) {
+        scan->misrouted = true;
+    } else if (status_is_ok(&scan->failure)) {
+        const KvOutcome *outcome = kv_read_outcome(receipt, 0, scan->request, &scan->failure);
         if (outcome != NULL) {
             kv_page_merge(&scan->page, outcome->results[0]);
             scan->revision = outcome->revision;
         }
-        arena_free(&arena);
     }
     continue_round(scan);
 }
@@ -171,6 +217,7 @@ static void start_round(struct scan *scan)
     KvScan *query = scan->request->operation->scan;
     query->max_items = get_share(scan, page->max_items - page->count, SPARE_ITEMS);
     query->max_bytes = get_share(scan, page->max_bytes - page->bytes, SPARE_BYTES);
+    scan->misrouted = false;
     scan->round = scan->walk;
     scan->round.asked = scan->walk.keys;
     ask_next_piece(scan);
@@ -203,9 +250,11 @@ void route_kv_scan(struct route_call *call)
     scan->page = (struct kv_page){.reverse = scan->walk.reverse,
                                   .max_items = operation->scan->max_items,
                                   .max_bytes = operation->scan->max_bytes};
-    if (!kv_walk_is_done(&scan->walk) && !asked->count_only) {
-        start_round(scan);
-    } else if (kv_walk_is_done(&scan->walk) || !ask_piece(scan, &scan->walk, take_count)) {
+    if (kv_walk_is_done(&scan->walk)) {
         finish(scan);
+    } else if (asked->count_only) {
+        count_piece(scan, false);
+    } else {
+        start_round(scan);
     }
 }

@@ -206,6 +206,12 @@ static uint64_t get_scan_variant(const Flotilla__V1__ScanRequest *scan)
     return variant;
 }
 
+bool kv_refuse_split_revision(struct status *status)
+{
+    return status_fail(status, REASON_COMPACTED,
+                       "the shard has split since that revision; scan again from the start");
+}
+
 static bool start_scan_walk(struct kv_translator *translator, const Flotilla__V1__ScanRequest *scan,
                             struct kv_walk *walk)
 {
@@ -221,19 +227,18 @@ static bool start_scan_walk(struct kv_translator *translator, const Flotilla__V1
     *walk = kv_walk_start(translator->keyspace, skip_to_start(scan, span, translator->arena),
                           scan->reverse && !scan->count_only, get_scan_variant(scan),
                           translator->arena);
-    if (scan->revision != 0 && !walk->one_shard && !kv_walk_is_done(walk)) {
-        return status_fail(&translator->status, REASON_CROSS_SHARD,
-                           "a revision belongs to one shard, and this scan covers several; narrow "
-                           "it, or leave the revision out");
-    }
     if (!kv_walk_resume(walk, slice_from_field(scan->page_token), &translator->status)) {
         return false;
     }
-    if (scan->count_only && kv_walk_would_repeat(walk, translator->keyspace)) {
-        return status_fail(&translator->status, REASON_PRECONDITION_FAILED,
-                           "the shards have changed since the page before; count from the start");
+    if (scan->revision == 0 || walk->one_shard || kv_walk_is_done(walk)) {
+        return true;
     }
-    return true;
+    return scan->page_token.len > 0
+               ? kv_refuse_split_revision(&translator->status)
+               : status_fail(
+                     &translator->status, REASON_CROSS_SHARD,
+                     "a revision belongs to one shard, and this scan covers several; narrow "
+                     "it, or leave the revision out");
 }
 
 KvOperation *kv_translate_scan(struct kv_translator *translator,

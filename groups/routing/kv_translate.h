@@ -36,6 +36,9 @@ KvOperation *kv_translate_delete(struct kv_translator *translator,
 KvOperation *kv_translate_scan(struct kv_translator *translator,
                                const Flotilla__V1__ScanRequest *scan, struct kv_walk *walk);
 
+/* Fails with COMPACTED, for a scan at a revision whose shard has split under it. */
+bool kv_refuse_split_revision(struct status *status);
+
 /* A part of a transaction or a batch. Sets `*request_id` to the one that it carries. */
 KvOperation *kv_translate_operation(struct kv_translator *translator,
                                     const Flotilla__V1__Operation *operation, struct kv_walk *walk,

@@ -235,7 +235,8 @@ void route_kv_txn(struct route_call *call)
         request->unit = slice_to_field(txn->unit);
     }
     kv_ask(call, &(struct kv_question){
-                     .shard = kv_find_shard(txn->translator.keyspace, txn->unit),
+                     .keyspace = txn->translator.keyspace,
+                     .key = txn->unit,
                      .request = request,
                      .respond = respond,
                      .context = txn,

@@ -1,7 +1,7 @@
 /* Walks a keyspace's shards, and turns a walk's position into a page token and back.
  *
  *   u8 version | u64 fingerprint | sized front key | sized hash start | sized hash end |
- *   u32 CRC-32C of all before it
+ *   for each remnant: sized hash end, sized front key | u32 CRC-32C of all before it
  */
 #include "groups/routing/kv_walk.h"
 
@@ -36,7 +36,8 @@ struct kv_walk kv_walk_start(const struct directory_keyspace *keyspace, struct k
         walk.piece = get_hashes_of_unit(layout, asked.start, arena);
         walk.hashes_end = walk.piece.end;
     }
-    walk.one_shard = lies_in_one_shard(keyspace, walk.hashed ? walk.piece : asked);
+    walk.reach = walk.hashed ? walk.piece : asked;
+    walk.one_shard = lies_in_one_shard(keyspace, walk.reach);
 
     struct buffer identity = {0};
     buffer_append_u64(&identity, keyspace->id);
@@ -66,13 +67,16 @@ kv_walk_enter_piece(struct kv_walk *walk, const struct directory_keyspace *keysp
     const struct directory_shard *shard = walk->reverse && !walk->hashed
                                               ? find_last_shard(keyspace, left.end)
                                               : directory_find_shard(keyspace, left.start);
-    /* A piece of hashes keeps its bounds once begun, because `keys` is its progress. If its shard
-     * splits meanwhile, that says STALE_ROUTE. */
-    if (!walk->hashed || !walk->entered) {
-        walk->piece =
-            key_span_copy(key_span_intersect(left, kv_get_shard_range(shard)), walk->arena);
-        walk->entered = true;
+    struct key_span range = kv_get_shard_range(shard);
+    if (walk->hashed && !key_span_covers(range, left) &&
+        !slice_equal(walk->keys.start, walk->asked.start)) {
+        struct kv_walk_remnant *remnant = ARENA_NEW(walk->arena, struct kv_walk_remnant);
+        *remnant = (struct kv_walk_remnant){left.end, walk->keys.start, walk->remnants};
+        walk->remnants = remnant;
     }
+    walk->piece = key_span_copy(key_span_intersect(left, range), walk->arena);
+    walk->one_shard = walk->one_shard && key_span_covers(range, walk->reach);
+
     struct key_span keys = walk->hashed ? walk->keys : walk->piece;
     struct key_span hashes = walk->hashed ? walk->piece : (struct key_span){0};
     flotilla__disk__v1__kv_span__init(span);
@@ -85,11 +89,15 @@ kv_walk_enter_piece(struct kv_walk *walk, const struct directory_keyspace *keysp
 
 void kv_walk_leave_piece(struct kv_walk *walk)
 {
-    walk->entered = false;
     if (!walk->hashed) {
         walk->keys = key_span_after_span(walk->keys, walk->piece, walk->reverse);
     } else if (slice_equal(walk->piece.end, walk->hashes_end)) {
         walk->keys = key_span_after_span(walk->keys, walk->asked, false);
+    } else if (walk->remnants != NULL) {
+        const struct kv_walk_remnant *remnant = walk->remnants;
+        walk->piece = (struct key_span){walk->piece.end, remnant->hash_end};
+        walk->keys = key_span_intersect(walk->asked, (struct key_span){.start = remnant->front});
+        walk->remnants = remnant->next;
     } else {
         walk->piece = (struct key_span){walk->piece.end, walk->hashes_end};
         walk->keys = walk->asked;
@@ -131,6 +139,11 @@ struct slice kv_walk_make_token(const struct kv_walk *walk)
     buffer_append_sized(&bytes, walk->reverse ? walk->keys.end : walk->keys.start);
     buffer_append_sized(&bytes, walk->hashed ? walk->piece.start : SLICE_EMPTY);
     buffer_append_sized(&bytes, walk->hashed ? walk->piece.end : SLICE_EMPTY);
+    for (const struct kv_walk_remnant *remnant = walk->remnants; remnant != NULL;
+         remnant = remnant->next) {
+        buffer_append_sized(&bytes, remnant->hash_end);
+        buffer_append_sized(&bytes, remnant->front);
+    }
     buffer_append_u32(&bytes, checksum_crc32c(buffer_slice(&bytes)));
 
     struct slice token = arena_copy(walk->arena, buffer_slice(&bytes));
@@ -142,6 +155,28 @@ static bool refuse_damaged(struct status *status)
 {
     return status_fail(status, REASON_INVALID_ARGUMENT,
                        "the page token is damaged; pass it exactly as it was returned");
+}
+
+/* Each must take the walk further, and no further than it was asked to go. */
+static bool read_remnants(struct kv_walk *walk, struct reader *reader)
+{
+    const struct kv_walk_remnant **link = &walk->remnants;
+    struct slice hash_start = walk->piece.end;
+    while (!reader->failed && reader->rest.size > 0) {
+        struct kv_walk_remnant *remnant = ARENA_NEW(walk->arena, struct kv_walk_remnant);
+        remnant->hash_end = reader_take_sized(reader);
+        remnant->front = reader_take_sized(reader);
+        if (!walk->hashed || walk->one_unit || hash_start.size == 0 ||
+            key_span_is_empty((struct key_span){hash_start, remnant->hash_end}) ||
+            remnant->hash_end.size > sizeof(struct unit_hash) ||
+            remnant->front.size > LIMIT_KEY_BYTES + 1) {
+            return false;
+        }
+        hash_start = remnant->hash_end;
+        *link = remnant;
+        link = &remnant->next;
+    }
+    return !reader->failed;
 }
 
 bool kv_walk_resume(struct kv_walk *walk, struct slice token, struct status *status)
@@ -174,14 +209,8 @@ bool kv_walk_resume(struct kv_walk *walk, struct slice token, struct status *sta
     walk->piece = key_span_intersect(walk->piece, hashes);
     walk->keys = key_span_intersect(walk->keys, walk->reverse ? (struct key_span){.end = front}
                                                               : (struct key_span){.start = front});
-    bool sound = reader_is_done(&reader) && front.size <= LIMIT_KEY_BYTES + 1 &&
+    bool sound = read_remnants(walk, &reader) && front.size <= LIMIT_KEY_BYTES + 1 &&
                  MAX(hashes.start.size, hashes.end.size) <= sizeof(struct unit_hash) &&
                  !key_span_is_empty(walk->piece);
     return sound || refuse_damaged(status);
-}
-
-bool kv_walk_would_repeat(const struct kv_walk *walk, const struct directory_keyspace *keyspace)
-{
-    return walk->hashed && !slice_equal(walk->keys.start, walk->asked.start) &&
-           !lies_in_one_shard(keyspace, walk->piece);
 }

@@ -9,18 +9,27 @@
 #include "groups/machines/kv/kv_command.h"
 #include "groups/routing/directory.h"
 
+/* Hashes, from where the piece before them ends, whose keys below `front` were dealt with before a
+ * split parted them from it. */
+struct kv_walk_remnant {
+    struct slice hash_end;
+    struct slice front;
+    const struct kv_walk_remnant *next;
+};
+
 struct kv_walk {
     struct arena *arena;
     bool hashed;
     bool reverse;
     bool one_unit;
-    bool one_shard;
-    uint64_t fingerprint; /* Of the request, so that a page token fits no other. */
+    bool one_shard;        /* As far as it has seen. */
+    struct key_span reach; /* The sort keys of all that was asked for. */
+    uint64_t fingerprint;  /* Of the request, so that a page token fits no other. */
     struct key_span asked;
     struct key_span keys; /* What is left: if hashed, of the current piece. */
-    /* The current piece: of hashes if hashed, and then until it is entered all that are left. */
+    /* The current piece: of hashes if hashed, and until it is entered all that are as far on. */
     struct key_span piece;
-    bool entered;
+    const struct kv_walk_remnant *remnants; /* They follow the piece. */
     struct slice hashes_end;
 };
 
@@ -33,7 +42,8 @@ static inline bool kv_walk_is_done(const struct kv_walk *walk)
     return key_span_is_empty(walk->keys);
 }
 
-/* Gives the shard of the current piece, and fills `span` with what is left of that piece. */
+/* Gives the shard of the current piece, and fills `span` with what is left of that piece.
+ * Entering it again narrows it to what one shard holds by then. */
 const struct directory_shard *
 kv_walk_enter_piece(struct kv_walk *walk, const struct directory_keyspace *keyspace, KvSpan *span);
 void kv_walk_leave_piece(struct kv_walk *walk);
@@ -50,10 +60,6 @@ struct slice kv_walk_make_token(const struct kv_walk *walk);
 
 /* An empty token changes nothing. Fails with INVALID_ARGUMENT or VERSION_UNSUPPORTED. */
 bool kv_walk_resume(struct kv_walk *walk, struct slice token, struct status *status);
-
-/* Whether a resumed walk would meet keys again, because it paused in hashes that have since split.
- */
-bool kv_walk_would_repeat(const struct kv_walk *walk, const struct directory_keyspace *keyspace);
 
 static inline struct key_span kv_get_shard_range(const struct directory_shard *shard)
 {

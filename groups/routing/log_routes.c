@@ -1,19 +1,21 @@
 /* Turns each unary call of the Log service into one request to a group, and its reply back. */
 #include "groups/routing/log_routes.h"
 
+#include "groups/routing/kv_token_routes.h"
 #include "groups/routing/log_proposal.h"
 
 /* A call that waits for a group. */
 struct errand {
     struct route_call *call;
     uint64_t group_id;
+    bool to_shard;
 };
 
 static void send_errand(struct route_call *call, const struct directory_group *group,
                         struct host_request request)
 {
     struct errand *errand = ARENA_NEW(call->arena, struct errand);
-    *errand = (struct errand){call, group->id};
+    *errand = (struct errand){call, group->id, group->keyspace_id != 0};
     request.group_id = group->id;
     request.context = errand;
     route_submit(call, request);
@@ -215,7 +217,12 @@ void route_log_read(struct route_call *call)
 static void answer_barrier(void *context, const struct host_reply *reply)
 {
     const struct errand *errand = context;
-    if (!route_end_on_failure(errand->call, reply)) {
+    if (route_end_on_failure(errand->call, reply)) {
+        return;
+    }
+    if (errand->to_shard) {
+        kv_finish_barrier(errand->call, errand->group_id, reply->position);
+    } else {
         Flotilla__V1__BarrierResponse response = FLOTILLA__V1__BARRIER_RESPONSE__INIT;
         response.token = make_token(errand, reply, reply->position);
         route_succeed(errand->call, &response.base);
@@ -249,6 +256,10 @@ void route_log_wait_applied(struct route_call *call)
     if (!route_read_freshness(call, FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &request->token,
                               1, &freshness, &status)) {
         route_fail(call, &status);
+        return;
+    }
+    if (freshness.tokens[0].keyspace_id != 0) {
+        kv_wait_applied(call, &freshness);
         return;
     }
     const struct directory_group *group = route_get_group(call, freshness.tokens[0].group_id);

@@ -11,8 +11,11 @@
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/router_parts.h"
 
-/* One refresh mends a route, unless the catalog changes again meanwhile. */
-enum { MAX_STALE_ROUTES = 8 };
+enum {
+    MAX_STALE_ROUTES = 8,    /* One refresh mends a name, unless the catalog changes meanwhile. */
+    MAX_PAUSE_DOUBLINGS = 6, /* From 1 ms. */
+    MAX_COMPARED_TOKENS = 2048, /* Each is compared with every shard that a read reaches. */
+};
 
 void route_succeed(struct route_call *call, const ProtobufCMessage *response)
 {
@@ -186,6 +189,31 @@ bool route_end_on_failure(struct route_call *call, const struct host_reply *repl
     return true;
 }
 
+static void ignore_reply(void *context, const struct host_reply *reply)
+{
+    (void)context;
+    (void)reply;
+}
+
+bool route_pause(struct route_call *call, unsigned *miss_count, host_later_handler *resume,
+                 void *context)
+{
+    struct platform *platform = call->router->platform;
+    uint64_t due_ms = platform->now_ms(platform) + (1U << MIN(*miss_count, MAX_PAUSE_DOUBLINGS));
+    if (due_ms >= call->deadline_ms) {
+        return false;
+    }
+    /* This hurries the node's catalog, but nothing waits for it: it may have no quorum. */
+    if ((*miss_count)++ == 0) {
+        route_submit(call, (struct host_request){.kind = HOST_READ,
+                                                 .group_id = CATALOG_GROUP_ID,
+                                                 .node_id = call->router->node_id,
+                                                 .on_reply = ignore_reply});
+    }
+    host_call_later(call->router->host, due_ms, resume, context);
+    return true;
+}
+
 /* ---- Freshness ---- */
 
 static bool refuse_lineage(struct status *status)
@@ -280,4 +308,25 @@ bool route_prepare_read(const struct directory_group *group,
         }
     }
     return true;
+}
+
+uint64_t route_find_token_revision(const struct route_freshness *freshness, uint64_t keyspace_id,
+                                   struct key_span range, uint64_t awaited_group_id)
+{
+    if (freshness->kind != HOST_STALE_READ) {
+        return 0;
+    }
+    if (freshness->token_count > MAX_COMPARED_TOKENS) {
+        return UINT64_MAX;
+    }
+    uint64_t revision = 0;
+    for (size_t i = 0; i < freshness->token_count; i++) {
+        const struct token *token = &freshness->tokens[i];
+        struct key_span written = {token->range_start, token->range_end};
+        if (token->keyspace_id == keyspace_id && token->group_id != awaited_group_id &&
+            !key_span_is_empty(key_span_intersect(written, range))) {
+            revision = MAX(revision, token->revision);
+        }
+    }
+    return revision;
 }

@@ -43,6 +43,12 @@ void route_fail_or_restart(struct route_call *call, const struct status *status)
 /* The same if the reply is a failure. Returns whether it was. */
 bool route_end_on_failure(struct route_call *call, const struct host_reply *reply);
 
+/* For a part of a call that found no owner of its keys, as during a split or a merge. Calls
+ * `resume` after a pause that grows with `*miss_count`, unless the call has no time left. `resume`
+ * need not heed `closed`, since its next request is then refused. */
+bool route_pause(struct route_call *call, unsigned *miss_count, host_later_handler *resume,
+                 void *context);
+
 /* A deadline for one step: `max_ms` from now, but leaving half the call's time for what follows. */
 uint64_t route_limit_wait(const struct route_call *call, uint64_t max_ms);
 
@@ -63,8 +69,16 @@ bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency con
                           const ProtobufCBinaryData *tokens, size_t token_count,
                           struct route_freshness *freshness, struct status *status);
 
-/* Sets the kind of a read and the entry that it waits for. Tokens of other groups are ignored.
+/* Sets the kind of a read and the entry that it waits for. Looks only at the group's own tokens.
  * Fails with LINEAGE_MISMATCH. */
 bool route_prepare_read(const struct directory_group *group,
                         const struct route_freshness *freshness, struct host_request *request,
                         struct status *status);
+
+/* What a stale read within `range` of a keyspace must reach to see the writes of its tokens, other
+ * than those of `awaited_group_id`: zero if none bears on it, UINT64_MAX if there are too many.
+ *
+ * Revisions only rise as a key passes from shard to shard. So a replica that owns a key, at a
+ * token's revision or later, has the token's write, whichever of the two shards came first. */
+uint64_t route_find_token_revision(const struct route_freshness *freshness, uint64_t keyspace_id,
+                                   struct key_span range, uint64_t awaited_group_id);

@@ -9,6 +9,7 @@ static const struct token sample = {
     .lineage = {UINT64_MAX, 2},
     .group_id = 3,
     .position = {4, 500},
+    .keyspace_id = 7,
     .revision = 6,
     .range_start = {(const uint8_t *)"a\0", 2},
 };
@@ -33,6 +34,7 @@ static void a_token_round_trips(void **state)
     assert_int_equal(token.group_id, 3);
     assert_int_equal(token.position.term, 4);
     assert_int_equal(token.position.index, 500);
+    assert_int_equal(token.keyspace_id, 7);
     assert_int_equal(token.revision, 6);
     assert_slice_equal(token.range_start, sample.range_start);
     assert_int_equal(token.range_end.size, 0);

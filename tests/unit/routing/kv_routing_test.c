@@ -48,7 +48,7 @@ static void reverse_walk_goes_on_after_its_shard_has_split(void **state)
     arena_free(&arena);
 }
 
-static void hashed_walk_misses_no_key_after_a_split_or_a_merge(void **state)
+static void hashed_walk_meets_each_key_once_after_a_split_or_a_merge(void **state)
 {
     (void)state;
     struct arena arena = {0};
@@ -65,15 +65,24 @@ static void hashed_walk_misses_no_key_after_a_split_or_a_merge(void **state)
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         struct directory_keyspace after = make_keyspace(true, changes[i].bounds, &arena);
         struct kv_walk resumed = resume_in(&after, &walk);
-        assert_int_equal(kv_walk_would_repeat(&resumed, &after), after.shard_count > 2);
         kv_walk_enter_piece(&resumed, &after, &span);
         assert_slice_equal(slice_from_field(span.start), slice_make("half", sizeof "half"));
         assert_field_equal(span.hash_end, changes[i].first_piece_end);
 
+        /* The other half of a split goes on from where it was parted, not from here. */
+        kv_walk_pass_key(&resumed, TEXT("later"));
+        resumed = resume_in(&after, &resumed);
         kv_walk_leave_piece(&resumed);
+        if (after.shard_count > 2) {
+            kv_walk_enter_piece(&resumed, &after, &span);
+            assert_slice_equal(slice_from_field(span.start), slice_make("half", sizeof "half"));
+            assert_field_equal(span.hash_start, "4");
+            assert_field_equal(span.hash_end, "8");
+            kv_walk_leave_piece(&resumed);
+        }
         kv_walk_enter_piece(&resumed, &after, &span);
         assert_field_equal(span.start, "");
-        assert_field_equal(span.hash_start, changes[i].first_piece_end);
+        assert_field_equal(span.hash_start, "8");
     }
     arena_free(&arena);
 }
@@ -128,7 +137,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reverse_walk_goes_on_after_its_shard_has_split),
-        cmocka_unit_test(hashed_walk_misses_no_key_after_a_split_or_a_merge),
+        cmocka_unit_test(hashed_walk_meets_each_key_once_after_a_split_or_a_merge),
         cmocka_unit_test(reverse_page_keeps_a_common_prefix_that_its_horizon_lies_in),
         cmocka_unit_test(only_a_recorded_refusal_is_certain_after_a_lost_attempt),
     };

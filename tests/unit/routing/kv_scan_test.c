@@ -26,6 +26,13 @@ void host_submit(struct host *host, const struct host_request *request)
     queried_span = command->requests[0]->operation->scan->span;
 }
 
+void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler, void *context)
+{
+    (void)host;
+    now_ms = due_ms;
+    handler(context, false);
+}
+
 static uint64_t read_clock(struct platform *platform)
 {
     (void)platform;
