@@ -7,7 +7,7 @@
 #include "base/checksum.h"
 #include "base/macros.h"
 #include "tests/support/unit.h"
-#include "tests/unit/machines/machine_fixture.h"
+#include "tests/unit/machines/reshape_support.h"
 
 enum { FROZEN_VERSION = 1 };
 
@@ -44,6 +44,28 @@ static const struct step kv_steps[] = {
     {"put once leases, history and request ids have expired", 400000, REASON_OK,
      "0a0d0a01721a080a060a0161120133"},
     {"no command at all", 0, REASON_INVALID_ARGUMENT, "0a7f"},
+};
+
+/* Ordered, with each key a unit, and a minute of history. */
+static const char reshaping_settings[] = "220408e0d403";
+
+static const struct step reshaping_steps[] = {
+    {"put keys, one with a ttl and one with a request id", 0, REASON_OK,
+     "0a0a1a080a060a01611201310a0a1a080a060a01621201310a0a1a080a060a017420f4030a100a0172120178"
+     "1a080a060a0178120131"},
+    {"grant a lease, and put under it", 0, REASON_OK,
+     "0a0a120179320508071088270a091a070a050a01791807"},
+    {"a step of a range delete", 0, REASON_OK, "0a0f0a01641a0a22080a060a0162120170"},
+    {"split", 10, REASON_OK, "1a09080112050a016d1008"},
+    {"that step again, in what is left", 1000, REASON_OK, "0a0f0a01641a0a22080a060a016212016d"},
+    {"release", 0, REASON_OK, "1a0408011801"},
+    {"freeze", 10, REASON_OK, "1a0408022001"},
+    {"thaw", 10, REASON_OK, "1a0408023801"},
+    {"abort", 0, REASON_OK, "1a0408033001"},
+    {"absorb", 0, REASON_OK,
+     "1a4d08042a49080112016d201e2a400a0e0a017912013218142015280230090a0c0a017a18052005280138bc"
+     "05120b0a017910091888272084071a130a017912017119010000000000000022023015"},
+    {"put once the absorbed deadlines have passed", 1000, REASON_OK, "0a0a1a080a060a0179120133"},
 };
 
 /* It keeps a minute, and 50 bytes. */
@@ -178,6 +200,34 @@ static void kv_applies_version_1_as_it_always_has(void **state)
                      0x49cf38ed5ac6bed9);
 }
 
+static void kv_reshapes_in_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&kv_machine_type, reshaping_settings, reshaping_steps, COUNT_OF(reshaping_steps)),
+        0x1e95cf253fdf1393);
+}
+
+static void child_inherits_in_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    struct shard *parent = shard_create((struct shard_options){0});
+    struct shard *child = shard_create((struct shard_options){0});
+    KvRequest *requests[] = {request_grant(parent, 7, 5000),
+                             request_for(parent, op_put_timed(parent, "y", 7, 0)),
+                             request_for(parent, op_put_timed(parent, "z", 0, 500))};
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        requests[i]->unit = field_of(parent, "y");
+        requests[i]->request_id = field_of(parent, numbered(parent, "id", i));
+        assert_int_equal(shard_ask(parent, requests[i])->reason, REASON_OK);
+    }
+    shard_reshape(parent, step_split(parent, 1, slice_from_text("m"), 8));
+    assert_int_equal(shard_inherit(child, 8, parent), MACHINE_INHERITANCE_DONE);
+    assert_int_equal(machine_fixture_digest_state(child->fixture).hash, 0x6a45d783a55deba9);
+    shard_destroy(parent);
+    shard_destroy(child);
+}
+
 static void log_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
@@ -197,6 +247,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kv_applies_version_1_as_it_always_has),
+        cmocka_unit_test(kv_reshapes_in_version_1_as_it_always_has),
+        cmocka_unit_test(child_inherits_in_version_1_as_it_always_has),
         cmocka_unit_test(log_applies_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
     };
