@@ -155,6 +155,14 @@ static bool is_for_the_catalog(const Flotilla__Peer__V1__Envelope *envelope)
            (replicates && envelope->group_id == CATALOG_GROUP_ID);
 }
 
+/* Silence would leave a write in doubt until its deadline. Without a lineage it finds no replica on
+ * any loop, and still counts as an attempt, so that a repeat of it is not served later. */
+static void refuse_request(struct arrival *arrival, Flotilla__Peer__V1__Envelope envelope)
+{
+    envelope.cluster_id = envelope.epoch = 0;
+    take_envelope(arrival, &envelope);
+}
+
 static void receive(struct host *host, uint64_t from_node_id, struct slice bytes, bool pinned)
 {
     struct arrival arrival = {.host = host, .peer = peers_find(host, from_node_id)};
@@ -177,6 +185,9 @@ static void receive(struct host *host, uint64_t from_node_id, struct slice bytes
         for (size_t i = 0; i < frame->n_envelopes; i++) {
             if (admitted || is_for_the_catalog(frame->envelopes[i])) {
                 take_envelope(&arrival, frame->envelopes[i]);
+            } else if (frame->envelopes[i]->body_case ==
+                       FLOTILLA__PEER__V1__ENVELOPE__BODY_REQUEST) {
+                refuse_request(&arrival, *frame->envelopes[i]);
             }
             arena_reset(&arrival.scratch);
         }

@@ -206,7 +206,7 @@ static void check_acknowledgement(struct sighting *seen, const struct raft_messa
 {
     const struct ledger *ledger = &seen->group->ledger;
     struct acknowledgement last = get_last_acknowledgement(seen->known);
-    if (ack->term == last.term && ack->index <= last.entry->index) {
+    if (last.entry != NULL && ack->term == last.term && ack->index <= last.entry->index) {
         return;
     }
     uint64_t chain = ack->index <= seen->status.base_index

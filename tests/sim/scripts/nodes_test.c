@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fatal.h"
+#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/common/limits.h"
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/checks/raft_check.h"
@@ -97,6 +98,35 @@ SCRIPT(a_node_that_slept_while_its_peers_were_replaced_catches_up, 3)
     node_crash(script_node(sim, 4));
     assert_string_equal(script_read(sim, 3, "k"), "n5");
     node_start(script_node(sim, 4));
+}
+
+static bool keep_catalog_from_node_3(uint64_t from, uint64_t to, struct slice bytes,
+                                     uint64_t *delay_us)
+{
+    (void)from;
+    *delay_us = 0;
+    struct arena arena = {0};
+    const Flotilla__Peer__V1__Frame *frame =
+        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
+    bool passes = true;
+    for (size_t i = 0; i < frame->n_envelopes && to == 3; i++) {
+        passes = passes && frame->envelopes[i]->group_id != CATALOG_GROUP_ID;
+    }
+    arena_free(&arena);
+    return passes;
+}
+
+SCRIPT(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again, 3)
+{
+    script_transfer(sim, "default:0", 3);
+    sim->network.filter = keep_catalog_from_node_3;
+    script_join(sim, 4);
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    struct outcome *put = script_put(sim, 4, "k", "v");
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    assert_false(put->answered);
+    script_heal(sim);
+    script_succeed(sim, put, SCRIPT_ELECTION_MS);
 }
 
 static bool is_safe_to_stop(struct sim *sim, uint64_t node)
@@ -194,6 +224,7 @@ int main(void)
         cmocka_unit_test(a_wiped_node_is_refused_while_a_quorum_needs_its_volume),
         cmocka_unit_test(all_nodes_are_replaced_one_by_one),
         cmocka_unit_test(a_node_that_slept_while_its_peers_were_replaced_catches_up),
+        cmocka_unit_test(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again),
         cmocka_unit_test(no_node_is_safe_to_stop_while_another_is_down),
         cmocka_unit_test(builds_go_back_until_the_version_rises_and_then_an_old_one_stops),
     };

@@ -2,7 +2,6 @@
 #include "tests/sim/world/fleet.h"
 
 #include "groups/routing/admission.h"
-#include "tests/sim/world/joiner.h"
 
 static bool is_retired(const struct sim *sim, const struct volume *volume)
 {
@@ -16,12 +15,12 @@ static void erase_unmounted(struct sim_node *node)
     node->unmounted = NULL;
 }
 
-/* The catalog may have admitted it in a call whose answer was lost. */
-static bool is_awaited(const struct sim *sim, const struct volume *volume)
+/* The catalog may have admitted it in a call whose answer was lost, and retired it since. */
+static bool is_retired_unawares(const struct sim *sim, const struct volume *volume)
 {
     VECTOR_FOREACH (record, &sim->census.nodes) {
         if (*record != NULL && (*record)->incarnation == volume->applicant->incarnation) {
-            return !census_is_retired(&sim->census, (*record)->id);
+            return census_is_retired(&sim->census, (*record)->id);
         }
     }
     return false;
@@ -33,8 +32,7 @@ void fleet_clear_retired(struct sim *sim)
         if (is_retired(sim, node->unmounted)) {
             erase_unmounted(node);
         }
-        if (node->joiner != NULL && admission_is_refusal_final(joiner_get_refusal(node)) &&
-            node->unmounted == NULL && !is_awaited(sim, node->volume)) {
+        if (node->joiner != NULL && is_retired_unawares(sim, node->volume)) {
             node_wipe(node);
             erase_unmounted(node);
         }

@@ -139,6 +139,10 @@ static void start_spare_machine(struct sim *sim)
 {
     struct sim_node *spare = &sim->nodes[rng_below(&sim->rng, sim->machine_count)];
     if (spare->id == 0 && spare->joiner == NULL) {
+        /* It must be refused until it is upgraded. */
+        if (sim->census.cluster_version == SIM_NEXT_VERSION) {
+            spare->payload_version = SIM_NEXT_VERSION - 1;
+        }
         node_start(spare);
     }
 }
