@@ -33,10 +33,10 @@ enum snapshot_class { SNAPSHOT_SMALL, SNAPSHOT_LARGE, SNAPSHOT_CLASS_COUNT };
 
 struct snapshots {
     LIST_HEAD(, outgoing) outgoing;
-    LIST_HEAD(, incoming) incoming;
     TAILQ_HEAD(, outgoing) queues[SNAPSHOT_CLASS_COUNT];
     size_t sending_counts[SNAPSHOT_CLASS_COUNT];
     size_t receiving_counts[SNAPSHOT_CLASS_COUNT];
+    uint64_t promised_bytes; /* What those being received will take once they are installed. */
     uint64_t paced_until_us; /* When the rate has paid for all that is booked. */
     struct snapshot_counts counts;
 };

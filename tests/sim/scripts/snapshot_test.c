@@ -553,6 +553,20 @@ static void touch_every_shard(struct sim *sim)
     sim_run_for(sim, 200);
 }
 
+static void fall_behind_shards(struct sim *sim, uint32_t shard_count)
+{
+    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    create.name = "wide";
+    create.hashed = true;
+    create.shards = shard_count;
+    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base),
+                   PATIENCE_MS);
+    node_crash(script_node(sim, BEHIND));
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    touch_every_shard(sim);
+    touch_every_shard(sim);
+}
+
 static bool has_installed_most(struct sim *sim, void *context)
 {
     (void)context;
@@ -568,19 +582,36 @@ static void many_small_groups_share_the_loops_slack_and_catch_up_quickly(void **
     sim->scenario.tuning.snapshots = SNAPSHOT_DEFAULT_TUNING;
     sim->scenario.tuning.snapshots.loop_slack_bytes = KIB;
     adopt_tuning(sim);
-    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
-    create.name = "wide";
-    create.hashed = true;
-    create.shards = SHARD_COUNT;
-    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base),
-                   PATIENCE_MS);
-    node_crash(script_node(sim, BEHIND));
-    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
-    touch_every_shard(sim);
-    touch_every_shard(sim);
+    fall_behind_shards(sim, SHARD_COUNT);
 
     node_start(script_node(sim, BEHIND));
     assert_true(sim_run_until(sim, has_installed_most, NULL, 3000));
+    script_end(sim);
+}
+
+enum { CROWDED_SHARD_COUNT = 16 };
+
+static bool has_installed_all_within_room(struct sim *sim, void *context)
+{
+    (void)context;
+    const struct sim_node *node = script_node(sim, BEHIND);
+    for (size_t i = 0; i < node->loop_count; i++) {
+        assert_true(node->loops[i].host->snapshots.promised_bytes <= node->free_bytes);
+    }
+    return COUNT(sim, BEHIND, installed) >= CROWDED_SHARD_COUNT;
+}
+
+static void snapshots_that_do_not_fit_together_take_turns(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(1, 3);
+    keep_no_slack(sim);
+    fall_behind_shards(sim, CROWDED_SHARD_COUNT);
+    sim->scenario.tuning.min_free_bytes = 0;
+    script_node(sim, BEHIND)->free_bytes = 36 * KIB;
+    node_start(script_node(sim, BEHIND));
+    assert_true(sim_run_until(sim, has_installed_all_within_room, NULL, PATIENCE_MS));
+    script_node(sim, BEHIND)->free_bytes = NODE_AMPLE_BYTES;
     script_end(sim);
 }
 
@@ -616,6 +647,7 @@ int main(void)
         cmocka_unit_test(a_snapshot_of_a_later_version_stops_the_node_and_is_not_stored),
         cmocka_unit_test(a_catalog_whose_install_is_cut_short_still_brings_its_groups),
         cmocka_unit_test(many_small_groups_share_the_loops_slack_and_catch_up_quickly),
+        cmocka_unit_test(snapshots_that_do_not_fit_together_take_turns),
         cmocka_unit_test(a_member_within_the_slack_catches_up_without_a_snapshot),
     };
     return cmocka_run_group_tests_name("snapshot", tests, NULL, NULL);
