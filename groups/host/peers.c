@@ -39,13 +39,18 @@ struct node_report host_get_node_report(const struct host *host, uint64_t node_i
     return peer != NULL ? peer->report : (struct node_report){0};
 }
 
+bool peers_have_news(const struct replica *replica)
+{
+    return replica->news_number != replica->host->peers.news_number;
+}
+
 void peers_tell_news(struct replica *replica)
 {
     struct host *host = replica->host;
-    uint64_t told_number = replica->news_number;
-    if (told_number == host->peers.news_number) {
+    if (!peers_have_news(replica)) {
         return;
     }
+    uint64_t told_number = replica->news_number;
     replica->news_number = host->peers.news_number;
     const struct raft_config *config = raft_get_config(replica->raft);
     for (size_t i = 0; i < config->member_count; i++) {

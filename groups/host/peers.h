@@ -57,6 +57,7 @@ bool peers_can_reach(const struct host *host, uint64_t node_id);
 /* Tells the replica's core which members' nodes have come or gone since the last call. Cheap if
  * none has. A node that did so several times counts once. */
 void peers_tell_news(struct replica *replica);
+bool peers_have_news(const struct replica *replica);
 
 /* Notes the boot id on a frame. False if the frame is from an earlier start of the peer. */
 bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id);

@@ -177,7 +177,10 @@ static void hand_entries_to_worker(struct replica *replica, const struct raft_ou
 void replica_drain(struct replica *replica)
 {
     struct host *host = replica->host;
-    peers_tell_news(replica);
+    /* A flush stirs thousands at once, so news for a quiet one waits for its turn. */
+    if (!raft_get_status(replica->raft).quiet) {
+        peers_tell_news(replica);
+    }
     proposals_release(replica);
     struct raft_status status = raft_get_status(replica->raft);
     uint64_t steward_ms =
@@ -211,7 +214,7 @@ void replica_drain(struct replica *replica)
     }
     uint64_t due_ms =
         MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status));
-    if (due_ms > host->now_ms) {
+    if (due_ms > host->now_ms && !peers_have_news(replica)) {
         pacing_forget(replica);
     }
     timers_set(&host->timers, &replica->timer, due_ms);

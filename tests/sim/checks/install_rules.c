@@ -57,8 +57,12 @@ static struct replayed replay(const struct sighting *seen, uint64_t last_index)
     state_worker_init(&worker, state_store_create(state_engine, 0), log_store);
     applier_init(&applier, type, seen->replica->log);
     buffer_assign(&applier.settings, slice_from_field(ledger->origin->settings));
+    if (ledger->inherited.count > 0) {
+        state_store_load_rows(state_engine, ledger->group_id, ledger->inherited.items,
+                              ledger->inherited.count);
+    }
     applier_open(&applier, &worker);
-    for (uint64_t index = 1; index <= last_index; index++) {
+    for (uint64_t index = applier.applied.index + 1; index <= last_index; index++) {
         applier_apply(&applier, ledger_get_committed(ledger, index)->entry, NULL);
     }
     state_worker_write_down(&worker);
@@ -72,6 +76,19 @@ static struct replayed replay(const struct sighting *seen, uint64_t last_index)
     return replayed;
 }
 
+void install_rules_note_inheritance(struct sighting *seen, uint64_t chain)
+{
+    struct ledger *ledger = &seen->group->ledger;
+    struct engine *engine = seen->node->volume->state_engine;
+    struct engine_cursor *cursor = state_store_cut_written(engine, ledger->group_id);
+    for (struct slice key, value; engine->ops->next(cursor, &key, &value);) {
+        key = arena_copy(&ledger->arena, slice_skip(key, STATE_KEY_PREFIX_BYTES));
+        VECTOR_PUSH(&ledger->inherited, (struct state_row){key, arena_copy(&ledger->arena, value)});
+    }
+    engine->ops->close_cursor(cursor);
+    ledger_add_inheritance(ledger, chain);
+}
+
 void install_rules_check_state(struct sighting *seen, uint64_t index)
 {
     const struct ledger *ledger = &seen->group->ledger;
@@ -79,6 +96,12 @@ void install_rules_check_state(struct sighting *seen, uint64_t index)
             "has installed a state at entry %" PRIu64 ", which is not committed", index);
     struct replayed replayed = replay(seen, index);
     struct digest installed = digest_state(seen->node->volume->state_engine, ledger->group_id);
+    if (index == 1 && ledger->origin->parent_group_id != 0) {
+        REQUIRE(seen, installed.hash == replayed.hash,
+                "has inherited another state from g%" PRIu64 " than the first replica did",
+                ledger->origin->parent_group_id);
+        return;
+    }
     const struct host *host = seen->replica->host;
     uint64_t max_bytes = host->tuning->snapshots.max_bytes;
     /* One that an earlier process took may have been within an earlier bound. */

@@ -21,14 +21,33 @@ void ledger_open(struct ledger *ledger, struct slice packed_origin)
     VECTOR_PUSH(&ledger->rows, root);
 }
 
+void ledger_add_inheritance(struct ledger *ledger, uint64_t chain)
+{
+    SIM_REQUIRE(ledger->rows.count == 1, "g%" PRIu64 ": an entry was written before it had a state",
+                ledger->group_id);
+    const struct known_entry *root = ledger->rows.items[0];
+    struct known_entry *first = ARENA_NEW(&ledger->arena, struct known_entry);
+    *first = (struct known_entry){.previous = root,
+                                  .config = root->config,
+                                  .index = 1,
+                                  .term = 1,
+                                  .chain = chain,
+                                  .commit_term = 1};
+    VECTOR_PUSH(&ledger->rows, first);
+    ledger->commit_index = 1;
+}
+
 void ledger_free(struct ledger *ledger)
 {
     for (size_t index = 1; index < ledger->rows.count; index++) {
         for (struct known_entry *known = ledger->rows.items[index]; known; known = known->rival) {
-            raft_entry_release(known->entry);
+            if (known->entry != NULL) {
+                raft_entry_release(known->entry);
+            }
         }
     }
     VECTOR_FREE(&ledger->rows);
+    VECTOR_FREE(&ledger->inherited);
     arena_free(&ledger->arena);
 }
 

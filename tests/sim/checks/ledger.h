@@ -4,10 +4,11 @@
 #include "base/arena.h"
 #include "flotilla/disk/v1/group.pb-c.h"
 #include "groups/raft/entry.h"
+#include "storage/state_store.h"
 
 struct known_entry {
-    struct raft_entry *entry;                        /* NULL at index zero. */
-    const struct known_entry *previous;              /* Likewise. */
+    struct raft_entry *entry;           /* NULL at index zero, and for a child's first. */
+    const struct known_entry *previous; /* NULL at index zero. */
     const Flotilla__Disk__V1__Configuration *config; /* In force in a log that ends here. */
     uint64_t index;
     uint64_t term;
@@ -22,10 +23,14 @@ struct ledger {
     struct arena arena;
     VECTOR(struct known_entry *) rows; /* By index: its rivals, and first the committed one. */
     uint64_t commit_index;
+    VECTOR(struct state_row) inherited; /* What the first entry of a split's child stands for. */
 };
 
 void ledger_open(struct ledger *ledger, struct slice packed_origin);
 void ledger_free(struct ledger *ledger);
+
+/* Commits the first entry of a split's child, which no log holds. */
+void ledger_add_inheritance(struct ledger *ledger, uint64_t chain);
 
 /* An entry stands for the whole log that ends with it. Fails the run if nobody wrote it. */
 const struct known_entry *ledger_find(const struct ledger *ledger, uint64_t index, uint64_t chain);

@@ -142,6 +142,11 @@ static void forget_birth(struct birth *birth)
 
 static void check_birth(struct sighting *seen, struct birth *birth)
 {
+    const struct ledger *ledger = &seen->group->ledger;
+    if (ledger->origin->parent_group_id != 0 && ledger->commit_index == 0 &&
+        birth->base.index == 1) {
+        install_rules_note_inheritance(seen, birth->base.chain);
+    }
     raft_rules_check_birth(seen, birth);
     member_rules_check_birth(seen, birth);
     if (birth->applied_index > seen->known->handed_index) {

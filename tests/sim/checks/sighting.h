@@ -101,3 +101,5 @@ void setting_rules_check_lease(struct sighting *seen, uint64_t read_index);
 
 /* The replica starts from a state at `index` that it did not reach by applying entries. */
 void install_rules_check_state(struct sighting *seen, uint64_t index);
+/* The first replica of a split's child has filled itself: all others must get the same state. */
+void install_rules_note_inheritance(struct sighting *seen, uint64_t chain);

@@ -116,6 +116,22 @@ static void a_voter_stays_until_its_replacement_has_caught_up(void **state)
     assert_walk("VVV-", "VV-V", "...x", "VVVl waits");
 }
 
+static void a_plan_that_holds_the_voters_changes_no_vote(void **state)
+{
+    (void)state;
+    struct raft_config *config = make_config("VVVl");
+    struct plan *plan = make_plan("-VVV");
+    plan->holds_voters = true;
+    struct raft_config *next = find_step(plan, config, "....", 1).next;
+    assert_int_equal(next->plan_generation, plan->generation);
+    assert_int_equal(count_changed_votes(config, next), 0);
+    struct plan_step step = find_step(plan, next, "....", 1);
+    assert_true(step.next == NULL && step.successor_id == 0);
+    free(next);
+    free(plan);
+    free(config);
+}
+
 static void the_leader_hands_over_before_it_goes(void **state)
 {
     (void)state;
@@ -191,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_move_adds_a_vote_before_it_takes_one),
         cmocka_unit_test(a_voter_stays_until_its_replacement_has_caught_up),
+        cmocka_unit_test(a_plan_that_holds_the_voters_changes_no_vote),
         cmocka_unit_test(the_leader_hands_over_before_it_goes),
         cmocka_unit_test(no_step_leaves_a_group_without_a_live_majority),
         cmocka_unit_test(a_full_group_makes_room_only_for_a_learner_that_is_ready),

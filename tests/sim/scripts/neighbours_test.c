@@ -1,0 +1,203 @@
+/* What groups that share nodes may, and may not, do to each other. */
+#include "flotilla/peer/v1/frame.pb-c.h"
+#include "groups/routing/admin_routes.h"
+#include "groups/routing/kv_routes.h"
+#include "tests/sim/scripts/script.h"
+
+enum { PATIENCE_MS = 30000, FLOOD_COUNT = 12, FLOOD_VALUE_BYTES = 600 * KIB };
+
+static void create_keyspace(struct sim *sim, const char *name, uint32_t shard_count)
+{
+    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    create.name = (char *)name;
+    create.hashed = true;
+    create.shards = shard_count;
+    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base),
+                   PATIENCE_MS);
+}
+
+static struct outcome *put(struct sim *sim, uint64_t node, const char *keyspace, size_t value_size)
+{
+    static const uint8_t zeros[FLOOD_VALUE_BYTES];
+    Flotilla__V1__PutRequest request = FLOTILLA__V1__PUT_REQUEST__INIT;
+    request.keyspace = (char *)keyspace;
+    request.key = slice_to_field(slice_from_text("k"));
+    request.value = slice_to_field(slice_make(zeros, value_size));
+    return script_call(sim, node, route_kv_put, &request.base);
+}
+
+static uint64_t get_version(struct sim *sim, uint64_t node, const char *keyspace)
+{
+    Flotilla__V1__GetRequest request = FLOTILLA__V1__GET_REQUEST__INIT;
+    request.keyspace = (char *)keyspace;
+    request.key = slice_to_field(slice_from_text("k"));
+    const Flotilla__V1__GetResponse *response =
+        script_succeed(sim, script_call(sim, node, route_kv_get, &request.base), PATIENCE_MS);
+    return response->item->version;
+}
+
+/* ---- Crowds ---- */
+
+static uint64_t message_count;
+
+static bool count_messages(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
+{
+    (void)from;
+    (void)to;
+    *delay_us = 0;
+    struct arena arena = {0};
+    const Flotilla__Peer__V1__Frame *frame =
+        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
+    message_count += frame->n_envelopes;
+    arena_free(&arena);
+    return true;
+}
+
+/* The most in any tenth of a second. */
+static uint64_t find_peak_message_count(struct sim *sim, uint64_t duration_ms)
+{
+    uint64_t peak = 0;
+    sim->network.filter = count_messages;
+    for (uint64_t spent_ms = 0; spent_ms < duration_ms; spent_ms += 100) {
+        message_count = 0;
+        sim_run_for(sim, 100);
+        peak = MAX(peak, message_count);
+    }
+    return peak;
+}
+
+static void a_node_that_goes_and_comes_wakes_groups_a_few_at_a_time(void **state)
+{
+    (void)state;
+    enum { GROUP_COUNT = 1200 };
+    struct sim *sim = script_begin(1, 3);
+    create_keyspace(sim, "idle", GROUP_COUNT);
+    script_settle(sim);
+    sim->scenario.tuning.max_ticks_per_slice = 2;
+    script_retune(sim);
+
+    /* Waking a group takes four messages, and keeping it awake four more for each heartbeat. */
+    node_crash(script_node(sim, 3));
+    assert_in_range(find_peak_message_count(sim, 4 * SCRIPT_ELECTION_MS), 1, GROUP_COUNT);
+    script_settle(sim);
+    node_start(script_node(sim, 3));
+    assert_in_range(find_peak_message_count(sim, 4 * SCRIPT_ELECTION_MS), 1, GROUP_COUNT);
+    script_end(sim);
+}
+
+SCRIPT(a_node_that_stalls_does_not_take_the_others_for_silent, 3)
+{
+    script_settle(sim);
+    script_isolate(sim, 2);
+    script_node(sim, 2)->paused_until_us = sim->now_us + SCRIPT_ELECTION_MS * US_PER_MS;
+    sim_run_for(sim, SCRIPT_ELECTION_MS + 200);
+    const struct host *host = script_node(sim, 2)->loops[0].host;
+    assert_true(host_is_node_live(host, 1));
+    sim_run_for(sim, sim->scenario.tuning.node_silent_ms);
+    assert_false(host_is_node_live(host, 1));
+}
+
+/* ---- Floods ---- */
+
+struct flood {
+    struct outcome *puts[FLOOD_COUNT];
+    size_t peak_bytes;
+};
+
+static void start_flood(struct sim *sim, struct flood *flood)
+{
+    flood->peak_bytes = 0;
+    for (size_t i = 0; i < FLOOD_COUNT; i++) {
+        flood->puts[i] = put(sim, 1, "", FLOOD_VALUE_BYTES);
+    }
+}
+
+static bool has_ebbed(struct sim *sim, void *context)
+{
+    struct flood *flood = context;
+    flood->peak_bytes =
+        MAX(flood->peak_bytes, script_get_status(sim, 1, DEFAULT_GROUP_ID).unapplied_bytes);
+    for (size_t i = 0; i < FLOOD_COUNT; i++) {
+        if (!flood->puts[i]->answered) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Reads a shard on each of the node's loops. */
+static void use_neighbours(struct sim *sim)
+{
+    create_keyspace(sim, "neighbours", script_node(sim, 1)->loop_count);
+    Flotilla__V1__ScanRequest scan = FLOTILLA__V1__SCAN_REQUEST__INIT;
+    scan.keyspace = "neighbours";
+    script_succeed(sim, script_call(sim, 1, route_kv_scan, &scan.base), PATIENCE_MS);
+}
+
+SCRIPT(a_flooded_group_keeps_to_its_share_only_beside_others, 3)
+{
+    struct flood flood;
+    script_settle(sim);
+    start_flood(sim, &flood);
+    assert_true(sim_run_until(sim, has_ebbed, &flood, PATIENCE_MS));
+    assert_true(flood.peak_bytes > 2 * FLOOD_VALUE_BYTES);
+
+    use_neighbours(sim);
+    start_flood(sim, &flood);
+    assert_true(sim_run_until(sim, has_ebbed, &flood, PATIENCE_MS));
+    assert_in_range(flood.peak_bytes, FLOOD_VALUE_BYTES, FLOOD_VALUE_BYTES + KIB);
+    assert_int_equal(get_version(sim, 1, ""), 2 * FLOOD_COUNT);
+}
+
+SCRIPT(writes_that_wait_their_turn_follow_a_new_leader_and_count_once, 3)
+{
+    struct flood flood;
+    use_neighbours(sim);
+    start_flood(sim, &flood);
+    script_transfer(sim, "default:0", 2);
+    assert_true(sim_run_until(sim, has_ebbed, &flood, PATIENCE_MS));
+    assert_int_equal(get_version(sim, 1, ""), FLOOD_COUNT);
+}
+
+/* ---- The catalog ---- */
+
+SCRIPT(without_the_catalogs_quorum_a_group_serves_after_its_nodes_crash, 5)
+{
+    uint64_t group_id = DEFAULT_GROUP_ID + 1;
+    create_keyspace(sim, "new", 1);
+    script_succeed(sim, put(sim, 1, "new", 1), PATIENCE_MS);
+    sim_run_for(sim, 100);
+
+    /* Two of the group's three come back, and have not flushed the catalog's news of it. */
+    uint64_t members[5] = {0};
+    size_t member_count = 0;
+    for (uint64_t node = 1; node <= 5; node++) {
+        if (node_find_replica(script_node(sim, node), group_id) != NULL) {
+            members[member_count++] = node;
+        }
+        node_crash(script_node(sim, node));
+    }
+    node_start(script_node(sim, members[0]));
+    node_start(script_node(sim, members[1]));
+    script_succeed(sim, put(sim, members[0], "new", 1), 3 * SCRIPT_ELECTION_MS);
+    assert_int_equal(get_version(sim, members[1], "new"), 2);
+    assert_int_equal(script_find_leader(sim, CATALOG_GROUP_ID), 0);
+
+    for (uint64_t node = 1; node <= 5; node++) {
+        if (!script_node(sim, node)->running) {
+            node_start(script_node(sim, node));
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_node_that_goes_and_comes_wakes_groups_a_few_at_a_time),
+        cmocka_unit_test(a_node_that_stalls_does_not_take_the_others_for_silent),
+        cmocka_unit_test(a_flooded_group_keeps_to_its_share_only_beside_others),
+        cmocka_unit_test(writes_that_wait_their_turn_follow_a_new_leader_and_count_once),
+        cmocka_unit_test(without_the_catalogs_quorum_a_group_serves_after_its_nodes_crash),
+    };
+    return cmocka_run_group_tests_name("neighbours", tests, NULL, NULL);
+}
