@@ -98,7 +98,7 @@ const struct command rebalance_command = {
     .arguments = "",
     .summary = "Show the balancer's plan, or pause it",
     .details = "The cluster moves replicas and leaders by itself. A pause lasts through restarts.\n"
-               "It holds back no repair, drain or `placement set`.",
+               "It holds back no repair, drain or change of a replica count.",
     .examples = "flotilla rebalance --dry-run\n"
                 "flotilla rebalance --pause",
     .flags = rebalance_flags,

@@ -60,6 +60,11 @@ def test_every_command_has_help_with_examples():
         (["timing", "set", "--heartbeat", "1s"], "say what to change"),
         (["timing", "set", "--cluster"], "give --heartbeat"),
         (["quota", "set", "lots", "--group", "g"], "a size such as"),
+        (["placement", "set", "--group", "g"], "give --replicas"),
+        (["placement", "set", "--group", "g", "--manual", "--auto"], "either --manual or --auto"),
+        (["keyspace", "split", "k"], "--at KEY or --shard NAME"),
+        (["keyspace", "unsplit", "k", "--at", "a", "--shard", "k:0"], "--at KEY or --shard NAME"),
+        (["rebalance"], "one of --dry-run, --pause and --resume"),
         (["alarm", "clear", "1"], "--node NAME or --group NAME"),
         (["cluster", "raise-version", "0"], "there is no version 0"),
     ],
@@ -249,7 +254,7 @@ def test_a_setting_that_outlasts_the_wait_goes_on(make_cluster):
     cluster[0].stop()
     late = cluster.cli("quota", "set", "1GiB", "--group", "g", "--wait", "2s", exit_code=UNKNOWN)
     assert "IN_PROGRESS: 1 of 1 groups" in late.stderr
-    assert re.search(r"^g .* changing$", cluster.cli("group", "list").stdout, re.MULTILINE)
+    assert re.search(r"^g .* changing,manual$", cluster.cli("group", "list").stdout, re.MULTILINE)
     cluster[0].start()
     wait_until(lambda: not cluster.get_group("g").group.HasField("plan"), "the quota to commit")
 

@@ -112,7 +112,11 @@ class Operator:
 
 @pytest.mark.slow
 def test_every_task_works_as_the_manual_says(make_cluster):
-    cluster = make_cluster()
+    cluster = make_cluster(
+        flags=["--balance-interval", "200ms", "--balance-delay", "1h"], start=False
+    )
+    cluster["n2"].flags += ["--zone", "east"]
+    cluster.start()
     cluster.create_group("events", voters=["n1", "n2", "n3"])
     cluster.create_keyspace("users", hashed=True, shards=2)
     cluster.cli("log", "append", "events", "born")
@@ -131,10 +135,15 @@ def test_every_task_works_as_the_manual_says(make_cluster):
     assert "heartbeat 100ms, election 1s to 2s, drift 0 ppm" in run_next("status")
     assert run_next("safe-to-stop").count("would lose its quorum") == 3
     assert re.search(r"^n4 +4 +live", run_next("Start n4"), re.MULTILINE)
+    assert re.search(r"move +n\d +n4 .*\(paused\)", run_next("rebalance"))
+    assert run_next("placement set").count("in 2 of 2 groups") == 2
     run_next("group move")
     group = cluster.get_group("events").group
     assert (sorted(group.voters), group.learners) == (["n2", "n3", "n4"], [])
 
+    assert "no longer fixed" in run_next("keyspace split")
+    assert len(cluster.cli_json("keyspace", "show", "users")["shards"]) == 3
+    assert "drained node n4" in run_next("node drain")
     run_next("node remove n4")
     assert get_nodes()["n4"]["state"] == "retired"
     run_next("empty its data directory")
@@ -166,6 +175,7 @@ def test_every_task_works_as_the_manual_says(make_cluster):
 
 def test_every_flag_that_the_manual_names_exists():
     commands = ["serve", "node remove", "node approve", "timing set", "group move", "get"]
+    commands += ["placement set", "keyspace create", "keyspace split"]
     helps = "".join(run_cli("help", *command.split()).stdout for command in commands)
     prose = re.sub(r"(?ms)^```sh\n.*?^```", "", MANUAL)
     flags = set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)", prose))

@@ -188,7 +188,6 @@ bool catalog_change_members(struct catalog_action *action)
     }
     struct edit edit = {action, change, group, catalog_find_planned_member(group, change->node_id),
                         false};
-    size_t voter_count = catalog_count_planned_voters(group);
     if (!make_edit(&edit)) {
         return false;
     }
@@ -196,10 +195,7 @@ bool catalog_change_members(struct catalog_action *action)
         if (!catalog_check_changed_members(action, group)) {
             return false;
         }
-        size_t new_voter_count = catalog_count_planned_voters(group);
-        if (new_voter_count != voter_count) {
-            group->plan->replicas = (uint32_t)new_voter_count;
-        }
+        group->plan->replicas = (uint32_t)catalog_count_planned_voters(group);
         group->plan->manual = true;
         catalog_issue_plan(action, group);
     }

@@ -15,6 +15,9 @@ static void keep_change(struct catalog *catalog, Change *change)
         catalog->nodes[change->node->id] = change->node;
     } else if (change->what_case == WHAT(GROUP) && change->group->origin->id < MAX_KEPT_ID) {
         catalog->groups[change->group->origin->id] = change->group;
+    } else if (change->what_case == WHAT(REMOVED_GROUP_ID) &&
+               change->removed_group_id < MAX_KEPT_ID) {
+        catalog->groups[change->removed_group_id] = NULL;
     } else if (change->what_case == WHAT(LOADED)) {
         catalog->header = change->loaded;
     } else if (change->what_case == WHAT(HEADER)) {
@@ -282,4 +285,59 @@ const char *describe_plan(struct catalog *catalog, uint64_t group_id)
     const char *description = arena_string(&catalog->arena, (const char *)text.data + 1);
     buffer_free(&text);
     return description;
+}
+
+Flotilla__Disk__V1__CatalogCommand__BeginSplit *make_split(struct catalog *catalog,
+                                                           uint64_t group_id, const char *at)
+{
+    Flotilla__Disk__V1__CatalogCommand__BeginSplit *split =
+        NEW(catalog, catalog_command__begin_split);
+    split->group_id = group_id;
+    split->at = slice_to_field(arena_copy(&catalog->arena, slice_from_text(at)));
+    const Group *group = catalog->groups[group_id];
+    if (group != NULL && group->shard != NULL) {
+        split->range_start = group->shard->range_start;
+        split->range_end = group->shard->range_end;
+    }
+    return split;
+}
+
+enum reason begin_split(struct catalog *catalog, uint64_t group_id, const char *at)
+{
+    return apply(catalog, COMMAND(BEGIN_SPLIT, .begin_split = make_split(catalog, group_id, at)));
+}
+
+enum reason begin_merge(struct catalog *catalog, uint64_t donor_id, uint64_t keeper_id)
+{
+    Flotilla__Disk__V1__CatalogCommand__BeginMerge *merge =
+        NEW(catalog, catalog_command__begin_merge);
+    merge->donor_group_id = donor_id;
+    merge->keeper_group_id = keeper_id;
+    return apply(catalog, COMMAND(BEGIN_MERGE, .begin_merge = merge));
+}
+
+enum reason end_reshaping(struct catalog *catalog, uint64_t group_id, uint64_t reshaping_id,
+                          bool aborted)
+{
+    Flotilla__Disk__V1__CatalogCommand__EndReshaping *end =
+        NEW(catalog, catalog_command__end_reshaping);
+    end->group_id = group_id;
+    end->reshaping_id = reshaping_id;
+    end->aborted = aborted;
+    return apply_checked(catalog, COMMAND(END_RESHAPING, .end_reshaping = end));
+}
+
+enum reason set_boundary(struct catalog *catalog, uint64_t group_id, bool fixed)
+{
+    Flotilla__Disk__V1__CatalogCommand__SetBoundary *set =
+        NEW(catalog, catalog_command__set_boundary);
+    set->group_id = group_id;
+    set->range_start = catalog->groups[group_id]->shard->range_start;
+    set->fixed = fixed;
+    return apply_checked(catalog, COMMAND(SET_BOUNDARY, .set_boundary = set));
+}
+
+enum reason remove_keyspace(struct catalog *catalog, uint64_t id)
+{
+    return apply(catalog, COMMAND(REMOVE_KEYSPACE_ID, .remove_keyspace_id = id));
 }

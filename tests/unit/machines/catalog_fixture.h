@@ -48,7 +48,7 @@ struct catalog {
     size_t notice_count;
     Flotilla__Disk__V1__CatalogResult *result;
 
-    /* The latest that were announced, by id. */
+    /* The latest that were announced, by id. A removed group is NULL. */
     Node *nodes[MAX_KEPT_ID];
     Group *groups[MAX_KEPT_ID];
     Flotilla__Disk__V1__CatalogHeader *header;
@@ -97,6 +97,16 @@ Node *copy_node(struct catalog *catalog, uint64_t id);
 Configuration *make_reached(struct catalog *catalog, uint64_t group_id);
 enum reason record(struct catalog *catalog, uint64_t group_id, Configuration *committed);
 void reach_plan(struct catalog *catalog, uint64_t group_id);
+
+/* Of the shard's present range. The child's id is catalog->result->id. */
+Flotilla__Disk__V1__CatalogCommand__BeginSplit *make_split(struct catalog *catalog,
+                                                           uint64_t group_id, const char *at);
+enum reason begin_split(struct catalog *catalog, uint64_t group_id, const char *at);
+enum reason begin_merge(struct catalog *catalog, uint64_t donor_id, uint64_t keeper_id);
+enum reason end_reshaping(struct catalog *catalog, uint64_t group_id, uint64_t reshaping_id,
+                          bool aborted);
+enum reason set_boundary(struct catalog *catalog, uint64_t group_id, bool fixed);
+enum reason remove_keyspace(struct catalog *catalog, uint64_t id);
 
 /* Such as "1 2 (4)": the planned nodes in order of id, with learners in brackets. */
 const char *describe_plan(struct catalog *catalog, uint64_t group_id);

@@ -3,14 +3,6 @@
 
 #include "tests/unit/machines/catalog_fixture.h"
 
-static enum reason remove_keyspace(struct catalog *catalog, uint64_t id)
-{
-    Command command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = ACTION(REMOVE_KEYSPACE_ID);
-    command.remove_keyspace_id = id;
-    return apply(catalog, command);
-}
-
 static const Change *get_change(const struct catalog *catalog, size_t position, int what)
 {
     assert_true(position < catalog->changes.count);

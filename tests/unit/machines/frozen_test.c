@@ -103,6 +103,14 @@ static const struct step catalog_steps[] = {
      "0a100a0167120b120301020320012a003063290500000000000000420172"},
     {"create group 4", 0, REASON_OK, "0a0b0a01681206080120012a00290600000000000000320103"},
     {"create keyspace 2", 0, REASON_OK, "120f0a016b120a0a020801100228013200290700000000000000"},
+    {"let its boundary go", 0, REASON_OK, "ca010c080612088000000000000000"},
+    {"begin a merge", 0, REASON_OK, "b2010408051006"},
+    {"end it", 0, REASON_OK, "ba010408051001"},
+    {"begin a split", 0, REASON_OK, "aa011008061208616263646566676828013003"},
+    {"the child is oversized", 0, REASON_OK, "c2010408071001"},
+    {"its placement", 0, REASON_OK, "da01060a0210021002"},
+    {"assign two members", 0, REASON_OK, "d201120a10080710031a04080110011a0408021001"},
+    {"pause balancing", 0, REASON_OK, "e80101"},
     {"its quota", 0, REASON_OK, "5a070a02100210e807"},
     {"remove it", 0, REASON_OK, "2002"},
     {"remove group 4", 0, REASON_OK, "1804"},
@@ -114,6 +122,8 @@ static const struct step catalog_steps[] = {
     {"admit it", 0, REASON_OK,
      "6a360a321201643144000000000000004a204444444444444444444444444444444444444444444444444444"
      "4444444444445a0218021001"},
+    {"drain it", 0, REASON_OK, "e2010408041001"},
+    {"undo that", 0, REASON_OK, "e201020804"},
     {"a live name", 0, REASON_ALREADY_EXISTS,
      "6a340a321201643145000000000000004a204545454545454545454545454545454545454545454545454545"
      "4545454545455a021802"},
@@ -240,7 +250,7 @@ static void catalog_applies_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&catalog_machine_type, catalog_settings, catalog_steps, COUNT_OF(catalog_steps)),
-        0xd62a395e0ee97dfb);
+        0x57206469af2e4e9b);
 }
 
 int main(void)
