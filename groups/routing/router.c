@@ -171,6 +171,11 @@ struct host *router_get_host(const struct router *router)
     return router->host;
 }
 
+bool router_has_loaded_catalog(const struct router *router)
+{
+    return directory_get_group(router->directory, CATALOG_GROUP_ID) != NULL;
+}
+
 bool router_is_ready(const struct router *router)
 {
     return router->ready;

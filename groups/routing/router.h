@@ -26,6 +26,9 @@ void router_destroy(struct router *router);
 
 struct host *router_get_host(const struct router *router);
 
+/* Whether it has passed on all that this node's stored catalog holds. Once true, it stays so. */
+bool router_has_loaded_catalog(const struct router *router);
+
 /* Whether this loop's copy of the catalog is loaded, has this node, and is at least as new as its
  * admission. Once true, it stays so. */
 bool router_is_ready(const struct router *router);

@@ -32,6 +32,7 @@ struct driver {
     const struct host_setup *setup;
     struct router *router;
     struct peers *peers;
+    bool has_started_peers;
     struct worker *workers[JOB_LANE_COUNT];
     struct buffer *outboxes; /* Frames for each loop, posted after the turn. */
     size_t unfinished_job_count;
@@ -102,6 +103,50 @@ static void execute(struct platform *platform, enum job_lane lane, struct job *j
     worker_submit(driver->workers[lane], job);
 }
 
+/* ---- What the peers need ---- */
+
+static size_t get_backlog_bytes(void *context)
+{
+    const struct driver *driver = context;
+    size_t most = 0;
+    for (size_t i = 0; i < driver->setup->loop_count; i++) {
+        size_t bytes =
+            driver->outboxes[i].size + mailbox_get_waiting_bytes(driver->setup->mailboxes[i]);
+        most = i != driver->index && bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+static void on_peer_input(void *context)
+{
+    driver_request_turn(context);
+}
+
+static void on_dismissed(void *context, const struct refusal *refusal)
+{
+    struct driver *driver = context;
+    driver->events.on_dismissed(driver->events.context, refusal);
+}
+
+static void start_peers(struct driver *driver)
+{
+    const struct host_setup *setup = driver->setup;
+    struct peers_host host = {
+        .roster = setup->roster,
+        .router = driver->router,
+        .is_first_loop = driver->index == 0,
+        .peer_address = setup->self->peer_address,
+        .client_address = setup->self->client_address,
+        .zone = setup->self->zone,
+        .abilities = setup->self->abilities,
+        .request_turn = on_peer_input,
+        .get_backlog_bytes = get_backlog_bytes,
+        .on_dismissed = on_dismissed,
+        .context = driver,
+    };
+    peers_start(driver->peers, &host);
+}
+
 /* ---- Turns ---- */
 
 static void deliver_mail(struct driver *driver, struct host *host, const struct mail *mail)
@@ -160,6 +205,11 @@ static void run_turn(uv_idle_t *turn)
     }
     uint64_t due_ms = host_run_turn(host);
     post_outboxes(driver);
+    /* Until then the roster has only the admission, which may pin keys long since withdrawn. */
+    if (!driver->has_started_peers && router_has_loaded_catalog(driver->router)) {
+        driver->has_started_peers = true;
+        start_peers(driver);
+    }
     schedule_turn(driver, due_ms);
     driver->events.after_turn(driver->events.context);
 }
@@ -218,50 +268,6 @@ static void hear_node(struct router_observer *observer, const Flotilla__Disk__V1
     roster_learn(CONTAINER_OF(observer, struct driver, observer)->setup->roster, node);
 }
 
-/* ---- What the peers need ---- */
-
-static size_t get_backlog_bytes(void *context)
-{
-    const struct driver *driver = context;
-    size_t most = 0;
-    for (size_t i = 0; i < driver->setup->loop_count; i++) {
-        size_t bytes =
-            driver->outboxes[i].size + mailbox_get_waiting_bytes(driver->setup->mailboxes[i]);
-        most = i != driver->index && bytes > most ? bytes : most;
-    }
-    return most;
-}
-
-static void on_peer_input(void *context)
-{
-    driver_request_turn(context);
-}
-
-static void on_dismissed(void *context, const struct refusal *refusal)
-{
-    struct driver *driver = context;
-    driver->events.on_dismissed(driver->events.context, refusal);
-}
-
-static void start_peers(struct driver *driver)
-{
-    const struct host_setup *setup = driver->setup;
-    struct peers_host host = {
-        .roster = setup->roster,
-        .router = driver->router,
-        .is_first_loop = driver->index == 0,
-        .peer_address = setup->self->peer_address,
-        .client_address = setup->self->client_address,
-        .zone = setup->self->zone,
-        .abilities = setup->self->abilities,
-        .request_turn = on_peer_input,
-        .get_backlog_bytes = get_backlog_bytes,
-        .on_dismissed = on_dismissed,
-        .context = driver,
-    };
-    peers_start(driver->peers, &host);
-}
-
 /* ---- Starting and stopping ---- */
 
 struct driver *driver_create(uv_loop_t *loop, size_t index, const struct driver_events *events)
@@ -317,7 +323,6 @@ void driver_start(struct driver *driver, const struct host_setup *setup, struct 
         .loop_count = setup->loop_count,
     };
     driver->router = router_create(&options, directory->admission, &driver->observer);
-    start_peers(driver);
     driver_request_turn(driver);
 }
 

@@ -20,7 +20,8 @@ struct driver_events {
 
 struct driver *driver_create(uv_loop_t *loop, size_t index, const struct driver_events *events);
 
-/* Creates the router and its host, and dials the peers. Blocks while the replicas load. */
+/* Creates the router and its host, and blocks while the replicas load. Peers are dialled and heard
+ * once the catalog has loaded. */
 void driver_start(struct driver *driver, const struct host_setup *setup, struct peers *peers);
 
 /* Destroys the host, if there is one. It is closed and settled. */

@@ -455,7 +455,14 @@ static void a_joiner_replays_the_past_without_believing_it_or_being_ready(void *
     commit(raise, ACTION(RAISE_VERSION));
     start_router(replace_third_node());
     assert_int_equal(world.observed_nodes[4]->id, 4);
+    assert_false(router_has_loaded_catalog(world.router));
 
+    /* A joiner becomes ready through its peers, so it must count as loaded before. */
+    while (!router_has_loaded_catalog(world.router)) {
+        assert_true(world.heard_count < world.notices.count);
+        deliver_notice();
+    }
+    assert_false(router_is_ready(world.router));
     while (world.heard_count < world.notices.count) {
         assert_false(router_is_ready(world.router));
         deliver_notice();
