@@ -16,6 +16,8 @@ struct spool_id {
 
 struct spool_store {
     const struct spool_ops *ops;
+    /* What the snapshots that all loops are receiving will take once they are installed. */
+    _Atomic uint64_t promised_bytes;
 };
 
 typedef void spool_visitor(void *context, struct spool_id id);

@@ -2,6 +2,7 @@
  *
  *   'a'           -> u8 version | varint index, term, clock | u64 chain
  *   't' u64 term  -> u64 index of the term's first entry
+ *   'v'           -> u32 latest payload version, if that is above 1
  */
 #include "groups/host/applied_position.h"
 
@@ -14,6 +15,7 @@
 enum { STATE_VERSION = 1 };
 
 static const uint8_t applied_key[] = {MACHINE_HOST_KEY_PREFIX, 'a'};
+static const uint8_t version_key[] = {MACHINE_HOST_KEY_PREFIX, 'v'};
 
 struct term_key {
     uint8_t bytes[2 + sizeof(uint64_t)];
@@ -80,6 +82,23 @@ void applied_position_save(struct state_view *view, const struct raft_base *appl
     buffer_append_u64(&value, applied->chain);
     state_put(view, slice_make(applied_key, sizeof applied_key), buffer_slice(&value));
     buffer_free(&value);
+}
+
+uint32_t applied_position_load_version(struct state_view *view)
+{
+    struct slice value;
+    if (!state_get(view, slice_make(version_key, sizeof version_key), &value)) {
+        return 1;
+    }
+    struct reader reader = reader_make(value);
+    return reader_take_u32(&reader);
+}
+
+void applied_position_save_version(struct state_view *view, uint32_t version)
+{
+    uint32_t big_endian = htobe32(version);
+    state_put(view, slice_make(version_key, sizeof version_key),
+              slice_make(&big_endian, sizeof big_endian));
 }
 
 void applied_position_begin_term(struct state_view *view, struct position first_entry)

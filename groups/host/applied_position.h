@@ -16,6 +16,10 @@ void applied_position_save(struct state_view *view, const struct raft_base *appl
 bool applied_position_is_key(struct slice key);
 enum raft_decoding applied_position_decode(struct slice value, struct raft_base *applied);
 
+/* The latest payload version among the applied entries; 1 before the first. */
+uint32_t applied_position_load_version(struct state_view *view);
+void applied_position_save_version(struct state_view *view, uint32_t version);
+
 void applied_position_begin_term(struct state_view *view, struct position first_entry);
 
 /* Whether `entry` is one of those applied. One whose term is too old to check is believed: only

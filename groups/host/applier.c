@@ -72,6 +72,7 @@ void applier_open(struct applier *applier, struct state_worker *worker)
     context->scratch = &worker->scratch;
     applier->worker = worker;
     applier->applied = applied_position_load(context->state);
+    applier->payload_version = applied_position_load_version(context->state);
     size_t gathered_bytes = state_store_get_gathered_bytes(worker->store);
     applier->machine = applier->type->open(context);
     arena_reset(&worker->scratch);
@@ -109,6 +110,11 @@ void applier_apply(struct applier *applier, const struct raft_entry *entry,
     check_entry(applier, entry);
     if (entry->term != applier->applied.term) {
         applied_position_begin_term(applier->context.state, position);
+    }
+
+    if (entry->payload_version > applier->payload_version) {
+        applier->payload_version = entry->payload_version;
+        applied_position_save_version(applier->context.state, entry->payload_version);
     }
 
     struct machine_result unwanted;

@@ -23,6 +23,7 @@ struct applier {
     struct machine *machine;
     struct buffer settings;
     struct raft_base applied;
+    uint32_t payload_version; /* The latest among the applied entries. */
     bool unsaved;
     TAILQ_ENTRY(applier) unsaved_link;
 };

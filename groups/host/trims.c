@@ -39,10 +39,17 @@ static void settle(struct replica *replica)
     replica->trim.settled_bytes = replica->flushed.applied_bytes;
 }
 
+static void end_hold(struct host *host, struct timer *timer)
+{
+    (void)host;
+    replica_stir(CONTAINER_OF(timer, struct replica, trim.hold));
+}
+
 void trims_reset(struct replica *replica, const struct raft_base *base)
 {
     count(replica, 0);
-    replica->trim = (struct trim_state){.base = *base};
+    timers_cancel(&replica->host->timers, &replica->trim.hold);
+    replica->trim = (struct trim_state){.base = *base, .hold.fire = end_hold};
     replica->flushed = (struct state_mark){0};
 }
 
@@ -73,13 +80,16 @@ void trims_report_flushed(struct replica *replica, const struct state_mark *mark
 
 void trims_hold(struct replica *replica, uint64_t duration_ms)
 {
-    struct trim_state *trim = &replica->trim;
-    trim->held_until_ms = MAX(trim->held_until_ms, replica->host->now_ms + duration_ms);
+    struct timer *hold = &replica->trim.hold;
+    uint64_t until_ms = replica->host->now_ms + duration_ms;
+    if (!timer_is_set(hold) || hold->due_ms < until_ms) {
+        timers_set(&replica->host->timers, hold, until_ms);
+    }
 }
 
 static bool is_held(const struct replica *replica)
 {
-    return replica->host->now_ms < replica->trim.held_until_ms;
+    return timer_is_set(&replica->trim.hold);
 }
 
 /* After its snapshot a member still needs all that was written meanwhile. */

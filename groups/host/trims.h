@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/containers.h"
+#include "groups/host/timers.h"
 #include "groups/raft/raft.h"
 
 struct host;
@@ -27,8 +28,8 @@ struct trim_state {
     uint64_t counted_bytes; /* Flushed and not trimmed, as counted against the loop's slack. */
     bool evicted;           /* The loop wants what is settled back. */
     uint64_t dropped_bytes; /* Of a log group's records, since their room was last reclaimed. */
-    uint64_t held_until_ms;
-    uint64_t catch_up_sum; /* Of the positions of members that are behind, during a hold. */
+    struct timer hold;      /* Set for as long as a transfer holds the log. */
+    uint64_t catch_up_sum;  /* Of the positions of members that are behind, during a hold. */
     TAILQ_ENTRY(replica) link;
 };
 

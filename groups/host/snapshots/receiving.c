@@ -83,7 +83,7 @@ static size_t *get_place_count(struct host *host, const snapshot_manifest *manif
 static bool has_free_place(struct host *host, const snapshot_manifest *manifest)
 {
     uint64_t bytes = manifest->decoded_bytes;
-    uint64_t promised = host->snapshots.promised_bytes;
+    uint64_t promised = host->options.spools->promised_bytes;
     return *get_place_count(host, manifest) <
                transfer_count_places(host, transfer_classify(host, bytes)) &&
            (promised == 0 || transfer_has_room(host, promised + bytes, bytes));
@@ -95,9 +95,9 @@ static void set_place(struct incoming *incoming, bool has_place)
         struct host *host = incoming->replica->host;
         size_t *count = get_place_count(host, incoming->manifest);
         *count = has_place ? *count + 1 : *count - 1;
-        uint64_t *promised = &host->snapshots.promised_bytes;
+
         uint64_t bytes = incoming->manifest->decoded_bytes;
-        *promised = has_place ? *promised + bytes : *promised - bytes;
+        host->options.spools->promised_bytes += has_place ? bytes : -bytes;
         incoming->has_place = has_place;
     }
 }

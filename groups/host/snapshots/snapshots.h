@@ -36,7 +36,6 @@ struct snapshots {
     TAILQ_HEAD(, outgoing) queues[SNAPSHOT_CLASS_COUNT];
     size_t sending_counts[SNAPSHOT_CLASS_COUNT];
     size_t receiving_counts[SNAPSHOT_CLASS_COUNT];
-    uint64_t promised_bytes; /* What those being received will take once they are installed. */
     uint64_t paced_until_us; /* When the rate has paid for all that is booked. */
     struct snapshot_counts counts;
 };

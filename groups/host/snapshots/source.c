@@ -14,6 +14,7 @@ struct source {
     struct job job;
     struct engine_cursor *cut; /* Until the writer has it. */
     struct raft_base position;
+    uint32_t payload_version;
     uint64_t floor_index;
     struct snapshot_writer *writer;
     uint64_t piece_offset;
@@ -128,6 +129,7 @@ static void run_cut(struct state_call *call, struct state_worker *worker)
     state_worker_write_down(worker);
     source->cut = state_store_cut_group(worker->store, applier->context.group_id);
     source->position = applier->applied;
+    source->payload_version = applier->payload_version;
     source->floor_index =
         MIN(applier->applied.index + 1, applier->type->summarize(applier->machine).retained_index);
 }
@@ -141,7 +143,8 @@ static void create_writer(struct source *source)
     lineage.epoch = replica->group->lineage.epoch;
     Flotilla__Disk__V1__SnapshotHeader header = FLOTILLA__DISK__V1__SNAPSHOT_HEADER__INIT;
     header.version = SNAPSHOT_VERSION;
-    header.payload_version = replica->host->cluster_version;
+    /* The group may have heard of a new version before this node's catalog has. */
+    header.payload_version = MAX(replica->host->cluster_version, source->payload_version);
     header.group_id = replica->group->id;
     header.lineage = &lineage;
     header.position = replica_describe_base(replica, &source->position, &arena);

@@ -596,7 +596,7 @@ static bool has_installed_all_within_room(struct sim *sim, void *context)
     (void)context;
     const struct sim_node *node = script_node(sim, BEHIND);
     for (size_t i = 0; i < node->loop_count; i++) {
-        assert_true(node->loops[i].host->snapshots.promised_bytes <= node->free_bytes);
+        assert_true(node->loops[i].host->options.spools->promised_bytes <= node->free_bytes);
     }
     return COUNT(sim, BEHIND, installed) >= CROWDED_SHARD_COUNT;
 }
