@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/assert.h"
 
@@ -71,4 +72,14 @@ int32_t reason_get_grpc_code(enum reason reason)
 {
     ASSERT(reason < REASON_COUNT);
     return (int32_t)reasons[reason].code;
+}
+
+enum reason reason_find(const char *name)
+{
+    for (enum reason reason = REASON_OK + 1; name != NULL && reason < REASON_COUNT; reason++) {
+        if (strcmp(name, reason_get_name(reason)) == 0) {
+            return reason;
+        }
+    }
+    return REASON_OK;
 }

@@ -51,3 +51,6 @@ static inline bool status_is_ok(const struct status *status)
 /* What clients see: the public name and the gRPC code. */
 const char *reason_get_name(enum reason reason);
 int32_t reason_get_grpc_code(enum reason reason);
+
+/* The reason of that public name. REASON_OK for any other, and for NULL. */
+enum reason reason_find(const char *name);

@@ -81,6 +81,15 @@ void host_introduce_node(struct host *host, uint64_t node_id)
     HASH_ADD_U64(host->peers.by_id, node_id, peer);
 }
 
+/* A restart must not find a catalog that still trusts the node. */
+static void make_catalog_last(struct host *host)
+{
+    struct replica *catalog = group_get_running_replica(group_find(host, CATALOG_GROUP_ID));
+    if (catalog != NULL) {
+        flushes_hurry(catalog);
+    }
+}
+
 void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *node)
 {
     if (node->id == host->options.node_id) {
@@ -99,6 +108,7 @@ void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *nod
     if (shut_out) {
         host_read_clock(host);
         mark_silent(host, peer);
+        make_catalog_last(host);
     }
 }
 

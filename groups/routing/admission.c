@@ -153,6 +153,34 @@ static bool is_view_steady(void *context)
     return now_ms - view->since_ms >= steady_ms;
 }
 
+static bool holds_its_name(const struct directory *directory,
+                           const Flotilla__Disk__V1__CatalogNode *asked)
+{
+    const struct directory_node *holder = directory_find_node(directory, asked->name);
+    return holder != NULL && catalog_has_pin(holder->record, slice_from_field(asked->pins[0]));
+}
+
+/* Anyone may apply, and for hours, which must not cost an entry each time. */
+static bool turn_applicant_away(struct route_call *call,
+                                const Flotilla__Disk__V1__CatalogNode *asked)
+{
+    const struct directory *directory = route_get_directory(call);
+    const Flotilla__Disk__V1__CatalogApplicants *list = directory_get_applicants(directory);
+    const Flotilla__Disk__V1__CatalogApplicant *applicant =
+        catalog_find_applicant(list, asked->name, slice_from_field(asked->pins[0]));
+    struct status status;
+    if (applicant != NULL && !applicant->approved) {
+        refuse_unapproved(call);
+        return true;
+    }
+    if (applicant == NULL && !holds_its_name(directory, asked) &&
+        !catalog_check_applicant_room(list, &status)) {
+        route_fail(call, &status);
+        return true;
+    }
+    return false;
+}
+
 void route_admit_node(struct route_call *call)
 {
     const Flotilla__Disk__V1__CatalogCommand__AdmitNode *request = (const void *)call->request;
@@ -165,12 +193,7 @@ void route_admit_node(struct route_call *call)
     if (!route_require_current_catalog(call)) {
         return;
     }
-    /* An applicant may ask for hours, which should not cost an entry each time. */
-    const Flotilla__Disk__V1__CatalogApplicant *applicant =
-        catalog_find_applicant(directory_get_applicants(route_get_directory(call)),
-                               request->node->name, slice_from_field(request->node->pins[0]));
-    if (request->needs_approval && applicant != NULL && !applicant->approved) {
-        refuse_unapproved(call);
+    if (request->needs_approval && turn_applicant_away(call, request->node)) {
         return;
     }
     struct joining *joining = ARENA_NEW(call->arena, struct joining);

@@ -55,6 +55,18 @@ static void take_commit(void *context, const struct host_reply *reply)
                                              .context = submission});
 }
 
+/* A node that has just started takes every peer for live. What cannot be undone needs more. */
+static bool counts_as_live(const struct router *router,
+                           const Flotilla__Disk__V1__CatalogCommand *command, uint64_t node_id)
+{
+    bool is_final =
+        command->action_case == FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DENY_NODE ||
+        (command->action_case == FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_REMOVE_NODE &&
+         command->remove_node->force);
+    return host_is_node_live(router->host, node_id) &&
+           (!is_final || host_get_node_report(router->host, node_id).payload_version != 0);
+}
+
 void catalog_call_submit(struct route_call *call, Flotilla__Disk__V1__CatalogCommand *command,
                          catalog_call_handler *handler, void *context)
 {
@@ -71,7 +83,7 @@ void catalog_call_submit(struct route_call *call, Flotilla__Disk__V1__CatalogCom
     command->n_silent_node_ids = 0;
     for (const struct directory_node *node = directory_next_node(router->directory, 0);
          node != NULL; node = directory_next_node(router->directory, node->id)) {
-        if (!host_is_node_live(router->host, node->id)) {
+        if (!counts_as_live(router, command, node->id)) {
             command->silent_node_ids[command->n_silent_node_ids++] = node->id;
         }
     }

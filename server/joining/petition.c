@@ -28,17 +28,6 @@ void petition_destroy(struct petition *petition)
     free(petition);
 }
 
-/* REASON_OK if the error has none of ours. */
-static enum reason find_reason(const struct rpc_status *status)
-{
-    for (enum reason reason = REASON_OK + 1; reason < REASON_COUNT; reason++) {
-        if (status->reason != NULL && strcmp(status->reason, reason_get_name(reason)) == 0) {
-            return reason;
-        }
-    }
-    return REASON_OK;
-}
-
 static struct petition_verdict go_on(enum petition_step step, const char *cause)
 {
     struct petition_verdict verdict = {.step = step};
@@ -112,7 +101,7 @@ struct petition_verdict petition_hear(struct petition *petition, size_t index,
     if (answer->message != NULL) {
         return judge_admission(petition, index, answer);
     }
-    enum reason reason = find_reason(&answer->status);
+    enum reason reason = reason_find(answer->status.reason);
     const char *cause = answer->status.message;
     if (reason == REASON_UNAUTHENTICATED ||
         (reason == REASON_VERSION_UNSUPPORTED && answer->peer == NULL)) {

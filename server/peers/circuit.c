@@ -98,20 +98,10 @@ static void on_answer(void *context, void *message, struct slice bytes)
     }
 }
 
-static enum reason find_reason(const char *name)
-{
-    for (enum reason reason = REASON_OK + 1; reason < REASON_COUNT; reason++) {
-        if (strcmp(name, reason_get_name(reason)) == 0) {
-            return reason;
-        }
-    }
-    return REASON_OK;
-}
-
 static void end_with_lane(struct circuit *circuit, const struct rpc_status *outcome)
 {
     struct status status = {0};
-    enum reason reason = find_reason(outcome->reason);
+    enum reason reason = reason_find(outcome->reason);
     if (!status_is_ok(&circuit->distrust)) {
         end(circuit, &circuit->distrust, NULL);
     } else if (reason != REASON_OK) {

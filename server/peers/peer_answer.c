@@ -7,7 +7,7 @@
 
 bool transport_check_version(uint32_t protocol_version, struct status *status)
 {
-    return protocol_version == build_versions.protocol ||
+    return (protocol_version >= 1 && protocol_version <= build_versions.protocol) ||
            status_fail(status, REASON_VERSION_UNSUPPORTED,
                        "the caller speaks peer protocol %u, and the node that it called speaks %u",
                        protocol_version, build_versions.protocol);

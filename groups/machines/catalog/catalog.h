@@ -68,3 +68,7 @@ bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
                                  struct status *status);
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
 bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);
+
+/* Fails with OVERLOADED. */
+bool catalog_check_applicant_room(const Flotilla__Disk__V1__CatalogApplicants *list,
+                                  struct status *status);

@@ -96,11 +96,8 @@ static bool add_applicant(struct catalog_action *action,
                           Flotilla__Disk__V1__CatalogApplicants *list,
                           const Flotilla__Disk__V1__CatalogNode *asked)
 {
-    if (list->n_applicants >= CATALOG_MAX_APPLICANTS) {
-        return status_fail(action->status, REASON_OVERLOADED,
-                           "%d nodes are waiting for approval already; an operator must approve or "
-                           "reject some",
-                           CATALOG_MAX_APPLICANTS);
+    if (!catalog_check_applicant_room(list, action->status)) {
+        return false;
     }
     struct arena *arena = action->store->arena;
     Flotilla__Disk__V1__CatalogApplicant *applicant =
@@ -275,4 +272,14 @@ bool catalog_admit_node(struct catalog_action *action)
     }
     add_node(action, asked, holder);
     return true;
+}
+
+bool catalog_check_applicant_room(const Flotilla__Disk__V1__CatalogApplicants *list,
+                                  struct status *status)
+{
+    return list->n_applicants < CATALOG_MAX_APPLICANTS ||
+           status_fail(status, REASON_OVERLOADED,
+                       "%d nodes are waiting for approval already; an operator must approve or "
+                       "reject some",
+                       CATALOG_MAX_APPLICANTS);
 }

@@ -498,8 +498,7 @@ SCRIPT(a_snapshot_of_a_later_version_stops_the_node_and_is_not_stored, 3)
     fall_behind(sim, 4);
     pid_t child = fork();
     if (child == 0) {
-        struct sim_node *sender = script_node(sim, 1);
-        sender->loops[DEFAULT_GROUP_ID % sender->loop_count].host->cluster_version = 99;
+        node_find_replica(script_node(sim, 1), DEFAULT_GROUP_ID)->applier.payload_version = 99;
         fatal_set_hook(exit_if_nothing_is_spooled);
         node_start(script_node(sim, BEHIND));
         sim_run_for(sim, PATIENCE_MS);

@@ -1,5 +1,7 @@
 /* Shows how a router follows its catalog, admits nodes and announces its own. The test stands in
  * for the host, around a real catalog machine. */
+#include <stdio.h>
+
 #include "base/checksum.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/admission.h"
@@ -109,6 +111,11 @@ bool host_is_node_live(const struct host *host, uint64_t node_id)
 {
     (void)host;
     return !world.silent[node_id];
+}
+
+struct node_report host_get_node_report(const struct host *host, uint64_t node_id)
+{
+    return (struct node_report){.payload_version = host_is_node_live(host, node_id)};
 }
 
 void host_submit(struct host *host, const struct host_request *request)
@@ -438,6 +445,19 @@ static void an_applicant_is_told_to_ask_again_and_that_costs_one_entry(void **st
     assert_int_equal(directory_get_applicants(world.router->directory)->n_applicants, 1);
 }
 
+static void applicants_beyond_a_full_list_cost_no_entry(void **state)
+{
+    (void)state;
+    for (int i = 0; i < CATALOG_MAX_APPLICANTS + 3; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "stranger%d", i);
+        ask_admission(make_node(name, 40 + i), true);
+        expect_refusal(i < CATALOG_MAX_APPLICANTS ? REASON_PRECONDITION_FAILED : REASON_OVERLOADED,
+                       false);
+    }
+    assert_int_equal(world.entry_count, CATALOG_MAX_APPLICANTS);
+}
+
 static void a_joiner_asks_again_if_its_replica_is_not_added_in_time(void **state)
 {
     (void)state;
@@ -566,6 +586,8 @@ int main(void)
             a_node_that_was_cut_off_or_has_just_started_takes_nobody_for_gone, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_applicant_is_told_to_ask_again_and_that_costs_one_entry,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(applicants_beyond_a_full_list_cost_no_entry, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_joiner_asks_again_if_its_replica_is_not_added_in_time,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(
