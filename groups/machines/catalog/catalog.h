@@ -72,3 +72,7 @@ bool catalog_check_split_key(const struct key_layout *layout, struct slice at,
                              struct status *status);
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
 bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);
+
+/* Fails with OVERLOADED. */
+bool catalog_check_applicant_room(const Flotilla__Disk__V1__CatalogApplicants *list,
+                                  struct status *status);
