@@ -234,7 +234,7 @@ void node_start(struct node *node)
             .node = node,
         };
         options.platform = &loop->platform;
-        loop->router = router_create(&options, admission, NULL);
+        loop->router = router_create(&options, &(struct router_tuning){0}, admission, NULL);
     }
     arena_free(&arena);
 }

@@ -13,6 +13,8 @@
 
 /* The bound on recovery, in the longest election timeouts. */
 enum { RECOVERY_TIMEOUTS = 8 };
+/* Splits, merges and moves wait for each other, and pause longer after each failure. */
+enum { REARRANGING_FACTOR = 8 };
 
 static bool has_operator_work(const struct scenario *scenario)
 {
@@ -31,6 +33,16 @@ static void require_repair(struct sim *sim, struct load *load, uint64_t limit_ms
 {
     wait_for_stragglers(sim);
     load_require_repair(load, limit_ms + 4 * ADMISSION_TIMEOUT_MS);
+}
+
+/* Rounds of splits, merges and moves may follow each other, but they must end. */
+static void require_balance(struct sim *sim, struct load *load, uint64_t limit_ms)
+{
+    settling_require_fit(sim, limit_ms);
+    if (scenario_balances(&sim->scenario)) {
+        load_require_balance(load, limit_ms);
+        settling_require_fit(sim, limit_ms);
+    }
 }
 
 static void require_true_reports(struct sim *sim, struct load *load, uint64_t limit_ms)
@@ -68,13 +80,15 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
         require_repair(sim, load, limit_ms);
     }
 
+    bool rearranges = scenario_reshapes(&scenario) || scenario_balances(&scenario);
+    uint64_t rest_limit_ms = (rearranges ? REARRANGING_FACTOR : 2) * limit_ms;
     /* Half of the runs must recover by themselves, before any request can wake a group. */
     if (rng_chance(&sim->rng, 50)) {
-        settling_require_rest(sim, 2 * limit_ms);
+        settling_require_rest(sim, rest_limit_ms);
     }
     load_require_service(load, limit_ms);
     load_require_expiry(load, limit_ms);
-    settling_require_rest(sim, 2 * limit_ms);
+    require_balance(sim, load, rest_limit_ms);
     watchers_require_truth(load, limit_ms);
     if (rng_chance(&sim->rng, 25)) {
         require_true_reports(sim, load, limit_ms);

@@ -77,6 +77,55 @@ static void draw_faults(struct rng *rng, struct scenario *scenario)
     scenario->weather.reorders = rng_chance(rng, 40);
 }
 
+/* Keys and their values come to about 25 bytes, and now and then 700. */
+static void draw_reshaping(struct rng *rng, struct scenario *scenario)
+{
+    struct reshaper_tuning *reshaper = &scenario->router.reshaper;
+    reshaper->split_bytes = PICK(rng, 0, 0, 60, 400);
+    reshaper->split_rate = PICK(rng, 0, 0, 16);
+    reshaper->split_delay_ms = 100;
+    reshaper->merge_delay_ms = PICK(rng, 0, 50, 50, 1000);
+    scenario->chores[CHORE_SPLITS] = rng_chance(rng, 75);
+}
+
+static void draw_balancing(struct rng *rng, struct scenario *scenario)
+{
+    uint64_t election_ms = scenario->tuning.timing.election_max_ms;
+    scenario->router.balancer = (struct balancer_tuning){
+        .interval_ms = election_ms / PICK(rng, 2, 5),
+        .dead_after_ms = election_ms * PICK(rng, 1, 1, 3),
+        .delay_ms = election_ms / PICK(rng, 1, 4),
+        .hold_ms = election_ms,
+        .max_moves = PICK(rng, 2, 32),
+        .max_node_moves = PICK(rng, 1, 4),
+        .max_transfers = PICK(rng, 2, 32),
+    };
+    scenario->chores[CHORE_PLACEMENT] = rng_chance(rng, 60);
+}
+
+/* Only splits, merges and moves are left to disturb the clients. */
+static void remove_faults(struct scenario *scenario)
+{
+    scenario->faultless = true;
+    scenario->tuning = host_get_default_tuning();
+    scenario->tuning.flush_interval_ms = scenario->tuning.timing.election_min_ms;
+    scenario->tuning.min_trim_entries = 1;
+    scenario->weather = (struct weather){0};
+    memset(scenario->fault_weights, 0, sizeof scenario->fault_weights);
+    memset(scenario->chores, 0, sizeof scenario->chores);
+}
+
+bool scenario_reshapes(const struct scenario *scenario)
+{
+    const struct reshaper_tuning *reshaper = &scenario->router.reshaper;
+    return scenario->chores[CHORE_SPLITS] || reshaper->split_bytes > 0 || reshaper->split_rate > 0;
+}
+
+bool scenario_balances(const struct scenario *scenario)
+{
+    return scenario->router.balancer.interval_ms > 0;
+}
+
 struct scenario scenario_draw(uint64_t seed)
 {
     struct rng rng = {seed};
@@ -105,5 +154,14 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.chores[CHORE_NODES] = rng_chance(&rng, 15);
     scenario.chores[CHORE_TIMING] = rng_chance(&rng, 30);
     scenario.chores[CHORE_QUOTAS] = rng_chance(&rng, 20);
+    if (rng_chance(&rng, 6)) {
+        remove_faults(&scenario);
+    }
+    if (scenario.faultless || rng_chance(&rng, 45)) {
+        draw_reshaping(&rng, &scenario);
+    }
+    if (rng_chance(&rng, 30)) {
+        draw_balancing(&rng, &scenario);
+    }
     return scenario;
 }

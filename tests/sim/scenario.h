@@ -2,6 +2,7 @@
 #pragma once
 
 #include "groups/host/host.h"
+#include "groups/routing/router_tuning.h"
 
 enum {
     SIM_MAX_FOUNDERS = 7,
@@ -36,7 +37,15 @@ enum fault_kind {
 };
 
 /* What operators do beside the clients' calls. */
-enum chore_kind { CHORE_MEMBERS, CHORE_NODES, CHORE_TIMING, CHORE_QUOTAS, CHORE_KIND_COUNT };
+enum chore_kind {
+    CHORE_MEMBERS,
+    CHORE_NODES,
+    CHORE_TIMING,
+    CHORE_QUOTAS,
+    CHORE_SPLITS,
+    CHORE_PLACEMENT,
+    CHORE_KIND_COUNT
+};
 
 /* What the network does to frames while faults last. */
 struct weather {
@@ -52,6 +61,7 @@ struct scenario {
     bool joiners_need_approval;
     size_t max_loops; /* Drawn anew at each start of a node. */
     struct host_tuning tuning;
+    struct router_tuning router;
     uint64_t network_us; /* Typical delays. */
     uint64_t sync_us;
     uint64_t job_us;
@@ -63,6 +73,7 @@ struct scenario {
     uint64_t think_ms; /* A client's typical pause between calls. */
     bool chores[CHORE_KIND_COUNT];
 
+    bool faultless;    /* So no call on keys may fail. */
     uint64_t storm_ms; /* How long faults and load go on. */
     uint64_t fault_gap_ms;
     unsigned fault_weights[FAULT_KIND_COUNT];
@@ -72,5 +83,9 @@ struct scenario {
 /* Many kinds of fault are left out of each run, so that the rest come thick and fast. */
 struct scenario scenario_draw(uint64_t seed);
 
-/* The shipped tuning and no faults, for a test that scripts its own. */
+bool scenario_reshapes(const struct scenario *scenario);
+bool scenario_balances(const struct scenario *scenario);
+
+/* The shipped tuning and no faults, for a test that scripts its own. Nothing splits, merges
+ * or moves unasked. */
 struct scenario scenario_make_calm(size_t node_count);

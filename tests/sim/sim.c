@@ -9,6 +9,7 @@
 
 #include "base/fatal.h"
 #include "base/logging.h"
+#include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_check.h"
 
 /* Far above any honest run: more at one instant is a loop that never sleeps. */
@@ -61,9 +62,12 @@ static void report_fatal(enum fatal_cause cause, const char *message)
 /* What the faults themselves give a node cause to say. */
 static bool is_expected_warning(const char *message)
 {
-    static const char *const parts[] = {"of the disk are free", "gave up a snapshot for node",
+    static const char *const parts[] = {"of the disk are free",
+                                        "gave up a snapshot for node",
                                         "refused a snapshot from node",
-                                        "is larger than the snapshots that node", "is denied"};
+                                        "is larger than the snapshots that node",
+                                        "is denied",
+                                        "cannot be split"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(message, parts[i]) != NULL) {
             return true;
@@ -72,9 +76,27 @@ static bool is_expected_warning(const char *message)
     return false;
 }
 
+/* Only the log says why something was done. */
+static void count_reasons(const char *message)
+{
+    static const struct {
+        const char *part;
+        enum situation situation;
+    } reasons[] = {
+        {"its node is dead", SITUATION_REPLICA_REBUILT},
+        {"its node is draining", SITUATION_REPLICA_DRAINED},
+        {" MiB) against ", SITUATION_REPLICAS_EVENED},
+        {"cannot be split", SITUATION_SHARD_OVERSIZED},
+    };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
+        current->situations[reasons[i].situation] += strstr(message, reasons[i].part) != NULL;
+    }
+}
+
 static void take_log_line(enum logging_level level, const char *message)
 {
     SIM_REQUIRE(level < LOGGING_WARN || is_expected_warning(message), "a node logged: %s", message);
+    count_reasons(message);
     SIM_TRACE(current, "log: %s", message);
 }
 
@@ -133,6 +155,7 @@ struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool trac
     sim->scenario = *scenario;
     sim->tracing = tracing;
     sim->raft_check = raft_check_create();
+    sim->owners = owners_create();
     watch_for_failures(sim);
 
     network_init(&sim->network);
@@ -154,6 +177,7 @@ void sim_destroy(struct sim *sim)
         node_free(&sim->nodes[i]);
     }
     network_free(sim);
+    owners_destroy(sim->owners);
     raft_check_destroy(sim->raft_check);
     census_free(&sim->census);
     free(sim);

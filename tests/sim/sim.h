@@ -27,6 +27,7 @@ struct sim {
     struct network network;
 
     struct raft_check *raft_check;
+    struct owners *owners;
     struct census census;
     struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
     bool may_raise_version;         /* Someone has asked for it, so no build goes back. */

@@ -133,6 +133,12 @@ static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *
     SIM_REQUIRE(record->committed->index <=
                     raft_check_get_commit(sim->raft_check, record->origin->id),
                 "the catalog records a configuration of %s that is not committed", record->name);
+    if (group->record == NULL && record->origin->parent_group_id != 0 &&
+        !record->shard->start_fixed) {
+        const struct reshaper_tuning *tuning = &sim->scenario.router.reshaper;
+        sim->situations[SITUATION_SPLIT_BY_SIZE] += tuning->split_rate == 0;
+        sim->situations[SITUATION_SPLIT_BY_LOAD] += tuning->split_bytes == 0;
+    }
     group->record = keep(&sim->census, &record->base);
 }
 

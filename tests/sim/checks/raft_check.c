@@ -3,6 +3,7 @@
 
 #include "groups/host/removal.h"
 #include "groups/machines/stored_entries.h"
+#include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_trace.h"
 #include "tests/sim/checks/sighting.h"
 
@@ -244,6 +245,7 @@ void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *o
     }
     raft_rules_check_drain(&seen);
     member_rules_check_drain(&seen);
+    owners_follow(seen.sim, &seen.group->ledger);
     seen.known->status = seen.status;
     seen.known->read_number = output->read_number;
 }

@@ -6,7 +6,11 @@
 #include "base/reader.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/machines/catalog/catalog.h"
+#include "groups/routing/directory.h"
+#include "groups/routing/router_parts.h"
 #include "tests/sim/checks/ledger.h"
+#include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_check.h"
 
 enum { LOOK_EVERY_MS = 50 };
@@ -101,19 +105,92 @@ static struct unrest judge_plan(struct sim *sim, const Flotilla__Disk__V1__Catal
     return (struct unrest){0};
 }
 
+typedef const char *shard_judge(const struct sim *sim, const struct directory_shard *shard,
+                                const struct holding *holding);
+
+/* By every member's copy of the catalog. */
+static struct unrest judge_shards(struct sim *sim, shard_judge *judge)
+{
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        bool is_member = node->running && !census_is_retired(&sim->census, node->id);
+        for (uint64_t id = 1; id < sim->census.groups.count && is_member; id++) {
+            const struct directory *directory =
+                node->loops[id % node->loop_count].router->directory;
+            const struct directory_shard *shard = directory_get_shard(directory, id);
+            struct holding holding;
+            const char *what = NULL;
+            if (shard != NULL) {
+                what = owners_describe(sim, id, &holding) ? judge(sim, shard, &holding)
+                                                          : "has no state";
+            }
+            if (what != NULL) {
+                return (struct unrest){node->id, id, what};
+            }
+        }
+    }
+    return (struct unrest){0};
+}
+
+static const char *judge_range(const struct sim *sim, const struct directory_shard *shard,
+                               const struct holding *holding)
+{
+    (void)sim;
+    if (shard->group->reshaping.id != 0) {
+        return "is still splitting or merging";
+    }
+    if (!holding->serves || !slice_equal(holding->range.start, shard->range_start) ||
+        !slice_equal(holding->range.end, shard->range_end)) {
+        return "does not serve the range that the catalog gives it";
+    }
+    return holding->stray_count == 0 ? NULL : "keeps rows outside its range";
+}
+
 static struct unrest find_unrest(struct sim *sim)
 {
-    struct unrest unrest = {0};
+    struct unrest unrest = {.group_id = owners_find_transit(sim)};
+    if (unrest.group_id != 0) {
+        unrest.what = "has given up a range that nobody serves";
+    }
     for (uint64_t id = 1; id < sim->census.groups.count && unrest.what == NULL; id++) {
         const Flotilla__Disk__V1__CatalogGroup *record = census_find_group(&sim->census, id);
         unrest = record != NULL ? judge_plan(sim, record) : unrest;
     }
-    return unrest.what != NULL ? unrest : judge_replicas(sim, judge_rest);
+    unrest = unrest.what != NULL ? unrest : judge_replicas(sim, judge_rest);
+    return unrest.what != NULL ? unrest : judge_shards(sim, judge_range);
 }
 
 void settling_require_rest(struct sim *sim, uint64_t limit_ms)
 {
     require_none(sim, find_unrest, limit_ms);
+}
+
+/* ---- Sizes ---- */
+
+static const char *judge_size(const struct sim *sim, const struct directory_shard *shard,
+                              const struct holding *holding)
+{
+    const struct reshaper_tuning *tuning = &sim->scenario.router.reshaper;
+    bool is_large = tuning->split_bytes > 0 && holding->key_bytes > tuning->split_bytes &&
+                    shard->group->keyspace_id != CATALOG_DEFAULT_KEYSPACE_ID;
+    if (is_large != shard->group->oversized) {
+        return is_large ? "is too large, and has no alarm" : "has an alarm for a size that is gone";
+    }
+    bool is_small = tuning->split_bytes == 0 || holding->key_bytes <= tuning->split_bytes / 8;
+    bool has_free_bound = (shard->range_start.size > 0 && !shard->start_fixed) ||
+                          (shard->range_end.size > 0 && !shard[1].start_fixed);
+    return tuning->merge_delay_ms > 0 && is_small && has_free_bound ? "is small, and has not merged"
+                                                                    : NULL;
+}
+
+static struct unrest find_misfit(struct sim *sim)
+{
+    struct unrest unrest = find_unrest(sim);
+    return unrest.what != NULL ? unrest : judge_shards(sim, judge_size);
+}
+
+void settling_require_fit(struct sim *sim, uint64_t limit_ms)
+{
+    require_none(sim, find_misfit, limit_ms);
 }
 
 /* ---- What is left on the disks ---- */

@@ -7,6 +7,9 @@
  * that is committed and go quiet, and every other replica must vanish. */
 void settling_require_rest(struct sim *sim, uint64_t limit_ms);
 
+/* The same, and no shard is left that should split or merge. */
+void settling_require_fit(struct sim *sim, uint64_t limit_ms);
+
 /* The same, and no tombstone, spool or long log is left on any disk. */
 void settling_require_tidy(struct sim *sim, uint64_t limit_ms);
 

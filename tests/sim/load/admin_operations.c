@@ -73,7 +73,11 @@ static void check_list(struct client *client, const void *request, const void *r
     struct load *load = client->load;
     if (load->group_names.count == 0) {
         for (size_t i = 0; i < list->n_groups; i++) {
-            VECTOR_PUSH(&load->group_names, alloc_string(list->groups[i]->name));
+            const char *name = list->groups[i]->name;
+            if (!scenario_reshapes(&client->sim->scenario) ||
+                strstr(name, SHARDED_KEYSPACE) != name) {
+                VECTOR_PUSH(&load->group_names, alloc_string(name));
+            }
         }
     }
     load->list_was_stale = list->stale;
@@ -150,8 +154,6 @@ const struct operation admin_safety_report = {
 };
 
 /* ---- Groups that come and go, whose contents nobody checks ---- */
-
-#define PASSING_NAME "passing"
 
 /* There is a log group of that name, and a keyspace. */
 static bool is_on_keyspace(const struct client *client)

@@ -28,14 +28,33 @@ struct sim_node *client_draw_node(struct client *client)
     return node;
 }
 
+static bool is_target(const struct census_group *group)
+{
+    return group->record != NULL && !group->removed &&
+           strncmp(group->record->name, PASSING_NAME, strlen(PASSING_NAME)) != 0;
+}
+
+size_t client_count_groups(const struct load *load)
+{
+    size_t count = 0;
+    VECTOR_FOREACH (group, &load->sim->census.groups) {
+        count += is_target(group);
+    }
+    return count;
+}
+
+const Flotilla__Disk__V1__CatalogGroup *client_find_group(const struct load *load, size_t number)
+{
+    const struct census_group *group = load->sim->census.groups.items;
+    while (!is_target(group) || number-- > 0) {
+        group++;
+    }
+    return group->record;
+}
+
 const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client)
 {
-    const struct load *load = client->load;
-    const char *name = load->group_names.items[client->target % load->group_names.count];
-    const Flotilla__Disk__V1__CatalogGroup *group =
-        census_find_named_group(&client->sim->census, name);
-    SIM_REQUIRE(group != NULL, "group %s is gone", name);
-    return group;
+    return client->sim->census.groups.items[client->group_id].record;
 }
 
 struct sim_node *client_get_machine(const struct client *client)
@@ -52,6 +71,13 @@ void client_allow_refusal(struct client *client, const void *request, const stru
                 status->message);
 }
 
+void client_allow_senseless(struct client *client, const void *request, const struct status *status)
+{
+    if (status->reason != REASON_INVALID_ARGUMENT) {
+        client_allow_refusal(client, request, status);
+    }
+}
+
 Flotilla__V1__Consistency client_draw_consistency(struct client *client)
 {
     return client_draw(client, 50) ? FLOTILLA__V1__CONSISTENCY__CONSISTENCY_LEASE
@@ -65,7 +91,8 @@ static void send_to_any_node(struct client *client)
     uint64_t election_ms = sim->scenario.tuning.timing.election_max_ms;
     client->call.timeout_ms = LIMIT_MAX_TIMEOUT_MS;
     if (client->load->running || client->load->mending) {
-        bool impatient = client->load->running && client_draw(client, 70);
+        bool impatient =
+            client->load->running && !sim->scenario.faultless && client_draw(client, 70);
         client->call.timeout_ms =
             impatient ? rng_between(&sim->rng, 1, election_ms / 4) : 2 * election_ms;
     }
@@ -121,15 +148,28 @@ void client_fail_write(struct client *client, uint64_t write_id, enum reason rea
     }
 }
 
+static bool has_lost_group(const struct client *client, enum reason reason)
+{
+    return reason == REASON_NOT_FOUND && client->group_id != 0 &&
+           client->sim->census.groups.items[client->group_id].removed;
+}
+
 static void take_failure(struct client *client, const struct status *status)
 {
     SIM_REQUIRE(status->reason != REASON_NO_SPACE || operations_may_lack_space(client->operation),
                 "%s adds no data, but got NO_SPACE", client->operation->name);
     client->uncertain = client->uncertain || !reason_is_certain(status->reason);
-    if (!is_explained_by_faults(status->reason)) {
-        SIM_REQUIRE(client->operation->refuse != NULL, "%s got %s: %s", client->operation->name,
-                    reason_get_name(status->reason), status->message);
+    bool must_succeed = client->sim->scenario.faultless && operations_is_on_data(client->operation);
+    SIM_REQUIRE(!must_succeed || !is_explained_by_faults(status->reason),
+                "%s got %s without any fault: %s", client->operation->name,
+                reason_get_name(status->reason), status->message);
+    if (client->operation->refuse != NULL && !is_explained_by_faults(status->reason)) {
         client->operation->refuse(client, client->request, status);
+    } else if (!is_explained_by_faults(status->reason)) {
+        SIM_REQUIRE(!operations_is_on_data(client->operation) &&
+                        has_lost_group(client, status->reason),
+                    "%s got %s: %s", client->operation->name, reason_get_name(status->reason),
+                    status->message);
     } else if (client->uncertain && client->has_request_id && client->sent_count < MAX_SENDS) {
         sim_schedule(client->sim, &client->next, sim_draw_delay(client->sim, 20 * US_PER_MS));
         return;
@@ -158,7 +198,7 @@ static void take_answer(struct sim_call *call, const struct status *status,
     if (operation->succeed != NULL) {
         operation->succeed(client, client->request, response);
     }
-    if (client->operation == operation) {
+    if (client->sent_count > 0) {
         client_end(client, REASON_OK);
     }
 }
@@ -181,6 +221,10 @@ void client_start(struct client *client, const struct operation *operation, size
     client->has_request_id = client_draw(client, 50);
     client->sent_count = 0;
     client->uncertain = false;
+    size_t group_count =
+        operation->target_kind == ON_CLUSTER ? client_count_groups(client->load) : 0;
+    client->group_id =
+        group_count > 0 ? client_find_group(client->load, target % group_count)->origin->id : 0;
     operation->start(client);
 }
 
@@ -242,7 +286,8 @@ uint64_t client_make_read_stale(struct client *client, const struct bookmark *bo
 enum reason client_read_error(const Flotilla__V1__Error *error)
 {
     for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
-        if (strcmp(error->reason, reason_get_name(reason)) == 0 && is_explained_by_faults(reason)) {
+        if (strcmp(error->reason, reason_get_name(reason)) == 0 && is_explained_by_faults(reason) &&
+            !sim_get_current()->scenario.faultless) {
             return reason;
         }
     }

@@ -18,6 +18,8 @@ struct sim_key {
     struct object object; /* Its name is the key. */
     const char *keyspace;
     struct bookmark bookmark;
+    uint64_t top_version; /* The highest that was read, and its revision. */
+    uint64_t top_revision;
 };
 
 struct sim_log {
@@ -29,8 +31,9 @@ struct sim_log {
     uint64_t trim_asked_to; /* No record at or above this offset may be gone. */
 };
 
-/* A key of the default keyspace with a ttl or a lease, put once. Times are true ones. */
+/* A key with a ttl or a lease, put once. Times are true ones. */
 struct mortal {
+    char *keyspace;
     char key[16];
     uint64_t ttl_ms;
     uint64_t lease;
@@ -56,13 +59,15 @@ struct load {
     bool mending; /* The faults have ended, but the node that is asked may yet be shut out. */
     bool at_rest; /* Every fault is mended, and every group has settled since. */
     bool list_was_stale;
+    bool is_balanced; /* By the last preview, which otherwise said: */
+    char imbalance[128];
     struct client *clients;
     uint64_t last_request_id;
 
     struct sim_key keys[LOAD_KEY_COUNT];
     struct sim_log logs[LOAD_MAX_LOGS];
     VECTOR(struct mortal) mortals;
-    VECTOR(char *) group_names; /* Of those that last. */
+    VECTOR(char *) group_names; /* Of those that are never removed or merged. */
     VECTOR(struct won_generation) won_generations;
     struct watcher *watchers[LOAD_MAX_WATCHERS];
 };
@@ -80,6 +85,10 @@ struct client {
     uint64_t started_us;
     size_t target;                   /* Which key, log or mortal. */
     uint64_t floors[LOAD_KEY_COUNT]; /* What its reads must reach. */
+    uint64_t group_id;               /* For one on the cluster. */
+    struct buffer page_token;        /* Of a scan, */
+    size_t scanned_count;            /* which has passed this many keys. */
+    bool reverse;
     uint64_t writes[LOAD_MAX_WRITES];
     size_t write_count;
     route_handler *handler;
@@ -117,12 +126,19 @@ void client_send(struct client *client, route_handler *handler, const ProtobufCM
 void client_end(struct client *client, enum reason reason);
 
 struct sim_node *client_draw_node(struct client *client);
-/* The lasting group, or the machine, that the target of an operation on the cluster names. */
+/* The groups that the catalog has now, but for the passing ones. */
+size_t client_count_groups(const struct load *load);
+const Flotilla__Disk__V1__CatalogGroup *client_find_group(const struct load *load, size_t number);
+
+/* What the target of an operation on the cluster named at its start. The group may have merged. */
 const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client);
 struct sim_node *client_get_machine(const struct client *client);
 
 /* For operation.refuse: the cluster has changed since the request was made up. */
 void client_allow_refusal(struct client *client, const void *request, const struct status *status);
+/* The same, or the request makes no sense for the group that it happens to name. */
+void client_allow_senseless(struct client *client, const void *request,
+                            const struct status *status);
 
 /* Half of the time a read under a lease, which must be as linearizable as the default. */
 Flotilla__V1__Consistency client_draw_consistency(struct client *client);

@@ -35,6 +35,13 @@ static uint64_t see(struct client *client, struct sim_key *key, const Flotilla__
         return 0;
     }
     history_see(&client->load->history, &key->object, item->version, slice_from_field(item->value));
+    SIM_REQUIRE((item->version > key->top_version) == (item->mod_revision > key->top_revision) &&
+                    (item->version < key->top_version) == (item->mod_revision < key->top_revision),
+                "%s: version %" PRIu64 " has revision %" PRIu64 ", and %" PRIu64 " has %" PRIu64,
+                key->object.name, item->version, item->mod_revision, key->top_version,
+                key->top_revision);
+    key->top_version = MAX(key->top_version, item->version);
+    key->top_revision = MAX(key->top_revision, item->mod_revision);
     return item->version;
 }
 
@@ -225,41 +232,75 @@ static void check_batch(struct client *client, const void *request, const void *
 
 const struct operation key_batch = {"batch", 12, ON_KEY, start_batch, check_batch, NULL};
 
-static void start_scan(struct client *client)
+static void ask_for_page(struct client *client)
 {
     Flotilla__V1__ScanRequest *scan = CLIENT_NEW(client, scan_request);
     scan->keyspace = (char *)get_key(client)->keyspace;
     scan->prefix = field_from_text("key");
     scan->consistency = client_draw_consistency(client);
-    scan->reverse = client_draw(client, 50);
-    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
-        client->floors[i] = client->load->keys[i].object.floor;
-    }
+    scan->reverse = client->reverse;
+    scan->limit = client_draw(client, 50) ? 0 : rng_between(&client->sim->rng, 1, 2);
+    scan->page_token = slice_to_field(buffer_slice(&client->page_token));
     client_send(client, route_kv_scan, &scan->base);
 }
 
+static void start_scan(struct client *client)
+{
+    client->reverse = client_draw(client, 50);
+    client->scanned_count = 0;
+    buffer_clear(&client->page_token);
+    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
+        client->floors[i] = client->load->keys[i].object.floor;
+    }
+    ask_for_page(client);
+}
+
+/* Goes on to the item, or to the end if it is NULL. The keys on the way were not found. */
+static void scan_to(struct client *client, const Flotilla__V1__KeyValue *item)
+{
+    const struct sim_key *found = item != NULL ? find_key(client, item->key) : NULL;
+    while (client->scanned_count < LOAD_KEY_COUNT) {
+        size_t i = client->scanned_count++;
+        struct sim_key *key = &client->load->keys[client->reverse ? LOAD_KEY_COUNT - 1 - i : i];
+        if (shares_keyspace(client, key)) {
+            see_latest(client, key, key == found ? item : NULL);
+        }
+        if (key == found) {
+            return;
+        }
+    }
+    SIM_REQUIRE(item == NULL, "a scan is out of order");
+}
+
+static const struct operation next_page;
+
 static void check_scan(struct client *client, const void *request, const void *response)
 {
+    (void)request;
     const Flotilla__V1__ScanResponse *page = response;
-    int order = ((const Flotilla__V1__ScanRequest *)request)->reverse ? -1 : 1;
-    const Flotilla__V1__KeyValue *items[LOAD_KEY_COUNT] = {0};
-    const struct sim_key *last = NULL;
+    client->sim->situations[SITUATION_SCAN_WENT_ON] += client->page_token.size > 0;
     for (size_t i = 0; i < page->n_items; i++) {
-        const struct sim_key *key = find_key(client, page->items[i]->key);
-        SIM_REQUIRE(last == NULL || (key - last) * order > 0, "a scan is out of order");
-        items[key - client->load->keys] = page->items[i];
-        last = key;
+        scan_to(client, page->items[i]);
     }
-    for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
-        struct sim_key *key = &client->load->keys[i];
-        bool covered =
-            page->next_page_token.len == 0 || (last != NULL && (last - key) * order >= 0);
-        if (covered && shares_keyspace(client, key)) {
-            see_latest(client, key, items[i]);
-        }
+    if (page->next_page_token.len == 0) {
+        scan_to(client, NULL);
+    } else {
+        buffer_assign(&client->page_token, slice_from_field(page->next_page_token));
+        client_continue(client, &next_page);
     }
 }
 
+/* The history is short, clients compact it, and splits and merges cut it off. */
+static void allow_compacted(struct client *client, const void *request, const struct status *status)
+{
+    (void)client;
+    (void)request;
+    SIM_REQUIRE(status->reason == REASON_COMPACTED, "a later page got %s: %s",
+                reason_get_name(status->reason), status->message);
+}
+
+static const struct operation next_page = {"next page",  0,          ON_KEY,
+                                           ask_for_page, check_scan, allow_compacted};
 const struct operation key_scan = {"scan", 8, ON_KEY, start_scan, check_scan, NULL};
 
 /* A shard's revision is at least the version of any of its keys. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "groups/common/limits.h"
+#include "tests/sim/checks/raft_check.h"
 #include "tests/sim/load/operations.h"
 #include "tests/sim/world/fleet.h"
 
@@ -90,6 +91,7 @@ void load_destroy(struct load *load)
     for (size_t i = 0; i <= load->sim->scenario.client_count; i++) {
         sim_cancel(load->sim, &load->clients[i].next);
         arena_free(&load->clients[i].call.arena);
+        buffer_free(&load->clients[i].page_token);
     }
     for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
         VECTOR_FREE(&load->keys[i].object.writes);
@@ -165,9 +167,8 @@ static bool mend(struct load *load)
         }
         is_whole = replace_if_denied(load, &sim->nodes[i]) && is_whole;
     }
-    for (size_t i = 0; i < load->group_names.count; i++) {
-        if (census_find_named_group(&sim->census, load->group_names.items[i])->plan->quota_bytes !=
-            0) {
+    for (size_t i = 0; i < client_count_groups(load); i++) {
+        if (client_find_group(load, i)->plan->quota_bytes != 0) {
             load_perform(load, &plan_lift_quota, i);
             is_whole = false;
         }
@@ -193,6 +194,31 @@ void load_require_repair(struct load *load, uint64_t limit_ms)
     while (!mend(load) || !has_fresh_catalog(load) || !mend(load)) {
         SIM_REQUIRE(sim->now_us < deadline_us, "nodes are still joining, leaving or denied");
         sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
+    }
+}
+
+static uint64_t sum_commits(const struct sim *sim)
+{
+    uint64_t sum = 0;
+    for (uint64_t id = 1; id < sim->census.groups.count; id++) {
+        sum += raft_check_get_commit(sim->raft_check, id);
+    }
+    return sum;
+}
+
+void load_require_balance(struct load *load, uint64_t limit_ms)
+{
+    struct sim *sim = load->sim;
+    const struct balancer_tuning *tuning = &sim->scenario.router.balancer;
+    uint64_t deadline_us = sim->now_us + limit_ms * US_PER_MS;
+    insist(load, &balance_pause, 0, deadline_us);
+    for (bool is_still = false; !is_still;) {
+        SIM_REQUIRE(sim->now_us < deadline_us, "the balancer does not come to rest: %s",
+                    load->imbalance);
+        uint64_t commits = sum_commits(sim);
+        sim_run_for(sim, tuning->hold_ms + 2 * tuning->interval_ms);
+        is_still = load_perform(load, &balance_preview, 0) == REASON_OK && load->is_balanced &&
+                   sum_commits(sim) == commits;
     }
 }
 

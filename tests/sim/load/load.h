@@ -20,6 +20,9 @@ enum reason load_perform(struct load *load, const struct operation *operation, s
  * the limit, every joiner must be admitted, and every node that is leaving must be retired. */
 void load_require_repair(struct load *load, uint64_t limit_ms);
 
+/* Within the limit the balancer must have nothing left to do, and then leave everything alone. */
+void load_require_balance(struct load *load, uint64_t limit_ms);
+
 /* Every key and log must take a write and a read within the limit, and hold all that it should. */
 void load_require_service(struct load *load, uint64_t limit_ms);
 

@@ -22,6 +22,7 @@ static void add_mortal(struct client *client)
 {
     struct sim *sim = client->sim;
     struct mortal mortal = {
+        .keyspace = client_draw(client, 70) ? SHARDED_KEYSPACE : "",
         .ttl_ms = rng_between(&sim->rng, 50, 2 * sim->scenario.tuning.timing.election_max_ms),
     };
     client->target = client->load->mortals.count;
@@ -73,6 +74,7 @@ static void start_put(struct client *client)
 {
     const struct mortal *mortal = get_mortal(client);
     Flotilla__V1__PutRequest *put = CLIENT_NEW(client, put_request);
+    put->keyspace = mortal->keyspace;
     put->key = copy_key(client);
     put->lease = mortal->lease;
     put->ttl_ms = mortal->lease == 0 ? mortal->ttl_ms : 0;
@@ -104,6 +106,8 @@ static void start_grant(struct client *client)
 {
     add_mortal(client);
     Flotilla__V1__GrantLeaseRequest *grant = CLIENT_NEW(client, grant_lease_request);
+    grant->keyspace = get_mortal(client)->keyspace;
+    grant->key = copy_key(client);
     grant->ttl_ms = get_mortal(client)->ttl_ms;
     grant->request_id = client_make_request_id(client);
     client_send(client, route_kv_grant_lease, &grant->base);
@@ -128,6 +132,7 @@ const struct operation mortal_grant_lease = {"grant",     3,           ON_CLUSTE
 static void start_get(struct client *client)
 {
     Flotilla__V1__GetRequest *get = CLIENT_NEW(client, get_request);
+    get->keyspace = get_mortal(client)->keyspace;
     get->key = copy_key(client);
     client->floors[0] = get_mortal(client)->put;
     client->floors[1] = get_mortal(client)->gone_us;
@@ -161,6 +166,8 @@ static void start_renew(struct client *client)
         return;
     }
     Flotilla__V1__KeepLeaseAliveRequest *renew = CLIENT_NEW(client, keep_lease_alive_request);
+    renew->keyspace = get_mortal(client)->keyspace;
+    renew->key = copy_key(client);
     renew->id = get_mortal(client)->lease;
     client_send(client, route_kv_keep_lease_alive, &renew->base);
 }
@@ -188,11 +195,14 @@ static void start_remove(struct client *client)
     mortal->doomed = true;
     if (mortal->lease != 0) {
         Flotilla__V1__RevokeLeaseRequest *revoke = CLIENT_NEW(client, revoke_lease_request);
+        revoke->keyspace = mortal->keyspace;
+        revoke->key = copy_key(client);
         revoke->id = mortal->lease;
         revoke->request_id = client_make_request_id(client);
         client_send(client, route_kv_revoke_lease, &revoke->base);
     } else {
         Flotilla__V1__DeleteRequest *delete = CLIENT_NEW(client, delete_request);
+        delete->keyspace = mortal->keyspace;
         delete->target_case = FLOTILLA__V1__DELETE_REQUEST__TARGET_KEY;
         delete->key = copy_key(client);
         delete->request_id = client_make_request_id(client);

@@ -36,6 +36,12 @@ static const struct operation *const all_operations[] = {
     &node_deny,
     &node_raise_version,
     &node_check_safe_to_stop,
+    &shard_split,
+    &shard_unsplit,
+    &balance_set_placement,
+    &balance_drain,
+    &balance_pause,
+    &balance_preview,
     &stale_call,
     &watch_leadership,
 };
@@ -55,9 +61,21 @@ bool operations_may_lack_space(const struct operation *operation)
     return true;
 }
 
+bool operations_is_on_data(const struct operation *operation)
+{
+    return operation->target_kind != ON_CLUSTER || operation == &mortal_put_with_ttl ||
+           operation == &mortal_grant_lease;
+}
+
 static unsigned get_weight(const struct scenario *scenario, const struct operation *operation)
 {
+    bool steers_balancer = operation == &balance_set_placement || operation == &balance_drain ||
+                           operation == &balance_pause || operation == &balance_preview;
     bool is_left_out =
+        (steers_balancer && !scenario->chores[CHORE_PLACEMENT]) ||
+        ((operation == &shard_split || operation == &shard_unsplit) &&
+         !scenario->chores[CHORE_SPLITS]) ||
+        (operation == &admin_elect && scenario->faultless) ||
         (operation == &plan_change_members && !scenario->chores[CHORE_MEMBERS]) ||
         (operation == &node_approve && !scenario->joiners_need_approval) ||
         (operation == &plan_set_timing && !scenario->chores[CHORE_TIMING]) ||

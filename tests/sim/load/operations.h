@@ -4,6 +4,7 @@
 #include "tests/sim/load/client.h"
 
 #define SHARDED_KEYSPACE "sharded"
+#define PASSING_NAME "passing"
 
 extern const struct operation key_put, key_get, key_stale_get, key_swap, key_batch, key_scan,
     key_compact;
@@ -19,10 +20,15 @@ extern const struct operation plan_change_members, plan_set_timing, plan_set_quo
     plan_clear_alarm, plan_list_alarms;
 extern const struct operation node_approve, node_remove, node_write_off, node_deny, node_reopen,
     node_raise_version, node_check_safe_to_stop;
+extern const struct operation shard_split, shard_unsplit, balance_set_placement, balance_drain,
+    balance_pause, balance_preview;
 extern const struct operation stale_call, watch_leadership;
 
 /* False for those that must go on during an alarm. */
 bool operations_may_lack_space(const struct operation *operation);
+
+/* True for the calls on the keys and logs whose contents are checked. */
+bool operations_is_on_data(const struct operation *operation);
 
 /* Draws an operation by weight, and a target for it. */
 void operations_start_any(struct client *client);

@@ -65,16 +65,8 @@ static void check_change(struct client *client, const void *request, const void 
     }
 }
 
-/* A move to the node itself, or a change that the catalog's own group does not take. */
-static void allow_senseless(struct client *client, const void *request, const struct status *status)
-{
-    if (status->reason != REASON_INVALID_ARGUMENT) {
-        client_allow_refusal(client, request, status);
-    }
-}
-
 const struct operation plan_change_members = {
-    "change members", 30, ON_CLUSTER, start_change, check_change, allow_senseless,
+    "change members", 30, ON_CLUSTER, start_change, check_change, client_allow_senseless,
 };
 
 /* ---- Timing: never slower than the scenario's, by which the bounds on recovery are set ---- */
@@ -130,7 +122,7 @@ static void start_lift_quota(struct client *client)
 }
 
 const struct operation plan_set_quota = {"set quota",     6,    ON_CLUSTER,
-                                         start_set_quota, NULL, allow_senseless};
+                                         start_set_quota, NULL, client_allow_senseless};
 const struct operation plan_lift_quota = {"lift quota",     0,    ON_CLUSTER,
                                           start_lift_quota, NULL, NULL};
 
@@ -180,9 +172,12 @@ static void start_list_alarms(struct client *client)
 static void check_alarms(struct client *client, const void *request, const void *response)
 {
     (void)request;
-    SIM_REQUIRE(!client->load->at_rest ||
-                    ((const Flotilla__V1__ListAlarmsResponse *)response)->n_alarms == 0,
-                "an alarm has outlasted its cause");
+    const Flotilla__V1__ListAlarmsResponse *list = response;
+    /* Settling holds the alarms of oversized shards against their sizes. */
+    for (size_t i = 0; i < list->n_alarms && client->load->at_rest; i++) {
+        SIM_REQUIRE(list->alarms[i]->kind == FLOTILLA__V1__ALARM_KIND__ALARM_KIND_OVERSIZED,
+                    "an alarm has outlasted its cause");
+    }
 }
 
 const struct operation plan_list_alarms = {"list alarms", 0,   ON_CLUSTER, start_list_alarms,

@@ -98,9 +98,7 @@ static void fail_for_success(struct client *client, const void *request, const v
 /* Not every group takes every call. */
 static void check_refusal(struct client *client, const void *request, const struct status *status)
 {
-    if (status->reason != REASON_INVALID_ARGUMENT) {
-        client_allow_refusal(client, request, status);
-    }
+    client_allow_senseless(client, request, status);
     client->sim->situations[SITUATION_STALE_CALL_REFUSED] +=
         status->reason == REASON_PRECONDITION_FAILED;
 }

@@ -253,7 +253,8 @@ void loop_start(struct sim_loop *loop, struct sim_node *node, size_t index)
     };
     options.tuning.snapshots.max_bytes =
         MAX(options.tuning.snapshots.max_bytes, node->max_snapshot_bytes);
-    loop->router = router_create(&options, node->volume->admission, &node->observer);
+    loop->router = router_create(&options, &node->sim->scenario.router, node->volume->admission,
+                                 &node->observer);
     loop->host = router_get_host(loop->router);
     sim_schedule(node->sim, &loop->wake, 0);
 }
@@ -265,6 +266,7 @@ static void count_snapshots(struct sim *sim, const struct snapshot_counts *count
     sim->situations[SITUATION_SNAPSHOT_DAMAGED] += counts->refused_damaged;
     sim->situations[SITUATION_SNAPSHOT_WITHOUT_SPACE] += counts->refused_no_space;
     sim->situations[SITUATION_SNAPSHOT_TOO_LARGE] += counts->too_large;
+    sim->situations[SITUATION_CHILD_NOT_FILLED] += counts->not_filled;
     sim->situations[SITUATION_INSTALL_REDONE] += counts->redone;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "groups/host/group.h"
+#include "tests/sim/checks/owners.h"
 #include "tests/sim/sim.h"
 #include "tests/sim/world/joiner.h"
 #include "tests/support/memory_engine.h"
@@ -250,6 +251,7 @@ void node_crash(struct sim_node *node)
 {
     struct sim *sim = node->sim;
     SIM_TRACE(sim, "FAULT n%" PRIu64 " crashes", node->id);
+    sim->situations[SITUATION_CRASH_IN_TRANSIT] += owners_find_transit(sim) != 0;
     size_t unflushed = memory_engine_count_unflushed(node->volume->state_engine);
     size_t kept = rng_chance(&sim->rng, 60) ? 0 : rng_between(&sim->rng, 0, unflushed);
     if (kept < unflushed) {
