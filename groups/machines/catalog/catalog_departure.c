@@ -44,7 +44,8 @@ static bool can_do_without(const struct roster *roster,
                     catalog_has_dropped_node(group, node_id);
     bool proven = group->origin->id == CATALOG_GROUP_ID && !roster_find(roster, node_id)->live;
     return !may_vote || (roster_has_committed_quorum(roster, group, node_id) &&
-                         (proven || roster_has_planned_quorum(roster, group, node_id)));
+                         (proven || (roster_has_planned_quorum(roster, group, node_id) &&
+                                     roster_has_midway_quorum(roster, group, node_id))));
 }
 
 static bool check_group_survives(void *context, Flotilla__Disk__V1__CatalogGroup *group)

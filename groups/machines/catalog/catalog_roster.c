@@ -1,6 +1,8 @@
 /* Which nodes are live, which can take a replica, and which groups have a live quorum. */
 #include "groups/machines/catalog/catalog_roster.h"
 
+#include "groups/machines/catalog/catalog_members.h"
+
 #include <inttypes.h>
 
 struct roster roster_load(struct catalog_store *store,
@@ -95,6 +97,21 @@ bool roster_has_planned_quorum(const struct roster *roster,
     for (size_t i = 0; i < group->plan->n_members; i++) {
         const Flotilla__Disk__V1__PlannedMember *member = group->plan->members[i];
         balance += member->voter ? weigh_voter(roster, member->node_id, absent_node_id) : 0;
+    }
+    return balance > 0;
+}
+
+bool roster_has_midway_quorum(const struct roster *roster,
+                              const Flotilla__Disk__V1__CatalogGroup *group,
+                              uint64_t absent_node_id)
+{
+    int balance = 0;
+    for (size_t i = 0; i < group->committed->n_members; i++) {
+        const Flotilla__Disk__V1__Member *member = group->committed->members[i];
+        const Flotilla__Disk__V1__PlannedMember *planned =
+            catalog_find_planned_member(group, member->node_id);
+        int weight = weigh_voter(roster, member->node_id, absent_node_id);
+        balance += member->voter || (planned != NULL && planned->voter && weight < 0) ? weight : 0;
     }
     return balance > 0;
 }

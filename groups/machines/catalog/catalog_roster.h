@@ -36,3 +36,8 @@ bool roster_has_planned_quorum(const struct roster *roster,
 bool roster_has_committed_quorum(const struct roster *roster,
                                  const Flotilla__Disk__V1__CatalogGroup *group,
                                  uint64_t absent_node_id);
+/* Likewise for the committed voters, if each learner that is to vote but is not live was promoted
+ * already, and nobody has reported that. */
+bool roster_has_midway_quorum(const struct roster *roster,
+                              const Flotilla__Disk__V1__CatalogGroup *group,
+                              uint64_t absent_node_id);

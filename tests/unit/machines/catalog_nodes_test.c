@@ -302,6 +302,32 @@ static void only_force_denies_a_node_that_a_quorum_needs(void **state)
     destroy(catalog);
 }
 
+static void a_quorum_may_need_a_learner_whose_promotion_is_not_reported_yet(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(5);
+    uint64_t id = create_group_on(catalog, "g", "123");
+    assert_int_equal(change_members(catalog, id,
+                                    FLOTILLA__DISK__V1__MEMBER_CHANGE__MEMBER_CHANGE_ADD_LEARNER, 4,
+                                    0),
+                     REASON_OK);
+    reach_plan(catalog, id);
+    assert_int_equal(
+        change_members(catalog, id, FLOTILLA__DISK__V1__MEMBER_CHANGE__MEMBER_CHANGE_PROMOTE, 4, 0),
+        REASON_OK);
+    assert_int_equal(
+        change_members(catalog, id, FLOTILLA__DISK__V1__MEMBER_CHANGE__MEMBER_CHANGE_REMOVE, 3, 0),
+        REASON_OK);
+
+    /* Nodes 1 and 2 are a majority before the change and after it, but not of all four. */
+    catalog->silent_node_id = 3;
+    assert_int_equal(deny(catalog, 4, PLAINLY), REASON_PRECONDITION_FAILED);
+    assert_message_has(catalog, "'g'");
+    reach_plan(catalog, id);
+    assert_int_equal(deny(catalog, 4, PLAINLY), REASON_OK);
+    destroy(catalog);
+}
+
 static void a_removed_nodes_slot_stays_closed_if_it_was_denied(void **state)
 {
     (void)state;
@@ -472,6 +498,7 @@ int main(void)
         cmocka_unit_test(a_rotated_key_is_retired_and_a_late_update_undoes_nothing),
         cmocka_unit_test(a_denied_slot_is_closed_until_it_is_reopened_and_its_key_for_good),
         cmocka_unit_test(only_force_denies_a_node_that_a_quorum_needs),
+        cmocka_unit_test(a_quorum_may_need_a_learner_whose_promotion_is_not_reported_yet),
         cmocka_unit_test(a_removed_nodes_slot_stays_closed_if_it_was_denied),
         cmocka_unit_test(a_leaving_node_is_retired_once_no_group_needs_it),
         cmocka_unit_test(a_leaving_node_waits_for_its_catalog_vote_and_for_leaders_on_older_plans),
