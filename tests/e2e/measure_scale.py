@@ -28,7 +28,7 @@ import grpc  # After the harness, which sets its environment.
 KIB = 1 << 10
 MIB = 1 << 20
 BATCH = 1000  # Operations in a call, and shards in a keyspace.
-PATIENCE_S = 900
+PATIENCE_S = 600
 SETTLING_S = 13  # Groups go quiet after 1 s, and their state is flushed after 10 s.
 VALUE_BYTES = 100
 
@@ -99,20 +99,24 @@ def list_shards(node, keyspace):
 
 @contextlib.contextmanager
 def start_cluster(options, flags=()):
-    with tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory:
-        with Cluster(Path(directory), loops=options.loops, flags=list(flags)) as cluster:
-            cluster.start()
-            yield cluster
+    with (
+        tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory,
+        Cluster(Path(directory), loops=options.loops, flags=list(flags)) as cluster,
+    ):
+        for node in cluster.nodes:
+            node.settings["balance-interval"] = None  # The harness turns the balancer off.
+        cluster.start()
+        yield cluster
     os.sync()
 
 
 # ---- Loads ----
 
 
-def reach(node, shards, action):
+def reach(node, shards, action, stopping=None):
     """Has each of the (keyspace, key) pairs take one "put" or "get", trying again if need be."""
-    deadline = time.monotonic() + PATIENCE_S
-    while shards:
+    deadline = time.monotonic() + 120
+    while shards and not (stopping and stopping.is_set()):
         assert time.monotonic() < deadline, f"{len(shards)} groups took no {action}"
         keys = collections.defaultdict(list)
         for keyspace, key in shards:
@@ -167,7 +171,7 @@ def keep_writing(node, keyspace, key):
     def write():
         while not stopping.wait(0.005):
             started = time.monotonic()
-            reach(node, [(keyspace, key)], "put")
+            reach(node, [(keyspace, key)], "put", stopping)
             latencies.append(time.monotonic() - started)
 
     thread = threading.Thread(target=write)
@@ -289,6 +293,7 @@ def lead_from(cluster, keyspace, node):
 def measure_flood(options, report):
     report.begin("a neighbour flooded with 1 MiB values")
     with start_cluster(options) as cluster:
+        cluster[0].admin.SetBalancing(admin_pb2.SetBalancingRequest(paused=True), timeout=30)
         for keyspace in ("quiet", "flooded"):
             cluster.create_keyspace(keyspace, no_split=True)
             lead_from(cluster, keyspace, cluster[0])
@@ -335,11 +340,11 @@ def measure_split(options, report):
             keep_writing(node, "large", b"z") as upper,
             keep_writing(node, "default", b"other") as other,
         ):
-            request = admin_pb2.SplitShardRequest(keyspace="large", at=b"8")
+            request = admin_pb2.SplitShardRequest(keyspace="large", key=b"8")
             with report.timing("the whole split", cluster.nodes):
                 node.admin.SplitShard(request, timeout=60)
                 wait_until(
-                    lambda: not any(shard.reshaping for shard in list_shards(node, "large")),
+                    lambda: not any(shard.group.reshaping for shard in list_shards(node, "large")),
                     "the split to end",
                     PATIENCE_S,
                 )
