@@ -3,6 +3,7 @@
 
 #include "flotilla/disk/v1/snapshot.pb-c.h"
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/router_tuning.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/memory_engine.h"
 #include "tests/support/memory_spools.h"
