@@ -183,13 +183,6 @@ def test_noise_on_any_port_ends_that_connection(node, port, opening):
         assert node.http_get("/healthz")[0] == 200
 
 
-def test_a_stranger_on_the_peer_port_may_send_only_an_opening(node):
-    with grpc.insecure_channel(f"{HOST}:{node.peer_port}") as channel:
-        link = channel.stream_stream("/flotilla.peer.v1.Peer/Link")
-        with refused("TOO_LARGE"):
-            next(link(iter([bytes(MIB)]), timeout=20))
-
-
 @pytest.mark.threads
 def test_damaged_copies_of_good_requests_all_get_an_answer_with_a_reason(cluster, node, name):
     cluster.create_group(name)

@@ -105,6 +105,11 @@ def test_a_peer_without_a_certificate_is_refused(vacancy):
     assert_kept_out(vacancy.target, None, vacancy.sender, None, "did not return a certificate")
 
 
+def test_a_stranger_may_send_no_more_than_an_opening(vacancy):
+    with Impostor(vacancy.target, Credentials.make("n9")) as impostor:
+        assert impostor.call("Transport/Carry", bytes(8192), end=False) == "TOO_LARGE"
+
+
 def test_a_peer_with_tls_1_2_is_refused(vacancy):
     assert_kept_out(
         vacancy.target,
