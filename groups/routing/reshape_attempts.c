@@ -12,6 +12,7 @@ enum {
     SEARCH_MS = 60 * 1000,
     LOAD_WINDOW_MS = 500,
     MIN_LOAD_SAMPLES = 8,
+    KEEPER_ANSWER_MS = 1000,
 };
 
 static const struct status success;
@@ -179,6 +180,11 @@ void reshape_attempt_split_by_load(struct led_group *led, bool hashed)
 
 /* ---- Merging ---- */
 
+static const KvReshape describe = {
+    .base = PROTOBUF_C_MESSAGE_INIT(&flotilla__disk__v1__kv_reshape__descriptor),
+    .step_case = KV_STEP(DESCRIBE),
+};
+
 struct merge_attempt {
     struct led_group *led;
     uint64_t keeper_group_id;
@@ -196,29 +202,44 @@ static void begin_merge(struct led_group *led, uint64_t keeper_group_id)
     reshaper_ask_catalog(led->reshaper, &command, take_catalog_reply, led);
 }
 
+static void take_keeper_description(void *context, const struct host_reply *reply)
+{
+    struct merge_attempt *attempt = context;
+    if (status_is_ok(reply->status)) {
+        begin_merge(attempt->led, attempt->keeper_group_id);
+    } else {
+        reshaper_end_attempt(attempt->led, reply->status);
+    }
+    free(attempt);
+}
+
 static void take_donor_description(void *context, const struct host_reply *reply)
 {
     struct merge_attempt *attempt = context;
     struct led_group *led = attempt->led;
+    uint64_t now_ms = reshaper_get_now_ms(led->reshaper);
     struct arena arena = {0};
     struct status status;
     const KvReshapeReply *donor = reshape_call_read(reply, &arena, &status);
     if (donor != NULL && donor->fits_cargo && reshaper_is_small(led->reshaper, donor->key_bytes)) {
-        begin_merge(led, attempt->keeper_group_id);
+        /* Once the merge has begun, the donor's keys depend on the keeper's quorum too. */
+        reshape_call_submit(led->reshaper->router, &describe,
+                            (struct host_request){.group_id = attempt->keeper_group_id,
+                                                  .deadline_ms = now_ms + KEEPER_ANSWER_MS,
+                                                  .on_reply = take_keeper_description,
+                                                  .context = attempt});
     } else {
         /* Such as with too many request ids, which go by themselves. */
-        led->calm_since_ms = MAX(led->calm_since_ms, reshaper_get_now_ms(led->reshaper));
+        led->calm_since_ms = MAX(led->calm_since_ms, now_ms);
         reshaper_end_attempt(led, &status);
+        free(attempt);
     }
     arena_free(&arena);
-    free(attempt);
 }
 
 void reshape_attempt_merge(struct led_group *led, uint64_t keeper_group_id)
 {
     struct merge_attempt *attempt = ALLOC(struct merge_attempt);
     *attempt = (struct merge_attempt){led, keeper_group_id};
-    KvReshape step = FLOTILLA__DISK__V1__KV_RESHAPE__INIT;
-    step.step_case = KV_STEP(DESCRIBE);
-    ask_own_replica(led, &step, take_donor_description, attempt);
+    ask_own_replica(led, &describe, take_donor_description, attempt);
 }
