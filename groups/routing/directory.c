@@ -605,10 +605,12 @@ void directory_destroy(struct directory *directory)
     while (directory->keyspaces.by_id != NULL) {
         remove_keyspace(directory, directory->keyspaces.by_id->id);
     }
-    while (directory->unnamed_keyspaces != NULL) {
-        struct listing *listing = directory->unnamed_keyspaces;
-        HASH_DEL(directory->unnamed_keyspaces, listing);
-        free_keyspace(listing);
+    struct listing *unnamed = directory->unnamed_keyspaces;
+    HASH_CLEAR(hh, directory->unnamed_keyspaces);
+    while (unnamed != NULL) {
+        struct listing *next = unnamed->hh.next;
+        free_keyspace(unnamed);
+        unnamed = next;
     }
     while (directory->groups.by_id != NULL) {
         remove_group(directory, directory->groups.by_id->id);

@@ -6,8 +6,6 @@
 #include "groups/routing/route_call.h"
 #include "groups/routing/router_tuning.h"
 
-const struct router_tuning router_no_tuning = {0};
-
 /* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
  * admission shows to be retired: an older one that it leaves out. */
 static bool is_outdated(const struct router *router, const Flotilla__Disk__V1__CatalogNode *node)
@@ -164,10 +162,9 @@ static void hear_activity(struct host_observer *observer, const struct host_acti
     balancer_hear_activity(router->balancer, activity);
 }
 
-struct router *(router_create)(const struct host_options *options,
-                               const struct router_tuning *tuning,
-                               const Flotilla__Disk__V1__Admission *admission,
-                               struct router_observer *observer)
+struct router *router_create(const struct host_options *options, const struct router_tuning *tuning,
+                             const Flotilla__Disk__V1__Admission *admission,
+                             struct router_observer *observer)
 {
     ASSERT(admission->node_id == options->node_id);
     struct router *router = ALLOC(struct router);

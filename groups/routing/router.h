@@ -23,13 +23,6 @@ struct router *router_create(const struct host_options *options, const struct ro
                              const Flotilla__Disk__V1__Admission *admission,
                              struct router_observer *observer);
 
-/* Until every caller passes a tuning. */
-extern const struct router_tuning router_no_tuning;
-#define ROUTER_PICK(a, b, c, d, name, ...) name
-#define router_create_3(a, b, c) (router_create)(a, &router_no_tuning, b, c)
-#define router_create(...) \
-    ROUTER_PICK(__VA_ARGS__, (router_create), router_create_3, 0)(__VA_ARGS__)
-
 /* Call host_close() first, and let every job finish. */
 void router_destroy(struct router *router);
 
