@@ -30,6 +30,7 @@ struct sim {
     struct owners *owners;
     struct census census;
     struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
+    struct event *next_fault;       /* While a storm lasts. */
     bool may_raise_version;         /* Someone has asked for it, so no build goes back. */
     uint64_t situations[SITUATION_COUNT];
 };

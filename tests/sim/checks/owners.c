@@ -131,6 +131,11 @@ static void give_up(struct sim *sim, const struct shard *shard, struct key_span 
     VECTOR_PUSH(&sim->owners->transits,
                 (struct transit){shard, range, get_machine(shard)->header.revision,
                                  digest_keys(shard, range)});
+    /* A transit is so short that faults would seldom hit it by themselves. */
+    if (sim->next_fault != NULL && rng_chance(&sim->rng, 40)) {
+        uint64_t round_us = sim->scenario.sync_us + 2 * sim->scenario.network_us;
+        sim_schedule(sim, sim->next_fault, rng_below(&sim->rng, 4 * round_us));
+    }
 }
 
 static void take_over(struct sim *sim, const struct shard *shard, struct key_span range)

@@ -6,7 +6,7 @@
 #include "groups/common/limits.h"
 #include "tests/sim/load/operations.h"
 
-enum { MAX_SENDS = 4 };
+enum { MAX_SENDS = 4, LONGEST_ROUTING_PAUSE_MS = 64 };
 
 static size_t get_number(const struct client *client)
 {
@@ -97,6 +97,7 @@ static void send_to_any_node(struct client *client)
             impatient ? rng_between(&sim->rng, 1, election_ms / 4) : 2 * election_ms;
     }
     client->sent_count++;
+    client->sent_us = sim->now_us;
     SIM_TRACE(sim, "c%zu asks n%" PRIu64 ": %s on %zu, first write %" PRIu64, get_number(client),
               node->id, client->operation->name, client->target,
               client->write_count > 0 ? client->writes[0] : 0);
@@ -128,7 +129,7 @@ static bool is_explained_by_faults(enum reason reason)
     bool has_alarms = scenario->fault_weights[FAULT_LOW_DISK] > 0 || scenario->chores[CHORE_QUOTAS];
     return reason == REASON_NOT_LEADER || reason == REASON_NO_QUORUM || reason == REASON_CLOSED ||
            reason == REASON_OVERLOADED || reason == REASON_OUTCOME_UNKNOWN ||
-           (reason == REASON_NO_SPACE && has_alarms);
+           reason == REASON_STALE_ROUTE || (reason == REASON_NO_SPACE && has_alarms);
 }
 
 void client_fail_write(struct client *client, uint64_t write_id, enum reason reason)
@@ -154,10 +155,21 @@ static bool has_lost_group(const struct client *client, enum reason reason)
            client->sim->census.groups.items[client->group_id].removed;
 }
 
+/* Or nearly, on the fastest clock. */
+static bool has_used_its_time(const struct client *client)
+{
+    uint64_t used_ms = (client->sim->now_us - client->sent_us) / US_PER_MS + 1;
+    used_ms += used_ms * client->sim->scenario.max_drift_ppm / 1000000 + 1;
+    return used_ms + LONGEST_ROUTING_PAUSE_MS >= client->call.timeout_ms;
+}
+
 static void take_failure(struct client *client, const struct status *status)
 {
     SIM_REQUIRE(status->reason != REASON_NO_SPACE || operations_may_lack_space(client->operation),
                 "%s adds no data, but got NO_SPACE", client->operation->name);
+    SIM_REQUIRE(status->reason != REASON_STALE_ROUTE || !operations_is_on_data(client->operation) ||
+                    has_used_its_time(client),
+                "%s gave up following its key: %s", client->operation->name, status->message);
     client->uncertain = client->uncertain || !reason_is_certain(status->reason);
     bool must_succeed = client->sim->scenario.faultless && operations_is_on_data(client->operation);
     SIM_REQUIRE(!must_succeed || !is_explained_by_faults(status->reason),

@@ -95,6 +95,7 @@ struct client {
     const ProtobufCMessage *request;
     bool has_request_id;
     unsigned sent_count;
+    uint64_t sent_us;
     bool uncertain; /* An earlier call may have taken effect. */
 };
 

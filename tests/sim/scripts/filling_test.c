@@ -1,23 +1,12 @@
 /* How the child of a split gets its first state. Node 1 leads the parent, and so the child. */
-#include <stdio.h>
-
 #include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/routing/admin_routes.h"
-#include "groups/routing/kv_routes.h"
 #include "tests/sim/checks/raft_check.h"
-#include "tests/sim/scripts/script.h"
+#include "tests/sim/scripts/shards.h"
 
-enum {
-    PARENT = DEFAULT_GROUP_ID + 1,
-    CHILD,
-    KEY_COUNT = 40,
-    AT_ONCE_MS = 400, /* Far less than an election takes. */
-    PATIENCE_MS = 30000,
-};
-
-static const char value[100] = "inherited";
+enum { AT_ONCE_MS = 400 }; /* Far less than an election takes. */
 
 static struct snapshot_counts count(struct sim *sim, uint64_t number)
 {
@@ -32,75 +21,10 @@ static struct snapshot_counts count(struct sim *sim, uint64_t number)
     return sum;
 }
 
-static struct outcome *put(struct sim *sim, uint64_t node, const char *key)
-{
-    static uint64_t request_id;
-    request_id++;
-    Flotilla__V1__PutRequest request = FLOTILLA__V1__PUT_REQUEST__INIT;
-    request.keyspace = "s";
-    request.key = slice_to_field(slice_from_text(key));
-    request.value = slice_to_field(slice_make(value, sizeof value));
-    request.request_id = slice_to_field(slice_make(&request_id, sizeof request_id));
-    return script_call(sim, node, route_kv_put, &request.base);
-}
-
-static struct outcome *get(struct sim *sim, uint64_t node, const char *key,
-                           Flotilla__V1__Consistency consistency)
-{
-    Flotilla__V1__GetRequest request = FLOTILLA__V1__GET_REQUEST__INIT;
-    request.keyspace = "s";
-    request.key = slice_to_field(slice_from_text(key));
-    request.consistency = consistency;
-    return script_call(sim, node, route_kv_get, &request.base);
-}
-
-static const char *name_key(int number)
-{
-    static char key[16];
-    snprintf(key, sizeof key, "%02d", number);
-    return key;
-}
-
-/* With chunks so small that every copy and install takes many steps. */
-static void make_parent(struct sim *sim)
-{
-    sim->scenario.tuning.snapshots.chunk_bytes = 256;
-    sim->scenario.tuning.snapshots.slack_bytes = 0;
-    sim->scenario.tuning.min_trim_entries = 1;
-    script_retune(sim);
-    Flotilla__V1__CreateKeyspaceRequest create = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
-    create.name = "s";
-    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base),
-                   PATIENCE_MS);
-    script_transfer(sim, "s:0", 1);
-    for (int i = 0; i < KEY_COUNT; i++) {
-        script_succeed(sim, put(sim, 1, name_key(i)), PATIENCE_MS);
-    }
-}
-
-static struct outcome *split(struct sim *sim, const char *at, bool waits)
-{
-    Flotilla__V1__SplitShardRequest request = FLOTILLA__V1__SPLIT_SHARD_REQUEST__INIT;
-    request.keyspace = "s";
-    request.place_case = FLOTILLA__V1__SPLIT_SHARD_REQUEST__PLACE_KEY;
-    request.key = slice_to_field(slice_from_text(at));
-    request.no_wait = !waits;
-    return script_call(sim, 1, route_admin_split_shard, &request.base);
-}
-
-static void require_every_key(struct sim *sim, uint64_t node)
-{
-    for (int i = 0; i < KEY_COUNT; i++) {
-        struct outcome *read = get(sim, node, name_key(i), 0);
-        script_succeed(sim, read, PATIENCE_MS);
-        assert_string_equal(script_read_value(read), value);
-    }
-}
-
 static void require_both_halves_writable(struct sim *sim, uint64_t node, uint64_t limit_ms)
 {
-    struct outcome *lower = put(sim, node, "10");
-    script_succeed(sim, put(sim, node, "30"), limit_ms);
+    struct outcome *lower = shards_put(sim, node, "10");
+    script_succeed(sim, shards_put(sim, node, "30"), limit_ms);
     script_succeed(sim, lower, limit_ms);
 }
 
@@ -117,7 +41,7 @@ static bool has_filled_child(struct sim *sim, void *node)
 
 static void await(struct sim *sim, sim_condition *holds, uint64_t node)
 {
-    assert_true(sim_run_until(sim, holds, script_node(sim, node), PATIENCE_MS));
+    assert_true(sim_run_until(sim, holds, script_node(sim, node), SHARDS_PATIENCE_MS));
 }
 
 static uint64_t held_back_node;
@@ -153,8 +77,8 @@ static void hold_parent_back(struct sim *sim, uint64_t node)
 
 SCRIPT(each_replica_fills_itself_and_the_first_leads_at_once, 3)
 {
-    make_parent(sim);
-    split(sim, "20", false);
+    shards_make_parent(sim);
+    shards_split(sim, "20", false);
     await(sim, has_child, 2);
     require_both_halves_writable(sim, 2, AT_ONCE_MS);
     script_settle(sim);
@@ -162,15 +86,15 @@ SCRIPT(each_replica_fills_itself_and_the_first_leads_at_once, 3)
     for (uint64_t node = 1; node <= 3; node++) {
         assert_int_equal(count(sim, node).filled, 1);
         assert_int_equal(count(sim, node).made, 0);
-        require_every_key(sim, node);
+        shards_require_every_key(sim, node);
     }
 }
 
 SCRIPT(a_follower_that_fills_late_costs_no_election_and_no_snapshot, 3)
 {
-    make_parent(sim);
+    shards_make_parent(sim);
     hold_parent_back(sim, 3);
-    split(sim, "20", false);
+    shards_split(sim, "20", false);
     await(sim, has_child, 2);
     script_node(sim, 2)->worker_stuck_until_us = sim->now_us + 200 * US_PER_MS;
     require_both_halves_writable(sim, 1, 200 + AT_ONCE_MS);
@@ -179,16 +103,16 @@ SCRIPT(a_follower_that_fills_late_costs_no_election_and_no_snapshot, 3)
 
     /* The replica that is still empty leaves even a stale read to the others. */
     await(sim, has_child, 3);
-    struct outcome *read = get(sim, 3, "25", FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE);
+    struct outcome *read = shards_get(sim, 3, "25", FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE);
     script_succeed(sim, read, AT_ONCE_MS);
-    assert_string_equal(script_read_value(read), value);
+    assert_string_equal(script_read_value(read), shards_value);
     assert_true(node_find_replica(script_node(sim, 3), CHILD)->empty);
 }
 
 SCRIPT(a_change_of_the_parents_leader_holds_up_neither_half, 3)
 {
-    make_parent(sim);
-    split(sim, "20", false);
+    shards_make_parent(sim);
+    shards_split(sim, "20", false);
     await(sim, has_child, 1);
     script_transfer(sim, "s:0", 2);
     require_both_halves_writable(sim, 3, AT_ONCE_MS);
@@ -203,9 +127,9 @@ static bool has_voted_again(struct sim *sim, void *node)
 
 SCRIPT(an_empty_replica_votes_and_keeps_that_vote_when_it_fills, 3)
 {
-    make_parent(sim);
+    shards_make_parent(sim);
     hold_parent_back(sim, 3);
-    split(sim, "20", false);
+    shards_split(sim, "20", false);
     await(sim, has_filled_child, 2);
     node_crash(script_node(sim, 1));
     await(sim, has_voted_again, 3);
@@ -219,14 +143,8 @@ SCRIPT(an_empty_replica_votes_and_keeps_that_vote_when_it_fills, 3)
     assert_int_equal(count(sim, 3).filled, 1);
     assert_int_equal(filled.term, empty.term);
     assert_int_equal(filled.voted_for, empty.voted_for);
-    require_every_key(sim, 3);
+    shards_require_every_key(sim, 3);
     node_start(script_node(sim, 1));
-}
-
-static bool has_no_events_left(struct sim *sim, void *count)
-{
-    (void)sim;
-    return (*(uint64_t *)count)-- == 0;
 }
 
 /* The checkers see to it that term 1 is led once, and that all replicas inherit the same. */
@@ -236,17 +154,16 @@ static void a_crash_at_any_step_leaves_a_replica_empty_or_filled(void **state)
     bool has_passed_the_end = false;
     for (uint64_t step = 0; !has_passed_the_end; step++) {
         struct sim *sim = script_begin(1 + step % 3, 3);
-        make_parent(sim);
-        split(sim, "20", false);
+        shards_make_parent(sim);
+        shards_split(sim, "20", false);
         await(sim, has_child, 1);
-        uint64_t event_count = 3 * step;
-        assert_true(sim_run_until(sim, has_no_events_left, &event_count, PATIENCE_MS));
+        script_run_events(sim, 3 * step);
         has_passed_the_end = raft_check_get_commit(sim->raft_check, CHILD) > 2;
         for (uint64_t node = 1; node <= (step % 2 == 0 ? 1 : 3); node++) {
             node_crash(script_node(sim, node));
             node_start(script_node(sim, node));
         }
-        require_every_key(sim, 1);
+        shards_require_every_key(sim, 1);
         script_end(sim);
     }
 }
@@ -256,20 +173,20 @@ static void trim_past(struct sim *sim, uint64_t group_id, const char *key)
     uint64_t index = script_get_status(sim, 1, group_id).last_index;
     for (int i = 0; script_get_status(sim, 1, group_id).base_index < index; i++) {
         assert_true(i < 10);
-        script_succeed(sim, put(sim, 1, key), PATIENCE_MS);
+        script_succeed(sim, shards_put(sim, 1, key), SHARDS_PATIENCE_MS);
         sim_run_for(sim, sim->scenario.tuning.flush_interval_ms);
     }
 }
 
 SCRIPT(a_parent_that_is_being_installed_is_not_copied_until_it_is_whole, 3)
 {
-    make_parent(sim);
+    shards_make_parent(sim);
     script_isolate(sim, 3);
     trim_past(sim, PARENT, "00");
 
     /* Without a second replica the child commits nothing, so the parent keeps what it hands over.
      */
-    split(sim, "20", false);
+    shards_split(sim, "20", false);
     await(sim, has_child, 2);
     node_set_free_bytes(script_node(sim, 2), 0);
     await(sim, has_filled_child, 1);
@@ -278,42 +195,42 @@ SCRIPT(a_parent_that_is_being_installed_is_not_copied_until_it_is_whole, 3)
     await(sim, has_filled_child, 3);
     assert_int_equal(count(sim, 3).filled, 1);
     node_set_free_bytes(script_node(sim, 2), NODE_AMPLE_BYTES);
-    require_every_key(sim, 3);
+    shards_require_every_key(sim, 3);
     assert_true(count(sim, 3).installed > 0);
 }
 
 SCRIPT(a_replica_whose_parent_stays_behind_takes_a_snapshot, 3)
 {
-    make_parent(sim);
+    shards_make_parent(sim);
     hold_parent_back(sim, 3);
-    script_succeed(sim, split(sim, "20", true), PATIENCE_MS);
+    script_succeed(sim, shards_split(sim, "20", true), SHARDS_PATIENCE_MS);
     await(sim, has_filled_child, 3);
     assert_int_equal(count(sim, 3).filled, 0);
     assert_int_equal(count(sim, 3).installed, 1);
     script_heal(sim);
-    require_every_key(sim, 3);
+    shards_require_every_key(sim, 3);
 }
 
 SCRIPT(a_node_that_missed_several_splits_catches_up_unasked, 3)
 {
-    make_parent(sim);
+    shards_make_parent(sim);
     script_isolate(sim, 3);
-    script_succeed(sim, split(sim, "20", true), PATIENCE_MS);
-    script_succeed(sim, split(sim, "30", true), PATIENCE_MS);
-    script_succeed(sim, split(sim, "10", true), PATIENCE_MS);
+    script_succeed(sim, shards_split(sim, "20", true), SHARDS_PATIENCE_MS);
+    script_succeed(sim, shards_split(sim, "30", true), SHARDS_PATIENCE_MS);
+    script_succeed(sim, shards_split(sim, "10", true), SHARDS_PATIENCE_MS);
     trim_past(sim, PARENT, "00");
     sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
 
     script_heal(sim);
     script_settle(sim);
     script_isolate(sim, 1);
-    require_every_key(sim, 3);
+    shards_require_every_key(sim, 3);
 }
 
 SCRIPT(a_replica_that_is_added_later_takes_a_snapshot, 4)
 {
-    make_parent(sim);
-    script_succeed(sim, split(sim, "20", true), PATIENCE_MS);
+    shards_make_parent(sim);
+    script_succeed(sim, shards_split(sim, "20", true), SHARDS_PATIENCE_MS);
     struct sim_node *added = script_node(sim, 2);
     while (has_child(sim, added)) {
         added++;
@@ -323,10 +240,10 @@ SCRIPT(a_replica_that_is_added_later_takes_a_snapshot, 4)
     request.change_case = SCRIPT_CHANGE(ADD_LEARNER);
     request.add_learner = added->name;
     script_succeed(sim, script_call(sim, 1, route_admin_change_members, &request.base),
-                   PATIENCE_MS);
+                   SHARDS_PATIENCE_MS);
     await(sim, has_filled_child, added->number);
     assert_int_equal(count(sim, added->number).installed, 1);
-    require_every_key(sim, added->number);
+    shards_require_every_key(sim, added->number);
 }
 
 int main(void)

@@ -176,6 +176,17 @@ void script_settle(struct sim *sim)
     settling_require_rest(sim, LIMIT_MAX_TIMEOUT_MS);
 }
 
+static bool has_no_events_left(struct sim *sim, void *count)
+{
+    (void)sim;
+    return (*(uint64_t *)count)-- == 0;
+}
+
+void script_run_events(struct sim *sim, uint64_t count)
+{
+    assert_true(sim_run_until(sim, has_no_events_left, &count, LIMIT_MAX_TIMEOUT_MS));
+}
+
 void script_retune(struct sim *sim)
 {
     for (struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {

@@ -64,6 +64,9 @@ void script_join(struct sim *sim, uint64_t node);
 /* Runs until every plan is reached, and every running replica is caught up and quiet. */
 void script_settle(struct sim *sim);
 
+/* For a test that puts a fault at each step of something. */
+void script_run_events(struct sim *sim, uint64_t count);
+
 /* Gives the running hosts the scenario's tuning, which the test has changed. */
 void script_retune(struct sim *sim);
 

@@ -287,6 +287,7 @@ struct storm *storm_begin(struct sim *sim)
     struct storm *storm = ALLOC(struct storm);
     storm->sim = sim;
     storm->strike.happen = strike;
+    sim->next_fault = &storm->strike;
     LIST_INIT(&storm->faults);
     sim->network.weather = sim->scenario.weather;
     sim_schedule(sim, &storm->strike, rng_below(&sim->rng, sim->scenario.fault_gap_ms * US_PER_MS));
@@ -299,6 +300,7 @@ void storm_end(struct storm *storm)
     SIM_TRACE(sim, "the faults end");
     sim->network.weather = (struct weather){0};
     sim_cancel(sim, &storm->strike);
+    sim->next_fault = NULL;
     for (size_t i = 0; i < sim->machine_count; i++) {
         struct sim_node *node = &sim->nodes[i];
         bool must_restart = node->handing_over || (node->running && node->max_snapshot_bytes != 0);
