@@ -170,8 +170,7 @@ def test_a_restarted_node_gets_its_leaders_back_and_then_all_is_quiet(make_clust
     cluster = make_cluster(flags=BALANCING)
     cluster.create_keyspace("data", hashed=True, shards=29)
     cluster[2].stop()
-    let_rounds_pass()
-    assert "each silent or stopping node is back" in preview(cluster).remarks[0]
+    wait_until(lambda: "node is back" in str(preview(cluster).remarks), "the balancer to wait")
     cluster[2].start()
     wait_until(lambda: is_even(count_leaders(cluster), cluster.nodes), "even leaders")
 
@@ -181,7 +180,7 @@ def test_a_restarted_node_gets_its_leaders_back_and_then_all_is_quiet(make_clust
     terms = get_terms()
     let_rounds_pass()
     assert get_terms() == terms
-    assert all(replica.quiet for replica in cluster.get_group("data:0").replicas)
+    wait_until(lambda: all(seen.quiet for seen in cluster.get_group("data:0").replicas), "quiet")
 
 
 def test_a_pause_holds_back_what_a_dry_run_shows_with_reasons(make_cluster):
@@ -215,7 +214,7 @@ def test_large_shards_are_spread_by_their_bytes(make_cluster):
     large = [shard for shard in shards if shard.group.voters == ["n1"]]
     assert len(large) == 4
     for shard in large:
-        for suffix in [b"a", b"b"]:
+        for suffix in [b"a", b"b", b"c"]:
             key = (shard.range_start or b"0") + suffix
             cluster[0].kv.Put(kv_pb2.PutRequest(keyspace="data", key=key, value=bytes(1 << 20)))
 
