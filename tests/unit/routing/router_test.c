@@ -449,7 +449,7 @@ static void applicants_beyond_a_full_list_cost_no_entry(void **state)
 {
     (void)state;
     for (int i = 0; i < CATALOG_MAX_APPLICANTS + 3; i++) {
-        char name[16];
+        char name[32];
         (void)snprintf(name, sizeof name, "stranger%d", i);
         ask_admission(make_node(name, 40 + i), true);
         expect_refusal(i < CATALOG_MAX_APPLICANTS ? REASON_PRECONDITION_FAILED : REASON_OVERLOADED,

@@ -32,7 +32,7 @@ static int tear_down(void **state)
 static struct engine_cursor *open_range(const char *start, const char *end, bool reverse)
 {
     struct engine_range range = {ENGINE_COLUMN_MAIN, slice_from_text(start), slice_from_text(end),
-                                 reverse};
+                                 .reverse = reverse};
     return engine->ops->open_cursor(engine, &range);
 }
 
@@ -119,7 +119,7 @@ static void many_range_deletes_remove_only_their_own_keys(void **state)
         engine->ops->write(engine, changes, COUNT_OF(changes));
     }
 
-    struct engine_range all = {column, SLICE_EMPTY, slice_from_text("z"), false};
+    struct engine_range all = {column, SLICE_EMPTY, slice_from_text("z"), .reverse = false};
     struct engine_cursor *cursor = engine->ops->open_cursor(engine, &all);
     struct slice key;
     struct slice value;
