@@ -238,6 +238,9 @@ bool catalog_begin_merge(struct catalog_action *action)
     if (is_still_being_split_off(store, donor)) {
         return refuse(action, donor, "is still being split off");
     }
+    if (catalog_count_planned_voters(keeper) < catalog_count_planned_voters(donor)) {
+        return refuse(action, keeper, "has fewer voters than the donor");
+    }
     if (!check_at_rest(action, donor) || !check_at_rest(action, keeper)) {
         return false;
     }

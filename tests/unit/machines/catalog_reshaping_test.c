@@ -214,6 +214,17 @@ static void either_neighbour_can_keep_a_donor(void **state)
     assert_int_equal(set_boundary(catalog, FIRST, true), REASON_INVALID_ARGUMENT);
 }
 
+static void a_merge_leaves_no_key_with_fewer_copies(void **state)
+{
+    struct catalog *catalog = *state;
+    split_wholly(catalog, FIRST, "m");
+    assert_int_equal(change_members(catalog, FIRST, CHANGE(REMOVE), 3, 0), REASON_OK);
+    reach_plan(catalog, FIRST);
+    assert_int_equal(begin_merge(catalog, SECOND, FIRST), REASON_PRECONDITION_FAILED);
+    assert_message_has(catalog, "fewer voters");
+    assert_int_equal(begin_merge(catalog, FIRST, SECOND), REASON_OK);
+}
+
 static void an_aborted_merge_leaves_both_and_its_late_end_does_nothing(void **state)
 {
     struct catalog *catalog = *state;
@@ -316,6 +327,7 @@ int main(void)
         TEST(only_a_shard_at_rest_splits_and_only_between_its_units),
         TEST(a_keyspace_splits_beyond_what_it_may_start_with),
         TEST(either_neighbour_can_keep_a_donor),
+        TEST(a_merge_leaves_no_key_with_fewer_copies),
         TEST(an_aborted_merge_leaves_both_and_its_late_end_does_nothing),
         TEST(a_child_is_not_merged_away_before_its_split_has_ended),
         TEST(changes_during_a_split_reach_both_sides_and_keep_the_hold),
