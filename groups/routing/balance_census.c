@@ -36,7 +36,7 @@ struct group_record {
     uint64_t term;
     uint64_t held_until_ms;
     uint64_t locked_until_ms;
-    bool reshaping;
+    bool splitting;
     UT_hash_handle hh;
 };
 
@@ -244,7 +244,7 @@ static void review_restraints(struct census *census, const struct group_record *
 {
     struct planner_group *group = &census->groups.items[record->position];
     group->leader_held = record->held_until_ms > census->passed_ms;
-    group->locked = record->reshaping || record->locked_until_ms > census->passed_ms;
+    group->locked = record->splitting || record->locked_until_ms > census->passed_ms;
     if (group->leader_held) {
         census->next_release_ms = MIN(census->next_release_ms, record->held_until_ms);
     }
@@ -261,8 +261,8 @@ static void set_group(struct census *census, const struct directory_group *group
     record->members = alloc_resize(record->members, group->plan.member_count + group->member_count,
                                    sizeof *record->members);
     /* Until a split's child has reported, no majority of it is known to hold its keys. */
-    record->reshaping =
-        group->reshaping.id != 0 ||
+    record->splitting =
+        group->reshaping.role == DIRECTORY_SPLITTING ||
         (group->parent_group_id != 0 && group->followed_plan_generation < FIRST_CHILD_GENERATION);
     if (keep_text(&record->leader_zone, group->plan.leader_zone)) {
         record->held_until_ms = 0; /* The operator's later wish counts. */
@@ -274,7 +274,8 @@ static void set_group(struct census *census, const struct directory_group *group
     known->leader_zone = record->leader_zone[0] != '\0' ? record->leader_zone : NULL;
     known->wanted_voters = (uint8_t)group->plan.replicas;
     known->is_catalog = group->id == CATALOG_GROUP_ID;
-    known->manual = group->plan.manual;
+    /* A merge lasts for as long as either shard has no quorum, so repairs cannot wait for it. */
+    known->manual = group->plan.manual || group->reshaping.id != 0;
     review_restraints(census, record);
 }
 

@@ -267,6 +267,20 @@ static void a_child_is_locked_until_it_reports_and_a_parent_until_its_split_ends
     assert_true(shard->locked);
 }
 
+static void a_merging_shard_is_repaired_but_not_evened_out(void **state)
+{
+    struct fixture *fixture = *state;
+    Flotilla__Disk__V1__CatalogGroup *record =
+        make_shard_record(GROUP_ID + 1, "keys:1", 1, "m", "", &fixture->arena);
+    record->reshaping = message_create(&flotilla__disk__v1__reshaping__descriptor, &fixture->arena);
+    record->reshaping->id = 1;
+    record->reshaping->role = FLOTILLA__DISK__V1__RESHAPING_ROLE__RESHAPING_ROLE_KEEPING;
+    update(fixture, record);
+    const struct planner_group *shard = &census_get_input(fixture->census).groups[1];
+    assert_false(shard->locked);
+    assert_true(shard->manual);
+}
+
 static void many_groups_load_in_parts_while_others_come_and_go(void **state)
 {
     enum { COUNT = 5000, FIRST_ID = 100 };
@@ -308,6 +322,7 @@ int main(void)
         TEST(only_a_change_or_the_end_of_a_hold_is_news),
         TEST(a_move_shows_both_of_its_ends),
         TEST(a_child_is_locked_until_it_reports_and_a_parent_until_its_split_ends),
+        TEST(a_merging_shard_is_repaired_but_not_evened_out),
         TEST(many_groups_load_in_parts_while_others_come_and_go),
     };
     return cmocka_run_group_tests_name("balance_census", tests, NULL, NULL);
