@@ -22,6 +22,7 @@ struct rpc_stream;
 /* Zero takes the default, given in brackets. */
 struct rpc_channel_options {
     const char *reason_trailer;     /* The trailer with an error's reason; not copied [none]. */
+    const char *hint_trailer;       /* Likewise, the one for a result's hint. */
     size_t max_message_bytes;       /* Of a reply [16 MiB]. */
     uint64_t connect_timeout_ms;    /* For the name, each address, and the greeting [3 s]. */
     uint64_t keepalive_interval_ms; /* With calls open, a server this silent is pinged [10 s], */
@@ -57,6 +58,7 @@ struct rpc_call_options {
 /* Valid until the callback returns. */
 struct rpc_result {
     struct rpc_status status; /* The reason is "" unless the server gave one. */
+    const char *hint;         /* "" unless the server gave one. */
     /* The call certainly reached no handler: it was never sent, or the server refused its stream
      * or left it beyond GOAWAY. */
     bool never_handled;

@@ -43,6 +43,7 @@ struct rpc_method {
 /* Zero takes the default, given in brackets. The texts and bytes must outlive the server. */
 struct rpc_server_options {
     const char *reason_trailer;  /* The trailer that carries an error's reason [none]. */
+    const char *hint_trailer;    /* The one for rpc_call_set_hint() [none]. */
     const char *error_domain;    /* For google.rpc.ErrorInfo [""]. */
     struct slice descriptor_set; /* A FileDescriptorSet with imports, for reflection. */
 
@@ -183,6 +184,9 @@ bool rpc_call_has_room(const struct rpc_call *call, size_t reply_bytes);
 
 /* Drops the call's connection, sending nothing more, and so cancels every call on it. */
 void rpc_call_close_connection(struct rpc_call *call);
+
+/* Sends a text along with the call's status, whichever that will be. It is percent-encoded. */
+void rpc_call_set_hint(struct rpc_call *call, const char *text);
 
 /* Each of these finishes the call: it, its request and its arena are gone on return. */
 void rpc_call_reply(struct rpc_call *call, const ProtobufCMessage *message);

@@ -34,7 +34,7 @@ enum rpc_code {
 #define RPC_REASON_UNIMPLEMENTED "UNIMPLEMENTED"
 
 /* Longer texts are cut when sent. */
-enum { RPC_MAX_REASON_BYTES = 63, RPC_MAX_STATUS_MESSAGE_BYTES = 512 };
+enum { RPC_MAX_REASON_BYTES = 63, RPC_MAX_STATUS_MESSAGE_BYTES = 512, RPC_MAX_HINT_BYTES = 512 };
 
 /* The texts are borrowed. Either may be NULL in a status given to rpc, never in one from it. */
 struct rpc_status {

@@ -178,6 +178,7 @@ static void take_reply(void *context, const struct host_reply *reply)
         parcel->request.kind = HOST_READ;
         submit(parcel);
     } else {
+        parcel->call->leader_node_id = reply->leader_node_id;
         parcel->receive(parcel->context, &receipt);
         free_parcel(parcel);
     }

@@ -11,6 +11,7 @@ route_handler route_kv_scan;
 route_handler route_kv_txn;
 route_handler route_kv_batch;
 route_handler route_kv_compact;
+route_handler route_kv_get_shard_map;
 
 route_handler route_kv_grant_lease;
 route_handler route_kv_keep_lease_alive;

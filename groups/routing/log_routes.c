@@ -9,13 +9,22 @@ struct errand {
     struct route_call *call;
     uint64_t group_id;
     bool to_shard;
+    host_reply_handler *on_reply;
 };
+
+static void take_reply(void *context, const struct host_reply *reply)
+{
+    struct errand *errand = context;
+    errand->call->leader_node_id = reply->leader_node_id;
+    errand->on_reply(errand, reply);
+}
 
 static void send_errand(struct route_call *call, const struct directory_group *group,
                         struct host_request request)
 {
     struct errand *errand = ARENA_NEW(call->arena, struct errand);
-    *errand = (struct errand){call, group->id, group->keyspace_id != 0};
+    *errand = (struct errand){call, group->id, group->keyspace_id != 0, request.on_reply};
+    request.on_reply = take_reply;
     request.group_id = group->id;
     request.context = errand;
     route_submit(call, request);

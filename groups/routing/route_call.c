@@ -53,6 +53,11 @@ const struct directory *route_get_directory(const struct route_call *call)
     return call->router->directory;
 }
 
+uint64_t route_get_cluster_id(const struct route_call *call)
+{
+    return call->router->cluster_id;
+}
+
 uint64_t route_limit_wait(const struct route_call *call, uint64_t max_ms)
 {
     struct platform *platform = call->router->platform;

@@ -15,6 +15,7 @@ void route_refuse(struct route_call *call, enum reason reason, const char *forma
 Flotilla__V1__Error *route_make_error(struct route_call *call, const struct status *status);
 
 const struct directory *route_get_directory(const struct route_call *call);
+uint64_t route_get_cluster_id(const struct route_call *call);
 
 /* A result lasts until the handler returns. NULL means that the call was taken over, and the
  * handler must return at once: it is refused for a bad name, or this node's catalog is brought up

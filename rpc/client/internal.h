@@ -74,6 +74,7 @@ struct rpc_stream {
     bool response_ended;
     bool has_status;
     struct rpc_status status; /* From the trailers. */
+    const char *hint;
 };
 
 static inline bool rpc_stream_is_cancelled(const struct rpc_stream *stream)

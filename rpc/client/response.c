@@ -24,6 +24,7 @@ static void keep_text(struct rpc_stream *stream, const char **kept, struct slice
 void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struct slice value)
 {
     const char *reason_trailer = stream->channel->options.reason_trailer;
+    const char *hint_trailer = stream->channel->options.hint_trailer;
     if (slice_equal(name, TEXT(":status"))) {
         rpc_text_parse_number(value, &stream->http_status);
     } else if (slice_equal(name, TEXT("content-type"))) {
@@ -37,6 +38,8 @@ void rpc_response_add_header(struct rpc_stream *stream, struct slice name, struc
         keep_text(stream, &stream->status.message, value, RPC_MAX_STATUS_MESSAGE_BYTES);
     } else if (reason_trailer != NULL && slice_equal(name, slice_from_text(reason_trailer))) {
         keep_text(stream, &stream->status.reason, value, RPC_MAX_REASON_BYTES);
+    } else if (hint_trailer != NULL && slice_equal(name, slice_from_text(hint_trailer))) {
+        keep_text(stream, &stream->hint, value, RPC_MAX_HINT_BYTES);
     }
 }
 

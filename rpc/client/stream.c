@@ -204,6 +204,7 @@ void rpc_stream_end(struct rpc_stream *stream, struct rpc_result *result)
         if (rpc_stream_is_cancelled(stream)) {
             *result = (struct rpc_result){.status = {RPC_CANCELLED, "", "the call was cancelled"}};
         }
+        result->hint = stream->hint != NULL ? stream->hint : "";
         result->never_handled |= stream->id == 0;
         stream->events.on_end(stream->context, result);
     }

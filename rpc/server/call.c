@@ -27,6 +27,7 @@ static void free_call(struct rpc_call *call)
     connection->call_count--;
     call->server->call_count--;
     rpc_error_trailers_destroy(call->error);
+    buffer_free(&call->hint);
     free(call);
     rpc_connection_free_if_unused(connection);
 }

@@ -134,6 +134,7 @@ struct rpc_call {
 
     struct outbox outbox;
     struct error_trailers *error;
+    struct buffer hint;
     bool response_started;
     bool trailers_due; /* They follow the outbox. */
     bool wants_writable;

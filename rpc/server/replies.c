@@ -1,8 +1,9 @@
 /* The sending half of a call: response headers, messages and trailers. */
 #include "base/assert.h"
 #include "rpc/server/internal.h"
+#include "rpc/wire/text.h"
 
-enum { MAX_STATUS_HEADERS = 4 };
+enum { MAX_STATUS_HEADERS = 5 };
 
 static const nghttp2_nv response_headers[] = {
     STATIC_HEADER(":status", "200"),
@@ -14,11 +15,15 @@ static const nghttp2_nv response_headers[] = {
 static size_t write_status(const struct rpc_call *call, nghttp2_nv out[MAX_STATUS_HEADERS])
 {
     const struct error_trailers *error = call->error;
-    if (error == NULL) {
-        out[0] = (nghttp2_nv)STATIC_HEADER("grpc-status", "0");
-        return 1;
-    }
     size_t count = 0;
+    if (call->hint.size > 0) {
+        out[count++] =
+            rpc_session_make_header(call->server->options.hint_trailer, buffer_slice(&call->hint));
+    }
+    if (error == NULL) {
+        out[count++] = (nghttp2_nv)STATIC_HEADER("grpc-status", "0");
+        return count;
+    }
     out[count++] = rpc_session_make_header("grpc-status", slice_from_text(error->code));
     if (error->message.size > 0) {
         out[count++] = rpc_session_make_header("grpc-message", buffer_slice(&error->message));
@@ -119,6 +124,15 @@ void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes)
     if (takes_replies(call)) {
         rpc_outbox_add_bytes(&call->outbox, bytes);
         send_queued(call);
+    }
+}
+
+void rpc_call_set_hint(struct rpc_call *call, const char *text)
+{
+    if (takes_replies(call) && call->server->options.hint_trailer != NULL) {
+        buffer_clear(&call->hint);
+        rpc_text_append_percent_encoded(&call->hint,
+                                        slice_make(text, strnlen(text, RPC_MAX_HINT_BYTES)));
     }
 }
 

@@ -143,7 +143,7 @@ static void print_json(const struct cli *cli, const struct workload_shape *shape
                             message_json_build_unsigned(result->errors[i].count));
     }
     /* clang-format off */
-    output_json(json_pack("{ss ss sI sI sI sI sI sf sI sf sf s{sf sf sf} sI sI so sf}",
+    output_json(json_pack("{ss ss sI sI sI sI sI sf sI sf sf s{sf sf sf} sI sI sI so sf}",
         "workload", get_workload_name(cli),
         "api", shape->api == WORKLOAD_API_ETCD ? "etcd" : "flotilla",
         "value_bytes", (json_int_t)shape->value_bytes,
@@ -156,6 +156,7 @@ static void print_json(const struct cli *cli, const struct workload_shape *shape
         "calls_per_second", summary->calls_per_second,
         "operations_per_second", summary->operations_per_second,
         "latency_ms", "p50", summary->p50_ms, "p99", summary->p99_ms, "max", summary->max_ms,
+        "direct_count", (json_int_t)result->direct_count,
         "moved_count", (json_int_t)result->moved_count,
         "error_count", (json_int_t)result->error_count,
         "errors", errors,
@@ -180,6 +181,10 @@ static void print_table(const struct cli *cli, const struct workload_shape *shap
     table_add_format(table_start_field(&table, "latency"), "p50 %.2fms, p99 %.2fms, max %.2fms",
                      summary->p50_ms, summary->p99_ms, summary->max_ms);
     table_add_format(table_start_field(&table, "client CPU"), "%.2fs", summary->client_cpu_seconds);
+    if (plan->guide != NULL) {
+        table_add_format(table_start_field(&table, "direct"), "%" PRIu64 " straight to the leader",
+                         result->direct_count);
+    }
     if (result->moved_count > 0) {
         table_add_format(table_start_field(&table, "moved"), "%" PRIu64 " to another endpoint",
                          result->moved_count);
@@ -205,6 +210,19 @@ static bool measure(struct cli *cli, const struct workload_shape *shape,
                        result->error_count, output_plural(result->error_count));
 }
 
+/* NULL if the calls are to keep to the endpoints. */
+static struct guide *make_guide(struct cli *cli, const struct bench_options *options,
+                                const struct workload_shape *shape)
+{
+    if (cli->common.keeps_to_endpoints || options->connections != 0 ||
+        shape->api == WORKLOAD_API_ETCD ||
+        shape->consistency == FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE) {
+        return NULL;
+    }
+    return guide_create(&cli->client.leaders,
+                        shape->kind == WORKLOAD_LOG_APPEND ? NULL : shape->keyspace);
+}
+
 static bool run_bench(struct cli *cli, const void *untyped)
 {
     const struct bench_options *options = untyped;
@@ -225,14 +243,19 @@ static bool run_bench(struct cli *cli, const void *untyped)
     };
     plan.channels = ARENA_ARRAY(&cli->arena, struct rpc_channel *, plan.channel_count);
     for (size_t i = 0; i < plan.channel_count; i++) {
-        plan.channels[i] = endpoints_create_channel(endpoints, i % endpoints->count);
+        plan.channels[i] =
+            endpoints_connect(endpoints, endpoints->items[i % endpoints->count].address);
     }
+    plan.guide = make_guide(cli, options, &shape);
     bool ok =
         check_target(cli, shape.kind, &plan.source) &&
         (shape.kind != WORKLOAD_GET || options->skips_loading || load_keys(cli, shape, plan)) &&
         measure(cli, &shape, &plan);
     for (size_t i = 0; i < plan.channel_count; i++) {
         rpc_channel_destroy(plan.channels[i]);
+    }
+    if (plan.guide != NULL) {
+        guide_destroy(plan.guide);
     }
     workload_destroy(workload);
     return ok;
@@ -253,7 +276,8 @@ static const struct flag bench_flags[] = {
     {"in-flight", FLAG_NUMBER, offsetof(struct bench_options, in_flight), "N",
      "Calls open at any time", "512", .min = 1, .max = MAX_IN_FLIGHT},
     {"connections", FLAG_NUMBER, offsetof(struct bench_options, connections), "N",
-     "Spread over the endpoints; without it, one to each", .min = 1, .max = MAX_CONNECTIONS},
+     "Keep to so many, spread over the endpoints; without it, calls go to their leaders", .min = 1,
+     .max = MAX_CONNECTIONS},
     {"duration", FLAG_DURATION, offsetof(struct bench_options, duration_ms), "DURATION",
      "How long to measure; Ctrl-C ends it early", "10s", .min = 1, .max = MAX_DURATION_MS},
     {"warmup", FLAG_DURATION, offsetof(struct bench_options, warmup_ms), "DURATION",

@@ -14,6 +14,7 @@ enum { TICK_MS = 20, PROGRESS_US = 1000 * 1000, US_PER_MS = 1000, NS_PER_US = 10
 struct slot {
     struct run *run;
     size_t channel;
+    struct rpc_channel *guided; /* Unless NULL, the call went there instead. */
     uint64_t number;
     uint64_t started_us;
     size_t tried_count; /* Channels that this call has been offered to. */
@@ -66,8 +67,9 @@ static void send_request(struct slot *slot, const ProtobufCMessage *request)
     struct rpc_call_options options = {.path = plan->source.path,
                                        .reply_type = plan->source.reply_type,
                                        .timeout_ms = plan->timeout_ms};
-    slot->tried_count++;
-    rpc_channel_call(plan->channels[slot->channel], &options, request, finish_call, slot);
+    slot->tried_count += slot->guided == NULL;
+    rpc_channel_call(slot->guided != NULL ? slot->guided : plan->channels[slot->channel], &options,
+                     request, finish_call, slot);
 }
 
 static void start_call(struct slot *slot, uint64_t now_us)
@@ -85,6 +87,9 @@ static void start_call(struct slot *slot, uint64_t now_us)
     }
     slot->started_us = now_us;
     slot->tried_count = 0;
+    struct guide *guide = run->plan->guide;
+    slot->guided =
+        guide != NULL ? guide_choose(guide, source->get_key(source->context, slot->number)) : NULL;
     send_request(slot, request);
 }
 
@@ -97,6 +102,7 @@ static bool move_call(struct slot *slot, const struct rpc_result *reply)
         return false;
     }
     slot->run->result->moved_count++;
+    slot->guided = NULL;
     slot->channel = (slot->channel + 1) % plan->channel_count;
     send_request(slot, plan->source.build(plan->source.context, slot->number));
     return true;
@@ -116,16 +122,21 @@ static const char *find_error(const struct slot *slot, const struct rpc_result *
 static void finish_call(void *context, const struct rpc_result *reply)
 {
     struct slot *slot = context;
+    struct run *run = slot->run;
+    const struct load_source *source = &run->plan->source;
+    bool was_direct = run->plan->guide != NULL &&
+                      guide_learn(run->plan->guide, source->get_key(source->context, slot->number),
+                                  slot->guided, reply);
     if (move_call(slot, reply)) {
         return;
     }
-    struct run *run = slot->run;
     uint64_t now_us = get_now_us();
     const char *error = find_error(slot, reply);
     if (now_us >= run->counts_from_us) {
         run->result->elapsed_us = now_us - run->counts_from_us;
         if (error == NULL) {
             histogram_add(&run->result->latency_us, now_us - slot->started_us);
+            run->result->direct_count += was_direct;
         } else {
             count_error(run->result, error);
         }

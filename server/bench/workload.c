@@ -84,6 +84,13 @@ static const ProtobufCMessage *build_request(void *context, uint64_t number)
     return NULL;
 }
 
+static struct slice get_first_key(void *context, uint64_t number)
+{
+    struct workload *workload = context;
+    fill_item(workload, workload->items, choose_key(workload, number * workload->shape.batch_size));
+    return slice_make(workload->items->key, KEY_BYTES);
+}
+
 static const char *check_value(const struct workload *workload, uint64_t number,
                                const ProtobufCBinaryData *value)
 {
@@ -137,6 +144,7 @@ struct load_source workload_get_source(struct workload *workload)
     struct load_source source =
         (workload->shape.api == WORKLOAD_API_ETCD ? etcd : ours)[workload->shape.kind];
     source.build = build_request;
+    source.get_key = get_first_key;
     source.context = workload;
     return source;
 }

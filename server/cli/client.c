@@ -17,15 +17,18 @@ enum {
 struct attempt {
     const struct method *method;
     struct arena *arena;
+    struct endpoint target;
     bool is_done;
     void *reply;
     struct failure failure;
 };
 
 bool client_open(struct client *client, const char *endpoints, uint64_t timeout_ms,
-                 struct failure *failure)
+                 bool keeps_to_endpoints, struct failure *failure)
 {
-    *client = (struct client){.timeout_ms = timeout_ms};
+    *client = (struct client){.timeout_ms = timeout_ms,
+                              .keeps_to_endpoints = keeps_to_endpoints,
+                              .leaders.endpoints = &client->endpoints};
     int result = uv_loop_init(&client->loop);
     if (result != 0) {
         return failure_set(failure, "IO_ERROR", "cannot start: %s", uv_strerror(result));
@@ -39,6 +42,7 @@ void client_close(struct client *client)
         return;
     }
     client_end_stream(client);
+    leaders_close(&client->leaders);
     endpoints_close(&client->endpoints);
     while (uv_run(&client->loop, UV_RUN_DEFAULT) != 0) {
     }
@@ -86,7 +90,7 @@ static void take_error(struct client *client, const struct rpc_result *result)
 {
     const struct rpc_status *status = &result->status;
     struct failure *failure = &client->attempt->failure;
-    const char *address = client->endpoints.items[client->current].address;
+    const char *address = client->attempt->target.address;
     if (status->reason[0] != '\0') {
         failure_set(failure, status->reason, "%s", status->message);
     } else if (status->code == RPC_UNIMPLEMENTED) {
@@ -103,7 +107,11 @@ static void take_error(struct client *client, const struct rpc_result *result)
 
 static void finish_unary(void *context, const struct rpc_result *result)
 {
+    struct client *client = context;
     if (result->status.code == RPC_OK) {
+        const struct method *method = client->attempt->method;
+        client->hinted_method = method->effect != CALL_READS ? method : NULL;
+        client->hint = leader_hint_parse(result->hint);
         take_reply(context, NULL, result->bytes);
     } else {
         take_error(context, result);
@@ -135,7 +143,7 @@ static void run_attempt(struct client *client, struct attempt *attempt,
 {
     static const struct rpc_stream_events events = {.on_message = take_reply,
                                                     .on_end = finish_stream};
-    struct rpc_channel *channel = client->endpoints.items[client->current].channel;
+    struct rpc_channel *channel = attempt->target.channel;
     struct rpc_call_options options = {.path = attempt->method->path};
     client->attempt = attempt;
     uv_update_time(&client->loop);
@@ -155,7 +163,7 @@ static void run_attempt(struct client *client, struct attempt *attempt,
     if (!attempt->is_done) {
         client->attempt = NULL;
         failure_set(&attempt->failure, "OUTCOME_UNKNOWN", "%s: no reply in time",
-                    client->endpoints.items[client->current].address);
+                    attempt->target.address);
     }
     if (attempt->reply == NULL) {
         client_end_stream(client);
@@ -164,6 +172,7 @@ static void run_attempt(struct client *client, struct attempt *attempt,
 
 void client_move_on(struct client *client)
 {
+    client->hinted_method = NULL;
     client->current_is_live = false;
     client->current = (client->current + 1) % client->endpoints.count;
 }
@@ -197,6 +206,27 @@ static void explain_giving_up(const struct client *client, const struct method *
     }
 }
 
+/* Returns whether it chose the leader. If it finds no target, it sets the attempt's failure. */
+static bool choose_target(struct client *client, struct attempt *attempt, uint64_t deadline_ms)
+{
+    if (client->hinted_method == attempt->method && !client->keeps_to_endpoints) {
+        const struct leader_hint *hint = &client->hint;
+        attempt->target = (struct endpoint){
+            hint->address, leaders_find_channel(&client->leaders, hint->address, hint->cluster_id)};
+        if (attempt->target.channel != NULL) {
+            return true;
+        }
+    }
+    client->current_is_live =
+        client->current_is_live ||
+        endpoints_find_live(&client->endpoints, MAX(get_time_left_ms(deadline_ms), 1),
+                            &client->current, &attempt->failure);
+    if (client->current_is_live) {
+        attempt->target = client->endpoints.items[client->current];
+    }
+    return false;
+}
+
 void *client_call(struct client *client, const struct method *method,
                   const ProtobufCMessage *request, struct arena *arena, struct failure *failure)
 {
@@ -207,14 +237,11 @@ void *client_call(struct client *client, const struct method *method,
     client->was_in_doubt = false;
     do {
         struct attempt attempt = {.method = method, .arena = arena};
-        uint64_t left_ms = MAX(get_time_left_ms(deadline_ms), 1);
-        client->current_is_live =
-            client->current_is_live ||
-            endpoints_find_live(&client->endpoints, left_ms, &client->current, &attempt.failure);
-        if (client->current_is_live) {
-            left_ms = MAX(get_time_left_ms(deadline_ms), 1);
-            bool can_move = client->endpoints.count > 1 && method->effect != CALL_WRITES_ONCE &&
-                            !method->needs_whole_timeout;
+        bool is_direct = choose_target(client, &attempt, deadline_ms);
+        if (attempt.target.channel != NULL) {
+            uint64_t left_ms = MAX(get_time_left_ms(deadline_ms), 1);
+            bool can_move = (is_direct || client->endpoints.count > 1) &&
+                            method->effect != CALL_WRITES_ONCE && !method->needs_whole_timeout;
             run_attempt(client, &attempt, request, can_move ? MIN(attempt_ms, left_ms) : left_ms);
             attempt_ms = MIN(attempt_ms + attempt_ms / 2, client->timeout_ms);
         }
@@ -231,6 +258,7 @@ void *client_call(struct client *client, const struct method *method,
         }
         keep_most_telling(&kept, &attempt.failure);
         client->was_in_doubt |= is_in_doubt;
+        leaders_suspend(&client->leaders, attempt.target.channel);
         client_move_on(client);
         if (is_in_doubt && method->effect == CALL_WRITES_ONCE) {
             break;

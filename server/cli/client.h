@@ -1,8 +1,9 @@
-/* Blocking calls to a cluster: finds a live endpoint, and tries again where that is safe. */
+/* Blocking calls to a cluster: finds a live endpoint, and tries again where that is safe.
+ * A series of writes moves to the node that their replies name as the leader. */
 #pragma once
 
 #include "flotilla/v1/common.pb-c.h"
-#include "server/cli/endpoints.h"
+#include "server/cli/leaders.h"
 
 enum call_effect {
     CALL_READS,
@@ -25,6 +26,10 @@ struct client {
     uv_loop_t loop;
     struct endpoints endpoints;
     uint64_t timeout_ms; /* For each call, with all its attempts. */
+    bool keeps_to_endpoints;
+    struct leaders leaders;
+    const struct method *hinted_method; /* Of the last call, if that was a write that succeeded. */
+    struct leader_hint hint;
     size_t current;
     bool current_is_live;
     /* The last call had an attempt that may have taken effect unseen. */
@@ -35,7 +40,7 @@ struct client {
 
 /* Close the client whatever this returns. */
 bool client_open(struct client *client, const char *endpoints, uint64_t timeout_ms,
-                 struct failure *failure);
+                 bool keeps_to_endpoints, struct failure *failure);
 void client_close(struct client *client);
 
 /* Returns the reply, in `arena`, or NULL. A write that may have taken effect fails only with

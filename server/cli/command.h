@@ -12,6 +12,7 @@ struct common_options {
     const char *endpoints;
     uint64_t timeout_ms;
     uint64_t output;
+    bool keeps_to_endpoints;
 };
 
 /* One run of a client command. */

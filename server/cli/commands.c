@@ -50,6 +50,9 @@ const struct flag common_flags[] = {
      .max = LIMIT_REQUEST_ID_WINDOW_MS - LIMIT_MAX_TIMEOUT_MS},
     {"output", FLAG_CHOICE, offsetof(struct common_options, output), "table|json",
      "Text for people, or JSON for programs", "table", .letter = 'o'},
+    {"no-direct", FLAG_SWITCH, offsetof(struct common_options, keeps_to_endpoints),
+     .help = "Call only the endpoints, never a leader at its advertised address",
+     .variable = "FLOTILLA_NO_DIRECT"},
     {0},
 };
 

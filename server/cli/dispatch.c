@@ -172,7 +172,7 @@ static bool run_client_command(struct cli *cli, const struct command *command, i
     cli->word_count = cli->flags.words.count - name_words;
     return check_word_count(cli, command) &&
            client_open(&cli->client, cli->common.endpoints, cli->common.timeout_ms,
-                       &cli->failure) &&
+                       cli->common.keeps_to_endpoints, &cli->failure) &&
            command->run(cli, options);
 }
 

@@ -22,10 +22,12 @@ struct race {
     char last_error[RPC_MAX_STATUS_MESSAGE_BYTES];
 };
 
-struct rpc_channel *endpoints_create_channel(struct endpoints *endpoints, size_t index)
+struct rpc_channel *endpoints_connect(struct endpoints *endpoints, const char *address)
 {
-    static const struct rpc_channel_options options = {.reason_trailer = "flotilla-error"};
-    return rpc_channel_create(endpoints->loop, endpoints->items[index].address, &options);
+    static const struct rpc_channel_options options = {.reason_trailer = "flotilla-error",
+                                                       .hint_trailer = "flotilla-leader"};
+    return strchr(address, '/') == NULL ? rpc_channel_create(endpoints->loop, address, &options)
+                                        : NULL;
 }
 
 bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *list,
@@ -39,9 +41,7 @@ bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *li
         }
         struct endpoint *endpoint = &endpoints->items[endpoints->count];
         endpoint->address = address;
-        if (strchr(address, '/') == NULL) {
-            endpoint->channel = endpoints_create_channel(endpoints, endpoints->count);
-        }
+        endpoint->channel = endpoints_connect(endpoints, address);
         if (endpoint->channel == NULL) {
             return failure_set(failure, "USAGE", "the endpoint '%s' is not HOST:PORT", address);
         }

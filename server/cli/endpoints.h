@@ -23,8 +23,8 @@ bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *li
                     struct failure *failure);
 void endpoints_close(struct endpoints *endpoints);
 
-/* A further channel to one of them. */
-struct rpc_channel *endpoints_create_channel(struct endpoints *endpoints, size_t index);
+/* A further channel, which the caller destroys. NULL if the address is not HOST:PORT. */
+struct rpc_channel *endpoints_connect(struct endpoints *endpoints, const char *address);
 
 /* Runs the loop until one answers a health check, and sets `*index` to it. It starts at `*index`,
  * and adds the next whenever one fails or is slow, so a frozen process costs only a moment. */

@@ -1,7 +1,11 @@
 /* Gives each unary call a deadline, hands it to the router, and sends back what comes of it. */
 #include "server/services/gateway.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "groups/common/limits.h"
+#include "groups/routing/route_call.h"
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
 
@@ -34,11 +38,24 @@ static uint64_t choose_timeout_ms(const struct rpc_call *call)
     return MIN(timeout_ms, LIMIT_MAX_TIMEOUT_MS);
 }
 
+static void name_leader(const struct route_call *routed, struct rpc_call *call)
+{
+    const struct directory_node *leader =
+        directory_get_node(route_get_directory(routed), routed->leader_node_id);
+    if (leader != NULL) {
+        char hint[RPC_MAX_HINT_BYTES];
+        (void)snprintf(hint, sizeof hint, "%s %s %016" PRIx64, leader->name, leader->client_address,
+                       route_get_cluster_id(routed));
+        rpc_call_set_hint(call, hint);
+    }
+}
+
 static void finish_call(struct route_call *routed, const struct status *status,
                         const ProtobufCMessage *response)
 {
     const struct adapted_call *adapted = CONTAINER_OF(routed, struct adapted_call, routed);
     struct rpc_call *call = adapted->call;
+    name_leader(routed, call);
     if (!status_is_ok(status)) {
         call_fail(call, status);
     } else if (adapted->effect == ROUTE_READS &&
@@ -108,6 +125,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
 {
     struct rpc_server_options options = {
         .reason_trailer = CALL_REASON_TRAILER,
+        .hint_trailer = "flotilla-leader",
         .error_domain = CALL_ERROR_DOMAIN,
         .descriptor_set = slice_make(api_descriptor_set, api_descriptor_set_size),
         .max_connections = MAX_CONNECTIONS,

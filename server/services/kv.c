@@ -21,6 +21,8 @@ static const struct route routes[] = {
      route_kv_revoke_lease, ROUTE_WRITES},
     {"/flotilla.v1.KV/GetLease", &flotilla__v1__get_lease_request__descriptor, route_kv_get_lease,
      ROUTE_READS},
+    {"/flotilla.v1.KV/GetShardMap", &flotilla__v1__get_shard_map_request__descriptor,
+     route_kv_get_shard_map, ROUTE_READS},
 };
 
 void kv_service_add(struct gateway *gateway)
