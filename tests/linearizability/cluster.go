@@ -32,11 +32,18 @@ type cluster struct {
 	groups  []string // The shards and the logs.
 }
 
+type layout struct {
+	founders int
+	joiners  int // They are not started.
+	splitAt  [][]byte
+	flags    []string
+}
+
 // withCluster gives `use` a cluster that serves, and leaves no process or namespace behind.
-func withCluster(t *trial, size int, use func(*cluster) error) error {
+func withCluster(t *trial, l layout, use func(*cluster) error) error {
 	c := &cluster{network: &network{}}
 	defer c.network.close()
-	err := c.found(t, size)
+	err := c.found(t, l)
 	if err == nil {
 		err = use(c)
 	}
@@ -80,17 +87,18 @@ func startAll(nodes []*node) (err error) {
 	return err
 }
 
-func (c *cluster) found(t *trial, size int) error {
+func (c *cluster) found(t *trial, l layout) error {
 	secret, secretPath := make([]byte, 16), filepath.Join(t.directory, "secret")
 	_, err := rand.Read(secret)
 	err = firstError(err, os.WriteFile(secretPath, []byte(hex.EncodeToString(secret)), 0o600),
-		c.network.open(size, t.noNamespaces == nil))
+		c.network.open(l.founders+l.joiners, t.noNamespaces == nil))
 	if err != nil {
 		return err
 	}
-	var founders []string
-	for i, h := range c.network.hosts {
-		founders = append(founders, fmt.Sprintf("n%d=%s:%d", i+1, h.address, peerPort))
+	var founders, peers []string
+	for i, h := range c.network.hosts[:l.founders] {
+		peers = append(peers, fmt.Sprintf("%s:%d", h.address, peerPort))
+		founders = append(founders, fmt.Sprintf("n%d=%s", i+1, peers[i]))
 	}
 	for i, h := range c.network.hosts {
 		name := fmt.Sprint("n", i+1)
@@ -99,17 +107,22 @@ func (c *cluster) found(t *trial, size int) error {
 		n.command = []string{
 			*binary, "serve", "--name", name, "--data-dir", directory,
 			"--listen", fmt.Sprintf("%s:%d", h.address, clientPort),
-			"--founders", strings.Join(founders, ","), "--secret-file", secretPath,
-			"--loops", fmt.Sprint(1 + i%2),
+			"--secret-file", secretPath, "--loops", fmt.Sprint(1 + i%2),
 			// So that restarts meet trimmed logs, and a replica that was away needs a snapshot.
 			"--flush-interval", "500ms", "--log-slack", "4KiB",
 		}
+		if i < l.founders {
+			n.command = append(n.command, "--founders", strings.Join(founders, ","))
+		} else {
+			n.command = append(n.command, "--join", strings.Join(peers, ","))
+		}
+		n.command = append(n.command, l.flags...)
 		if err := n.connect(); err != nil {
 			return err
 		}
 		c.nodes = append(c.nodes, n)
 	}
-	return firstError(startAll(c.nodes), c.createGroups())
+	return firstError(startAll(c.nodes[:l.founders]), c.createGroups(l))
 }
 
 // ask repeats a call until it succeeds.
@@ -121,11 +134,11 @@ func ask(what string, call func(context.Context) error) error {
 	})
 }
 
-func (c *cluster) createGroups() error {
+func (c *cluster) createGroups(l layout) error {
 	admin := c.nodes[0].admin
 	return ask("the groups to be made", func(ctx context.Context) error {
-		_, err := admin.CreateKeyspace(ctx, &api.CreateKeyspaceRequest{Name: keyspace, SplitAt: splitKeys})
-		for i, replicas := range []int{3, len(c.nodes)} {
+		_, err := admin.CreateKeyspace(ctx, &api.CreateKeyspaceRequest{Name: keyspace, SplitAt: l.splitAt})
+		for i, replicas := range []int{3, l.founders} {
 			if err == nil {
 				_, err = admin.CreateGroup(ctx, &api.CreateGroupRequest{Name: logs[i], Replicas: uint32(replicas)})
 			}

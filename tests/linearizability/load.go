@@ -172,12 +172,8 @@ func readEverything(t *trial, c *cluster) error {
 }
 
 func endure(t *trial, faults []fault) error {
-	readWhole := false
-	err := withCluster(t, nodeCount, func(c *cluster) error {
-		if err := c.allowLeases(); err != nil {
-			return err
-		}
-		stop, mover := startLoad(t, c), startMover(t, c)
+	return underLoad(t, layout{founders: nodeCount, splitAt: splitKeys}, func(c *cluster) error {
+		mover := startMover(t, c)
 		err := awaitService(t.history, c.nodes)
 		for _, i := range t.random.Perm(len(faults)) {
 			if err == nil {
@@ -185,12 +181,25 @@ func endure(t *trial, faults []fault) error {
 			}
 		}
 		if err == nil {
-			err = waitUntil("enough answers", func() error { _, err := tally(t.history); return err })
-		}
-		if err == nil {
 			err = awaitCoverage(c, mover)
 		}
-		if err := firstError(mover.stop(), stop(), err); err != nil {
+		return firstError(mover.stop(), err)
+	})
+}
+
+// underLoad has the clients work while `disturb` runs, and then checks their history.
+func underLoad(t *trial, l layout, disturb func(*cluster) error) error {
+	readWhole := false
+	err := withCluster(t, l, func(c *cluster) error {
+		if err := c.allowLeases(); err != nil {
+			return err
+		}
+		stop := startLoad(t, c)
+		err := disturb(c)
+		if err == nil {
+			err = waitUntil("enough answers", func() error { _, err := tally(t.history); return err })
+		}
+		if err := firstError(stop(), err); err != nil {
 			return err
 		}
 		err = readEverything(t, c)

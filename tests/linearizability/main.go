@@ -9,6 +9,7 @@ import (
 	"math/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -17,6 +18,7 @@ var (
 	keep   = flag.String("keep", os.TempDir(), "where a failed case leaves its evidence")
 	seed   = flag.Int64("seed", 1, "the first seed")
 	budget = flag.Duration("budget", 0, "go on to further seeds for this long")
+	only   = flag.String("only", "", "run only the cases whose names hold this")
 )
 
 // A trial is one run of one case.
@@ -37,6 +39,7 @@ var cases = []struct {
 	{"stale-key-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, keyProbe) }},
 	{"stale-log-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, logProbe) }},
 	{"kills-wipes-and-pauses", func(t *trial) error { return endure(t, processFaults) }},
+	{"splits-growth-drains-and-merges", reshape},
 	{"partitions", func(t *trial) error {
 		if t.noNamespaces != nil {
 			return skipped{t.noNamespaces}
@@ -72,6 +75,9 @@ func main() {
 	end := time.Now().Add(*budget)
 	for next := *seed; next == *seed || (failures == 0 && time.Now().Before(end)); next++ {
 		for _, c := range cases {
+			if !strings.Contains(c.name, *only) {
+				continue
+			}
 			started := time.Now()
 			err := runCase(c.name, c.run, next, noNamespaces)
 			title := fmt.Sprintf("%s, seed %d (%.0f s)", c.name, next, time.Since(started).Seconds())

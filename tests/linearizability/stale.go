@@ -20,7 +20,7 @@ var (
 )
 
 func rejectStaleRead(t *trial, p probe) error {
-	return withCluster(t, 3, func(c *cluster) error {
+	return withCluster(t, layout{founders: 3, splitAt: splitKeys}, func(c *cluster) error {
 		laggard := c.nodes[t.random.Intn(len(c.nodes))]
 		others := c.others(laggard)
 		writer := &client{id: 0, node: others[0], history: t.history}
