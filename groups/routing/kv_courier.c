@@ -3,6 +3,7 @@
 #include "groups/routing/kv_courier.h"
 
 #include "base/alloc.h"
+#include "groups/routing/router_parts.h"
 
 struct parcel {
     struct route_call *call;
@@ -221,8 +222,28 @@ static struct parcel *make_parcel(struct route_call *call, const struct kv_dispa
     return parcel;
 }
 
+/* A keeper that is down must not hold up a donor that still serves. */
+static bool can_keeper_answer(const struct parcel *parcel)
+{
+    const struct router *router = parcel->call->router;
+    const struct directory_group *keeper =
+        directory_get_group(router->directory, parcel->target.group_id);
+    size_t voter_count = 0;
+    size_t live_count = 0;
+    for (size_t i = 0; keeper != NULL && i < keeper->member_count; i++) {
+        const struct directory_member *member = &keeper->members[i];
+        voter_count += member->voter;
+        live_count += member->voter && host_is_node_live(router->host, member->node_id);
+    }
+    return live_count > (parcel->request.kind == HOST_STALE_READ ? 0 : voter_count / 2);
+}
+
 static void send_off(struct parcel *parcel)
 {
+    if (parcel->donor_id != 0 && !can_keeper_answer(parcel)) {
+        turn_to_donor(parcel);
+        return;
+    }
     submit(parcel);
     if (parcel->donor_id == 0 && parcel->min_revision == 0) {
         buffer_free(&parcel->payload);

@@ -56,3 +56,21 @@ void add_shard(struct directory *directory, uint64_t id, char *name, uint64_t ke
     announce_group(directory, make_shard_record(id, name, keyspace_id, start, end, &arena));
     arena_free(&arena);
 }
+
+void announce_keyspace(struct directory *directory, uint64_t id, char *name, bool hashed)
+{
+    Flotilla__Disk__V1__KeyLayout layout = FLOTILLA__DISK__V1__KEY_LAYOUT__INIT;
+    layout.hashed = hashed;
+    Flotilla__Disk__V1__Retention history = FLOTILLA__DISK__V1__RETENTION__INIT;
+    Flotilla__Disk__V1__KeyspaceSpec spec = FLOTILLA__DISK__V1__KEYSPACE_SPEC__INIT;
+    spec.layout = &layout;
+    spec.history = &history;
+    Flotilla__Disk__V1__CatalogKeyspace keyspace = FLOTILLA__DISK__V1__CATALOG_KEYSPACE__INIT;
+    keyspace.id = id;
+    keyspace.name = name;
+    keyspace.spec = &spec;
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
+    change.keyspace = &keyspace;
+    directory_apply(directory, &change);
+}

@@ -17,3 +17,6 @@ Flotilla__Disk__V1__CatalogGroup *make_shard_record(uint64_t id, char *name, uin
                                                     struct arena *arena);
 void add_shard(struct directory *directory, uint64_t id, char *name, uint64_t keyspace_id,
                const char *start, const char *end);
+
+/* Its shards come first. */
+void announce_keyspace(struct directory *directory, uint64_t id, char *name, bool hashed);

@@ -33,6 +33,13 @@ void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *han
     handler(context, false);
 }
 
+bool host_is_node_live(const struct host *host, uint64_t node_id)
+{
+    (void)host;
+    (void)node_id;
+    return true;
+}
+
 static uint64_t read_clock(struct platform *platform)
 {
     (void)platform;
@@ -45,20 +52,7 @@ static void open_keyspace(bool hashed)
     router = (struct router){.platform = &platform, .directory = directory_create()};
     add_shard(router.directory, FIRST_GROUP_ID, "space:0", 1, "", "m");
     add_shard(router.directory, FIRST_GROUP_ID + 1, "space:1", 1, "m", "");
-    Flotilla__Disk__V1__KeyLayout layout = FLOTILLA__DISK__V1__KEY_LAYOUT__INIT;
-    layout.hashed = hashed;
-    Flotilla__Disk__V1__Retention history = FLOTILLA__DISK__V1__RETENTION__INIT;
-    Flotilla__Disk__V1__KeyspaceSpec spec = FLOTILLA__DISK__V1__KEYSPACE_SPEC__INIT;
-    spec.layout = &layout;
-    spec.history = &history;
-    Flotilla__Disk__V1__CatalogKeyspace keyspace = FLOTILLA__DISK__V1__CATALOG_KEYSPACE__INIT;
-    keyspace.id = 1;
-    keyspace.name = "default";
-    keyspace.spec = &spec;
-    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
-    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
-    change.keyspace = &keyspace;
-    directory_apply(router.directory, &change);
+    announce_keyspace(router.directory, 1, "default", hashed);
 }
 
 static void close_keyspace(void)

@@ -1,0 +1,72 @@
+"""Replies name their leader, the shard map can be fetched, and the command line uses both."""
+
+import grpc
+import pytest
+
+from harness import admin_pb2, kv_pb2, log_pb2, wait_until
+
+BENCH = ["--keys", 50, "--in-flight", 4, "--duration", "1s", "--timeout", "30s"]
+
+
+def fetch_map(node, keyspace):
+    request = kv_pb2.GetShardMapRequest(keyspace=keyspace, page_size=2)
+    shards = []
+    while True:
+        page = node.kv.GetShardMap(request)
+        assert 0 < len(page.shards) <= 2
+        shards += page.shards
+        request.page_token = page.next_page_token
+        if not request.page_token:
+            return shards
+
+
+def get_hint(method, request):
+    _, call = method.with_call(request)
+    return dict(call.trailing_metadata())["flotilla-leader"].split(" ")
+
+
+def test_replies_and_the_map_name_the_leaders(cluster, name):
+    bounds = [b"b", b"c", b"d", b"e"]
+    cluster.create_keyspace(name, split_at=bounds)
+    cluster.create_group(name)
+    cluster_id = f"{cluster[0].admin.GetStatus(admin_pb2.GetStatusRequest()).cluster_id:016x}"
+    for node in cluster:
+        hints = [
+            get_hint(node.kv.Put, kv_pb2.PutRequest(keyspace=name, key=key))
+            for key in [b"a", *bounds]
+        ]
+        shards = fetch_map(node, name)
+        assert [shard.range_start for shard in shards] == [b"", *bounds]
+        assert [shard.range_end for shard in shards] == [*bounds, b""]
+        assert [[shard.leader, shard.leader_address, cluster_id] for shard in shards] == hints
+
+        hint = get_hint(node.log.Propose, log_pb2.ProposeRequest(group=name, records=[b"r"]))
+        leader = cluster.find_leader(name)
+        assert hint == [leader.name, leader.address, cluster_id]
+
+
+def test_bench_goes_straight_to_leaders_unless_told_not_to(cluster, name):
+    cluster.create_keyspace(name, hashed=True, shards=6, unit_depth=2)
+    bench = ["bench", "put", *BENCH, "-k", name, "--endpoints", cluster[0].address]
+    report = cluster.cli_json(*bench)
+    assert report["direct_count"] > report["calls"] / 2
+    assert cluster.cli_json(*bench, "--no-direct")["direct_count"] == 0
+
+
+@pytest.mark.parametrize("occupied", [False, True], ids=["unreachable", "another-clusters"])
+def test_an_advertised_address_that_is_wrong_is_not_used(make_cluster, occupied):
+    cluster = make_cluster(1, flags=["--advertise", "127.0.0.2"])
+    advertised = f"127.0.0.2:{cluster[0].port}"
+    wait_until(lambda: fetch_map(cluster[0], "")[0].leader_address == advertised)
+    if occupied:
+        stranger = make_cluster(1, start=False)[0]
+        stranger.settings["listen"] = stranger.address = advertised
+        stranger.start(wait=False)
+        with grpc.insecure_channel(advertised, [("grpc.enable_http_proxy", 0)]) as channel:
+            grpc.channel_ready_future(channel).result(timeout=30)
+
+    report = cluster.cli_json("bench", "put", *BENCH)
+    cluster.cli("batch", stdin="put again v\n" * 50)
+    assert (report["direct_count"], report["errors"]) == (0, {})
+    items = cluster[0].kv.Scan(kv_pb2.ScanRequest()).items
+    assert sum(item.version for item in items) == report["calls"] + 1 + 50
