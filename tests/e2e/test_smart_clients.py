@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from harness import admin_pb2, kv_pb2, log_pb2, wait_until
+from harness.cli import start_cli
 
 BENCH = ["--keys", 50, "--in-flight", 4, "--duration", "1s", "--timeout", "30s"]
 
@@ -53,11 +54,25 @@ def test_bench_goes_straight_to_leaders_unless_told_not_to(cluster, name):
     assert cluster.cli_json(*bench, "--no-direct")["direct_count"] == 0
 
 
+def test_a_series_of_writes_moves_from_its_endpoint_to_the_leader(make_cluster):
+    cluster = make_cluster()
+    grant = kv_pb2.GrantLeaseRequest(ttl_ms=3000)
+    leader, *_ = get_hint(cluster[0].kv.GrantLease, grant)
+    follower = cluster.get_others(cluster[leader])[0]
+    lease = cluster[0].kv.GrantLease(grant).lease.id
+    with start_cli("lease", "keep-alive", lease, "--endpoints", follower.address) as keeper:
+        for _ in range(4):
+            assert "renewed" in keeper.stdout.readline()
+        follower.kill()
+        for _ in range(2):
+            assert "renewed" in keeper.stdout.readline()
+
+
 @pytest.mark.parametrize("occupied", [False, True], ids=["unreachable", "another-clusters"])
 def test_an_advertised_address_that_is_wrong_is_not_used(make_cluster, occupied):
     cluster = make_cluster(1, flags=["--advertise", "127.0.0.2"])
     advertised = f"127.0.0.2:{cluster[0].port}"
-    wait_until(lambda: fetch_map(cluster[0], "")[0].leader_address == advertised)
+    wait_until(lambda: fetch_map(cluster[0], "")[0].leader_address == advertised, "the new address")
     if occupied:
         stranger = make_cluster(1, start=False)[0]
         stranger.settings["listen"] = stranger.address = advertised
