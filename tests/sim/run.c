@@ -42,6 +42,7 @@ static void require_balance(struct sim *sim, struct load *load, uint64_t limit_m
     if (scenario_balances(&sim->scenario)) {
         load_require_balance(load, limit_ms);
         settling_require_fit(sim, limit_ms);
+        settling_require_placement(sim);
     }
 }
 

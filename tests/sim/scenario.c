@@ -100,6 +100,7 @@ static void draw_balancing(struct rng *rng, struct scenario *scenario)
         .max_node_moves = PICK(rng, 1, 4),
         .max_transfers = PICK(rng, 2, 32),
     };
+    scenario->zone_count = PICK(rng, 0, 2, 3);
     scenario->chores[CHORE_PLACEMENT] = rng_chance(rng, 60);
 }
 

@@ -59,7 +59,8 @@ struct scenario {
     size_t node_count;         /* The founders. */
     unsigned upgraded_percent; /* Of the machines, which start with the later build. */
     bool joiners_need_approval;
-    size_t max_loops; /* Drawn anew at each start of a node. */
+    size_t zone_count; /* Zero if no node names one. */
+    size_t max_loops;  /* Drawn anew at each start of a node. */
     struct host_tuning tuning;
     struct router_tuning router;
     uint64_t network_us; /* Typical delays. */

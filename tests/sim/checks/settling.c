@@ -193,6 +193,46 @@ void settling_require_fit(struct sim *sim, uint64_t limit_ms)
     require_none(sim, find_misfit, limit_ms);
 }
 
+/* ---- Placement ---- */
+
+static bool takes_replicas(const struct census *census, uint64_t node_id)
+{
+    const Flotilla__Disk__V1__CatalogNode *node = census_find_node(census, node_id);
+    return node != NULL && !node->draining && !census_is_shut_out(census, node_id);
+}
+
+void settling_require_placement(struct sim *sim)
+{
+    const struct census *census = &sim->census;
+    size_t node_count = 0;
+    for (uint64_t id = 1; id < census->nodes.count; id++) {
+        node_count += takes_replicas(census, id);
+    }
+    for (uint64_t id = CATALOG_GROUP_ID + 1; id < census->groups.count; id++) {
+        const Flotilla__Disk__V1__CatalogGroup *group = census_find_group(census, id);
+        if (group == NULL || group->plan->manual) {
+            continue;
+        }
+        const Flotilla__Disk__V1__Configuration *config =
+            raft_check_get_config(sim->raft_check, id);
+        size_t voter_count = 0;
+        size_t placed_count = 0;
+        size_t open_count = node_count;
+        for (size_t i = 0; i < config->n_members; i++) {
+            const Flotilla__Disk__V1__Member *member = config->members[i];
+            voter_count += member->voter;
+            placed_count += member->voter && takes_replicas(census, member->node_id);
+            /* A learner is an operator's choice, which the balancer does not overrule. */
+            open_count -= !member->voter && takes_replicas(census, member->node_id);
+        }
+        SIM_REQUIRE(voter_count <= group->plan->replicas &&
+                        placed_count == MIN(group->plan->replicas, open_count),
+                    "g%" PRIu64 " should have %" PRIu32
+                    " voters, and has %zu, of which %zu are on the %zu nodes that could take one",
+                    id, group->plan->replicas, voter_count, placed_count, open_count);
+    }
+}
+
 /* ---- What is left on the disks ---- */
 
 /* The last entry stays, and a follower may not have heard that all hold the one before. */

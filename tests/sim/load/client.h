@@ -59,8 +59,7 @@ struct load {
     bool mending; /* The faults have ended, but the node that is asked may yet be shut out. */
     bool at_rest; /* Every fault is mended, and every group has settled since. */
     bool list_was_stale;
-    bool is_balanced; /* By the last preview, which otherwise said: */
-    char imbalance[128];
+    bool is_balanced; /* By the last preview. */
     struct client *clients;
     uint64_t last_request_id;
 

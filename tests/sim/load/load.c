@@ -213,8 +213,7 @@ void load_require_balance(struct load *load, uint64_t limit_ms)
     uint64_t deadline_us = sim->now_us + limit_ms * US_PER_MS;
     insist(load, &balance_pause, 0, deadline_us);
     for (bool is_still = false; !is_still;) {
-        SIM_REQUIRE(sim->now_us < deadline_us, "the balancer does not come to rest: %s",
-                    load->imbalance);
+        SIM_REQUIRE(sim->now_us < deadline_us, "the balancer does not come to rest");
         uint64_t commits = sum_commits(sim);
         sim_run_for(sim, tuning->hold_ms + 2 * tuning->interval_ms);
         is_still = load_perform(load, &balance_preview, 0) == REASON_OK && load->is_balanced &&

@@ -185,6 +185,16 @@ const struct operation mortal_renew = {
 
 /* ---- Death ---- */
 
+/* It holds only this key, but in a hashed keyspace it reaches every shard. */
+static Flotilla__V1__KeyRange *make_range(struct client *client)
+{
+    Flotilla__V1__KeyRange *range = CLIENT_NEW(client, key_range);
+    range->start = range->end = slice_to_field(arena_copy(
+        &client->call.arena, slice_make(get_mortal(client)->key, sizeof get_mortal(client)->key)));
+    range->start.len = strlen(get_mortal(client)->key);
+    return range;
+}
+
 static void start_remove(struct client *client)
 {
     struct mortal *mortal = get_mortal(client);
@@ -205,6 +215,10 @@ static void start_remove(struct client *client)
         delete->keyspace = mortal->keyspace;
         delete->target_case = FLOTILLA__V1__DELETE_REQUEST__TARGET_KEY;
         delete->key = copy_key(client);
+        if (client_draw(client, 70)) {
+            delete->target_case = FLOTILLA__V1__DELETE_REQUEST__TARGET_RANGE;
+            delete->range = make_range(client);
+        }
         delete->request_id = client_make_request_id(client);
         client_send(client, route_kv_delete, &delete->base);
     }
@@ -213,10 +227,15 @@ static void start_remove(struct client *client)
 static void check_remove(struct client *client, const void *request, const void *response)
 {
     (void)request;
-    (void)response;
-    see_gone(client);
+    const Flotilla__V1__DeleteResponse *delete = response;
+    bool is_delete = get_mortal(client)->lease == 0;
+    SIM_REQUIRE(!is_delete || delete->deleted <= 1, "%s was deleted twice",
+                get_mortal(client)->key);
+    if (!is_delete || delete->next_page_token.len == 0) {
+        see_gone(client);
+    }
 }
 
 const struct operation mortal_remove = {
-    "remove", 2, ON_MORTAL, start_remove, check_remove, check_lease_not_found,
+    "remove", 4, ON_MORTAL, start_remove, check_remove, check_lease_not_found,
 };

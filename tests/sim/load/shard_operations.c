@@ -1,5 +1,5 @@
 /* Splits shards and lets their boundaries go, and steers the balancer. */
-#include <stdio.h>
+#include <inttypes.h>
 
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/load/operations.h"
@@ -68,6 +68,8 @@ static void start_set_placement(struct client *client)
         set->keyspace = SHARDED_KEYSPACE;
     }
     set->replicas = rng_between(&client->sim->rng, 1, MAX_REPLICAS);
+    set->zone_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__ZONE_LEADER_ZONE;
+    set->leader_zone = client_draw(client, 40) ? client_draw_node(client)->zone : "";
     set->control_case = FLOTILLA__V1__SET_PLACEMENT_REQUEST__CONTROL_MANUAL;
     set->no_wait = client_draw(client, 50);
     client->has_request_id = false;
@@ -116,11 +118,12 @@ static void check_preview(struct client *client, const void *request, const void
 {
     (void)request;
     const Flotilla__V1__PreviewBalanceResponse *preview = response;
-    struct load *load = client->load;
-    load->is_balanced = preview->n_steps == 0 && preview->move_count == 0;
-    snprintf(load->imbalance, sizeof load->imbalance, "%s: %s",
-             preview->n_steps > 0 ? preview->steps[0]->group : "no step",
-             preview->n_steps > 0 ? preview->steps[0]->reason : "moves are under way");
+    client->load->is_balanced = preview->n_steps == 0 && preview->move_count == 0;
+    SIM_TRACE(client->sim, "the balancer has %" PRIu32 " moves under way", preview->move_count);
+    for (size_t i = 0; i < preview->n_steps; i++) {
+        SIM_TRACE(client->sim, "it would go on with %s: %s", preview->steps[i]->group,
+                  preview->steps[i]->reason);
+    }
 }
 
 const struct operation balance_preview = {"preview",     1,   ON_CLUSTER, start_preview,

@@ -148,7 +148,12 @@ void node_init(struct sim_node *node, struct sim *sim, uint64_t number)
         .synced.happen = end_write,
     };
     snprintf(node->name, sizeof node->name, "n%u", (uint8_t)number);
+    if (sim->scenario.zone_count > 0) {
+        snprintf(node->zone, sizeof node->zone, "z%u",
+                 (uint8_t)(number % sim->scenario.zone_count));
+    }
     node->volume = volume_create(&sim->rng, node->name);
+    node->volume->applicant->zone = node->zone;
 }
 
 void node_halt(struct sim_node *node)
@@ -182,6 +187,7 @@ void node_wipe(struct sim_node *node)
 {
     volume_destroy(node->unmounted);
     node->unmounted = volume_create(&node->sim->rng, node->name);
+    node->unmounted->applicant->zone = node->zone;
     node_swap_volumes(node);
 }
 

@@ -24,6 +24,7 @@ struct sim_node {
     struct sim *sim;
     uint64_t number; /* The machine's, from 1. It is a founder's first id too. */
     char name[8];
+    char zone[8];
     uint64_t id; /* Zero unless its volume is stamped. */
 
     struct volume *volume;
