@@ -9,6 +9,7 @@
 #include "base/containers.h"
 #include "groups/common/limits.h"
 #include "groups/routing/log_proposal.h"
+#include "groups/routing/router_parts.h"
 
 struct proposal {
     STAILQ_ENTRY(proposal) in_stream;
@@ -19,6 +20,7 @@ struct proposal {
     bool settled; /* The rest is valid. */
     struct lineage lineage;
     uint64_t group_id;
+    uint64_t leader_node_id;
     struct log_outcome outcome;
 };
 
@@ -103,6 +105,7 @@ static void take_reply(void *context, const struct host_reply *reply)
     struct proposal *proposal = NULL;
     STAILQ_FOREACH (proposal, &write->proposals, in_lane) {
         proposal->lineage = reply->lineage;
+        proposal->leader_node_id = reply->leader_node_id;
         proposal->group_id = write->group_id;
         log_take_outcome(reply, &body, &proposal->outcome);
     }
@@ -238,6 +241,12 @@ static bool respond_to_next(struct log_stream *stream)
         response.outcome_case = FLOTILLA__V1__PROPOSE_STREAM_RESPONSE__OUTCOME_ERROR;
         response.error =
             route_make_error(&(struct route_call){.arena = &stream->scratch}, &outcome->status);
+    }
+    const struct directory_node *leader =
+        directory_get_node(stream->router->directory, proposal->leader_node_id);
+    if (leader != NULL) {
+        response.leader = (char *)leader->name;
+        response.leader_address = (char *)leader->client_address;
     }
     drop_first_proposal(stream);
     stream->owner->respond(stream->owner, &response);

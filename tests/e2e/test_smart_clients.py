@@ -44,6 +44,9 @@ def test_replies_and_the_map_name_the_leaders(cluster, name):
         hint = get_hint(node.log.Propose, log_pb2.ProposeRequest(group=name, records=[b"r"]))
         leader = cluster.find_leader(name)
         assert hint == [leader.name, leader.address, cluster_id]
+        proposal = log_pb2.ProposeStreamRequest(proposal={"group": name, "records": [b"r"]})
+        (streamed,) = node.log.ProposeStream(iter([proposal]))
+        assert [streamed.leader, streamed.leader_address] == hint[:2]
 
 
 def test_bench_goes_straight_to_leaders_unless_told_not_to(cluster, name):
