@@ -236,7 +236,8 @@ static void finish_job(struct job *job)
 static void advance(struct filling *filling)
 {
     struct host *host = filling->replica->host;
-    if (!transfer_has_room(host, get_step_bytes(host), get_step_bytes(host))) {
+    size_t unwritten_bytes = filling->unflushed_bytes + get_step_bytes(host);
+    if (!transfer_has_room(host, unwritten_bytes, unwritten_bytes)) {
         pause_briefly(filling);
         return;
     }

@@ -173,6 +173,17 @@ static uint64_t measure_heard(const struct raft *raft, const struct raft_peer *v
     return voter == raft->self ? raft->now_ms : voter->heard_ms;
 }
 
+/* A steady flow of entries and their acknowledgements does a heartbeat's work. When it ends, a
+ * follower may hear nothing for two intervals, which its timing must allow. */
+static bool can_skip_heartbeat(const struct raft *raft, const struct raft_peer *peer)
+{
+    const struct raft_timing *timing = &raft->config->timing;
+    return peer->progress.advanced && peer->progress.advanced_before &&
+           peer->progress.match_index >= raft->leading.contract_index &&
+           peer->sequence == raft->leading.sequence && !raft->leading.settling &&
+           timing->election_min_ms >= 2 * timing->heartbeat_ms * RAFT_MIN_HEARTBEATS_PER_ELECTION;
+}
+
 void raft_leader_beat(struct raft *raft)
 {
     uint64_t quorum_heard_ms = raft_find_agreed(raft, measure_heard);
@@ -182,7 +193,7 @@ void raft_leader_beat(struct raft *raft)
         return;
     }
     RAFT_FOREACH_MEMBER (peer, raft) {
-        peer->heartbeat_due = true;
+        peer->heartbeat_due |= !can_skip_heartbeat(raft, peer);
         peer->kept_up = peer->progress.match_index >= raft->leading.beat_commit_index;
         raft_progress_check_stall(&peer->progress);
         keep_pace_with(raft, peer);

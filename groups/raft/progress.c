@@ -58,6 +58,7 @@ void raft_progress_check_stall(struct raft_progress *progress)
 {
     bool waiting = progress->match_index + 1 < progress->next_index;
     progress->probe_due |= progress->probing || (waiting && !progress->advanced);
+    progress->advanced_before = progress->advanced;
     progress->advanced = false;
 }
 

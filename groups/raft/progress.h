@@ -14,8 +14,9 @@ struct raft_progress {
     struct raft_window window;
     bool probing;
     bool probe_due;
-    bool behind_base; /* Implies probing. */
-    bool advanced;    /* Since the last heartbeat. */
+    bool behind_base;     /* Implies probing. */
+    bool advanced;        /* Since the last heartbeat. */
+    bool advanced_before; /* In the interval before that. */
 };
 
 /* Starts a term by streaming, since most followers are where their new leader is. */

@@ -333,9 +333,27 @@ static void group_clock_follows_the_leader_and_stamps_never_fall(void **state)
     cluster_destroy(cluster);
 }
 
+static void entries_stand_in_for_heartbeats_while_they_flow(void **state)
+{
+    (void)state;
+    struct cluster *cluster = cluster_create_led(3, 0);
+    cluster_run(cluster, HEARTBEAT_MS);
+    cluster->sent[RAFT_HEARTBEAT] = 0;
+    for (int i = 0; i < 2 * ELECTION_MAX_MS / HEARTBEAT_MS; i++) {
+        cluster_write(cluster, A);
+        cluster_run(cluster, HEARTBEAT_MS);
+    }
+    assert_int_equal(cluster->sent[RAFT_HEARTBEAT], 0);
+    assert_int_equal(cluster_status(cluster, A).role, RAFT_LEADER);
+    cluster_run(cluster, HEARTBEAT_MS);
+    assert_int_equal(cluster->sent[RAFT_HEARTBEAT], 2);
+    cluster_destroy(cluster);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(entries_stand_in_for_heartbeats_while_they_flow),
         cmocka_unit_test(commit_needs_a_synced_majority_and_apply_a_local_sync),
         cmocka_unit_test(entry_of_an_earlier_term_is_not_committed_by_counting),
         cmocka_unit_test(deposed_leader_replaces_its_uncommitted_entries_after_few_probes),
