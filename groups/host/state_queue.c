@@ -11,6 +11,8 @@
 /* A job goes back to the loop once it holds this much in results, or has run this many steps. */
 enum { FULL_RESULT_BYTES = 8 * MIB, FULL_STEP_COUNT = 4096 };
 
+enum { LARGE_ENTRY_BYTES = 512 * KIB };
+
 static struct host *get_host(struct job *job)
 {
     return CONTAINER_OF(job, struct host, state_queue.job);
@@ -79,7 +81,10 @@ static void run(struct job *job)
         run_step(worker, step);
         atomic_store_explicit(&queue->done_count, next, memory_order_relaxed);
         result_bytes += step->task != NULL ? step->task->result.body.size : 0;
-        if (state_store_get_gathered_bytes(worker->store) >= host->tuning->max_gathered_bytes) {
+        /* Large entries gain nothing from gathering, and several at once make a long pause. */
+        bool is_large = step->entry != NULL && step->entry->body_size >= LARGE_ENTRY_BYTES;
+        if (is_large ||
+            state_store_get_gathered_bytes(worker->store) >= host->tuning->max_gathered_bytes) {
             state_worker_write_down(worker);
         }
     }
