@@ -51,6 +51,9 @@ struct engine_ops {
     struct engine_cursor *(*open_cursor)(struct engine *engine, const struct engine_range *range);
     /* False at the end. The slices last until the next call on the cursor. */
     bool (*next)(struct engine_cursor *cursor, struct slice *key, struct slice *value);
+    /* A cursor that is not reverse goes on at `key`, which is in its range and above all that it
+     * has given. */
+    void (*skip_to)(struct engine_cursor *cursor, struct slice key);
     void (*close_cursor)(struct engine_cursor *cursor);
     void (*close)(struct engine *engine);
 };

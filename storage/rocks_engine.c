@@ -63,6 +63,7 @@ struct rocks_cursor {
     rocksdb_iterator_t *iterator; /* NULL for an empty range. */
     bool reverse;
     bool started;
+    bool skipped;     /* The iterator is at a row that has not been given yet. */
     uint8_t bounds[]; /* RocksDB keeps pointers to them. */
 };
 
@@ -229,7 +230,9 @@ static struct engine_cursor *open_cursor(struct engine *engine, const struct eng
 
 static void advance(struct rocks_cursor *cursor)
 {
-    if (!cursor->started) {
+    if (cursor->skipped) {
+        cursor->skipped = false;
+    } else if (!cursor->started) {
         (cursor->reverse ? rocksdb_iter_seek_to_last
                          : rocksdb_iter_seek_to_first)(cursor->iterator);
         cursor->started = true;
@@ -255,6 +258,15 @@ static bool next(struct engine_cursor *opened, struct slice *key, struct slice *
     key->data = (const uint8_t *)rocksdb_iter_key(cursor->iterator, &key->size);
     value->data = (const uint8_t *)rocksdb_iter_value(cursor->iterator, &value->size);
     return true;
+}
+
+static void skip_to(struct engine_cursor *opened, struct slice key)
+{
+    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
+    ASSERT(!cursor->reverse && cursor->iterator != NULL);
+    rocksdb_iter_seek(cursor->iterator, (const char *)key.data, key.size);
+    cursor->started = true;
+    cursor->skipped = true;
 }
 
 static void close_cursor(struct engine_cursor *opened)
@@ -289,6 +301,7 @@ static const struct engine_ops rocks_ops = {
     .get = get,
     .open_cursor = open_cursor,
     .next = next,
+    .skip_to = skip_to,
     .close_cursor = close_cursor,
     .close = close_engine,
 };

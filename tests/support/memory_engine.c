@@ -232,6 +232,17 @@ static bool next(struct engine_cursor *opened, struct slice *key, struct slice *
     return true;
 }
 
+static void skip_to(struct engine_cursor *opened, struct slice key)
+{
+    struct memory_cursor *cursor = CONTAINER_OF(opened, struct memory_cursor, cursor);
+    struct slice passed_key;
+    struct slice passed_value;
+    while (cursor->path.count > 0 &&
+           slice_compare(cursor->path.items[cursor->path.count - 1]->row->key, key) < 0) {
+        next(opened, &passed_key, &passed_value);
+    }
+}
+
 static void close_cursor(struct engine_cursor *opened)
 {
     struct memory_cursor *cursor = CONTAINER_OF(opened, struct memory_cursor, cursor);
@@ -257,6 +268,7 @@ static const struct engine_ops memory_ops = {
     .get = get,
     .open_cursor = open_cursor,
     .next = next,
+    .skip_to = skip_to,
     .close_cursor = close_cursor,
     .close = close_engine,
 };
