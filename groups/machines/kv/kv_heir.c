@@ -10,6 +10,8 @@
 #include "groups/machines/kv/kv_lease_table.h"
 #include "groups/machines/kv/kv_version.h"
 
+enum { GROUP_ID_BYTES = sizeof(uint64_t) };
+
 /* What machine_heir.progress holds. */
 struct progress {
     struct key_layout layout;
@@ -40,8 +42,8 @@ static void require_sound(const struct machine_heir *heir, bool sound)
 static bool take_row(const struct machine_heir *heir, struct slice *key, struct slice *value)
 {
     while (heir->cut->engine->ops->next(heir->cut, key, value)) {
-        require_sound(heir, key->size > sizeof(uint64_t));
-        *key = slice_skip(*key, sizeof(uint64_t));
+        require_sound(heir, key->size > GROUP_ID_BYTES);
+        *key = slice_skip(*key, GROUP_ID_BYTES);
         if (key->data[0] != MACHINE_HOST_KEY_PREFIX) {
             return true;
         }
@@ -59,8 +61,9 @@ static void put_message(struct machine_heir *heir, enum kv_table table,
     buffer_free(&row);
 }
 
-/* NULL if the parent has never been reshaped. */
-static const KvShape *read_parent_shape(const struct machine_heir *heir, struct arena *arena)
+/* NULL if the parent has never been reshaped. Otherwise appends its id to `prefix`. */
+static const KvShape *read_parent_shape(const struct machine_heir *heir, struct buffer *prefix,
+                                        struct arena *arena)
 {
     struct slice key;
     struct slice value;
@@ -69,6 +72,7 @@ static const KvShape *read_parent_shape(const struct machine_heir *heir, struct 
             const KvShape *shape =
                 message_unpack(&flotilla__disk__v1__kv_shape__descriptor, value, arena);
             require_sound(heir, shape != NULL);
+            buffer_append(prefix, slice_make(key.data - GROUP_ID_BYTES, GROUP_ID_BYTES));
             return shape;
         }
     }
@@ -104,18 +108,33 @@ static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, s
     heir->clock_ms = parent->since_ms;
 }
 
+/* `key` holds the parent's id. */
+static void skip_lower_keys(const struct machine_heir *heir, const KvShape *parent,
+                            struct buffer *key)
+{
+    const struct progress *progress = (const void *)heir->progress.data;
+    if (!progress->layout.hashed) {
+        buffer_append_u8(key, KV_TABLE_LATEST);
+        buffer_append(key, slice_from_field(parent->range_end));
+        heir->cut->engine->ops->skip_to(heir->cut, buffer_slice(key));
+    }
+}
+
 static enum machine_inheritance begin(struct machine_heir *heir)
 {
     struct arena arena = {0};
-    const KvShape *parent = read_parent_shape(heir, &arena);
+    struct buffer key = {0};
+    const KvShape *parent = read_parent_shape(heir, &key, &arena);
     enum machine_inheritance outcome = MACHINE_INHERITANCE_TOO_LATE;
     if (parent == NULL || parent->child_group_id < heir->group_id) {
         outcome = MACHINE_INHERITANCE_TOO_EARLY;
     } else if (parent->child_group_id == heir->group_id &&
                parent->phase == KV_PHASE(HANDING_OVER)) {
         accept_hand_over(heir, parent, &arena);
+        skip_lower_keys(heir, parent, &key);
         outcome = MACHINE_INHERITANCE_GOES_ON;
     }
+    buffer_free(&key);
     arena_free(&arena);
     return outcome;
 }
