@@ -15,8 +15,6 @@ enum {
     KEEPER_ANSWER_MS = 1000,
 };
 
-static const struct status success;
-
 static void take_catalog_reply(void *led, const struct host_reply *reply)
 {
     reshaper_end_attempt(led, reply->status);
@@ -37,12 +35,29 @@ static void ask_own_replica(const struct led_group *led, const KvReshape *step,
                                               .context = context});
 }
 
+/* Every member copies half the shard, and the child's keys wait for that. */
+static bool check_disk_space(const struct router *router, const struct directory_group *group,
+                             struct status *status)
+{
+    for (size_t i = 0; i < group->member_count; i++) {
+        uint64_t node_id = group->members[i].node_id;
+        if (host_is_node_live(router->host, node_id) &&
+            host_get_node_report(router->host, node_id).alarm_id != 0) {
+            return status_fail(status, REASON_NO_SPACE, "node %" PRIu64 " is low on disk space",
+                               node_id);
+        }
+    }
+    return true;
+}
+
 static void begin_split(struct led_group *led, struct slice at)
 {
     const struct directory_shard *shard =
         directory_get_shard(led->reshaper->router->directory, led->id);
-    if (shard == NULL || led->driving) {
-        reshaper_end_attempt(led, &success);
+    struct status status = {0};
+    if (shard == NULL || led->driving ||
+        !check_disk_space(led->reshaper->router, shard->group, &status)) {
+        reshaper_end_attempt(led, &status);
         return;
     }
     Flotilla__Disk__V1__CatalogCommand__BeginSplit split =

@@ -179,13 +179,12 @@ static void hand_over(struct driver *driver, struct slice at)
     send_step(driver, &driver->own, step);
 }
 
-/* It has committed an entry, so a majority of its replicas hold its state. Or it has even merged
- * into its other neighbour since. */
+/* It has committed an entry, so a majority of its replicas hold its state. */
 static bool has_child_started(const struct driver *driver)
 {
     const struct directory_group *child =
         directory_get_group(driver->led->reshaper->router->directory, driver->other.group_id);
-    return child == NULL || child->followed_plan_generation >= CHILD_FIRST_PLAN_GENERATION;
+    return child != NULL && child->followed_plan_generation >= CHILD_FIRST_PLAN_GENERATION;
 }
 
 static void proceed_with_split(struct driver *driver, const struct directory_group *parent)

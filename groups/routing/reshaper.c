@@ -178,10 +178,22 @@ static bool is_free(const struct directory_shard *shard)
     return shard->group->reshaping.id == 0 && shard->group->plan_reached;
 }
 
+static size_t count_planned_voters(const struct directory_shard *shard)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < shard->group->plan.member_count; i++) {
+        count += shard->group->plan.members[i].voter;
+    }
+    return count;
+}
+
 static void consider_merge(struct led_group *led, const struct directory_shard *shard)
 {
-    bool lower_allowed = shard->range_start.size > 0 && !shard->start_fixed;
-    bool upper_allowed = shard->range_end.size > 0 && !shard[1].start_fixed;
+    size_t voter_count = count_planned_voters(shard);
+    bool lower_allowed = shard->range_start.size > 0 && !shard->start_fixed &&
+                         count_planned_voters(shard - 1) >= voter_count;
+    bool upper_allowed = shard->range_end.size > 0 && !shard[1].start_fixed &&
+                         count_planned_voters(shard + 1) >= voter_count;
     uint64_t due_ms = led->calm_since_ms + led->reshaper->tuning.merge_delay_ms;
     const struct directory_shard *keeper = NULL;
     if (lower_allowed && is_free(shard - 1)) {
@@ -259,11 +271,14 @@ static void review_if_led(struct reshaper *reshaper, uint64_t group_id)
 void reshaper_hear_group(struct reshaper *reshaper, uint64_t group_id)
 {
     review_if_led(reshaper, group_id);
-    /* The boundary at its start, which may have been freed, is also its neighbour's. */
+    /* A freed boundary, or more voters, may let a neighbour merge into it. */
     const struct directory_shard *shard =
         directory_get_shard(reshaper->router->directory, group_id);
     if (shard != NULL && shard->range_start.size > 0 && !shard->start_fixed) {
         review_if_led(reshaper, shard[-1].group->id);
+    }
+    if (shard != NULL && shard->range_end.size > 0 && !shard[1].start_fixed) {
+        review_if_led(reshaper, shard[1].group->id);
     }
 }
 
