@@ -53,6 +53,24 @@ static void expect_rows(struct engine_cursor *cursor, const char *expected)
     buffer_free(&rows);
 }
 
+static void cursor_skips_ahead_in_the_store_as_it_was_opened(void **state)
+{
+    (void)state;
+    put_text(engine, "a", "1");
+    put_text(engine, "c", "1");
+    put_text(engine, "e", "1");
+    const char *const cases[][2] = {{"c", "c1 e1 "}, {"d", "e1 "}, {"f", ""}};
+    struct engine_cursor *cursors[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cursors[i] = open_range("", "z", false);
+    }
+    put_text(engine, "d", "2");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        engine->ops->skip_to(cursors[i], slice_from_text(cases[i][0]));
+        expect_rows(cursors[i], cases[i][1]);
+    }
+}
+
 static void changes_apply_in_order(void **state)
 {
     (void)state;
@@ -159,6 +177,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(changes_apply_in_order, set_up, tear_down),
         cmocka_unit_test_setup_teardown(cursors_keep_their_bounds_both_ways, set_up, tear_down),
         cmocka_unit_test_setup_teardown(cursor_sees_the_store_as_it_was_opened, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(cursor_skips_ahead_in_the_store_as_it_was_opened, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(many_range_deletes_remove_only_their_own_keys, set_up,
                                         tear_down),
     };
