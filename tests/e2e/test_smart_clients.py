@@ -1,10 +1,14 @@
 """Replies name their leader, the shard map can be fetched, and the command line uses both."""
 
+import json
+import signal
+
 import grpc
 import pytest
 
 from harness import admin_pb2, kv_pb2, log_pb2, wait_until
 from harness.cli import start_cli
+from harness.shards import Keyspace
 
 BENCH = ["--keys", 50, "--in-flight", 4, "--duration", "1s", "--timeout", "30s"]
 
@@ -55,6 +59,26 @@ def test_bench_goes_straight_to_leaders_unless_told_not_to(cluster, name):
     report = cluster.cli_json(*bench)
     assert report["direct_count"] > report["calls"] / 2
     assert cluster.cli_json(*bench, "--no-direct")["direct_count"] == 0
+
+
+@pytest.mark.parametrize("workload", ["put", "batch"])
+def test_writes_without_ids_see_no_error_while_the_map_keeps_changing(make_cluster, workload):
+    cluster = make_cluster(flags=["--merge-delay", "100ms", "--split-rate", "10000000"])
+    keyspace = Keyspace(cluster, "restless")
+    bench = ["bench", workload, *BENCH, "-k", keyspace.name, "--batch-size", 5, "--duration", "5m"]
+    key = b"bench/0000000025"
+    with start_cli(*bench, "-q", "-o", "json", "--endpoints", cluster.endpoints) as load:
+        wait_until(lambda: len(keyspace.read()) > 1, "the load to begin")
+        for _ in range(3):
+            keyspace.split(key=key)
+            request = admin_pb2.UnsplitShardRequest(keyspace=keyspace.name, key=key)
+            cluster[0].admin.UnsplitShard(request, timeout=30)
+            keyspace.wait_for_shards(lambda shards: len(shards) == 1)
+        load.send_signal(signal.SIGINT)
+        report = json.loads(load.communicate(timeout=60)[0])
+    assert report["errors"] == {}
+    items = cluster[0].kv.Scan(kv_pb2.ScanRequest(keyspace=keyspace.name)).items
+    assert sum(item.version for item in items) == (report["calls"] + 1) * report["batch_size"]
 
 
 def test_a_series_of_writes_moves_from_its_endpoint_to_the_leader(make_cluster):
