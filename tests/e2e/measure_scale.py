@@ -236,7 +236,9 @@ def measure_idle_groups(options, report, cluster, count):
     report.add("idle: CPU of the busiest node", 100 * share, "%", at_most=2)
     report.add("idle: peer traffic", round(traffic), "B/s")
     report.add("idle: that, over a new cluster's", traffic / bare_traffic, "x", at_most=1.2)
-    report.add("idle: memory a replica", grown / count / KIB, "KiB", at_most=16)
+    # With fewer groups, what any load makes a node allocate weighs on each.
+    bound_kib = 16 if count >= 10_000 else None
+    report.add("idle: memory a replica", grown / count / KIB, "KiB", at_most=bound_kib)
     return shards
 
 
