@@ -63,6 +63,12 @@ static route_handler *const handlers[] = {
     route_admin_list_alarms,
     route_admin_clear_alarm,
     route_admit_node,
+    route_kv_get_shard_map,
+    route_admin_split_shard,
+    route_admin_unsplit_shard,
+    route_admin_set_placement,
+    route_admin_drain_node,
+    route_admin_set_balancing,
 };
 
 struct call {

@@ -91,7 +91,13 @@ static void try_token(struct slice input)
 static void make_tokens(void)
 {
     struct arena arena = {0};
-    struct token token = {{1, 2}, 3, {4, 500}, 6, slice_from_text("a"), slice_from_text("m")};
+    struct token token = {.lineage = {1, 2},
+                          .group_id = 3,
+                          .position = {4, 500},
+                          .revision = 6,
+                          .keyspace_id = 7,
+                          .range_start = slice_from_text("a"),
+                          .range_end = slice_from_text("m")};
     fuzz_add_seed(token_encode(&token, &arena));
     arena_free(&arena);
 }

@@ -1,5 +1,6 @@
 /* Reads that a split overtakes, and merges that are aborted or cut short. */
 #include "flotilla/peer/v1/frame.pb-c.h"
+#include "flotilla/v1/kv.pb-c.h"
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/settling.h"
