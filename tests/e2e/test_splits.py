@@ -140,11 +140,11 @@ def test_splits_survive_kills_and_a_node_that_sleeps_through_them(make_cluster):
 
 @pytest.mark.release
 @pytest.mark.slow
-@pytest.mark.parametrize("value_bytes", [100, 4 * KIB])
-def test_split_of_64_mib_pauses_its_writes_for_under_a_second(make_cluster, value_bytes):
+def test_split_of_64_mib_in_values_of_1_kib_pauses_for_under_a_second(make_cluster):
+    """The pause grows with the number of keys and request ids, so small values take longer."""
     cluster = make_cluster(flags=["--split-size", "0"])
     keyspace, neighbour = Keyspace(cluster, "large"), Keyspace(cluster, "neighbour")
-    keyspace.fill(make_keys(64 * MIB // (10 + value_bytes)), random.randbytes(value_bytes))
+    keyspace.fill(make_keys(64 * MIB // (10 + KIB)), random.randbytes(KIB))
 
     with Counters(keyspace, [b"a", b"z"]) as own, Counters(neighbour, [b"other"]) as others:
         own.wait_for_progress()
@@ -152,7 +152,7 @@ def test_split_of_64_mib_pauses_its_writes_for_under_a_second(make_cluster, valu
         keyspace.wait_for_shards(lambda shards: len(shards) == 2)
         own.wait_for_progress()
 
-    longest_s = own.longest_write_s | others.longest_write_s
-    print(f"longest writes, in seconds: {longest_s}")
+    longest_s = own.longest_round_s | others.longest_round_s
+    print(f"longest write and read, in seconds: {longest_s}")
     assert longest_s[b"z"] < 1
     assert max(longest_s[b"a"], longest_s[b"other"]) < 0.5

@@ -99,7 +99,9 @@ class Counters:
     def __init__(self, keyspace, keys, *, retrying=False, pause_s=0.005):
         self._keyspace, self._retrying, self._pause_s = keyspace, retrying, pause_s
         self.counts = dict.fromkeys(keys, 0)
-        self.longest_write_s = dict.fromkeys(keys, 0.0)
+        self.longest_round_s = dict.fromkeys(
+            keys, 0.0
+        )  # A pause may fall on the write or the read.
         self._failures = []
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=self._run, args=(key,)) for key in keys]
@@ -142,11 +144,11 @@ class Counters:
                 count = self.counts[key] + 1
                 value, started = b"%d" % count, time.monotonic()
                 put = self._call(nodes, "Put", key=key, value=value, request_id=key + value)
-                elapsed_s = time.monotonic() - started
                 item = self._call(nodes, "Get", key=key).item
+                elapsed_s = time.monotonic() - started
                 assert (item.value, item.version, item.mod_revision) == (value, count, put.revision)
                 assert put.revision > revision
                 revision, self.counts[key] = put.revision, count
-                self.longest_write_s[key] = max(self.longest_write_s[key], elapsed_s)
+                self.longest_round_s[key] = max(self.longest_round_s[key], elapsed_s)
         except (grpc.RpcError, AssertionError) as failure:
             self._failures.append((key, failure))
