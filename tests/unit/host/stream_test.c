@@ -61,7 +61,7 @@ static void store_rows(struct state_store *store, uint64_t group_id, struct raft
 {
     struct state_view *view = state_view_open(store, group_id);
     applied_position_save(view, &position);
-    for (uint8_t key = 1; key < ROW_COUNT; key++) {
+    for (uint8_t key = 1; key < (uint8_t)ROW_COUNT; key++) {
         state_put(view, slice_make(&key, 1), slice_from_text("a value of some length"));
     }
     state_store_write_down(store);

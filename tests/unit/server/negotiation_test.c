@@ -1,4 +1,6 @@
 /* Founders that greet each other in chosen and in random orders, with restarts and wipes. */
+#include <stdio.h>
+
 #include "server/founding/negotiation.h"
 
 #include "server/founding/agreement.h"
@@ -50,7 +52,7 @@ static void start_empty(struct world *world, size_t index, const char *list)
     member->self.abilities->payload_version = index == N2 ? 2 : 3;
 
     member->facts = (struct peer_facts){.pin = {{(uint8_t)member->self.incarnation}}};
-    strcpy(member->facts.slot, member->self.name);
+    (void)snprintf(member->facts.slot, sizeof member->facts.slot, "%s", member->self.name);
     member->self.n_pins = 1;
     member->self.pins = ARENA_NEW(&world->arena, ProtobufCBinaryData);
     member->self.pins[0] = slice_to_field(pin_slice(&member->facts.pin));
