@@ -166,6 +166,24 @@ void settling_require_rest(struct sim *sim, uint64_t limit_ms)
 
 /* ---- Sizes ---- */
 
+static size_t count_voters(const struct directory_shard *shard)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < shard->group->member_count; i++) {
+        count += shard->group->members[i].voter;
+    }
+    return count;
+}
+
+/* Keys may not move to fewer voters, nor across a boundary that a user asked for. */
+static bool has_keeper(const struct directory_shard *shard)
+{
+    return (shard->range_start.size > 0 && !shard->start_fixed &&
+            count_voters(shard - 1) >= count_voters(shard)) ||
+           (shard->range_end.size > 0 && !shard[1].start_fixed &&
+            count_voters(shard + 1) >= count_voters(shard));
+}
+
 static const char *judge_size(const struct sim *sim, const struct directory_shard *shard,
                               const struct holding *holding)
 {
@@ -176,10 +194,9 @@ static const char *judge_size(const struct sim *sim, const struct directory_shar
         return is_large ? "is too large, and has no alarm" : "has an alarm for a size that is gone";
     }
     bool is_small = tuning->split_bytes == 0 || holding->key_bytes <= tuning->split_bytes / 8;
-    bool has_free_bound = (shard->range_start.size > 0 && !shard->start_fixed) ||
-                          (shard->range_end.size > 0 && !shard[1].start_fixed);
-    return tuning->merge_delay_ms > 0 && is_small && has_free_bound ? "is small, and has not merged"
-                                                                    : NULL;
+    return tuning->merge_delay_ms > 0 && is_small && has_keeper(shard)
+               ? "is small, and has not merged"
+               : NULL;
 }
 
 static struct unrest find_misfit(struct sim *sim)
