@@ -18,11 +18,23 @@ bool client_draw(struct client *client, unsigned percent)
     return rng_chance(&client->sim->rng, percent);
 }
 
+/* There is none while the only ones that were are wiped, and wait for their old volumes. */
+static bool has_welcome_member(const struct sim *sim)
+{
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        if (node->id != 0 && !census_is_shut_out(&sim->census, node->id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct sim_node *client_draw_node(struct client *client)
 {
     struct sim *sim = client->sim;
     struct sim_node *node = sim_draw_member(sim);
-    while (!client->load->running && census_is_shut_out(&sim->census, node->id)) {
+    while (!client->load->running && census_is_shut_out(&sim->census, node->id) &&
+           has_welcome_member(sim)) {
         node = sim_draw_member(sim);
     }
     return node;
