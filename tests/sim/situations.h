@@ -81,7 +81,6 @@
     X(CHILD_NOT_FILLED, "a child that needed a snapshot, its parent being too early or late") \
     X(SHARDS_MERGED, "two shards merged")                                                     \
     X(KEYS_MERGED, "a merge that moved keys")                                                 \
-    X(DONOR_THAWED, "a merge aborted after its donor froze")                                  \
     X(CRASH_IN_TRANSIT, "a crash while a range had no owner")                                 \
     X(SCAN_WENT_ON, "a later page of a scan")                                                 \
     X(REPLICA_REBUILT, "a dead node's replica rebuilt by the balancer")                       \

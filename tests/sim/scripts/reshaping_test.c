@@ -140,7 +140,7 @@ SCRIPT(a_frozen_donor_thaws_only_once_its_keeper_has_aborted, 3)
 
     script_heal(sim);
     assert_true(sim_run_until(sim, has_no_transit, NULL, SHARDS_PATIENCE_MS));
-    assert_int_equal(sim->situations[SITUATION_DONOR_THAWED], 1);
+    assert_int_equal(sim->situations[SITUATION_SHARDS_MERGED], 0);
     script_succeed(sim, put, SHARDS_PATIENCE_MS);
     require_merged(sim);
     assert_int_equal(await_version(sim, shards_get(sim, 1, MOVED_KEY, 0)), 2);
