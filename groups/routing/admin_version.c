@@ -9,9 +9,12 @@
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
 
+enum { RECORD_WAIT_MS = 10 * 1000 };
+
 struct raising {
     struct route_call *call;
     uint32_t previous_version;
+    uint32_t version;
 };
 
 static void answer(struct route_call *call, uint32_t previous_version)
@@ -58,6 +61,35 @@ static bool check_nodes(const struct router *router, uint32_t *version, struct s
     return true;
 }
 
+/* The catalog goes by its records, and that of a node that has just been upgraded lags. */
+static bool is_recorded(void *context)
+{
+    const struct raising *raising = context;
+    const struct directory *directory = route_get_directory(raising->call);
+    for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
+         node = directory_next_node(directory, node->id)) {
+        if (node->record->abilities->payload_version < raising->version) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void propose(void *context, bool recorded)
+{
+    (void)recorded; /* If not, the catalog names the node. */
+    struct raising *raising = context;
+    struct status status;
+    if (!check_nodes(raising->call->router, &raising->version, &status)) {
+        route_fail(raising->call, &status);
+        return;
+    }
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_RAISE_VERSION;
+    command.raise_version = raising->version;
+    catalog_call_submit(raising->call, &command, take_commit, raising);
+}
+
 static bool choose_version(const struct route_call *call, uint32_t present, uint32_t *version,
                            struct status *status)
 {
@@ -96,9 +128,6 @@ void route_admin_raise_version(struct route_call *call)
         return;
     }
     struct raising *raising = ARENA_NEW(call->arena, struct raising);
-    *raising = (struct raising){call, present};
-    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_RAISE_VERSION;
-    command.raise_version = version;
-    catalog_call_submit(call, &command, take_commit, raising);
+    *raising = (struct raising){call, present, version};
+    catalog_call_await(call, route_limit_wait(call, RECORD_WAIT_MS), is_recorded, propose, raising);
 }
