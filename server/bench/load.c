@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "groups/common/status.h"
 
 enum { TICK_MS = 20, PROGRESS_US = 1000 * 1000, US_PER_MS = 1000, NS_PER_US = 1000 };
 
@@ -93,11 +94,13 @@ static void start_call(struct slot *slot, uint64_t now_us)
     send_request(slot, request);
 }
 
+/* A node that is stopping says CLOSED, and one that is starting NO_QUORUM. */
 static bool move_call(struct slot *slot, const struct rpc_result *reply)
 {
     const struct load_plan *plan = slot->run->plan;
     bool was_not_taken = (reply->never_handled && reply->status.code == RPC_UNAVAILABLE) ||
-                         strcmp(reply->status.reason, RPC_REASON_CLOSED) == 0;
+                         strcmp(reply->status.reason, RPC_REASON_CLOSED) == 0 ||
+                         reason_find(reply->status.reason) == REASON_NO_QUORUM;
     if (!was_not_taken || slot->tried_count == plan->channel_count) {
         return false;
     }
