@@ -34,7 +34,8 @@ void *alloc_resize(void *memory, size_t count, size_t size)
 
 char *alloc_string(const char *text)
 {
-    return require(strdup(text));
+    size_t size = strlen(text) + 1;
+    return memcpy(alloc_bytes(size), text, size);
 }
 
 char *alloc_format(const char *format, ...)

@@ -66,10 +66,13 @@ static void stop_unless_full(const struct spool_files *files, const char *action
 static int open_file(const struct spool_files *files, struct spool_id id, int flags)
 {
     struct file_name name = make_name(id);
-    int file = openat(files->folder, name.text, flags | O_CLOEXEC, 0600);
+    /* ThreadSanitizer misses openat(), and then takes the number for its last owner's. */
+    char *path = alloc_format("%s/%s", files->path, name.text);
+    int file = open(path, flags | O_CLOEXEC, 0600);
     if (file < 0 && errno != ENOENT) {
         stop_unless_full(files, "open a file in");
     }
+    free(path);
     return file;
 }
 
