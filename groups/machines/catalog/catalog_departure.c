@@ -48,9 +48,26 @@ static bool can_do_without(const struct roster *roster,
                                      roster_has_midway_quorum(roster, group, node_id))));
 }
 
+/* Until a group reports a step towards its latest plan, its log may be anywhere on the way to an
+ * earlier one, of which nothing is known. */
+static bool may_have_unknown_voters(const Flotilla__Disk__V1__CatalogGroup *group, uint64_t node_id)
+{
+    return group->origin->id != CATALOG_GROUP_ID &&
+           group->committed->plan_generation < group->plan->generation &&
+           (catalog_find_planned_member(group, node_id) != NULL ||
+            catalog_find_committed_member(group, node_id) != NULL ||
+            catalog_has_dropped_node(group, node_id));
+}
+
 static bool check_group_survives(void *context, Flotilla__Disk__V1__CatalogGroup *group)
 {
     const struct absence *absence = context;
+    if (may_have_unknown_voters(group, absence->node_id)) {
+        return status_fail(
+            absence->action->status, absence->reason,
+            "group '%s' is changing, and may need node '%s'; try again, or %s", group->name,
+            roster_find(&absence->action->roster, absence->node_id)->record->name, absence->advice);
+    }
     return can_do_without(&absence->action->roster, group, absence->node_id) ||
            status_fail(absence->action->status, absence->reason,
                        "group '%s' has no live quorum without node '%s'; %s", group->name,

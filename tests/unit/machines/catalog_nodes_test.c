@@ -157,6 +157,7 @@ static void a_fresh_directory_takes_a_silent_nodes_place_in_every_plan(void **st
     struct catalog *catalog = found(3);
     uint64_t id = create_group_on(catalog, "g", "1");
     assert_int_equal(change_members(catalog, id, CHANGE(ADD_LEARNER), 3, 0), REASON_OK);
+    reach_plan(catalog, id);
     catalog->silent_node_id = 3;
     Node *old_key = make_node(catalog, "n3", 3);
     old_key->incarnation = 33;
@@ -193,7 +194,10 @@ static void a_silent_node_is_not_replaced_while_a_group_may_need_it(void **state
     assert_message_has(catalog, "'moving'");
     assert_message_has(catalog, "by force");
 
+    /* Calling the move off proves nothing until the group has confirmed it. */
     assert_int_equal(change_members(catalog, id, CHANGE(MOVE), 3, 1), REASON_OK);
+    assert_int_equal(admit(catalog, "n3", 30), REASON_NO_QUORUM);
+    reach_plan(catalog, id);
     assert_int_equal(admit(catalog, "n3", 30), REASON_OK);
     destroy(catalog);
 }

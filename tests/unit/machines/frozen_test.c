@@ -137,6 +137,9 @@ static const struct step catalog_steps[] = {
      "3a300803122c0814120608021002180112060803100318011206080410041801180920062a0a0801106418e8"
      "0720d00f300b"},
     {"clear that", 0, REASON_OK, "62040803180b"},
+    {"record the clearing", 0, REASON_OK,
+     "3a2e0803122a0815120608021002180112060803100318011206080410041801180920072a0a0801106418e8"
+     "0720d00f"},
     {"clear a node's", 0, REASON_OK, "62041002180c"},
     {"remove node 1", 0, REASON_OK, "9201020801"},
     {"it leaves the default shard", 0, REASON_OK,
@@ -250,7 +253,7 @@ static void catalog_applies_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&catalog_machine_type, catalog_settings, catalog_steps, COUNT_OF(catalog_steps)),
-        0x57206469af2e4e9b);
+        0xea1a5d6fc1db4f2f);
 }
 
 int main(void)
