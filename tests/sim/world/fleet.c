@@ -72,11 +72,17 @@ void fleet_remount(struct sim *sim)
 {
     sim_run_until(sim, has_no_wiped_machine, NULL, rng_below(&sim->rng, ADMISSION_TIMEOUT_MS));
     fleet_clear_retired(sim);
+    bool remounts = !has_no_wiped_machine(sim, NULL);
     for (struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
         if (is_wiped(node)) {
             SIM_REACH(sim, VOLUME_REMOUNTED);
             node_swap_volumes(node);
             node_start(node);
         }
+    }
+    /* An admission that is under way may still retire the old volume. */
+    if (remounts) {
+        sim_run_for(sim, ADMISSION_TIMEOUT_MS);
+        fleet_clear_retired(sim);
     }
 }
