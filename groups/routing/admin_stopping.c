@@ -74,7 +74,8 @@ static void answer(void *context)
     route_succeed(check->call, &response->base);
 }
 
-static struct node_set find_stopping_nodes(struct route_call *call)
+/* A leader may notice a silence a heartbeat later than this loop has. */
+static struct node_set find_going_nodes(struct route_call *call)
 {
     const struct router *router = call->router;
     uint64_t *ids = ARENA_ARRAY(call->arena, uint64_t, LIMIT_NODES);
@@ -82,7 +83,8 @@ static struct node_set find_stopping_nodes(struct route_call *call)
     for (const struct directory_node *node = directory_next_node(router->directory, 0);
          node != NULL && count < LIMIT_NODES;
          node = directory_next_node(router->directory, node->id)) {
-        if (host_get_node_report(router->host, node->id).stopping) {
+        if (host_get_node_report(router->host, node->id).stopping ||
+            !host_is_node_live(router->host, node->id)) {
             ids[count++] = node->id;
         }
     }
@@ -105,7 +107,7 @@ void route_admin_check_safe_to_stop(struct route_call *call)
     struct check *check = ARENA_NEW(call->arena, struct check);
     check->call = call;
     check->named = (struct node_set){ids, request->n_nodes};
-    check->going = find_stopping_nodes(call);
+    check->going = find_going_nodes(call);
     check->response =
         message_create(&flotilla__v1__check_safe_to_stop_response__descriptor, call->arena);
     check->response->groups_at_risk =

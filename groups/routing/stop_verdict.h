@@ -20,8 +20,8 @@ struct stop_verdict {
     size_t remaining_count;
 };
 
-/* `status` may be NULL, and proves nothing unless it is a leader's. The nodes in `going` are about
- * to stop in any case. */
+/* `status` may be NULL, and proves nothing unless it is a leader's. The nodes in `going` are
+ * silent, or about to stop in any case. */
 struct stop_verdict stop_judge_group(const Flotilla__Peer__V1__ReplicaStatus *status,
                                      const struct directory_plan *plan, struct node_set named,
                                      struct node_set going);
