@@ -21,8 +21,10 @@ char *admin_name_group(const struct route_call *call, uint64_t group_id)
 uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
 {
     const struct host *host = call->router->host;
-    return host_is_node_live(host, node->id) ? host_get_node_report(host, node->id).payload_version
-                                             : node->record->abilities->payload_version;
+    uint32_t heard = host_get_node_report(host, node->id).payload_version;
+    return heard != 0 && host_is_node_live(host, node->id)
+               ? heard
+               : node->record->abilities->payload_version;
 }
 
 uint64_t admin_get_disk_alarm_id(const struct route_call *call, uint64_t node_id)

@@ -10,7 +10,7 @@
 char *admin_name_node(const struct route_call *call, uint64_t node_id);
 char *admin_name_group(const struct route_call *call, uint64_t group_id);
 
-/* From its heartbeat if it is live, and otherwise from its record. */
+/* From its heartbeat if it is live and has been heard, and otherwise from its record. */
 uint32_t admin_get_payload_version(const struct route_call *call,
                                    const struct directory_node *node);
 

@@ -128,6 +128,11 @@ def test_a_script_for_an_earlier_group_changes_nothing(cluster, name):
 
 
 def test_nodes_are_listed_in_pages_with_their_addresses(cluster):
+    def has_heard_all():
+        nodes = cluster[1].admin.ListNodes(pb.ListNodesRequest()).nodes
+        return all(node.free_bytes > 0 for node in nodes)
+
+    wait_until(has_heard_all, "the first heartbeats")
     pages = read_pages(cluster[1].admin.ListNodes, pb.ListNodesRequest(page_size=2), "nodes")
     assert [len(page) for page in pages] == [2, 1]
     assert [(n.id, n.name, n.live, n.client_address, n.peer_address) for p in pages for n in p] == [
