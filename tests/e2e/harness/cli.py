@@ -43,7 +43,9 @@ def run_cli(*arguments, stdin="", env=None, exit_code=0, timeout_s=60):
     stderr = os.fsdecode(result.stderr)
     check_no_sanitizer_report("the command", stderr)
     assert result.returncode >= 0, f"the command crashed:\n{stderr}"
-    assert exit_code in (None, result.returncode), f"exit code {result.returncode}:\n{stderr}"
+    assert exit_code in (None, result.returncode), (
+        f"exit code {result.returncode}:\n{stderr}{os.fsdecode(result.stdout)[-4000:]}"
+    )
     return result
 
 
