@@ -1,4 +1,4 @@
-/* CRC-32C from ISA-L, which uses the processor's instruction, and XXH3 from xxHash. */
+/* CRCs from ISA-L, which uses the processor's instruction, and XXH3 from xxHash. */
 #include "base/checksum.h"
 
 #include <isa-l/crc.h>
@@ -11,6 +11,11 @@ uint32_t checksum_crc32c(struct slice bytes)
 {
     ASSERT(bytes.size <= INT_MAX);
     return bytes.size == 0 ? 0 : ~crc32_iscsi((uint8_t *)bytes.data, (int)bytes.size, ~0U);
+}
+
+uint32_t checksum_crc32(struct slice bytes)
+{
+    return bytes.size == 0 ? 0 : crc32_gzip_refl(0, bytes.data, bytes.size);
 }
 
 uint64_t checksum_hash64(struct slice bytes, uint64_t seed)

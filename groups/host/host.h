@@ -138,6 +138,9 @@ enum host_request_kind {
     HOST_HASH = 6, /* Commits an entry at which every replica hashes its state. No payload. */
     HOST_LEASE_READ =
         7, /* A HOST_READ for the leader, which needs no round while it has a lease. */
+    /* A stale read that first waits, for up to `hold_ms`, until the replica has applied more than
+     * `after.index`, in any term. It neither wakes a quiet group nor counts as load. */
+    HOST_FOLLOW = 8,
 };
 
 struct host_reply {
@@ -151,6 +154,9 @@ struct host_reply {
     /* An earlier attempt at this write may yet commit, so a refusal inside `body` that was not
      * recorded under a request id proves nothing. */
     bool after_lost_attempt;
+    /* These two come with a replica's answer to HOST_FOLLOW, even if the machine refused. */
+    bool in_touch;     /* With a leader, so it would have heard of later entries. */
+    uint64_t clock_ms; /* The group's. */
 };
 
 /* The reply is borrowed for the call, which may submit more requests. */
@@ -165,6 +171,7 @@ struct host_request {
     uint64_t node_id;
     /* Unless zero, a read first waits until this entry is applied. */
     struct position after;
+    uint64_t hold_ms; /* For HOST_FOLLOW. Leave time after it, before the deadline. */
     /* A write that takes effect once however often it is sent: it carries request ids. */
     bool repeatable;
     /* A write that gets NO_SPACE during an alarm of the group, or of a member's disk. */
