@@ -97,6 +97,8 @@ void cluster_destroy(struct cluster *cluster);
 
 /* What the node's own clock shows. Unless it drifts, that is `now_ms`. */
 uint64_t cluster_read_clock(const struct cluster *cluster, int id);
+/* When the node's clock will show `clock_ms`. */
+uint64_t node_find_true_ms(const struct node *node, uint64_t clock_ms);
 
 /* Starts an empty replica on the next node, and returns that. It is not yet a member. */
 int cluster_add_node(struct cluster *cluster);
@@ -109,6 +111,8 @@ void cluster_heal(struct cluster *cluster);
 /* The node was last heard just now. */
 void cluster_report(struct cluster *cluster, int to, int about, enum raft_node_event event);
 void cluster_report_to_all(struct cluster *cluster, int about, enum raft_node_event event);
+/* Tells a core with new members which nodes are silent, as the host does. */
+void cluster_repeat_silences(struct cluster *cluster, int id);
 
 void cluster_drain(struct cluster *cluster, int id);
 /* Completes the oldest write, if there is one. */
