@@ -154,7 +154,7 @@ struct host_reply {
     /* An earlier attempt at this write may yet commit, so a refusal inside `body` that was not
      * recorded under a request id proves nothing. */
     bool after_lost_attempt;
-    /* These two come with a replica's answer to HOST_FOLLOW, even if the machine refused. */
+    /* These two come with any replica's answer, even if the machine refused. */
     bool in_touch;     /* With a leader, so it would have heard of later entries. */
     uint64_t clock_ms; /* The group's. */
 };

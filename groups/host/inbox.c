@@ -82,7 +82,7 @@ static void take_request(struct arrival *arrival, const Flotilla__Peer__V1__Enve
         return;
     }
     bool is_read = request->kind == HOST_READ || request->kind == HOST_STALE_READ ||
-                   request->kind == HOST_LEASE_READ;
+                   request->kind == HOST_LEASE_READ || request->kind == HOST_FOLLOW;
     if (arrival->peer == NULL || is_read || peers_admit_attempt(arrival->peer, request)) {
         tasks_serve(host, find_addressee(host, envelope), arrival->sender, request);
     }

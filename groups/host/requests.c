@@ -160,7 +160,8 @@ static uint64_t choose_leader(struct host *host, const struct group *group,
 /* A read of nothing asks how far this node's replica is, and a stale one wants no other node. */
 static bool is_tied_to_own_replica(const struct host_request *asked)
 {
-    return asked->kind == HOST_STALE_READ || (asked->kind == HOST_READ && asked->payload.size == 0);
+    return asked->kind == HOST_STALE_READ || asked->kind == HOST_FOLLOW ||
+           (asked->kind == HOST_READ && asked->payload.size == 0);
 }
 
 static uint64_t choose_node(struct host *host, const struct group *group,
@@ -197,7 +198,7 @@ static uint64_t get_attempt_deadline(const struct host *host, const struct reque
     }
     uint64_t wait_ms = host->tuning->timing.election_max_ms
                        << MIN(request->lost_count, MAX_DOUBLINGS);
-    return MIN(host->now_ms + wait_ms, asked->deadline_ms);
+    return MIN(host->now_ms + asked->hold_ms + wait_ms, asked->deadline_ms);
 }
 
 static void send_attempt(struct host *host, struct request *request, const struct group *group,
@@ -225,6 +226,7 @@ static void send_attempt(struct host *host, struct request *request, const struc
     message.adds_data = request->asked.adds_data;
     message.after_term = request->asked.after.term;
     message.after_index = request->asked.after.index;
+    message.hold_ms = request->asked.hold_ms;
     message.timeout_ms = deadline_ms - host->now_ms;
 
     Flotilla__Peer__V1__Envelope envelope = outbox_address_group(group);
@@ -255,7 +257,7 @@ static void attempt(struct host *host, struct request *request)
     } else if (host->now_ms >= asked->deadline_ms ||
                (may_have_appended(request) && !asked->repeatable)) {
         give_up(host, request, REASON_NO_QUORUM,
-                asked->after.index != 0
+                asked->after.index != 0 && asked->kind != HOST_FOLLOW
                     ? "the token's entry was not applied here in time; try again, or another node"
                     : "no leader with a quorum answered in time; try again, or another node");
     } else {
@@ -365,6 +367,8 @@ void requests_take_reply(struct host *host, uint64_t from_node_id,
                .lineage = request->lineage,
                .position = {reply->term, reply->index},
                .leader_node_id = reply->leader_node_id,
+               .in_touch = reply->in_touch,
+               .clock_ms = reply->clock_ms,
            });
 }
 

@@ -15,6 +15,7 @@ void tasks_init(struct tasks *tasks)
     TAILQ_INIT(&tasks->writes);
     TAILQ_INIT(&tasks->confirming);
     TAILQ_INIT(&tasks->catching_up);
+    TAILQ_INIT(&tasks->following);
     TAILQ_INIT(&tasks->controls);
 }
 
@@ -33,7 +34,11 @@ static void send_reply(struct host *host, const struct replica *replica, const s
     reply.term = result->position.term;
     reply.index = result->position.index;
     if (replica != NULL && replica->raft != NULL) {
-        reply.leader_node_id = raft_get_status(replica->raft).leader_node_id;
+        struct raft_status status = raft_get_status(replica->raft);
+        reply.leader_node_id = status.leader_node_id;
+        /* One that waits for a snapshot hears its leader, but none of the entries. */
+        reply.in_touch = status.in_touch && replica->incoming == NULL;
+        reply.clock_ms = raft_read_clock(replica->raft, host->now_ms);
     }
 
     Flotilla__Peer__V1__Envelope envelope = FLOTILLA__PEER__V1__ENVELOPE__INIT;
@@ -129,6 +134,25 @@ static void let_read_catch_up(struct task *task, uint64_t due_ms)
     }
 }
 
+static void end_hold(struct host *host, struct timer *timer)
+{
+    (void)host;
+    hand_read_to_worker(CONTAINER_OF(timer, struct task, timer));
+}
+
+static void follow(struct task *task, const Flotilla__Peer__V1__Request *request)
+{
+    struct replica *replica = task->replica;
+    if (replica->handed.index > request->after_index || request->hold_ms == 0) {
+        hand_read_to_worker(task);
+        return;
+    }
+    task->read_index = request->after_index;
+    task->timer.fire = end_hold;
+    task_wait(task, &replica->tasks.following,
+              replica->host->now_ms + MIN(request->hold_ms, LIMIT_MAX_TIMEOUT_MS));
+}
+
 /* A replica that is still being filled would answer from long ago, or keep the read waiting. */
 static bool has_applied_its_own_addition(const struct replica *replica)
 {
@@ -142,6 +166,10 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
     struct replica *replica = task->replica;
     if (replica->empty || !has_applied_its_own_addition(replica)) {
         task_refuse(task, REASON_NOT_LEADER, "this replica is being added or removed");
+        return;
+    }
+    if (request->kind == HOST_FOLLOW) {
+        follow(task, request);
         return;
     }
     task->entry = (struct position){request->after_term, request->after_index};
@@ -172,7 +200,7 @@ static bool check_request(const struct host *host, const struct group *group, st
     if (group_get_running_replica(group) == NULL) {
         return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");
     }
-    if (request->kind < HOST_WRITE || request->kind > HOST_LEASE_READ ||
+    if (request->kind < HOST_WRITE || request->kind > HOST_FOLLOW ||
         request->payload_version == 0 || request->payload_version > host->options.payload_version) {
         return status_fail(status, REASON_VERSION_UNSUPPORTED,
                            "the nodes run different versions; finish the upgrade");
@@ -219,6 +247,10 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     host->task_bytes += task_get_bytes(task);
 
     uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
+    if (request->kind == HOST_FOLLOW) {
+        serve_read(task, request, due_ms);
+        return;
+    }
     peers_tell_news(replica);
     if (is_control) {
         controls_serve(task, request->kind == HOST_LEADER_CONTROL, due_ms);
@@ -263,6 +295,11 @@ void tasks_release_reads(struct replica *replica, const struct raft_output *outp
                 hand_read_to_worker(task);
             }
         }
+        TAILQ_FOREACH_SAFE (task, &replica->tasks.following, link, next) {
+            if (replica->handed.index > task->read_index) {
+                hand_read_to_worker(task);
+            }
+        }
     }
     TAILQ_FOREACH_SAFE (task, &replica->tasks.confirming, link, next) {
         if (task->read_number > output->read_number) {
@@ -290,5 +327,6 @@ void tasks_end_all(struct replica *replica)
     refuse_all(&tasks->held, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->confirming, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->catching_up, REASON_NOT_LEADER, "the replica stopped");
+    refuse_all(&tasks->following, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->controls, REASON_NOT_LEADER, "the replica stopped");
 }

@@ -67,6 +67,7 @@ struct tasks {
     struct task_list writes;     /* By term, then index. */
     struct task_list confirming; /* By read number. */
     struct task_list catching_up;
+    struct task_list following; /* Until an entry after `read_index`, or the end of their hold. */
     struct task_list controls;
     size_t held_bytes;
     uint64_t lease_read_count;

@@ -208,6 +208,7 @@ struct raft_status {
     enum raft_role role;
     bool quiet;
     bool transferring;
+    bool in_touch; /* It leads, has heard from its leader lately, or has agreed to be quiet. */
     uint64_t term;
     uint64_t voted_for;
     uint64_t leader_node_id; /* Zero if no leader is known. */
