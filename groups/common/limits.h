@@ -15,4 +15,7 @@ enum {
     LIMIT_DEFAULT_TIMEOUT_MS = 10 * 1000, /* For a call without a deadline. */
     LIMIT_MAX_TIMEOUT_MS = 60 * 1000,
     LIMIT_NODES = 256,
+    LIMIT_LABELS = 32, /* Of one source. */
+    LIMIT_LABEL_VALUE_BYTES = 256,
+    LIMIT_METADATA_BYTES = 16 * KIB,
 };

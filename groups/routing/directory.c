@@ -35,6 +35,7 @@ struct group_item {
     char *leader_zone;          /* NULL for none. */
     struct buffer range_bounds; /* Of a shard: its start, and then its end. */
     struct slice range_start;
+    Flotilla__Disk__V1__CatalogSource *source;
     char name[];
 };
 
@@ -49,6 +50,7 @@ struct keyspace_item {
     shard_list shards;
     char *name; /* NULL until the keyspace is announced, which its first shards are before it. */
     char *leader_zone;
+    Flotilla__Disk__V1__CatalogSource *source;
 };
 
 struct directory {
@@ -322,6 +324,23 @@ static void *keep_message(const ProtobufCMessage *message, struct arena *arena)
     return copy;
 }
 
+/* On the heap, since an arena for each group would be mostly empty. `record` may be NULL. */
+static const Flotilla__Disk__V1__CatalogSource *
+keep_source(Flotilla__Disk__V1__CatalogSource **kept,
+            const Flotilla__Disk__V1__CatalogSource *record)
+{
+    flotilla__disk__v1__catalog_source__free_unpacked(*kept, NULL);
+    *kept = NULL;
+    if (record != NULL) {
+        struct buffer bytes = {0};
+        message_append(&record->base, &bytes);
+        *kept = flotilla__disk__v1__catalog_source__unpack(NULL, bytes.size, bytes.data);
+        ASSERT(*kept != NULL);
+        buffer_free(&bytes);
+    }
+    return *kept;
+}
+
 static void set_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *announced)
 {
     ASSERT(announced->id >= 1 && announced->id <= directory->nodes.count + 1);
@@ -474,6 +493,7 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
     tally_work(directory, &item->group, -1);
     set_plan(item, record->plan);
     set_committed(item, record->committed);
+    item->group.source = keep_source(&item->source, record->source);
     item->group.plan_reached = catalog_is_plan_reached(record);
     item->group.moving = !catalog_has_planned_members(record);
     if (record->shard != NULL) {
@@ -526,6 +546,7 @@ static void set_keyspace(struct directory *directory,
         .replicas = record->replicas,
         .leader_zone = item->leader_zone,
         .history = copy_retention(record->spec->history),
+        .source = keep_source(&item->source, record->source),
     };
 }
 
@@ -541,6 +562,7 @@ static void remove_group(struct directory *directory, uint64_t id)
         free(item->planned_members);
         free(item->leader_zone);
         buffer_free(&item->range_bounds);
+        keep_source(&item->source, NULL);
         free(item);
     }
 }
@@ -549,6 +571,7 @@ static void free_keyspace(struct listing *listing)
 {
     struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
     shard_list_free(&item->shards);
+    keep_source(&item->source, NULL);
     free(item->name);
     free(item->leader_zone);
     free(item);

@@ -73,7 +73,8 @@ struct directory_group {
     struct directory_plan plan;
     uint64_t parent_group_id; /* Unless zero, it was split off that group, which may be gone. */
     struct directory_reshaping reshaping;
-    bool oversized; /* A shard that should split, and cannot. */
+    const Flotilla__Disk__V1__CatalogSource *source; /* NULL unless it is a log group. */
+    bool oversized;                                  /* A shard that should split, and cannot. */
 
     /* The last configuration that was reported as committed. The group's own log may be ahead. */
     uint64_t configuration_index;
@@ -103,6 +104,7 @@ struct directory_keyspace {
     uint32_t replicas; /* Both as last set for all its shards. */
     const char *leader_zone;
     struct directory_retention history;
+    const Flotilla__Disk__V1__CatalogSource *source;
 };
 
 struct directory *directory_create(void);

@@ -38,7 +38,7 @@ static bool visit_span(const struct walk *walk, const struct raft_entry *entry)
     while (record.start.offset < walk->span->end.offset) {
         struct log_operation proposal;
         require_found(walk, log_operation_take(&command, &proposal));
-        for (struct reader records = reader_make(proposal.records); records.rest.size > 0;) {
+        for (struct reader records = reader_make(proposal.data); records.rest.size > 0;) {
             record.data = reader_take_sized(&records);
             if (record.start.offset >= walk->from_offset && !walk->visit(walk->context, &record)) {
                 return false;

@@ -1,20 +1,47 @@
 /* Encodes and decodes a log group's commands, results, queries and pages. */
 #include "groups/machines/log/log_command.h"
 
+#include "base/message.h"
 #include "groups/common/limits.h"
 
-enum { FLAG_HAS_OFFSET = 1 };
+enum {
+    FLAG_HAS_OFFSET = 1,
+    FLAG_HAS_DETAILS = 2,
+    FLAG_FORCED = 4,
+    FLAG_TRIMMING = 8,
+    ALL_FLAGS = 15,
 
-void log_operation_begin(const struct log_operation *operation, size_t records_bytes,
+    QUESTION_TAG = 0x7F, /* No query has these flags. */
+};
+
+void log_operation_begin(const struct log_operation *operation, size_t data_bytes,
                          struct buffer *command)
 {
+    bool has_details = operation->time_ms != 0 || operation->upload != 0 || operation->piece != 0 ||
+                       operation->hash.size > 0 || operation->base_hash.size > 0;
     buffer_append_u8(command, (uint8_t)operation->kind);
-    buffer_append_varint(command, operation->has_offset ? FLAG_HAS_OFFSET : 0);
+    buffer_append_varint(command, (operation->has_offset ? FLAG_HAS_OFFSET : 0U) |
+                                      (has_details ? FLAG_HAS_DETAILS : 0U) |
+                                      (operation->forced ? FLAG_FORCED : 0U) |
+                                      (operation->trimming ? FLAG_TRIMMING : 0U));
     buffer_append_varint(command, operation->offset);
     buffer_append_varint(command, operation->writer_epoch);
     buffer_append_sized(command, operation->request_id);
-    buffer_append_varint(command, records_bytes);
-    buffer_reserve(command, records_bytes);
+    if (has_details) {
+        buffer_append_varint(command, operation->time_ms);
+        buffer_append_varint(command, operation->upload);
+        buffer_append_varint(command, operation->piece);
+        buffer_append_sized(command, operation->hash);
+        buffer_append_sized(command, operation->base_hash);
+    }
+    buffer_append_varint(command, data_bytes);
+    buffer_reserve(command, data_bytes);
+}
+
+void log_operation_append(const struct log_operation *operation, struct buffer *command)
+{
+    log_operation_begin(operation, operation->data.size, command);
+    buffer_append(command, operation->data);
 }
 
 size_t log_record_get_encoded_bytes(size_t size)
@@ -26,19 +53,55 @@ size_t log_record_get_encoded_bytes(size_t size)
     return length_bytes + size;
 }
 
+bool log_index_hash_is_valid(struct slice hash)
+{
+    static const uint8_t none[LOG_INDEX_HASH_BYTES];
+    return hash.size == sizeof none && !slice_equal(hash, slice_make(none, sizeof none));
+}
+
+static bool fits_its_kind(const struct log_operation *operation)
+{
+    size_t data_bytes = operation->data.size;
+    switch (operation->kind) {
+    case LOG_PROPOSE:
+        return data_bytes > 0 &&
+               (operation->hash.size == 0 || operation->hash.size == LOG_INDEX_HASH_BYTES);
+    case LOG_SET_INDEX:
+        return data_bytes <= LOG_MAX_INDEX_BYTES && log_index_hash_is_valid(operation->hash) &&
+               (operation->base_hash.size == 0 || log_index_hash_is_valid(operation->base_hash));
+    case LOG_ADD_PIECE:
+        return data_bytes > 0 && data_bytes <= LOG_MAX_PIECE_BYTES;
+    case LOG_FINISH_UPLOAD:
+        return data_bytes == 0 && operation->hash.size == LOG_CHECKPOINT_HASH_BYTES;
+    case LOG_COPY:
+        return data_bytes <= LOG_MAX_CURSOR_BYTES;
+    default:
+        return data_bytes == 0;
+    }
+}
+
 bool log_operation_take(struct reader *command, struct log_operation *operation)
 {
     uint8_t kind = reader_take_u8(command);
     uint64_t flags = reader_take_varint(command);
-    operation->kind = (enum log_operation_kind)kind;
-    operation->has_offset = flags == FLAG_HAS_OFFSET;
+    *operation = (struct log_operation){.kind = (enum log_operation_kind)kind,
+                                        .has_offset = (flags & FLAG_HAS_OFFSET) != 0,
+                                        .forced = (flags & FLAG_FORCED) != 0,
+                                        .trimming = (flags & FLAG_TRIMMING) != 0};
     operation->offset = reader_take_varint(command);
     operation->writer_epoch = reader_take_varint(command);
     operation->request_id = reader_take_sized(command);
-    operation->records = reader_take_sized(command);
-    return !command->failed && kind >= LOG_PROPOSE && kind <= LOG_TRIM &&
-           flags <= FLAG_HAS_OFFSET && operation->request_id.size <= LIMIT_REQUEST_ID_BYTES &&
-           (kind == LOG_PROPOSE) == (operation->records.size > 0);
+    if ((flags & FLAG_HAS_DETAILS) != 0) {
+        operation->time_ms = reader_take_varint(command);
+        operation->upload = reader_take_varint(command);
+        operation->piece = reader_take_varint(command);
+        operation->hash = reader_take_sized(command);
+        operation->base_hash = reader_take_sized(command);
+    }
+    operation->data = reader_take_sized(command);
+    return !command->failed && kind >= LOG_PROPOSE && kind <= LOG_LAST_OPERATION_KIND &&
+           flags <= ALL_FLAGS && operation->request_id.size <= LIMIT_REQUEST_ID_BYTES &&
+           fits_its_kind(operation);
 }
 
 void log_effect_append(const struct log_effect *effect, struct buffer *bytes)
@@ -103,6 +166,21 @@ bool log_query_decode(struct slice bytes, struct log_query *query)
     query->limit = reader_take_varint(&reader);
     query->max_bytes = reader_take_varint(&reader);
     return reader_is_done(&reader) && flags <= FLAG_HAS_OFFSET;
+}
+
+void log_question_append(const Flotilla__Disk__V1__LogQuestion *question, struct buffer *bytes)
+{
+    buffer_append_u8(bytes, QUESTION_TAG);
+    message_append(&question->base, bytes);
+}
+
+const Flotilla__Disk__V1__LogQuestion *log_question_decode(struct slice bytes, struct arena *arena)
+{
+    if (bytes.size == 0 || bytes.data[0] != QUESTION_TAG) {
+        return NULL;
+    }
+    return message_unpack(&flotilla__disk__v1__log_question__descriptor, slice_skip(bytes, 1),
+                          arena);
 }
 
 void log_page_append_head(const struct log_page_head *head, struct buffer *page)

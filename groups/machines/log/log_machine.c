@@ -135,7 +135,7 @@ static bool take_step(struct reader *command, struct step *step)
         return false;
     }
     step->encoded.size -= command->rest.size;
-    for (struct reader records = reader_make(step->operation.records); records.rest.size > 0;) {
+    for (struct reader records = reader_make(step->operation.data); records.rest.size > 0;) {
         size_t size = reader_take_sized(&records).size;
         if (size == 0 || size > LIMIT_VALUE_BYTES) {
             return false;
@@ -208,6 +208,8 @@ static void carry_out(struct log_machine *log, const struct step *step, struct l
     case LOG_TRIM:
         trim(log, step->operation.offset, outcome);
         break;
+    default:
+        status_fail(&outcome->status, REASON_INVALID_ARGUMENT, "the log command is unknown");
     }
     outcome->effect.next_offset = span->end.offset;
     outcome->effect.writer_epoch = log->writer_epoch;
