@@ -81,6 +81,8 @@
     X(CHILD_NOT_FILLED, "a child that needed a snapshot, its parent being too early or late") \
     X(SHARDS_MERGED, "two shards merged")                                                     \
     X(KEYS_MERGED, "a merge that moved keys")                                                 \
+    X(FROZEN_MERGE_ABORTED, "a merge aborted after its donor froze")                          \
+    X(RETRY_AT_NEW_OWNER, "a request id repeated at a shard that took its key over")          \
     X(CRASH_IN_TRANSIT, "a crash while a range had no owner")                                 \
     X(SCAN_WENT_ON, "a later page of a scan")                                                 \
     X(REPLICA_REBUILT, "a dead node's replica rebuilt by the balancer")                       \

@@ -159,6 +159,7 @@ static void take_over(struct sim *sim, const struct shard *shard, struct key_spa
     uint64_t *situations = sim->situations;
     bool is_whole = is_same_range(range, shard->range);
     situations[SITUATION_SHARD_SPLIT] += is_whole && from_id != id;
+    situations[SITUATION_FROZEN_MERGE_ABORTED] += from_id == id;
     situations[SITUATION_SHARDS_MERGED] += !is_whole;
     situations[SITUATION_KEYS_MERGED] += !is_whole && transit->digest != 0;
     *transit = owners->transits.items[--owners->transits.count];

@@ -20,6 +20,11 @@ struct sim_key {
     struct bookmark bookmark;
     uint64_t top_version; /* The highest that was read, and its revision. */
     uint64_t top_revision;
+    struct earlier_put {
+        struct buffer request; /* Packed, with a request id. Empty if there is none. */
+        uint64_t write_id;
+        uint64_t group_id; /* That acknowledged it. */
+    } earlier_put;
 };
 
 struct sim_log {

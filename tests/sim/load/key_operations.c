@@ -1,6 +1,7 @@
 /* Puts, gets, compare-and-swaps, batches and scans of keys that are never deleted. */
 #include <inttypes.h>
 
+#include "groups/common/token.h"
 #include "groups/routing/kv_routes.h"
 #include "tests/sim/load/operations.h"
 
@@ -70,15 +71,54 @@ static void start_put(struct client *client)
     client_send(client, route_kv_put, &put->base);
 }
 
+static uint64_t read_group_id(ProtobufCBinaryData bytes)
+{
+    struct token token;
+    struct status status;
+    SIM_REQUIRE(token_decode(slice_from_field(bytes), &token, &status), "a token is damaged");
+    return token.group_id;
+}
+
 static void check_put(struct client *client, const void *request, const void *response)
 {
-    (void)request;
     const Flotilla__V1__PutResponse *put = response;
     struct sim_key *key = get_key(client);
     bookmark_set(&key->bookmark, put->token, acknowledge(client, key, client->writes[0], put));
+    struct earlier_put *earlier = &key->earlier_put;
+    if (client->has_request_id && (earlier->request.size == 0 || client_draw(client, 10))) {
+        buffer_assign(&earlier->request, message_pack(request, &client->call.arena));
+        earlier->write_id = client->writes[0];
+        earlier->group_id = read_group_id(put->token);
+    }
 }
 
 const struct operation key_put = {"put", 40, ON_KEY, start_put, check_put, NULL};
+
+/* As a client would that never got the answer, and comes back after a long time. */
+static void start_repeat(struct client *client)
+{
+    const struct earlier_put *earlier = &get_key(client)->earlier_put;
+    if (earlier->request.size == 0) {
+        client_continue(client, &key_put);
+        return;
+    }
+    client->floors[0] = earlier->write_id;
+    client->floors[1] = earlier->group_id;
+    client_send(client, route_kv_put,
+                message_unpack(&flotilla__v1__put_request__descriptor,
+                               buffer_slice(&earlier->request), &client->call.arena));
+}
+
+static void check_repeat(struct client *client, const void *request, const void *response)
+{
+    (void)request;
+    const Flotilla__V1__PutResponse *put = response;
+    acknowledge(client, get_key(client), client->floors[0], put);
+    client->sim->situations[SITUATION_RETRY_AT_NEW_OWNER] +=
+        read_group_id(put->token) != client->floors[1];
+}
+
+const struct operation key_repeat = {"repeat", 6, ON_KEY, start_repeat, check_repeat, NULL};
 
 static void start_get(struct client *client)
 {

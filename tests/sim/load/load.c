@@ -96,6 +96,7 @@ void load_destroy(struct load *load)
     for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
         VECTOR_FREE(&load->keys[i].object.writes);
         buffer_free(&load->keys[i].bookmark.token);
+        buffer_free(&load->keys[i].earlier_put.request);
     }
     for (size_t i = 0; i < LOAD_MAX_LOGS; i++) {
         VECTOR_FREE(&load->logs[i].object.writes);

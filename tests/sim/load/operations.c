@@ -3,6 +3,7 @@
 
 static const struct operation *const all_operations[] = {
     &key_put,
+    &key_repeat,
     &key_get,
     &key_stale_get,
     &key_swap,

@@ -6,8 +6,8 @@
 #define SHARDED_KEYSPACE "sharded"
 #define PASSING_NAME "passing"
 
-extern const struct operation key_put, key_get, key_stale_get, key_swap, key_batch, key_scan,
-    key_compact;
+extern const struct operation key_put, key_repeat, key_get, key_stale_get, key_swap, key_batch,
+    key_scan, key_compact;
 extern const struct operation log_append, log_append_stream, log_claim, log_read, log_read_all,
     log_barrier, log_trim;
 extern const struct operation mortal_put_with_ttl, mortal_grant_lease, mortal_renew, mortal_remove,
