@@ -43,13 +43,15 @@ uint64_t reader_take_u64(struct reader *reader)
 uint64_t reader_take_varint(struct reader *reader)
 {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = reader_take_u8(reader);
-        if (reader->failed || (shift == 63 && byte > 1)) {
+    size_t size = 0;
+    for (unsigned shift = 0; shift < 64 && size < reader->rest.size; shift += 7) {
+        uint8_t byte = reader->rest.data[size++];
+        if (shift == 63 && byte > 1) {
             break;
         }
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80) {
+            reader->rest = slice_skip(reader->rest, size);
             return value;
         }
     }

@@ -225,6 +225,9 @@ static void deliver_cargo(struct driver *driver)
     absorb.range_start = driver->own.shape->range_start;
     absorb.range_end = driver->own.shape->range_end;
     absorb.revision = driver->own.shape->since_revision;
+    absorb.group_id = driver->own.group_id;
+    absorb.last_change_revision = driver->own.shape->since_last_change_revision;
+    absorb.latest_wall_ms = driver->own.shape->since_latest_wall_ms;
     absorb.cargo = slice_to_field(buffer_slice(&driver->cargo));
     KvReshape step = make_step(KV_STEP(ABSORB));
     step.absorb = &absorb;

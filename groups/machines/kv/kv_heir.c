@@ -7,6 +7,8 @@
 #include <inttypes.h>
 
 #include "base/fatal.h"
+#include "base/reader.h"
+#include "groups/machines/kv/kv_arrivals.h"
 #include "groups/machines/kv/kv_lease_table.h"
 #include "groups/machines/kv/kv_version.h"
 
@@ -79,7 +81,24 @@ static const KvShape *read_parent_shape(const struct machine_heir *heir, struct 
     return NULL;
 }
 
-static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, struct arena *arena)
+static void record_birth(struct machine_heir *heir, const KvShape *parent, uint64_t parent_id,
+                         KvHeader *header, struct arena *arena)
+{
+    KvArrival birth = FLOTILLA__DISK__V1__KV_ARRIVAL__INIT;
+    birth.revision = parent->since_revision;
+    birth.range_start = parent->range_end;
+    birth.range_end = parent->child_range_end;
+    birth.group_id = parent_id;
+    birth.last_revision = parent->since_revision;
+    birth.last_change_revision = parent->since_last_change_revision;
+    birth.latest_wall_ms = parent->since_latest_wall_ms;
+    struct buffer key = {0};
+    heir->put(heir, kv_arrival_enter(header, &birth, &key), message_pack(&birth.base, arena));
+    buffer_free(&key);
+}
+
+static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, uint64_t parent_id,
+                             struct arena *arena)
 {
     const KvSettings *settings =
         message_unpack(&flotilla__disk__v1__kv_settings__descriptor, heir->settings, arena);
@@ -101,6 +120,7 @@ static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, s
     progress.header.revision = parent->since_revision;
     progress.header.compacted_revision = parent->since_revision;
     progress.header.history_start_revision = parent->since_revision + 1;
+    record_birth(heir, parent, parent_id, &progress.header, arena);
     request_ids_open_for_heir(&progress.request_ids, heir);
     buffer_append(&heir->progress, slice_make(&progress, offsetof(struct progress, bounds)));
     buffer_append(&heir->progress, slice_from_field(shape.range_start));
@@ -130,7 +150,8 @@ static enum machine_inheritance begin(struct machine_heir *heir)
         outcome = MACHINE_INHERITANCE_TOO_EARLY;
     } else if (parent->child_group_id == heir->group_id &&
                parent->phase == KV_PHASE(HANDING_OVER)) {
-        accept_hand_over(heir, parent, &arena);
+        struct reader prefix = reader_make(buffer_slice(&key));
+        accept_hand_over(heir, parent, reader_take_u64(&prefix), &arena);
         skip_lower_keys(heir, parent, &key);
         outcome = MACHINE_INHERITANCE_GOES_ON;
     }

@@ -4,16 +4,10 @@
 #include <inttypes.h>
 
 #include "base/reader.h"
+#include "groups/machines/kv/kv_arrivals.h"
 
 /* Retention is enforced at most this often, so a busy shard's sweeps are worth their entries. */
 enum { SWEEP_INTERVAL_MS = 250 };
-
-struct change {
-    uint64_t clock_ms;
-    struct slice key;
-    struct kv_version after;
-    struct slice before;
-};
 
 static struct slice make_row_key(struct kv_run *run, struct kv_place place)
 {
@@ -23,11 +17,12 @@ static struct slice make_row_key(struct kv_run *run, struct kv_place place)
     return buffer_slice(key);
 }
 
-static void decode_change(const struct kv_run *run, struct slice row, struct change *change)
+static void decode_change(const struct kv_run *run, struct slice row, struct kv_change *change)
 {
     struct reader reader = reader_make(row);
     change->clock_ms = reader_take_varint(&reader);
-    (void)reader_take_varint(&reader);
+    change->wall_ms = reader_take_varint(&reader);
+    change->latest_wall_ms = change->wall_ms + reader_take_varint(&reader);
     change->key = reader_take_sized(&reader);
     bool decoded = kv_version_decode(reader_take_sized(&reader), &change->after);
     change->before = reader.rest;
@@ -52,19 +47,24 @@ struct kv_place kv_history_take_place(struct kv_run *run)
 void kv_history_append(struct kv_run *run, struct kv_place place, struct slice key,
                        struct slice after, const struct kv_version *before)
 {
+    KvHeader *header = run->header;
+    header->last_change_revision = place.revision;
+    header->latest_wall_ms = MAX(header->latest_wall_ms, run->entry->wall_ms);
+
     struct buffer *row = &run->row_value;
     buffer_clear(row);
     buffer_append_varint(row, run->clock_ms);
     buffer_append_varint(row, run->entry->wall_ms);
+    buffer_append_varint(row, header->latest_wall_ms - run->entry->wall_ms);
     buffer_append_sized(row, key);
     buffer_append_sized(row, after);
     kv_version_encode(before, row);
     kv_row_put(run, make_row_key(run, place), buffer_slice(row));
 
-    if (run->header->history_bytes == 0) {
-        set_oldest_change(run->header, place, run->clock_ms);
+    if (header->history_bytes == 0) {
+        set_oldest_change(header, place, run->clock_ms);
     }
-    run->header->history_bytes += row->size;
+    header->history_bytes += row->size;
 }
 
 static bool check_not_future(const struct kv_run *run, uint64_t revision, struct status *status)
@@ -86,7 +86,7 @@ bool kv_history_check_revision(const struct kv_run *run, uint64_t revision, stru
     return check_not_future(run, revision, status);
 }
 
-static void read_change(struct kv_run *run, struct kv_place place, struct change *change)
+static void read_change(struct kv_run *run, struct kv_place place, struct kv_change *change)
 {
     struct slice row = SLICE_EMPTY;
     kv_shard_require_sound(run->shard, kv_row_get(run, make_row_key(run, place), &row));
@@ -110,12 +110,81 @@ void kv_history_rewind(struct kv_run *run, uint64_t revision, struct kv_version 
         return;
     }
     const struct kv_place *link = find_link(version, revision);
-    struct change change;
+    struct kv_change change;
     read_change(run, link != NULL ? *link : version->place, &change);
     while ((link = find_link(&change.after, revision)) != NULL) {
         read_change(run, *link, &change);
     }
     kv_shard_require_sound(run->shard, kv_version_decode(change.before, version));
+}
+
+struct state_cursor *kv_history_open(struct kv_run *run, struct kv_place first,
+                                     uint64_t until_revision)
+{
+    struct slice start = arena_copy(run->arena, make_row_key(run, first));
+    struct slice end = make_row_key(run, (struct kv_place){until_revision + 1, 0});
+    return kv_rows_open(run, SLICE_EMPTY, (struct key_span){start, end}, false);
+}
+
+bool kv_history_next(struct kv_run *run, struct state_cursor *cursor, struct kv_change *change)
+{
+    struct slice key;
+    struct slice row;
+    if (!kv_rows_next(run, cursor, &key, &row)) {
+        return false;
+    }
+    decode_change(run, row, change);
+    return true;
+}
+
+/* Of what it finds, only the numbers last. */
+static bool find_first_change(struct kv_run *run, uint64_t after_revision, uint64_t until_revision,
+                              struct kv_change *change)
+{
+    if (after_revision >= until_revision) {
+        return false;
+    }
+    struct state_cursor *cursor =
+        kv_history_open(run, (struct kv_place){after_revision + 1, 0}, until_revision);
+    bool found = kv_history_next(run, cursor, change);
+    state_cursor_close(cursor);
+    return found;
+}
+
+/* Merges leave revisions that have no change, so only the rows can tell. */
+bool kv_history_check_changes(struct kv_run *run, uint64_t after_revision, uint64_t until_revision,
+                              struct status *status)
+{
+    const KvHeader *header = run->header;
+    uint64_t given_up_revision = MAX(header->history_start_revision, 1) - 1;
+    struct kv_change change;
+    if (after_revision < MIN(until_revision, header->swept_revision) ||
+        find_first_change(run, after_revision, MIN(until_revision, given_up_revision), &change)) {
+        return status_fail(status, REASON_COMPACTED,
+                           "the shard's changes up to revision %" PRIu64 " have been compacted; "
+                           "start again from the current contents",
+                           MAX(header->swept_revision, given_up_revision));
+    }
+    return true;
+}
+
+uint64_t kv_history_find_time(struct kv_run *run, uint64_t wall_ms)
+{
+    if (run->header->swept_wall_ms >= wall_ms) {
+        return 0;
+    }
+    uint64_t low = run->header->swept_revision;
+    uint64_t high = run->header->last_change_revision;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        struct kv_change change;
+        if (find_first_change(run, middle, high, &change) && change.latest_wall_ms < wall_ms) {
+            low = change.after.place.revision;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
 }
 
 static void give_up(KvHeader *header, uint64_t oldest_read, uint64_t oldest_change)
@@ -150,7 +219,7 @@ static bool is_oldest_change_due(const struct kv_run *run)
 
 /* A deletion stays in the table of latest versions only to lead readers into the history. It may be
  * gone already, with a range that has left. */
-static void forget_deletion(struct kv_run *run, const struct change *change)
+static void forget_deletion(struct kv_run *run, const struct kv_change *change)
 {
     struct buffer *key = kv_row_start_key(run, KV_TABLE_LATEST);
     buffer_append(key, change->key);
@@ -181,7 +250,7 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
     struct slice key;
     struct slice row;
     while (kv_rows_next(run, cursor, &key, &row)) {
-        struct change change;
+        struct kv_change change;
         decode_change(run, row, &change);
         struct kv_place place = change.after.place;
         set_oldest_change(header, place, change.clock_ms);
@@ -190,6 +259,8 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
             break;
         }
         give_up(header, place.revision, place.revision + 1);
+        header->swept_revision = MAX(header->swept_revision, place.revision);
+        header->swept_wall_ms = MAX(header->swept_wall_ms, change.latest_wall_ms);
         if (!kv_version_exists(&change.after)) {
             forget_deletion(run, &change);
         }
@@ -197,6 +268,7 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
         kv_row_delete(run, key);
     }
     state_cursor_close(cursor);
+    kv_arrivals_sweep(run);
     return !is_oldest_change_due(run);
 }
 

@@ -4,6 +4,7 @@
 #include "base/assert.h"
 #include "base/checksum.h"
 #include "groups/machines/kv/kv_delete_steps.h"
+#include "groups/machines/kv/kv_feed_queries.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
 #include "groups/machines/kv/kv_operations.h"
@@ -160,6 +161,10 @@ void kv_requests_run(struct kv_run *run, struct slice command, struct machine_re
     }
     if (decoded->reshape != NULL) {
         kv_reshape_run(run, decoded->reshape, result);
+        return;
+    }
+    if (decoded->feed_query.len > 0) {
+        kv_feed_queries_run(run, slice_from_field(decoded->feed_query), result);
         return;
     }
     run->reply_room -= decoded->reserved_reply_bytes;

@@ -1,6 +1,7 @@
 /* Moves a shard from one phase of a reshaping to the next. */
 #include "groups/machines/kv/kv_reshape.h"
 
+#include "groups/machines/kv/kv_arrivals.h"
 #include "groups/machines/kv/kv_cargo.h"
 #include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_samples.h"
@@ -13,6 +14,8 @@ static KvShape begin_shape(const struct kv_run *run, uint64_t id, Flotilla__Disk
     shape.since_index = run->entry->index;
     shape.since_ms = run->clock_ms;
     shape.since_revision = run->header->revision;
+    shape.since_last_change_revision = run->header->last_change_revision;
+    shape.since_latest_wall_ms = run->header->latest_wall_ms;
     return shape;
 }
 
@@ -52,6 +55,19 @@ static bool ends_at(struct key_span range, struct slice bound)
     return range.end.size > 0 && slice_equal(range.end, bound);
 }
 
+static void record_arrival(struct kv_run *run, const KvAbsorb *step)
+{
+    KvArrival arrival = FLOTILLA__DISK__V1__KV_ARRIVAL__INIT;
+    arrival.revision = run->header->revision;
+    arrival.range_start = step->range_start;
+    arrival.range_end = step->range_end;
+    arrival.group_id = step->group_id;
+    arrival.last_revision = step->revision;
+    arrival.last_change_revision = MIN(step->last_change_revision, step->revision);
+    arrival.latest_wall_ms = step->latest_wall_ms;
+    kv_arrivals_add(run, &arrival);
+}
+
 static void absorb(struct kv_run *run, uint64_t id, const KvAbsorb *step)
 {
     struct key_span own = kv_shard_get_range(run->shard);
@@ -67,6 +83,7 @@ static void absorb(struct kv_run *run, uint64_t id, const KvAbsorb *step)
     /* No earlier revision of this shard shows the new keys as they were then. */
     run->header->revision = MAX(run->header->revision, step->revision) + 1;
     run->header->compacted_revision = run->header->revision;
+    record_arrival(run, step);
 
     KvShape shape = begin_shape(run, id, KV_PHASE(DONE));
     if (below) {

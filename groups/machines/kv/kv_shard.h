@@ -10,6 +10,7 @@
  *   0xF0 to 0xF2                     -> request ids (request_ids.h)
  *   0xF8 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
  *   0xF9 | u64 revision | u32 number -> one change, with both its versions (kv_history.h)
+ *   0xFA | u64 revision              -> KvArrival (kv_arrivals.h)
  *
  * What moves with a unit comes first, so that a split need not read the rest.
  *
@@ -34,6 +35,7 @@ enum kv_table {
     KV_TABLE_RESULTS = REQUEST_IDS_RESULT_TAG,
     KV_TABLE_TIMERS = 0xF8,
     KV_TABLE_HISTORY = 0xF9,
+    KV_TABLE_ARRIVALS = 0xFA,
 };
 
 enum { KV_FORMAT_VERSION = 1 };

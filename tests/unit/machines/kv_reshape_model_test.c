@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/vector.h"
+#include "groups/machines/kv/kv_shard.h"
 #include "tests/support/rng.h"
 #include "tests/unit/machines/reshape_support.h"
 
@@ -536,8 +537,9 @@ static void check_the_end(struct world *world)
         assert_true(summary.deadline_ms == MACHINE_NO_DEADLINE);
         if (serves(*pair)) {
             check_shard(world, (*pair)->shard);
-            assert_in_range(machine_fixture_digest_state(fixture).key_count - summary.item_count, 2,
-                            3);
+            size_t row_count = machine_fixture_digest_state(fixture).key_count;
+            size_t arrival_count = ((struct kv_shard *)fixture->machine)->header.arrival_count;
+            assert_in_range(row_count - summary.item_count - arrival_count, 2, 3);
             assert_int_equal(summary.item_bytes, summary.item_count * strlen("00/0v000000"));
             key_count -= summary.item_count;
         }

@@ -43,6 +43,8 @@ KvReshape *step_absorb(struct shard *keeper, struct shard *donor, size_t *read_c
     step->absorb->range_start = shape->range_start;
     step->absorb->range_end = shape->range_end;
     step->absorb->revision = shape->since_revision;
+    step->absorb->last_change_revision = shape->since_last_change_revision;
+    step->absorb->latest_wall_ms = shape->since_latest_wall_ms;
     step->absorb->cargo = slice_to_field(arena_copy(&keeper->arena, buffer_slice(&cargo)));
     buffer_free(&cargo);
     return step;
