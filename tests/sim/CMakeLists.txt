@@ -5,7 +5,8 @@ add_library(simulator OBJECT ${sources})
 target_link_libraries(simulator PUBLIC routing test_support)
 foreach(overheard raft_create raft_restore_entry raft_destroy raft_propose raft_read_under_lease
                   raft_drain replica_drain removal_begin host_set_group host_remove_group
-                  host_remove_unlisted_groups reshape_call_submit)
+                  host_remove_unlisted_groups reshape_call_submit applier_apply kv_keys_write
+                  kv_keys_remove)
   target_link_options(simulator PUBLIC -Wl,--wrap=${overheard})
 endforeach()
 

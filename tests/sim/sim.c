@@ -9,6 +9,7 @@
 
 #include "base/fatal.h"
 #include "base/logging.h"
+#include "tests/sim/checks/chronicle.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_check.h"
 
@@ -156,6 +157,7 @@ struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool trac
     sim->tracing = tracing;
     sim->raft_check = raft_check_create();
     sim->owners = owners_create();
+    sim->chronicle = chronicle_create();
     watch_for_failures(sim);
 
     network_init(&sim->network);
@@ -178,6 +180,7 @@ void sim_destroy(struct sim *sim)
     }
     network_free(sim);
     owners_destroy(sim->owners);
+    chronicle_destroy(sim->chronicle);
     raft_check_destroy(sim->raft_check);
     census_free(&sim->census);
     free(sim);

@@ -28,6 +28,7 @@ struct sim {
 
     struct raft_check *raft_check;
     struct owners *owners;
+    struct chronicle *chronicle;
     struct census census;
     struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
     struct event *next_fault;       /* While a storm lasts. */
