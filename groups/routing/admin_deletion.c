@@ -22,6 +22,7 @@ enum { CHECK_WAIT_MS = 5000 };
 struct deletion {
     struct route_call *call;
     bool of_keyspace;
+    bool of_records;
     uint64_t id;
     struct group_expectation expected; /* Of a group. */
 };
@@ -115,7 +116,7 @@ static void judge_contents(const struct survey *descriptions)
     if (item_count > 0) {
         route_refuse(deletion->call, REASON_PRECONDITION_FAILED,
                      "the %s holds %" PRIu64 " %s%s; set confirm to delete it with its data",
-                     name_kind(deletion), item_count, deletion->of_keyspace ? "key" : "record",
+                     name_kind(deletion), item_count, deletion->of_records ? "record" : "key",
                      item_count == 1 ? "" : "s");
         return;
     }
@@ -162,7 +163,8 @@ void route_admin_delete_group(struct route_call *call)
     if (group == NULL) {
         return;
     }
-    if (group->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
+    if (group->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG &&
+        group->keeper_group_id == 0) {
         route_refuse(call, REASON_INVALID_ARGUMENT, "%s",
                      group->id == CATALOG_GROUP_ID
                          ? "the catalog cannot be deleted"
@@ -173,9 +175,11 @@ void route_admin_delete_group(struct route_call *call)
         !admin_check_group(call, group, GROUP_EXPECTATION(request))) {
         return;
     }
-    struct deletion *deletion = begin(
-        (struct deletion){.call = call, .id = group->id, .expected = GROUP_EXPECTATION(request)},
-        request->expected_id);
+    struct deletion *deletion = begin((struct deletion){.call = call,
+                                                        .of_records = group->keyspace_id == 0,
+                                                        .id = group->id,
+                                                        .expected = GROUP_EXPECTATION(request)},
+                                      request->expected_id);
     if (deletion == NULL) {
         return;
     }

@@ -13,6 +13,7 @@
 #include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/reshape_key.h"
+#include "groups/routing/reshaper.h"
 #include "groups/routing/router_parts.h"
 
 /* ---- The place that a request names ---- */
@@ -121,7 +122,7 @@ static const struct directory_shard *require_shard(const struct place *place)
 {
     const struct directory_shard *shard = get_shard(place);
     if (shard == NULL) {
-        route_refuse(place->call, REASON_NOT_FOUND, "the shard has just been merged or deleted");
+        route_refuse(place->call, REASON_NOT_FOUND, "the shard has been merged or deleted");
     }
     return shard;
 }
@@ -204,6 +205,11 @@ static void propose_split(const struct survey *description)
     }
     if (is_boundary(shard, split->place.at)) {
         propose_boundary(&split->place, shard, true, await_end, split);
+        return;
+    }
+    struct status refusal;
+    if (!reshaper_check_disk_space(split->place.call->router, shard->group, &refusal)) {
+        route_fail(split->place.call, &refusal);
         return;
     }
     const Flotilla__Peer__V1__ReplicaStatus *status = description->answers[0].replica;
@@ -322,7 +328,10 @@ void route_admin_unsplit_shard(struct route_call *call)
     if (!find_place(call, PLACE_REQUEST(request, UNSPLIT_SHARD_REQUEST), &place)) {
         return;
     }
-    const struct directory_shard *shard = get_shard(&place);
+    const struct directory_shard *shard = require_shard(&place);
+    if (shard == NULL) {
+        return;
+    }
     if (!is_boundary(shard, place.group_id != 0 ? shard->range_start : place.at)) {
         route_refuse(call, REASON_NOT_FOUND,
                      "there is no boundary there; look at the keyspace's shards");

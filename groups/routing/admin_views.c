@@ -274,6 +274,10 @@ static void view_reshaping(const struct route_call *call, const struct directory
     view->reshaping = roles[group->reshaping.role];
     view->reshaping_with = admin_name_group(call, group->reshaping.other_group_id);
     view->oversized = group->oversized;
+    if (group->keeper_group_id != 0) {
+        view->reshaping = FLOTILLA__V1__RESHAPING__RESHAPING_MERGED;
+        view->reshaping_with = admin_name_group(call, group->keeper_group_id);
+    }
 }
 
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/logging.h"
+#include "groups/machines/catalog/catalog.h"
 
 enum {
     GROUPS_PER_LOAD = 2048,
@@ -12,7 +13,6 @@ enum {
     LEADER_REST_INTERVALS = 3,
     /* A longer gap between two sightings is this node's own stall, and no proof of silence. */
     MAX_GAP_INTERVALS = 4,
-    FIRST_CHILD_GENERATION = 2,
 };
 
 struct node_record {
@@ -261,9 +261,9 @@ static void set_group(struct census *census, const struct directory_group *group
     record->members = alloc_resize(record->members, group->plan.member_count + group->member_count,
                                    sizeof *record->members);
     /* Until a split's child has reported, no majority of it is known to hold its keys. */
-    record->splitting =
-        group->reshaping.role == DIRECTORY_SPLITTING ||
-        (group->parent_group_id != 0 && group->followed_plan_generation < FIRST_CHILD_GENERATION);
+    record->splitting = group->reshaping.role == DIRECTORY_SPLITTING ||
+                        (group->parent_group_id != 0 &&
+                         group->followed_plan_generation < CATALOG_CHILD_PLAN_GENERATION);
     if (keep_text(&record->leader_zone, group->plan.leader_zone)) {
         record->held_until_ms = 0; /* The operator's later wish counts. */
     }

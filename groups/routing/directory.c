@@ -499,6 +499,10 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
     if (record->shard != NULL) {
         set_shard(item, record);
         place_shard(directory, &item->group, record->shard);
+    } else if (record->merged != NULL) {
+        item->group.keeper_group_id = record->merged->keeper_group_id;
+        item->group.reshaping = (struct directory_reshaping){0};
+        item->group.oversized = false;
     }
     tally_work(directory, &item->group, 1);
 

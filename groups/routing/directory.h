@@ -73,6 +73,9 @@ struct directory_group {
     struct directory_plan plan;
     uint64_t parent_group_id; /* Unless zero, it was split off that group, which may be gone. */
     struct directory_reshaping reshaping;
+    /* Unless zero, it has merged into that group, which may be gone. It is then no shard, and
+     * serves only its history. */
+    uint64_t keeper_group_id;
     const Flotilla__Disk__V1__CatalogSource *source; /* NULL unless it is a log group. */
     bool oversized;                                  /* A shard that should split, and cannot. */
 

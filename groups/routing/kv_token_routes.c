@@ -86,6 +86,11 @@ static void take_barrier_receipt(void *context, const struct kv_receipt *receipt
 void kv_finish_barrier(struct route_call *call, uint64_t group_id, struct position position)
 {
     const struct directory_shard *shard = directory_get_shard(route_get_directory(call), group_id);
+    const struct directory_group *group = directory_get_group(route_get_directory(call), group_id);
+    if (group != NULL && group->keeper_group_id != 0) {
+        route_refuse(call, REASON_NOT_FOUND, "shard '%s' has merged into a neighbour", group->name);
+        return;
+    }
     if (shard == NULL) {
         call->handler(call);
         return;

@@ -35,16 +35,18 @@ static void ask_own_replica(const struct led_group *led, const KvReshape *step,
                                               .context = context});
 }
 
-/* Every member copies half the shard, and the child's keys wait for that. */
-static bool check_disk_space(const struct router *router, const struct directory_group *group,
-                             struct status *status)
+bool reshaper_check_disk_space(const struct router *router, const struct directory_group *group,
+                               struct status *status)
 {
     for (size_t i = 0; i < group->member_count; i++) {
         uint64_t node_id = group->members[i].node_id;
         if (host_is_node_live(router->host, node_id) &&
             host_get_node_report(router->host, node_id).alarm_id != 0) {
-            return status_fail(status, REASON_NO_SPACE, "node %" PRIu64 " is low on disk space",
-                               node_id);
+            return status_fail(
+                status, REASON_NO_SPACE,
+                "node %" PRIu64
+                " is low on disk space, and a split copies half the shard there; free some first",
+                node_id);
         }
     }
     return true;
@@ -56,7 +58,7 @@ static void begin_split(struct led_group *led, struct slice at)
         directory_get_shard(led->reshaper->router->directory, led->id);
     struct status status = {0};
     if (shard == NULL || led->driving ||
-        !check_disk_space(led->reshaper->router, shard->group, &status)) {
+        !reshaper_check_disk_space(led->reshaper->router, shard->group, &status)) {
         reshaper_end_attempt(led, &status);
         return;
     }

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "base/logging.h"
+#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/reshape_call.h"
 #include "groups/routing/router_parts.h"
 
@@ -15,7 +16,6 @@ enum {
     POLL_MS = 50,
     RETRY_MS = 250,
     RETRY_AFTER_REFUSAL_MS = 5000,
-    CHILD_FIRST_PLAN_GENERATION = 2,
 };
 
 /* What a shard last said, or all zero. */
@@ -184,7 +184,7 @@ static bool has_child_started(const struct driver *driver)
 {
     const struct directory_group *child =
         directory_get_group(driver->led->reshaper->router->directory, driver->other.group_id);
-    return child != NULL && child->followed_plan_generation >= CHILD_FIRST_PLAN_GENERATION;
+    return child != NULL && child->followed_plan_generation >= CATALOG_CHILD_PLAN_GENERATION;
 }
 
 static void proceed_with_split(struct driver *driver, const struct directory_group *parent)

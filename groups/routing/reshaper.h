@@ -27,3 +27,10 @@ void reshaper_hear_directory(struct reshaper *reshaper);
 /* A replica of this loop has begun or ceased to lead, or has news while it leads. */
 struct host_activity;
 void reshaper_hear_activity(struct reshaper *reshaper, const struct host_activity *activity);
+
+struct directory_group;
+
+/* Fails with NO_SPACE during a disk alarm of a live member, which could not split the shard: every
+ * member copies half of it, and the child's keys wait for that. */
+bool reshaper_check_disk_space(const struct router *router, const struct directory_group *group,
+                               struct status *status);

@@ -16,6 +16,18 @@ static void add_placement(struct table *table, const Flotilla__V1__Placement *pl
                      placement->leader_zone, placement->manual ? ", manual" : "");
 }
 
+static const char *name_reshaping(Flotilla__V1__Reshaping reshaping)
+{
+    switch (reshaping) {
+    case FLOTILLA__V1__RESHAPING__RESHAPING_SPLITTING:
+        return "splitting off";
+    case FLOTILLA__V1__RESHAPING__RESHAPING_MERGED:
+        return "merged into";
+    default:
+        return "merging with";
+    }
+}
+
 static void print_group(const Flotilla__V1__Group *group)
 {
     struct table table = {0};
@@ -37,8 +49,7 @@ static void print_group(const Flotilla__V1__Group *group)
         add_placement(table_start_field(&table, "placement"), group->placement);
     }
     if (group->reshaping != FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED) {
-        bool splits = group->reshaping == FLOTILLA__V1__RESHAPING__RESHAPING_SPLITTING;
-        table_add_text(table_start_field(&table, splits ? "splitting off" : "merging with"),
+        table_add_text(table_start_field(&table, name_reshaping(group->reshaping)),
                        group->reshaping_with);
     }
     admin_add_timing(table_start_field(&table, "timing"), group->timing);

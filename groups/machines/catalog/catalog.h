@@ -20,6 +20,11 @@ enum {
     CATALOG_DEFAULT_REPLICAS = 3,
     CATALOG_DEFAULT_HISTORY_MS = 60 * 60 * 1000,
     CATALOG_DEFAULT_HISTORY_BYTES = 256 * MIB,
+    /* How long a merged shard is kept if its keyspace's history has no bound on age. */
+    CATALOG_MERGED_SHARD_MS = 24 * 60 * 60 * 1000,
+    /* A split's child starts a generation behind this plan. So its leader commits and reports a
+     * configuration, which shows that a majority has its keys. */
+    CATALOG_CHILD_PLAN_GENERATION = 2,
 
     /* Shards count as groups. Nothing else bounds keyspaces, or how far one grows by splits. */
     CATALOG_MAX_GROUPS = 500000,

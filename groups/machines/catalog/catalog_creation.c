@@ -189,8 +189,10 @@ bool catalog_remove_group(struct catalog_action *action)
     if (group == NULL) {
         return true;
     }
-    if (group->origin->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
-        return status_fail(status, REASON_INVALID_ARGUMENT, "only a log group can be deleted");
+    if (group->origin->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG &&
+        group->merged == NULL) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "only a log group or a merged shard can be deleted");
     }
     if (!catalog_check_precondition(group, action->command->removal_precondition, status)) {
         return false;

@@ -8,6 +8,8 @@
 #include "groups/machines/catalog/catalog_commands.h"
 #include "groups/machines/request_ids.h"
 
+enum { MAX_REMOVALS_PER_TICK = 64 };
+
 struct catalog_machine {
     struct machine machine;
     struct catalog_store store;
@@ -100,6 +102,7 @@ static void apply_command(struct machine *machine, const struct raft_entry *entr
         status_fail(&result->status, REASON_INVALID_ARGUMENT, "the catalog's command is malformed");
         return;
     }
+    catalog->store.clock_ms = entry->clock_ms;
     struct request_id request = {.id = slice_from_field(command->request_id),
                                  .fingerprint = checksum_hash64(body, 0)};
     if (request.id.size == 0) {
@@ -110,10 +113,34 @@ static void apply_command(struct machine *machine, const struct raft_entry *entr
     }
 }
 
-static void expire_request_ids(struct machine *machine, const struct raft_entry *entry)
+static uint64_t get_removal_deadline(const struct catalog_store *store)
+{
+    return store->header.first_removal_ms != 0 ? store->header.first_removal_ms
+                                               : MACHINE_NO_DEADLINE;
+}
+
+static void remove_first_merged_shard(struct catalog_store *store)
+{
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_REMOVE_GROUP_ID;
+    command.remove_group_id = catalog_store_find_first_merged(store);
+    Flotilla__Disk__V1__CatalogResult result = FLOTILLA__DISK__V1__CATALOG_RESULT__INIT;
+    struct status status = {0};
+    bool removed = catalog_run_command(store, &command, &result, &status);
+    ASSERT(removed);
+    catalog_store_finish_changes(store);
+}
+
+static void tick(struct machine *machine, const struct raft_entry *entry)
 {
     struct catalog_machine *catalog = CONTAINER_OF(machine, struct catalog_machine, machine);
     request_ids_expire(&catalog->request_ids, entry->clock_ms);
+    catalog->store.clock_ms = entry->clock_ms;
+    for (size_t i = 0;
+         i < MAX_REMOVALS_PER_TICK && get_removal_deadline(&catalog->store) <= entry->clock_ms;
+         i++) {
+        remove_first_merged_shard(&catalog->store);
+    }
 }
 
 /* The empty answer still tells the asker that the machine is open and has announced itself. */
@@ -135,7 +162,9 @@ static void save_request_ids(struct machine *machine)
 static struct machine_summary summarize(const struct machine *machine)
 {
     const struct catalog_machine *catalog = (const struct catalog_machine *)machine;
-    return (struct machine_summary){.deadline_ms = request_ids_get_deadline(&catalog->request_ids),
+    uint64_t ids_ms = request_ids_get_deadline(&catalog->request_ids);
+    return (struct machine_summary){.deadline_ms =
+                                        MIN(ids_ms, get_removal_deadline(&catalog->store)),
                                     .retained_index = UINT64_MAX,
                                     .item_count = catalog->store.header.group_count};
 }
@@ -144,7 +173,7 @@ const struct machine_type catalog_machine_type = {
     .open = open_catalog,
     .close = close_catalog,
     .apply = apply_command,
-    .tick = expire_request_ids,
+    .tick = tick,
     .query = answer_query,
     .save = save_request_ids,
     .summarize = summarize,

@@ -28,6 +28,10 @@ static Group *require_shard(struct catalog_action *action, uint64_t id,
                             const Flotilla__Disk__V1__GroupPrecondition *precondition)
 {
     Group *group = catalog_require_group(action, id, precondition);
+    if (group != NULL && group->merged != NULL) {
+        refuse(action, group, "has merged into a neighbour");
+        return NULL;
+    }
     if (group != NULL && group->shard == NULL) {
         status_fail(action->status, REASON_INVALID_ARGUMENT, "group '%s' is not a shard",
                     group->name);
@@ -146,9 +150,7 @@ static Group *build_child(const struct catalog_action *action, const Group *pare
     child->keyspace_id = parent->keyspace_id;
     child->origin->lineage = parent->origin->lineage;
     child->origin->parent_group_id = parent->origin->id;
-    /* So its leader commits and reports a configuration, which shows that a majority has its keys.
-     */
-    child->plan->generation++;
+    child->plan->generation = CATALOG_CHILD_PLAN_GENERATION;
     child->plan->leader_zone = parent->plan->leader_zone;
     child->plan->manual = parent->plan->manual;
     child->shard = message_create(&flotilla__disk__v1__catalog_shard__descriptor, arena);
@@ -254,6 +256,20 @@ bool catalog_begin_merge(struct catalog_action *action)
     return true;
 }
 
+/* The donor changes no more, so by then even its last change is beyond the retention. */
+static void retire_donor(struct catalog_store *store, Group *donor, const Group *keeper)
+{
+    const Flotilla__Disk__V1__Retention *history =
+        catalog_store_get_keyspace(store, donor->keyspace_id)->spec->history;
+    donor->shard = NULL;
+    donor->merged = message_create(&flotilla__disk__v1__merged_shard__descriptor, store->arena);
+    donor->merged->keeper_group_id = keeper->origin->id;
+    donor->merged->removal_ms =
+        store->clock_ms +
+        (history->max_age_ms != 0 ? history->max_age_ms : CATALOG_MERGED_SHARD_MS);
+    catalog_store_update_group(store, donor);
+}
+
 static void end_merge(struct catalog_store *store, Group *donor, bool aborted)
 {
     Group *keeper = catalog_store_get_group(store, donor->reshaping->other_group_id);
@@ -271,7 +287,7 @@ static void end_merge(struct catalog_store *store, Group *donor, bool aborted)
         keeper->shard->range_end = donor->shard->range_end;
     }
     catalog_store_update_group(store, keeper);
-    catalog_store_remove_group(store, donor);
+    retire_donor(store, donor, keeper);
 }
 
 bool catalog_end_reshaping(struct catalog_action *action)

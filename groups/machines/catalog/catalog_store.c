@@ -29,6 +29,7 @@ enum table {
     TABLE_PINS = 9,
     TABLE_APPLICANTS = 10,
     TABLE_SHARDS = 11,
+    TABLE_REMOVALS = 12,
 };
 
 /* ---- Keys and records ---- */
@@ -52,6 +53,13 @@ static struct slice make_shard_key(struct catalog_store *store, uint64_t keyspac
 {
     uint64_t big_endian[] = {htobe64(keyspace_id), htobe64(group_id)};
     return make_key(store, TABLE_SHARDS, slice_make(big_endian, sizeof(big_endian)));
+}
+
+static struct slice make_removal_key(struct catalog_store *store,
+                                     const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    uint64_t big_endian[] = {htobe64(group->merged->removal_ms), htobe64(group->origin->id)};
+    return make_key(store, TABLE_REMOVALS, slice_make(big_endian, sizeof(big_endian)));
 }
 
 static void *unpack_record(const ProtobufCMessageDescriptor *type, struct slice value,
@@ -408,6 +416,32 @@ bool catalog_store_walk_shards(struct catalog_store *store, uint64_t keyspace_id
     return going;
 }
 
+/* Also brings the header's note of its time up to date. */
+uint64_t catalog_store_find_first_merged(struct catalog_store *store)
+{
+    struct state_cursor *cursor = state_cursor_open(
+        store->context->state, make_id_key(store, TABLE_REMOVALS, store->header.first_removal_ms),
+        make_id_key(store, TABLE_REMOVALS, UINT64_MAX), false);
+    struct slice key;
+    struct slice value;
+    struct reader reader =
+        reader_make(state_cursor_next(cursor, &key, &value) ? slice_skip(key, 1) : SLICE_EMPTY);
+    store->header.first_removal_ms = reader_take_u64(&reader);
+    uint64_t id = reader_take_u64(&reader);
+    state_cursor_close(cursor);
+    return id;
+}
+
+static void schedule_removal(struct catalog_store *store,
+                             const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    uint64_t *first_ms = &store->header.first_removal_ms;
+    if (*first_ms == 0 || group->merged->removal_ms < *first_ms) {
+        *first_ms = group->merged->removal_ms;
+    }
+    state_put(store->context->state, make_removal_key(store, group), SLICE_EMPTY);
+}
+
 void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group)
 {
     uint64_t id = group->origin->id;
@@ -430,6 +464,9 @@ void catalog_store_update_group(struct catalog_store *store,
     uint64_t id = group->origin->id;
     change_loads(store, catalog_store_get_group(store, id), -1);
     change_loads(store, group, 1);
+    if (group->merged != NULL) {
+        schedule_removal(store, group);
+    }
     put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
     announce_record(store, TABLE_GROUPS, group);
 }
@@ -443,6 +480,10 @@ void catalog_store_remove_group(struct catalog_store *store,
     state_delete(state, make_key(store, TABLE_GROUP_NAMES, slice_from_text(group->name)));
     if (group->keyspace_id != 0) {
         state_delete(state, make_shard_key(store, group->keyspace_id, group->origin->id));
+    }
+    if (group->merged != NULL) {
+        state_delete(state, make_removal_key(store, group));
+        (void)catalog_store_find_first_merged(store);
     }
     change_loads(store, group, -1);
 

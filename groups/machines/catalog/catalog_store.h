@@ -6,6 +6,7 @@
  *   4 | id       -> CatalogGroup         9 | pin  -> nothing: it was once pinned, or rejected
  *   5 | id       -> CatalogKeyspace     10        -> CatalogApplicants
  *                                       11 | keyspace id | id of one of its shards -> nothing
+ *                                       12 | removal time | id of a merged shard  -> nothing
  *
  * Ids are 64 bits, big-endian. What a look-up returns is in the store's arena. */
 #pragma once
@@ -18,6 +19,7 @@ struct catalog_store {
     struct arena *arena; /* The machine's scratch, except during a walk. */
     Flotilla__Disk__V1__CatalogHeader header;
     Flotilla__Disk__V1__Timing timing; /* The header points to it. */
+    uint64_t clock_ms;                 /* Of the entry being applied. */
     struct buffer notice;              /* Changes that are not announced yet. */
 };
 
@@ -66,6 +68,9 @@ bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visito
 /* Likewise for a keyspace's shards, in order of id. A visit may also remove its group. */
 bool catalog_store_walk_shards(struct catalog_store *store, uint64_t keyspace_id,
                                catalog_group_visitor *visit, void *context);
+
+/* The merged shard whose removal is due first, or zero. */
+uint64_t catalog_store_find_first_merged(struct catalog_store *store);
 
 /* Each new record carries the header's next id of its kind. These keep the header and the loads. */
 void catalog_store_add_node(struct catalog_store *store, Flotilla__Disk__V1__CatalogNode *node);

@@ -122,7 +122,8 @@ static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *
     struct census_group *group = get_group(&sim->census, record->origin->id);
     const Flotilla__Disk__V1__GroupPlan *plan = record->plan;
     if (group->record != NULL && plan->generation <= group->record->plan->generation &&
-        record->committed->index <= group->record->committed->index) {
+        record->committed->index <= group->record->committed->index &&
+        (record->merged == NULL || group->record->merged != NULL)) {
         return;
     }
     SIM_TRACE(sim, "the catalog has plan %" PRIu64 " and configuration %" PRIu64 " for g%" PRIu64,
@@ -133,7 +134,7 @@ static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *
     SIM_REQUIRE(record->committed->index <=
                     raft_check_get_commit(sim->raft_check, record->origin->id),
                 "the catalog records a configuration of %s that is not committed", record->name);
-    if (group->record == NULL && record->origin->parent_group_id != 0 &&
+    if (group->record == NULL && record->origin->parent_group_id != 0 && record->shard != NULL &&
         !record->shard->start_fixed) {
         const struct reshaper_tuning *tuning = &sim->scenario.router.reshaper;
         sim->situations[SITUATION_SPLIT_BY_SIZE] += tuning->split_rate == 0;

@@ -121,10 +121,15 @@ static bool has_no_transit(struct sim *sim, void *unused)
     return !has_transit(sim, unused);
 }
 
+static bool has_merged(const struct sim *sim)
+{
+    return census_find_group(&sim->census, CHILD)->merged != NULL;
+}
+
 static void require_merged(struct sim *sim)
 {
     settling_require_fit(sim, SHARDS_PATIENCE_MS);
-    assert_null(census_find_group(&sim->census, CHILD));
+    assert_true(has_merged(sim));
     assert_int_equal(sim->situations[SITUATION_KEYS_MERGED], 1);
     shards_require_every_key(sim, 3);
 }
@@ -155,8 +160,7 @@ static void a_crash_at_any_step_of_a_merge_loses_and_repeats_nothing(void **stat
         struct sim *sim = script_begin(1 + step / 3 % 2, 3);
         prepare_merge(sim);
         script_run_events(sim, 3 * step);
-        has_passed_the_end = census_find_group(&sim->census, CHILD) == NULL &&
-                             node_find_replica(script_node(sim, 2), CHILD) == NULL;
+        has_passed_the_end = has_merged(sim);
         for (uint64_t node = 1; node <= 3; node++) {
             if (step % 3 == 0 || step % 3 == node) {
                 node_crash(script_node(sim, node));

@@ -198,9 +198,9 @@ static void either_neighbour_can_keep_a_donor(void **state)
     assert_int_equal(catalog->groups[THIRD]->reshaping->role, ROLE(KEEPING));
     assert_range(catalog, THIRD, "p", "");
     assert_int_equal(end_own(catalog, THIRD, false), REASON_OK);
-    assert_non_null(catalog->groups[SECOND]);
+    assert_null(catalog->groups[SECOND]->merged);
     assert_int_equal(end_own(catalog, SECOND, false), REASON_OK);
-    assert_null(catalog->groups[SECOND]);
+    assert_int_equal(catalog->groups[SECOND]->merged->keeper_group_id, THIRD);
     assert_null(catalog->groups[THIRD]->reshaping);
     assert_range(catalog, THIRD, "h", "");
 
@@ -212,6 +212,73 @@ static void either_neighbour_can_keep_a_donor(void **state)
     assert_int_equal(end_own(catalog, THIRD, false), REASON_OK);
     assert_range(catalog, FIRST, "", "");
     assert_int_equal(set_boundary(catalog, FIRST, true), REASON_INVALID_ARGUMENT);
+}
+
+static void merge_wholly(struct catalog *catalog, uint64_t donor_id, uint64_t keeper_id)
+{
+    assert_int_equal(begin_merge(catalog, donor_id, keeper_id), REASON_OK);
+    assert_int_equal(end_own(catalog, donor_id, false), REASON_OK);
+}
+
+/* Returns how many groups are left. */
+static uint64_t pass_time(struct catalog *catalog, uint64_t elapsed_ms)
+{
+    machine_fixture_pass_time(catalog->fixture, elapsed_ms);
+    return machine_fixture_summarize(catalog->fixture).item_count;
+}
+
+static void a_donor_stays_for_a_day_if_history_has_no_age(void **state)
+{
+    struct catalog *catalog = *state;
+    split_wholly(catalog, FIRST, "h");
+    split_wholly(catalog, SECOND, "p");
+    merge_wholly(catalog, THIRD, SECOND);
+    assert_int_equal(pass_time(catalog, 1000), THIRD);
+    merge_wholly(catalog, SECOND, FIRST);
+    assert_null(catalog->groups[SECOND]->shard);
+    assert_int_equal(begin_merge(catalog, FIRST, SECOND), REASON_PRECONDITION_FAILED);
+    assert_message_has(catalog, "has merged");
+
+    reopen(catalog);
+    assert_int_equal(pass_time(catalog, CATALOG_MERGED_SHARD_MS - 1001), THIRD);
+    assert_int_equal(pass_time(catalog, 1), SECOND);
+    assert_int_equal(pass_time(catalog, 999), SECOND);
+    assert_int_equal(pass_time(catalog, 1), FIRST);
+    assert_true(machine_fixture_summarize(catalog->fixture).deadline_ms == MACHINE_NO_DEADLINE);
+}
+
+static void a_donor_stays_for_as_long_as_history_does(void **state)
+{
+    struct catalog *catalog = *state;
+    split_wholly(catalog, FIRST, "m");
+    merge_wholly(catalog, SECOND, FIRST);
+    KeyspaceSpec *spec = make_keyspace_spec(catalog, 0);
+    spec->history->max_age_ms = 5000;
+    assert_int_equal(create_keyspace(catalog, "brief", spec), REASON_OK);
+    split_wholly(catalog, THIRD, "m");
+    merge_wholly(catalog, THIRD, THIRD + 1);
+    assert_int_equal(pass_time(catalog, 4999), THIRD + 1);
+    assert_int_equal(pass_time(catalog, 1), THIRD);
+    assert_non_null(catalog->groups[SECOND]);
+}
+
+static void a_merged_donor_can_move_and_goes_on_command_or_with_its_keyspace(void **state)
+{
+    struct catalog *catalog = *state;
+    split_wholly(catalog, FIRST, "h");
+    split_wholly(catalog, SECOND, "p");
+    merge_wholly(catalog, THIRD, SECOND);
+    merge_wholly(catalog, SECOND, FIRST);
+    assert_int_equal(change_members(catalog, SECOND, CHANGE(MOVE), 3, 4), REASON_OK);
+    reach_plan(catalog, SECOND);
+    assert_plan(catalog, SECOND, "1 2 4");
+
+    assert_int_equal(remove_group(catalog, FIRST), REASON_INVALID_ARGUMENT);
+    assert_int_equal(remove_group(catalog, THIRD), REASON_OK);
+    assert_null(catalog->groups[THIRD]);
+    assert_int_equal(remove_keyspace(catalog, KEYSPACE_ID), REASON_OK);
+    assert_null(catalog->groups[SECOND]);
+    assert_true(machine_fixture_summarize(catalog->fixture).deadline_ms == MACHINE_NO_DEADLINE);
 }
 
 static void a_merge_leaves_no_key_with_fewer_copies(void **state)
@@ -327,6 +394,9 @@ int main(void)
         TEST(only_a_shard_at_rest_splits_and_only_between_its_units),
         TEST(a_keyspace_splits_beyond_what_it_may_start_with),
         TEST(either_neighbour_can_keep_a_donor),
+        TEST(a_donor_stays_for_a_day_if_history_has_no_age),
+        TEST(a_donor_stays_for_as_long_as_history_does),
+        TEST(a_merged_donor_can_move_and_goes_on_command_or_with_its_keyspace),
         TEST(a_merge_leaves_no_key_with_fewer_copies),
         TEST(an_aborted_merge_leaves_both_and_its_late_end_does_nothing),
         TEST(a_child_is_not_merged_away_before_its_split_has_ended),

@@ -56,7 +56,7 @@ static void check_agreement(const struct world *world)
     for (uint64_t id = DEFAULT_SHARD_ID + 1; id <= world->last_id; id++) {
         const Group *record = world->catalog->groups[id];
         const struct directory_shard *shard = directory_get_shard(world->directory, id);
-        assert_int_equal(shard != NULL, record != NULL);
+        assert_int_equal(shard != NULL, record != NULL && record->merged == NULL);
         if (shard == NULL || record == NULL) {
             continue;
         }
@@ -109,7 +109,7 @@ static void end_some_reshaping(struct world *world, const struct directory_group
 {
     uint64_t id = group->reshaping.id - rng_chance(&world->rng, 15);
     end_reshaping(world->catalog, group->id, id, rng_chance(&world->rng, 15));
-    world->merge_count += world->catalog->groups[group->id] == NULL;
+    world->merge_count += world->catalog->groups[group->id]->merged != NULL;
 }
 
 static void send_some_command(struct world *world)
