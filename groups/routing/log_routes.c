@@ -214,8 +214,10 @@ void route_log_read(struct route_call *call)
         return;
     }
     bool has_offset = request->start_case == FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
-    struct log_query query = {has_offset, has_offset ? request->from_offset : 0, request->limit,
-                              request->max_bytes};
+    struct log_query query = {.has_offset = has_offset,
+                              .offset = has_offset ? request->from_offset : 0,
+                              .limit = request->limit,
+                              .max_bytes = request->max_bytes};
     struct buffer payload = {0};
     log_query_append(&query, &payload);
     read.payload = buffer_slice(&payload);

@@ -34,15 +34,18 @@ static bool visit_span(const struct walk *walk, const struct raft_entry *entry)
 {
     struct reader command = reader_make(raft_entry_get_body(entry));
     reader_take(&command, walk->span->body_position);
-    struct held_record record = {.start = walk->span->start, .wall_ms = entry->wall_ms};
+    struct held_record record = {.start = walk->span->start, .clock_ms = entry->clock_ms};
     while (record.start.offset < walk->span->end.offset) {
         struct log_operation proposal;
         require_found(walk, log_operation_take(&command, &proposal));
+        record.wall_ms = log_proposal_get_time(&proposal, entry);
+        record.proposal_bytes = proposal.data.size;
         for (struct reader records = reader_make(proposal.data); records.rest.size > 0;) {
             record.data = reader_take_sized(&records);
             if (record.start.offset >= walk->from_offset && !walk->visit(walk->context, &record)) {
                 return false;
             }
+            record.proposal_bytes = 0;
             record.start.offset++;
             record.start.bytes += record.data.size;
         }

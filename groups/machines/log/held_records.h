@@ -6,7 +6,9 @@
 struct held_record {
     struct log_place start;
     uint64_t wall_ms;
-    struct slice data; /* Borrowed. */
+    uint64_t clock_ms;
+    size_t proposal_bytes; /* Of its whole proposal, as encoded, if it is the first; or zero. */
+    struct slice data;     /* Borrowed. */
 };
 
 /* Returns false to stop. */

@@ -11,6 +11,9 @@ enum {
     FLAG_TRIMMING = 8,
     ALL_FLAGS = 15,
 
+    QUERY_HAS_OFFSET = 1,
+    QUERY_ALLOWS_CHECKPOINT = 2,
+    ALL_QUERY_FLAGS = 3,
     QUESTION_TAG = 0x7F, /* No query has these flags. */
 };
 
@@ -73,6 +76,9 @@ static bool fits_its_kind(const struct log_operation *operation)
         return data_bytes > 0 && data_bytes <= LOG_MAX_PIECE_BYTES;
     case LOG_FINISH_UPLOAD:
         return data_bytes == 0 && operation->hash.size == LOG_CHECKPOINT_HASH_BYTES;
+    case LOG_BEGIN_UPLOAD:
+    case LOG_SKIP:
+        return data_bytes == 0 && operation->offset <= LOG_MAX_OFFSET;
     case LOG_COPY:
         return data_bytes <= LOG_MAX_CURSOR_BYTES;
     default:
@@ -99,9 +105,8 @@ bool log_operation_take(struct reader *command, struct log_operation *operation)
         operation->base_hash = reader_take_sized(command);
     }
     operation->data = reader_take_sized(command);
-    return !command->failed && kind >= LOG_PROPOSE && kind <= LOG_LAST_OPERATION_KIND &&
-           flags <= ALL_FLAGS && operation->request_id.size <= LIMIT_REQUEST_ID_BYTES &&
-           fits_its_kind(operation);
+    return !command->failed && kind >= LOG_PROPOSE && kind <= LOG_PROMOTE && flags <= ALL_FLAGS &&
+           operation->request_id.size <= LIMIT_REQUEST_ID_BYTES && fits_its_kind(operation);
 }
 
 void log_effect_append(const struct log_effect *effect, struct buffer *bytes)
@@ -151,7 +156,8 @@ bool log_outcome_take(struct reader *result, struct log_outcome *outcome)
 
 void log_query_append(const struct log_query *query, struct buffer *bytes)
 {
-    buffer_append_varint(bytes, query->has_offset ? FLAG_HAS_OFFSET : 0);
+    buffer_append_varint(bytes, (query->has_offset ? QUERY_HAS_OFFSET : 0U) |
+                                    (query->allows_checkpoint ? QUERY_ALLOWS_CHECKPOINT : 0U));
     buffer_append_varint(bytes, query->offset);
     buffer_append_varint(bytes, query->limit);
     buffer_append_varint(bytes, query->max_bytes);
@@ -161,11 +167,12 @@ bool log_query_decode(struct slice bytes, struct log_query *query)
 {
     struct reader reader = reader_make(bytes);
     uint64_t flags = reader_take_varint(&reader);
-    query->has_offset = flags == FLAG_HAS_OFFSET;
+    query->has_offset = (flags & QUERY_HAS_OFFSET) != 0;
+    query->allows_checkpoint = (flags & QUERY_ALLOWS_CHECKPOINT) != 0;
     query->offset = reader_take_varint(&reader);
     query->limit = reader_take_varint(&reader);
     query->max_bytes = reader_take_varint(&reader);
-    return reader_is_done(&reader) && flags <= FLAG_HAS_OFFSET;
+    return reader_is_done(&reader) && flags <= ALL_QUERY_FLAGS;
 }
 
 void log_question_append(const Flotilla__Disk__V1__LogQuestion *question, struct buffer *bytes)
@@ -188,6 +195,9 @@ void log_page_append_head(const struct log_page_head *head, struct buffer *page)
     buffer_append_varint(page, head->oldest_offset);
     buffer_append_varint(page, head->end_offset);
     buffer_append_varint(page, head->first_offset);
+    buffer_append_varint(page, head->checkpoint_offset);
+    buffer_append_varint(page, head->checkpoint_bytes);
+    buffer_append_sized(page, head->checkpoint_hash);
 }
 
 void log_page_append_record(struct log_page_record record, struct buffer *page)
@@ -202,6 +212,9 @@ struct log_page_head log_page_take_head(struct reader *page)
     head.oldest_offset = reader_take_varint(page);
     head.end_offset = reader_take_varint(page);
     head.first_offset = reader_take_varint(page);
+    head.checkpoint_offset = reader_take_varint(page);
+    head.checkpoint_bytes = reader_take_varint(page);
+    head.checkpoint_hash = reader_take_sized(page);
     return head;
 }
 

@@ -1,13 +1,15 @@
 /* What a log group is asked and what it answers. Numbers are varints unless a width is given.
  *
- *   command    one operation, or up to LOG_MAX_OPERATIONS proposals, or a LOG_COPY and what it
- * copies operation  u8 kind | flags | offset | writer epoch | sized request id | details | sized
- * data details    only with their flag: time | upload | piece | sized hash | sized base hash data
- * of a proposal, a sized record each result     for each operation: reason | sized message | u8
- * remembered | term | index | effect effect     first offset | next offset | writer epoch query
- * flags | offset | limit | max bytes page       oldest offset | end offset | first offset | for
- * each record: time | sized record question   u8 0x7F | a flotilla.disk.v1.LogQuestion, whose
- * answer is a LogAnswer
+ *   command    one operation; or up to LOG_MAX_OPERATIONS: proposals, or a LOG_COPY and its own
+ *   operation  u8 kind | flags | offset | writer epoch | sized request id | details | sized data
+ *   details    only with their flag: time | upload | piece | sized hash | sized base hash
+ *   data       of a proposal, a sized record each
+ *   result     for each operation: reason | sized message | u8 remembered | term | index | effect
+ *   effect     first offset | next offset | writer epoch
+ *   query      flags | offset | limit | max bytes
+ *   page       oldest offset | end offset | first offset | checkpoint | each record: time | sized
+ *   checkpoint offset | size | sized hash
+ *   question   u8 0x7F | a flotilla.disk.v1.LogQuestion, whose answer is a LogAnswer
  *
  * Commands stay in the Raft log, whose entries carry their version, and records are read from there
  * in place. An unknown kind or flag is refused, which leaves room for more. */
@@ -35,6 +37,8 @@ enum {
     LOG_MAX_CURSOR_BYTES = 4096,
 };
 
+/* That a mirror may skip to, so that its offsets never wrap. */
+#define LOG_MAX_OFFSET ((uint64_t)INT64_MAX)
 #define LOG_MAX_CHECKPOINT_BYTES ((uint64_t)64 * 1024 * 1024 * 1024)
 
 /* The numbers are stored: add, never renumber. */
@@ -58,13 +62,10 @@ enum log_operation_kind {
      *
      * What follows is nothing; or one operation of an upload; or any proposals, index changes,
      * skips and a seal. A proposal then needs its `offset` and `time_ms`. An upload may be for an
-     * offset beyond the end, and skips there when it is finished. A full index that has the present
-     * hash changes nothing if no delta came since. */
+     * offset beyond the end, and skips there when it is finished. */
     LOG_COPY = 10,
     LOG_SKIP = 11,    /* Only in a copy: removes all records, and goes on at `offset`. */
     LOG_PROMOTE = 12, /* A mirror takes writes from then on, and no more copies. */
-
-    LOG_LAST_OPERATION_KIND = LOG_PROMOTE
 };
 
 struct log_operation {
@@ -89,6 +90,13 @@ void log_operation_begin(const struct log_operation *operation, size_t data_byte
                          struct buffer *command);
 /* What buffer_append_sized() makes of a record of this size. */
 size_t log_record_get_encoded_bytes(size_t size);
+
+/* When its records were appended: to the original, if it is a copy. */
+static inline uint64_t log_proposal_get_time(const struct log_operation *proposal,
+                                             const struct raft_entry *entry)
+{
+    return proposal->time_ms != 0 ? proposal->time_ms : entry->wall_ms;
+}
 
 /* Whether a writer may give an index this hash. */
 bool log_index_hash_is_valid(struct slice hash);
@@ -120,6 +128,7 @@ struct log_query {
     uint64_t offset;
     uint64_t limit; /* Zero means none, as for max_bytes. */
     uint64_t max_bytes;
+    bool allows_checkpoint;
 };
 
 void log_query_append(const struct log_query *query, struct buffer *bytes);
@@ -133,6 +142,10 @@ struct log_page_head {
     uint64_t oldest_offset;
     uint64_t end_offset;
     uint64_t first_offset;
+    /* Unless the hash is empty, the reader must load this checkpoint first. */
+    uint64_t checkpoint_offset;
+    uint64_t checkpoint_bytes;
+    struct slice checkpoint_hash;
 };
 
 struct log_page_record {

@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "base/fatal.h"
+#include "base/macros.h"
 
 enum { BLOCK_TAG = 0x02, FULL_BLOCK_BYTES = 512, MAX_SWEPT_BLOCKS = 1024 };
 
@@ -38,6 +39,8 @@ void offset_map_encode(const struct offset_map *map, struct buffer *bytes)
     buffer_append_varint(bytes, map->oldest_clock_ms);
     buffer_append_varint(bytes, map->newest_index);
     buffer_append_varint(bytes, map->newest_clock_ms);
+    buffer_append_varint(bytes, map->latest_wall_ms);
+    buffer_append_varint(bytes, map->trimmed_wall_ms);
     buffer_append_varint(bytes, map->swept_offset);
     buffer_append_sized(bytes, buffer_slice(&map->open_block));
 }
@@ -50,6 +53,8 @@ void offset_map_decode(struct offset_map *map, struct reader *reader)
     map->oldest_clock_ms = reader_take_varint(reader);
     map->newest_index = reader_take_varint(reader);
     map->newest_clock_ms = reader_take_varint(reader);
+    map->latest_wall_ms = reader_take_varint(reader);
+    map->trimmed_wall_ms = reader_take_varint(reader);
     map->swept_offset = reader_take_varint(reader);
     buffer_assign(&map->open_block, reader_take_sized(reader));
 }
@@ -80,15 +85,20 @@ static struct state_cursor *open_blocks(const struct offset_map *map, uint64_t a
     return blocks;
 }
 
+static void clear_open_block(struct offset_map *map)
+{
+    buffer_clear(&map->open_block);
+    map->newest_index = 0;
+    map->newest_clock_ms = 0;
+}
+
 static void store_open_block(struct offset_map *map)
 {
     struct buffer key = {0};
     state_put(map->context->state, make_block_key(&key, map->end.offset),
               buffer_slice(&map->open_block));
     buffer_free(&key);
-    buffer_clear(&map->open_block);
-    map->newest_index = 0;
-    map->newest_clock_ms = 0;
+    clear_open_block(map);
 }
 
 void offset_map_append(struct offset_map *map, const struct log_span *span)
@@ -99,25 +109,45 @@ void offset_map_append(struct offset_map *map, const struct log_span *span)
         map->oldest_clock_ms = span->clock_ms;
     }
     struct buffer *block = &map->open_block;
+    uint64_t wall_before_ms = block->size == 0 ? 0 : map->latest_wall_ms;
     if (block->size == 0) {
         append_place(block, span->start);
     }
     buffer_append_varint(block, span->index - map->newest_index);
     buffer_append_varint(block, span->clock_ms - map->newest_clock_ms);
+    buffer_append_varint(block, span->latest_wall_ms - wall_before_ms);
     buffer_append_varint(block, span->body_position);
     buffer_append_varint(block, span->end.offset - span->start.offset);
     buffer_append_varint(block, span->end.bytes - span->start.bytes);
     map->newest_index = span->index;
     map->newest_clock_ms = span->clock_ms;
+    map->latest_wall_ms = span->latest_wall_ms;
+    /* After a skip, this record bounds the time of those before it more closely. */
+    map->trimmed_wall_ms = MIN(map->trimmed_wall_ms, span->latest_wall_ms);
     map->end = span->end;
     if (block->size >= FULL_BLOCK_BYTES) {
         store_open_block(map);
     }
 }
 
+/* Of a record that is held. */
+static struct log_span find_span(const struct offset_map *map, uint64_t offset)
+{
+    struct span_cursor cursor;
+    span_cursor_open(&cursor, map, offset);
+    const struct log_span *found = span_cursor_next(&cursor);
+    ASSERT(found != NULL);
+    struct log_span span = *found;
+    span_cursor_close(&cursor);
+    return span;
+}
+
 void offset_map_trim(struct offset_map *map, struct log_place place)
 {
     ASSERT(place.offset >= map->oldest.offset && place.offset <= map->end.offset);
+    if (place.offset > map->oldest.offset) {
+        map->trimmed_wall_ms = find_span(map, place.offset - 1).latest_wall_ms;
+    }
     map->oldest = place;
     struct span_cursor cursor;
     span_cursor_open(&cursor, map, place.offset);
@@ -126,6 +156,35 @@ void offset_map_trim(struct offset_map *map, struct log_place place)
     map->oldest_clock_ms = span != NULL ? span->clock_ms : 0;
     span_cursor_close(&cursor);
     offset_map_sweep(map);
+}
+
+void offset_map_skip(struct offset_map *map, uint64_t offset, uint64_t wall_ms)
+{
+    ASSERT(offset > map->end.offset);
+    clear_open_block(map);
+    map->end.offset = offset;
+    map->oldest = map->end;
+    map->oldest_index = 0;
+    map->oldest_clock_ms = 0;
+    map->trimmed_wall_ms = MAX(wall_ms, map->latest_wall_ms);
+}
+
+uint64_t offset_map_find_time(const struct offset_map *map, uint64_t wall_ms)
+{
+    if (map->oldest.offset > 0 && wall_ms <= map->trimmed_wall_ms) {
+        return map->oldest.offset - 1;
+    }
+    uint64_t low = map->oldest.offset;
+    uint64_t high = map->end.offset;
+    while (low < high) {
+        struct log_span span = find_span(map, low + (high - low) / 2);
+        if (span.latest_wall_ms < wall_ms) {
+            low = span.end.offset;
+        } else {
+            high = MAX(low, span.start.offset);
+        }
+    }
+    return low;
 }
 
 bool offset_map_needs_sweep(const struct offset_map *map)
@@ -195,6 +254,7 @@ const struct log_span *span_cursor_next(struct span_cursor *cursor)
         }
         span->index += reader_take_varint(&cursor->block);
         span->clock_ms += reader_take_varint(&cursor->block);
+        span->latest_wall_ms += reader_take_varint(&cursor->block);
         span->body_position = reader_take_varint(&cursor->block);
         span->start = span->end;
         span->end.offset += reader_take_varint(&cursor->block);

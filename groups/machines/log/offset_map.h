@@ -5,7 +5,7 @@
  * filled is saved with the rest of the map, so no byte depends on when that happened.
  *
  *   0x02 | u64 end offset -> first offset | bytes before it | spans
- *   span:  rise in index | rise in clock | body position | records | bytes         (all varints)
+ *   span:  rise in index | in clock | in wall time | body position | records | bytes (all varints)
  */
 #pragma once
 
@@ -21,7 +21,8 @@ struct log_place {
 struct log_span {
     uint64_t index;
     uint64_t clock_ms;
-    uint64_t body_position; /* Of its first proposal. */
+    uint64_t latest_wall_ms; /* The highest time of any record so far, so that it never falls. */
+    uint64_t body_position;  /* Of its first proposal. */
     struct log_place start;
     struct log_place end;
 };
@@ -36,6 +37,9 @@ struct offset_map {
     /* Of the last span in the open block, or zero. */
     uint64_t newest_index;
     uint64_t newest_clock_ms;
+    /* The highest time of any record, and of any that is trimmed. */
+    uint64_t latest_wall_ms;
+    uint64_t trimmed_wall_ms;
     uint64_t swept_offset; /* The blocks that end at or below it are deleted. */
     struct buffer open_block;
 };
@@ -55,6 +59,14 @@ void offset_map_append(struct offset_map *map, const struct log_span *span);
 
 /* Forgets the records before `place`. */
 void offset_map_trim(struct offset_map *map, struct log_place place);
+
+/* Forgets all records, and goes on at an offset beyond the end. Those that are left out were
+ * appended elsewhere, by `wall_ms`. */
+void offset_map_skip(struct offset_map *map, uint64_t offset, uint64_t wall_ms);
+
+/* The offset of the first record whose time is at least this, or the end. It is below the oldest if
+ * that record is trimmed. */
+uint64_t offset_map_find_time(const struct offset_map *map, uint64_t wall_ms);
 
 /* Deletes a bounded number of the blocks that trims have left behind. */
 void offset_map_sweep(struct offset_map *map);

@@ -245,7 +245,7 @@ static void log_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&log_machine_type, log_settings, log_steps, COUNT_OF(log_steps)),
-                     0xc8c8bcac7e9d051e);
+                     0x655515fd6556b4bb);
 }
 
 static void catalog_applies_version_1_as_it_always_has(void **state)

@@ -280,7 +280,7 @@ static void malformed_command_changes_nothing(void **state)
     (void)state;
     assert_int_equal(commit(), REASON_INVALID_ARGUMENT);
     assert_int_equal(propose(PLAIN, ""), REASON_INVALID_ARGUMENT);
-    assert_int_equal(propose((struct log_operation){.kind = 9}, ""), REASON_INVALID_ARGUMENT);
+    assert_int_equal(propose((struct log_operation){.kind = 99}, ""), REASON_INVALID_ARGUMENT);
     add(PLAIN, "a");
     assert_int_equal(propose((struct log_operation){.kind = LOG_CLAIM}, ""),
                      REASON_INVALID_ARGUMENT);

@@ -62,9 +62,9 @@ static void check_read(struct world *world)
     uint64_t oldest = get_oldest_offset(world);
     uint64_t offset = rng_between(&world->rng, oldest, world->records.count);
     uint64_t limit = rng_between(&world->rng, 1, 300);
+    struct log_query query = {.has_offset = true, .offset = offset, .limit = limit};
     struct reader page;
-    struct log_page_head head =
-        read_log_page(world->busy, (struct log_query){true, offset, limit, 0}, &page);
+    struct log_page_head head = read_log_page(world->busy, query, &page);
     assert_int_equal(head.oldest_offset, oldest);
     assert_int_equal(head.end_offset, world->records.count);
     for (uint64_t i = offset; i < MIN(offset + limit, world->records.count); i++) {
