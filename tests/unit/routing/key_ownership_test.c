@@ -57,6 +57,7 @@ static void check_agreement(const struct world *world)
         const Group *record = world->catalog->groups[id];
         const struct directory_shard *shard = directory_get_shard(world->directory, id);
         assert_int_equal(shard != NULL, record != NULL && record->merged == NULL);
+        work.move_count += record != NULL && directory_get_group(world->directory, id)->moving;
         if (shard == NULL || record == NULL) {
             continue;
         }
@@ -67,7 +68,6 @@ static void check_agreement(const struct world *world)
         count++;
         work.split_count += record->plan->holds_voters != 0;
         work.merge_count += shard->group->reshaping.role == DIRECTORY_KEEPING;
-        work.move_count += shard->group->moving;
     }
     const struct directory_keyspace *keyspace = directory_find_keyspace(world->directory, "k");
     assert_int_equal(count, keyspace != NULL ? keyspace->shard_count : 0);
