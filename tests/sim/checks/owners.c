@@ -320,3 +320,24 @@ bool owners_describe(const struct sim *sim, uint64_t group_id, struct holding *h
     };
     return true;
 }
+
+uint64_t owners_read_revision(const struct sim *sim, uint64_t keyspace_id, struct slice key)
+{
+    struct buffer row_key = {0};
+    buffer_append_u8(&row_key, KV_TABLE_LATEST);
+    buffer_append(&row_key, key);
+    struct kv_version version = {0};
+    VECTOR_FOREACH (place, &sim->owners->shards) {
+        struct shard *shard = *place;
+        if (shard != NULL && shard->serves && shard->keyspace_id == keyspace_id &&
+            key_layout_is_within(&get_machine(shard)->layout, shard->range, key)) {
+            apply_through(shard, shard->seen_index);
+            struct slice row;
+            if (state_get(shard->copy.context.state, buffer_slice(&row_key), &row)) {
+                SIM_REQUIRE(kv_version_decode(row, &version), "a key's row is damaged");
+            }
+        }
+    }
+    buffer_free(&row_key);
+    return kv_version_exists(&version) ? version.place.revision : 0;
+}

@@ -30,3 +30,6 @@ struct holding {
 
 /* For a shard of a keyspace that can split. False if it has no state yet. */
 bool owners_describe(const struct sim *sim, uint64_t group_id, struct holding *holding);
+
+/* The revision of the key's value after all that its owner has committed, or zero for none. */
+uint64_t owners_read_revision(const struct sim *sim, uint64_t keyspace_id, struct slice key);

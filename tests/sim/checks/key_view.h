@@ -1,0 +1,49 @@
+/* What one subscriber has been told of a keyspace, held against the chronicle.
+ *
+ * Each change must be the next one of its key. A position is a claim that every change in a range
+ * up to a revision has been sent, so none may be owed then, and none may come later. As a
+ * transaction has one revision and one range, that also keeps it whole. */
+#pragma once
+
+#include "flotilla/v1/feed.pb-c.h"
+#include "tests/sim/checks/chronicle.h"
+
+struct claim {
+    struct key_span range;
+    uint64_t revision;
+};
+
+struct key_progress {
+    size_t next;            /* The first of the key's changes that is still owed. */
+    bool is_held;           /* It has been told what the key holds, */
+    uint64_t held_revision; /* and this is zero if that is nothing. */
+};
+
+struct key_view {
+    struct sim *sim;
+    uint64_t keyspace_id;
+    const Flotilla__V1__Selection *selection;
+    uint64_t start_serial; /* The chronicle's, when the selection was last sent. */
+    VECTOR(struct claim) claims;
+    VECTOR(struct key_progress) keys; /* As in the keyspace's story. */
+};
+
+/* The selection is borrowed. */
+struct key_view key_view_make(struct sim *sim, uint64_t keyspace_id,
+                              const Flotilla__V1__Selection *selection);
+struct key_view key_view_copy(const struct key_view *view);
+void key_view_free(struct key_view *view);
+
+void key_view_take_change(struct key_view *view, const Flotilla__V1__Change *change);
+/* Follows the changes that it covers. Its range must last as long as the view and its copies. */
+void key_view_take_claim(struct key_view *view, struct claim claim);
+void key_view_take_contents(struct key_view *view, Flotilla__V1__Change *const *keys, size_t count,
+                            struct claim cut);
+
+/* Whether a shard has given up history that the view may still need. */
+bool key_view_lacks_history(const struct key_view *view);
+
+/* Whether it covers every key, and nothing is owed. */
+bool key_view_is_complete(struct key_view *view);
+/* What it was told adds up to what the shards hold. */
+void key_view_require_equal(struct key_view *view);
