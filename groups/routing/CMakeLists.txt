@@ -1,2 +1,2 @@
-flotilla_layer(routing USES host)
+flotilla_layer(routing USES feed host)
 target_compile_definitions(routing PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")
