@@ -10,7 +10,7 @@
 enum {
     MAX_PAGE_GROUPS = 64,
     MAX_PAGE_REPLICAS = 4 * LIMIT_NODES, /* Each takes up to 2.5 KiB of the reply. */
-    HASH_WAIT_MS = 3000,                 /* Enough for an election. */
+    HASH_SLACK_MS = 2000,                /* To notice that the leader is gone, and to commit. */
 };
 
 struct subject {
@@ -150,6 +150,19 @@ static void choose_page(struct route_call *call, struct report *report)
     report->next_page_token = group != NULL ? arena_string(call->arena, last_name) : "";
 }
 
+/* Enough for an election, and for its winner to wait out a lease. */
+static uint64_t choose_hash_wait_ms(struct route_call *call, const struct report *report)
+{
+    uint64_t wait_ms = 0;
+    for (size_t i = 0; i < report->subject_count; i++) {
+        struct raft_timing timing =
+            directory_get_group(route_get_directory(call), report->subjects[i].group_id)->timing;
+        uint64_t lease_ms = timing.max_drift_ppm != 0 ? timing.election_min_ms : 0;
+        wait_ms = MAX(wait_ms, timing.election_max_ms + lease_ms);
+    }
+    return wait_ms + HASH_SLACK_MS;
+}
+
 void route_admin_safety_report(struct route_call *call)
 {
     const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
@@ -165,7 +178,8 @@ void route_admin_safety_report(struct route_call *call)
     } else {
         return;
     }
-    struct survey *survey = survey_begin(call, report->subject_count, HASH_WAIT_MS);
+    struct survey *survey =
+        survey_begin(call, report->subject_count, choose_hash_wait_ms(call, report));
     for (size_t i = 0; i < report->subject_count; i++) {
         survey_hash(survey, report->subjects[i].group_id);
     }

@@ -5,6 +5,8 @@ import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import admin_pb2, kv_pb2, log_pb2, refused, wait_until
 
 INVARIANTS = [
@@ -139,3 +141,16 @@ def test_an_old_record_altered_on_disk_fails_and_names_the_replica(make_cluster)
 
     expected = all_pass_but(stored_log_verifies=("fail", ["n3"]))
     assert report(cluster, "events", exit_code=1) == expected
+
+
+@pytest.mark.slow
+def test_the_report_waits_for_an_election_as_long_as_the_group_may_take(make_cluster):
+    cluster = make_cluster()
+    cluster.create_group("slow")
+    timing = ["--heartbeat", "200ms", "--election-min", "3s", "--election-max", "4s"]
+    cluster.cli("timing", "set", "--group", "slow", *timing, "--max-drift", 1000)
+    leader = cluster[cluster.get_group("slow").group.leader]
+    leader.kill()
+    leader.start()
+
+    assert report(cluster, "slow", exit_code=0) == all_pass_but()
