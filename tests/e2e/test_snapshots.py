@@ -1,6 +1,7 @@
 """Replicas that fall behind a trimmed log, and the snapshots that bring them back."""
 
 import contextlib
+import itertools
 import os
 import re
 
@@ -189,6 +190,26 @@ def test_a_node_gets_no_snapshot_above_its_bound_until_that_is_raised(make_clust
     behind.restart()
     wait_for_install(cluster, GROUP, behind)
     assert_holds(cluster, behind, values)
+
+
+def test_a_bound_that_holds_back_the_catalog_can_be_raised_too(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK)
+    behind, ends = stop_last_node(cluster, "catalog")
+    names = (f"group-{number}" for number in itertools.count())
+    write_until_trimmed(
+        cluster, "catalog", ends["catalog"], lambda: cluster.create_group(next(names))
+    )
+    behind.settings["max-snapshot-size"] = "100"
+    behind.start(wait=False)
+    wait_until(
+        lambda: any("group 1 is larger than" in node.read_log() for node in cluster),
+        "the catalog to be held back",
+    )
+
+    behind.kill()
+    behind.settings["max-snapshot-size"] = None
+    behind.start()
+    wait_for_install(cluster, "catalog", behind)
 
 
 def get_disk_bytes(node, folder=""):

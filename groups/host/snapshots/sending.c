@@ -57,15 +57,10 @@ static bool is_needed(const struct outgoing *outgoing)
     return false;
 }
 
-/* A node announces its bound through the catalog, and cannot raise it there while its own copy is
- * behind. So the catalog is always offered, and the node says whether it is too large. */
 static uint64_t get_accepted_bytes(const struct outgoing *outgoing)
 {
-    const struct replica *replica = outgoing->replica;
-    const struct peer *peer = peers_find(replica->host, outgoing->member.node_id);
-    bool bounded =
-        peer != NULL && peer->max_snapshot_bytes != 0 && replica->group->id != CATALOG_GROUP_ID;
-    return bounded ? peer->max_snapshot_bytes : UINT64_MAX;
+    const struct peer *peer = peers_find(outgoing->replica->host, outgoing->member.node_id);
+    return peer != NULL && peer->max_snapshot_bytes != 0 ? peer->max_snapshot_bytes : UINT64_MAX;
 }
 
 /* ---- Ending an attempt. Callers then fill the place that it leaves. ---- */
