@@ -5,9 +5,12 @@
 
 #define STATE(name) FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_##name
 
+/* The roster's, unless the node is retired, so that the rest of the command sees a change to it. */
 static Flotilla__Disk__V1__CatalogNode *require_record(struct catalog_action *action, uint64_t id)
 {
-    Flotilla__Disk__V1__CatalogNode *record = catalog_store_get_node(action->store, id);
+    const struct roster_node *listed = roster_find(&action->roster, id);
+    Flotilla__Disk__V1__CatalogNode *record =
+        listed != NULL ? listed->record : catalog_store_get_node(action->store, id);
     if (record == NULL) {
         status_fail(action->status, REASON_NOT_FOUND, "there is no node with id %" PRIu64, id);
     }

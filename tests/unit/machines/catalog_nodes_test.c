@@ -344,6 +344,19 @@ static void a_removed_nodes_slot_stays_closed_if_it_was_denied(void **state)
     destroy(catalog);
 }
 
+static void a_denial_outlasts_the_retirement_of_a_leaving_node(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(4);
+    assert_int_equal(remove_node(catalog, 3, PLAINLY), REASON_OK);
+    assert_int_equal(catalog->nodes[3]->state, STATE(LEAVING));
+    assert_int_equal(deny(catalog, 3, FORCE), REASON_OK);
+    reach_all_plans(catalog);
+    assert_int_equal(catalog->nodes[3]->state, STATE(RETIRED));
+    assert_int_equal(admit(catalog, "n3", 30), REASON_PERMISSION_DENIED);
+    destroy(catalog);
+}
+
 static void a_leaving_node_is_retired_once_no_group_needs_it(void **state)
 {
     (void)state;
@@ -504,6 +517,7 @@ int main(void)
         cmocka_unit_test(only_force_denies_a_node_that_a_quorum_needs),
         cmocka_unit_test(a_quorum_may_need_a_learner_whose_promotion_is_not_reported_yet),
         cmocka_unit_test(a_removed_nodes_slot_stays_closed_if_it_was_denied),
+        cmocka_unit_test(a_denial_outlasts_the_retirement_of_a_leaving_node),
         cmocka_unit_test(a_leaving_node_is_retired_once_no_group_needs_it),
         cmocka_unit_test(a_leaving_node_waits_for_its_catalog_vote_and_for_leaders_on_older_plans),
         cmocka_unit_test(replicas_go_to_fitting_nodes_by_zone_and_then_by_load),
