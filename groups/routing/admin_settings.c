@@ -7,13 +7,35 @@
 #include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 
-/* At most one of the two names is set; neither means the cluster. */
+/* At most one of the first three is set. */
 struct target {
     const char *group;
     const char *keyspace;
+    bool is_cluster;
+    const char *choices; /* For the error if none is. */
     struct group_expectation expected_group;
     uint64_t expected_keyspace_id;
+    uint64_t expected_cluster_id;
 };
+
+/* The three requests have these fields in common, and their responses those of ANSWER. */
+#define HAS_TARGET(request, CALL, KIND) \
+    ((request)->target_case == FLOTILLA__V1__##CALL##_REQUEST__TARGET_##KIND)
+#define READ_TARGET(request, CALL)                                                                 \
+    ((struct target){.group = HAS_TARGET(request, CALL, GROUP) ? (request)->group : NULL,          \
+                     .keyspace = HAS_TARGET(request, CALL, KEYSPACE) ? (request)->keyspace : NULL, \
+                     .choices = "group or keyspace",                                               \
+                     .expected_group = GROUP_EXPECTATION(request),                                 \
+                     .expected_keyspace_id = (request)->expected_keyspace_id,                      \
+                     .expected_cluster_id = (request)->expected_cluster_id})
+
+#define ANSWER(progress, response)                                   \
+    do {                                                             \
+        (response)->reached = (progress)->pending_count == 0;        \
+        (response)->group_count = (progress)->group_count;           \
+        (response)->pending_group_count = (progress)->pending_count; \
+        route_succeed((progress)->call, &(response)->base);          \
+    } while (0)
 
 /* A precondition that does not fit the target would guard nothing. */
 static bool check_preconditions_fit(struct route_call *call, const struct target *target)
@@ -37,7 +59,12 @@ static bool check_preconditions_fit(struct route_call *call, const struct target
 static Flotilla__Disk__V1__GroupSelection *select_groups(struct route_call *call,
                                                          const struct target *target)
 {
-    if (!check_preconditions_fit(call, target)) {
+    if (target->group == NULL && target->keyspace == NULL && !target->is_cluster) {
+        route_refuse(call, REASON_INVALID_ARGUMENT, "there is no target; set %s", target->choices);
+        return NULL;
+    }
+    if (!admin_check_cluster(call, target->expected_cluster_id) ||
+        !check_preconditions_fit(call, target)) {
         return NULL;
     }
     Flotilla__Disk__V1__GroupSelection *selection =
@@ -124,31 +151,7 @@ static void answer_timing(struct progress *progress)
     }
     Flotilla__V1__SetTimingResponse response = FLOTILLA__V1__SET_TIMING_RESPONSE__INIT;
     response.timing = admin_view_timing(progress->call, get_planned_timing(progress));
-    response.reached = progress->pending_count == 0;
-    response.group_count = progress->group_count;
-    response.pending_group_count = progress->pending_count;
-    route_succeed(progress->call, &response.base);
-}
-
-/* False means that the call was refused. */
-static bool read_timing_target(struct route_call *call, struct target *target)
-{
-    const Flotilla__V1__SetTimingRequest *request = (const void *)call->request;
-    *target = (struct target){.expected_group = GROUP_EXPECTATION(request),
-                              .expected_keyspace_id = request->expected_keyspace_id};
-    if (request->target_case == FLOTILLA__V1__SET_TIMING_REQUEST__TARGET_GROUP) {
-        target->group = request->group;
-    } else if (request->target_case == FLOTILLA__V1__SET_TIMING_REQUEST__TARGET_KEYSPACE) {
-        target->keyspace = request->keyspace;
-    } else if (request->target_case == FLOTILLA__V1__SET_TIMING_REQUEST__TARGET_CLUSTER &&
-               request->cluster) {
-        target->expected_group.generation = 0; /* It is that of the cluster's timing. */
-    } else {
-        route_refuse(call, REASON_INVALID_ARGUMENT,
-                     "there is no target; set group, keyspace or cluster");
-        return false;
-    }
-    return true;
+    ANSWER(progress, &response);
 }
 
 void route_admin_set_timing(struct route_call *call)
@@ -156,10 +159,11 @@ void route_admin_set_timing(struct route_call *call)
     const Flotilla__V1__SetTimingRequest *request = (const void *)call->request;
     Flotilla__Disk__V1__CatalogCommand__SetTiming set =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__SET_TIMING__INIT;
-    struct target target;
-    if (!admin_check_cluster(call, request->expected_cluster_id) ||
-        !read_timing_target(call, &target)) {
-        return;
+    struct target target = READ_TARGET(request, SET_TIMING);
+    target.choices = "group, keyspace or cluster";
+    target.is_cluster = HAS_TARGET(request, SET_TIMING, CLUSTER) && request->cluster;
+    if (target.is_cluster) {
+        target.expected_group.generation = 0; /* It is that of the cluster's timing. */
     }
     set.groups = select_groups(call, &target);
     if (set.groups == NULL) {
@@ -183,32 +187,16 @@ void route_admin_set_timing(struct route_call *call)
 
 static void answer_quota(struct progress *progress)
 {
-    if (!check_target_remains(progress)) {
-        return;
-    }
     Flotilla__V1__SetQuotaResponse response = FLOTILLA__V1__SET_QUOTA_RESPONSE__INIT;
-    response.reached = progress->pending_count == 0;
-    response.group_count = progress->group_count;
-    response.pending_group_count = progress->pending_count;
-    route_succeed(progress->call, &response.base);
+    if (check_target_remains(progress)) {
+        ANSWER(progress, &response);
+    }
 }
 
 void route_admin_set_quota(struct route_call *call)
 {
     const Flotilla__V1__SetQuotaRequest *request = (const void *)call->request;
-    struct target target = {.expected_group = GROUP_EXPECTATION(request),
-                            .expected_keyspace_id = request->expected_keyspace_id};
-    if (request->target_case == FLOTILLA__V1__SET_QUOTA_REQUEST__TARGET_GROUP) {
-        target.group = request->group;
-    } else if (request->target_case == FLOTILLA__V1__SET_QUOTA_REQUEST__TARGET_KEYSPACE) {
-        target.keyspace = request->keyspace;
-    } else {
-        route_refuse(call, REASON_INVALID_ARGUMENT, "there is no target; set group or keyspace");
-        return;
-    }
-    if (!admin_check_cluster(call, request->expected_cluster_id)) {
-        return;
-    }
+    struct target target = READ_TARGET(request, SET_QUOTA);
     Flotilla__Disk__V1__CatalogCommand__SetQuota set =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__SET_QUOTA__INIT;
     set.groups = select_groups(call, &target);
@@ -237,32 +225,16 @@ static bool has_its_replicas(const struct progress *progress, const struct direc
 
 static void answer_placement(struct progress *progress)
 {
-    if (!check_target_remains(progress)) {
-        return;
-    }
     Flotilla__V1__SetPlacementResponse response = FLOTILLA__V1__SET_PLACEMENT_RESPONSE__INIT;
-    response.reached = progress->pending_count == 0;
-    response.group_count = progress->group_count;
-    response.pending_group_count = progress->pending_count;
-    route_succeed(progress->call, &response.base);
+    if (check_target_remains(progress)) {
+        ANSWER(progress, &response);
+    }
 }
 
 void route_admin_set_placement(struct route_call *call)
 {
     const Flotilla__V1__SetPlacementRequest *request = (const void *)call->request;
-    struct target target = {.expected_group = GROUP_EXPECTATION(request),
-                            .expected_keyspace_id = request->expected_keyspace_id};
-    if (request->target_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_GROUP) {
-        target.group = request->group;
-    } else if (request->target_case == FLOTILLA__V1__SET_PLACEMENT_REQUEST__TARGET_KEYSPACE) {
-        target.keyspace = request->keyspace;
-    } else {
-        route_refuse(call, REASON_INVALID_ARGUMENT, "there is no target; set group or keyspace");
-        return;
-    }
-    if (!admin_check_cluster(call, request->expected_cluster_id)) {
-        return;
-    }
+    struct target target = READ_TARGET(request, SET_PLACEMENT);
     Flotilla__Disk__V1__CatalogCommand__SetPlacement set =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__SET_PLACEMENT__INIT;
     set.groups = select_groups(call, &target);

@@ -537,3 +537,10 @@ def test_a_reused_name_never_reaches_its_old_group(cluster, name):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(churn, cluster.nodes))
+
+
+@pytest.mark.parametrize("method", ["SetTiming", "SetQuota", "SetPlacement"])
+def test_a_setting_without_a_target_is_refused(cluster, method):
+    with refused("INVALID_ARGUMENT") as refusal:
+        getattr(cluster[0].admin, method)(getattr(pb, f"{method}Request")(), timeout=30)
+    assert "there is no target" in refusal.message
