@@ -1,8 +1,8 @@
 /* Keeps a number of unary calls in flight on one loop, and measures them. It knows no API. */
 #pragma once
 
-#include "server/bench/guide.h"
 #include "server/bench/histogram.h"
+#include "server/cli/guide.h"
 
 /* What to call. Calls are numbered from zero, and the number alone decides the request. */
 struct load_source {

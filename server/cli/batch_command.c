@@ -1,9 +1,11 @@
 /* `batch`: any number of independent operations, sent in parts.
  *
+ * Each leader that the shard map names gets its own operations, and an endpoint gets the rest.
  * An operation that fails for the moment is sent again with its request id. A part names no key
  * twice and is settled before the next, so a retry never overtakes a later write of its key. */
 #include "groups/common/limits.h"
 #include "server/cli/commands.h"
+#include "server/cli/direct.h"
 #include "server/cli/message_json.h"
 #include "server/cli/operations.h"
 #include "server/cli/output.h"
@@ -14,14 +16,25 @@ enum { PART_BYTES = 1 * MIB, RETRY_PAUSE_MS = 100 };
 struct slot {
     struct statement statement;
     Flotilla__V1__OperationResult *result; /* The latest, or NULL before the first. */
+    struct rpc_channel *leader;            /* NULL if it is not known. */
     bool is_settled;
     bool is_in_doubt;
 };
 
 struct part {
+    const char *keyspace;
     struct slot slots[LIMIT_OPERATIONS];
     size_t count;
+    size_t settled_count;
+    bool has_news; /* It has a result, or a call to a leader may have taken effect unseen. */
     struct arena arena;
+};
+
+/* The slots of one call. */
+struct bundle {
+    Flotilla__V1__BatchRequest request;
+    struct slot *slots[LIMIT_OPERATIONS];
+    Flotilla__V1__Operation *operations[LIMIT_OPERATIONS];
 };
 
 struct tally {
@@ -42,6 +55,8 @@ static bool names_key(const struct part *part, struct slice key)
 static void fill_part(struct part *part, const struct statement *statements, size_t count)
 {
     size_t size = 0;
+    part->settled_count = 0;
+    part->has_news = false;
     for (part->count = 0; part->count < MIN(count, (size_t)LIMIT_OPERATIONS); part->count++) {
         Flotilla__V1__Operation *operation = statements[part->count].operation;
         if (size >= PART_BYTES || names_key(part, statement_get_key(operation))) {
@@ -64,75 +79,138 @@ static enum cli_exit classify(const Flotilla__V1__OperationResult *result)
                : CLI_OK;
 }
 
+static bool is_get(const struct slot *slot)
+{
+    return slot->statement.operation->kind_case == FLOTILLA__V1__OPERATION__KIND_GET;
+}
+
 static void take_result(struct slot *slot, Flotilla__V1__OperationResult *result, bool is_alone)
 {
     enum cli_exit outcome = classify(result);
-    bool is_get = slot->statement.operation->kind_case == FLOTILLA__V1__OPERATION__KIND_GET;
-    bool was_crowded_out = is_get && !is_alone && outcome == CLI_REFUSED &&
+    bool was_crowded_out = is_get(slot) && !is_alone && outcome == CLI_REFUSED &&
                            strcmp(result->error->reason, "TOO_LARGE") == 0;
     slot->result = result;
     slot->is_settled =
         outcome != CLI_UNAVAILABLE && outcome != CLI_OUTCOME_UNKNOWN && !was_crowded_out;
-    slot->is_in_doubt = !is_get && (slot->is_in_doubt || outcome == CLI_OUTCOME_UNKNOWN);
+    slot->is_in_doubt |= outcome == CLI_OUTCOME_UNKNOWN && !is_get(slot);
 }
 
-/* Sends what is not settled, and counts what settles. */
-static bool send_round(struct cli *cli, const char *keyspace, struct part *part,
-                       size_t *settled_count)
+static const struct method batch_method = {"/flotilla.v1.KV/Batch",
+                                           &flotilla__v1__batch_response__descriptor,
+                                           .effect = CALL_WRITES_REPEATABLY};
+
+/* Of the slots that are not settled: those whose leader is on this channel, or with NULL, all. */
+static struct bundle *make_bundle(struct part *part, const struct rpc_channel *leader)
 {
-    static const struct method method = {"/flotilla.v1.KV/Batch",
-                                         &flotilla__v1__batch_response__descriptor,
-                                         .effect = CALL_WRITES_REPEATABLY};
-    struct slot *sent[LIMIT_OPERATIONS];
-    Flotilla__V1__Operation *operations[LIMIT_OPERATIONS];
-    size_t count = 0;
-    for (size_t i = 0; i < part->count; i++) {
-        if (!part->slots[i].is_settled) {
-            sent[count] = &part->slots[i];
-            operations[count++] = part->slots[i].statement.operation;
+    struct bundle *bundle = ARENA_NEW(&part->arena, struct bundle);
+    Flotilla__V1__BatchRequest *request = &bundle->request;
+    flotilla__v1__batch_request__init(request);
+    request->keyspace = (char *)part->keyspace;
+    request->operations = bundle->operations;
+    for (struct slot *slot = part->slots; slot < part->slots + part->count; slot++) {
+        if (!slot->is_settled && (leader == NULL || slot->leader == leader)) {
+            bundle->slots[request->n_operations] = slot;
+            bundle->operations[request->n_operations++] = slot->statement.operation;
         }
     }
-    Flotilla__V1__BatchRequest request = FLOTILLA__V1__BATCH_REQUEST__INIT;
-    request.keyspace = (char *)keyspace;
-    request.operations = operations;
-    request.n_operations = count;
-    const Flotilla__V1__BatchResponse *reply =
-        client_call(&cli->client, &method, &request.base, &part->arena, &cli->failure);
-    bool ok = reply != NULL && cli_require(cli, reply->n_results == count ? reply : NULL);
+    return bundle;
+}
+
+/* Returns whether there is a reply, and it fits. */
+static bool take_reply(struct part *part, const struct bundle *bundle,
+                       const Flotilla__V1__BatchResponse *reply, bool is_in_doubt)
+{
+    size_t count = bundle->request.n_operations;
+    bool fits = reply != NULL && reply->n_results == count;
+    part->has_news |= fits;
     for (size_t i = 0; i < count; i++) {
-        sent[i]->is_in_doubt |= cli->client.was_in_doubt;
-        if (ok) {
-            take_result(sent[i], reply->results[i], count == 1);
-            *settled_count += sent[i]->is_settled;
+        struct slot *slot = bundle->slots[i];
+        slot->is_in_doubt |= is_in_doubt && !is_get(slot);
+        if (fits) {
+            take_result(slot, reply->results[i], count == 1);
+            part->settled_count += slot->is_settled;
         }
     }
-    return ok;
+    return fits;
 }
 
-/* Fails only if the part got no results at all. */
-static bool send_part(struct cli *cli, const char *keyspace, struct part *part)
+/* Sends each known leader its own operations. Returns what is left of the timeout. */
+static uint64_t send_to_leaders(struct cli *cli, struct guide *guide, struct part *part)
 {
-    uint64_t deadline_ms = system_now_ms() + cli->common.timeout_ms;
-    size_t settled_count = 0;
-    if (!send_round(cli, keyspace, part, &settled_count)) {
-        return false;
+    struct direct_call calls[ENDPOINTS_MAX];
+    struct bundle *bundles[ENDPOINTS_MAX];
+    size_t count = 0;
+    for (struct slot *slot = part->slots; slot < part->slots + part->count; slot++) {
+        struct slice key = statement_get_key(slot->statement.operation);
+        slot->leader = direct_choose(guide, key);
+        size_t i = 0;
+        while (i < count && calls[i].channel != slot->leader) {
+            i++;
+        }
+        if (i == count && slot->leader != NULL) {
+            calls[count++] = (struct direct_call){.channel = slot->leader, .key = key};
+        }
     }
-    for (size_t before = 0; settled_count < part->count;) {
-        if (settled_count == before) {
+    for (size_t i = 0; i < count; i++) {
+        bundles[i] = make_bundle(part, calls[i].channel);
+        calls[i].request = &bundles[i]->request.base;
+    }
+    uint64_t left_ms =
+        direct_call_all(&cli->client, guide, &batch_method, calls, count, &part->arena);
+    for (size_t i = 0; i < count; i++) {
+        take_reply(part, bundles[i], calls[i].reply, calls[i].is_in_doubt);
+        part->has_news |= calls[i].is_in_doubt;
+    }
+    return left_ms;
+}
+
+static bool send_unsettled(struct cli *cli, struct part *part)
+{
+    const struct bundle *bundle = make_bundle(part, NULL);
+    const Flotilla__V1__BatchResponse *reply = client_call(
+        &cli->client, &batch_method, &bundle->request.base, &part->arena, &cli->failure);
+    return take_reply(part, bundle, reply, cli->client.was_in_doubt) ||
+           (reply != NULL && cli_require(cli, NULL));
+}
+
+static Flotilla__V1__OperationResult *make_error(const struct failure *failure, struct arena *arena)
+{
+    Flotilla__V1__OperationResult *result =
+        message_create(&flotilla__v1__operation_result__descriptor, arena);
+    result->kind_case = FLOTILLA__V1__OPERATION_RESULT__KIND_ERROR;
+    result->error = message_create(&flotilla__v1__error__descriptor, arena);
+    result->error->code = failure->exit_code == CLI_UNAVAILABLE ? RPC_UNAVAILABLE : RPC_UNKNOWN;
+    result->error->reason = arena_string(arena, failure->reason);
+    result->error->message = arena_string(arena, failure->message);
+    return result;
+}
+
+/* Fails only if the last call's failure says all that there is to say about the part. */
+static bool send_part(struct cli *cli, struct guide *guide, struct part *part)
+{
+    uint64_t left_ms = send_to_leaders(cli, guide, part);
+    uint64_t deadline_ms = system_now_ms() + left_ms;
+    while (part->settled_count < part->count && left_ms > 0) {
+        size_t before = part->settled_count;
+        cli->client.timeout_ms = left_ms;
+        if (!send_unsettled(cli, part)) {
+            break;
+        }
+        if (part->settled_count == before) {
             endpoints_wait(&cli->client.endpoints, RETRY_PAUSE_MS, NULL);
             client_move_on(&cli->client);
         }
-        before = settled_count;
-        uint64_t now_ms = system_now_ms();
-        if (now_ms >= deadline_ms) {
-            break;
-        }
-        cli->client.timeout_ms = deadline_ms - now_ms;
-        if (!send_round(cli, keyspace, part, &settled_count)) {
-            break;
-        }
+        left_ms = deadline_ms - MIN(deadline_ms, system_now_ms());
     }
     cli->client.timeout_ms = cli->common.timeout_ms;
+    if (!part->has_news) {
+        return false;
+    }
+    for (size_t i = 0; i < part->count; i++) {
+        if (part->slots[i].result == NULL) {
+            part->slots[i].result = make_error(&cli->failure, &part->arena);
+        }
+    }
     cli->failure = (struct failure){0};
     return true;
 }
@@ -164,11 +242,14 @@ static void report_slot(struct cli *cli, struct slot *slot, struct tally *tally)
 static bool send_all(struct cli *cli, const char *keyspace, const statement_list *statements)
 {
     struct part *part = ARENA_NEW(&cli->arena, struct part);
+    part->keyspace = keyspace;
+    struct guide *guide = direct_create_guide(&cli->client, keyspace);
     struct tally tally = {0};
     size_t done = 0;
     while (done < statements->count && tally.worst.exit_code < CLI_UNAVAILABLE) {
         fill_part(part, statements->items + done, statements->count - done);
-        if (!send_part(cli, keyspace, part)) {
+        /* One part is over before a map could be of use. */
+        if (!send_part(cli, part->count < statements->count ? guide : NULL, part)) {
             break;
         }
         for (size_t i = 0; i < part->count; i++) {
@@ -178,6 +259,7 @@ static bool send_all(struct cli *cli, const char *keyspace, const statement_list
         arena_reset(&part->arena);
     }
     arena_free(&part->arena);
+    guide_destroy(guide);
     if (done > 0) {
         output_end_list(cli);
     }

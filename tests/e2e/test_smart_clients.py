@@ -1,13 +1,16 @@
 """Replies name their leader, the shard map can be fetched, and the command line uses both."""
 
+import contextlib
+import functools
 import json
 import signal
 
 import grpc
 import pytest
 
-from harness import admin_pb2, kv_pb2, log_pb2, wait_until
+from harness import admin_pb2, kv_pb2, log_pb2, run_cli, wait_until
 from harness.cli import start_cli
+from harness.relay import Relay
 from harness.shards import Keyspace
 
 BENCH = ["--keys", 50, "--in-flight", 4, "--duration", "1s", "--timeout", "30s"]
@@ -112,3 +115,81 @@ def test_an_advertised_address_that_is_wrong_is_not_used(make_cluster, occupied)
     assert (report["direct_count"], report["errors"]) == (0, {})
     items = cluster[0].kv.Scan(kv_pb2.ScanRequest()).items
     assert sum(item.version for item in items) == report["calls"] + 1 + 50
+
+
+class Halves:
+    """A keyspace whose keys `a...` are led by n2 and `b...` by n3, at addresses that are relays."""
+
+    KEYS = tuple(f"{half}{number:05}" for number in range(3000) for half in "ab")
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.keyspace = Keyspace(cluster, "halves", split_at=[b"b"])
+        self.calls = set()  # Of the last run, as (method, node, the halves that it touched).
+        self.loses = lambda call: False
+
+    def meddle(self, node, method, requests, replies):
+        for reply in replies:
+            if method in ("Batch", "Scan"):
+                if method == "Batch":
+                    items = [
+                        one.put for one in kv_pb2.BatchRequest.FromString(requests[0]).operations
+                    ]
+                else:
+                    items = kv_pb2.ScanResponse.FromString(reply).items
+                call = (method, node.name, "".join(sorted({chr(one.key[0]) for one in items})))
+                self.calls.add(call)
+                if self.loses(call):
+                    raise ConnectionError("the reply is lost")
+            yield reply
+
+    def put_all(self, *flags, **options):
+        self.calls.clear()
+        for shard, node in zip(self.keyspace.get_shards(), ["n2", "n3"], strict=True):
+            request = admin_pb2.TransferLeadershipRequest(group=shard.group.name, node=node)
+            self.cluster[0].admin.TransferLeadership(request, timeout=30)
+        self.keyspace.delete(prefix=b"")
+        script = "".join(f"put {key} v\n" for key in self.KEYS)
+        return run_cli("batch", "-k", "halves", *flags, stdin=script, **options)
+
+    def put_and_list_all(self, *flags):
+        """Checks that each put took effect once, and returns the calls that went to leaders."""
+        flags = ["--timeout", "1m", "--endpoints", self.cluster[0].address, *flags]
+        self.put_all(*flags)
+        listed = json.loads(run_cli("scan", "-k", "halves", "-o", "json", *flags).stdout)
+        assert [one["key"] for one in listed] == sorted(self.KEYS)
+        assert {int(one["version"]) for one in listed} == {1}
+        return self.calls
+
+
+@pytest.fixture
+def halves(make_cluster):
+    made = Halves(make_cluster(flags=["--advertise", "127.0.0.2"]))
+    with contextlib.ExitStack() as stack:
+        for node in made.cluster:
+            meddle = functools.partial(made.meddle, node)
+            stack.enter_context(Relay(node, meddle, f"127.0.0.2:{node.port}"))
+        yield made
+
+
+# These wait, because the map comes in the background and a run may be over before it has.
+@pytest.mark.slow
+def test_batch_and_scan_go_to_leaders_and_fall_back_on_their_endpoint(halves):
+    wanted = {("Batch", "n2", "a"), ("Batch", "n3", "b"), ("Scan", "n3", "b")}
+    wait_until(lambda: wanted <= halves.put_and_list_all(), "calls to leaders", timeout_s=120)
+    halves.loses = lambda call: call in wanted
+    wait_until(lambda: wanted <= halves.put_and_list_all(), "lost replies", timeout_s=120)
+    assert not halves.put_and_list_all("--no-direct")
+
+
+@pytest.mark.slow
+def test_batch_reports_one_leaders_results_when_the_others_are_lost(halves):
+    halves.loses = lambda call: "b" in call[2] and ("Batch", "n3", "b") in halves.calls
+    flags = ["-o", "json", "--timeout", "3s", "--endpoints", f"127.0.0.2:{halves.cluster[0].port}"]
+
+    def ends_half_in_doubt():
+        result = halves.put_all(*flags, exit_code=None)
+        reasons = [one.get("error", {}).get("reason") for one in json.loads(result.stdout or "[]")]
+        return result.returncode == 6 and reasons[-4:] == [None, "OUTCOME_UNKNOWN"] * 2
+
+    wait_until(ends_half_in_doubt, "a part with both outcomes", timeout_s=120)

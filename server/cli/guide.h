@@ -8,7 +8,10 @@
 
 /* `keyspace` is NULL for a log group. Both outlive the guide. */
 struct guide *guide_create(struct leaders *leaders, const char *keyspace);
-void guide_destroy(struct guide *guide);
+void guide_destroy(struct guide *guide); /* Takes NULL. */
+
+/* Starts to fetch a keyspace's map, unless that is under way or has only just been done. */
+void guide_refresh(struct guide *guide);
 
 /* NULL if the call is to go to an endpoint. */
 struct rpc_channel *guide_choose(struct guide *guide, struct slice key);

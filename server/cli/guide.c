@@ -1,5 +1,5 @@
 /* A new map is gathered page by page, and takes the old one's place when it is whole. */
-#include "server/bench/guide.h"
+#include "server/cli/guide.h"
 
 #include "base/alloc.h"
 #include "flotilla/v1/kv.pb-c.h"
@@ -97,6 +97,9 @@ struct guide *guide_create(struct leaders *leaders, const char *keyspace)
 
 void guide_destroy(struct guide *guide)
 {
+    if (guide == NULL) {
+        return;
+    }
     if (guide->fetch != NULL) {
         rpc_stream_cancel(guide->fetch);
     }
@@ -105,6 +108,14 @@ void guide_destroy(struct guide *guide)
     }
     clear_map(&guide->map);
     free(guide);
+}
+
+void guide_refresh(struct guide *guide)
+{
+    if (guide->keyspace != NULL && guide->fetch == NULL &&
+        system_now_ms() >= guide->next_fetch_ms) {
+        fetch_page(guide, (ProtobufCBinaryData){0});
+    }
 }
 
 /* Empty if it is not known. */
@@ -150,9 +161,8 @@ bool guide_learn(struct guide *guide, struct slice key, const struct rpc_channel
     }
     bool was_right = strcmp(hint.address, find_leader_address(guide, key)) == 0;
     guide->last_hint = hint;
-    if (!was_right && guide->keyspace != NULL && guide->fetch == NULL &&
-        system_now_ms() >= guide->next_fetch_ms) {
-        fetch_page(guide, (ProtobufCBinaryData){0});
+    if (!was_right) {
+        guide_refresh(guide);
     }
     return was_right && chosen != NULL;
 }
