@@ -156,6 +156,7 @@ static void answer_group(const struct survey *survey)
     const Flotilla__Peer__V1__ReplicaStatus *best = survey_find_best_informed(survey);
     Flotilla__V1__GetGroupResponse response = FLOTILLA__V1__GET_GROUP_RESPONSE__INIT;
     response.group = admin_view_group(call, group, best);
+    response.source = admin_view_source(call, group->source);
     response.group->leader = admin_name_node(call, survey_says_it_leads(best) ? best->node_id : 0);
     response.replicas = ARENA_ARRAY(call->arena, Flotilla__V1__Replica *, survey->count);
     for (size_t i = 0; i < survey->count; i++) {
@@ -246,6 +247,7 @@ static void answer_keyspace(const struct survey *survey)
     size_t count = count_page(call, keyspace, shards);
     Flotilla__V1__GetKeyspaceResponse response = FLOTILLA__V1__GET_KEYSPACE_RESPONSE__INIT;
     response.keyspace = admin_view_keyspace(call, keyspace);
+    response.source = admin_view_source(call, keyspace->source);
     response.shards = ARENA_ARRAY(call->arena, Flotilla__V1__Shard *, count);
     size_t used_bytes = 0;
     for (size_t i = 0; i < count; i++) {

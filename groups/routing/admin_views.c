@@ -416,3 +416,31 @@ Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
     view->history = view_retention(call, keyspace->history);
     return view;
 }
+
+Flotilla__V1__Source *admin_view_source(struct route_call *call,
+                                        const Flotilla__Disk__V1__CatalogSource *source)
+{
+    static const Flotilla__V1__SourceState states[] = {
+        [FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED] =
+            FLOTILLA__V1__SOURCE_STATE__SOURCE_STATE_OPEN,
+        [FLOTILLA__DISK__V1__SEAL__SEAL_BEGUN] = FLOTILLA__V1__SOURCE_STATE__SOURCE_STATE_SEALING,
+        [FLOTILLA__DISK__V1__SEAL__SEAL_COMPLETE] = FLOTILLA__V1__SOURCE_STATE__SOURCE_STATE_SEALED,
+    };
+    if (source == NULL) {
+        return NULL;
+    }
+    Flotilla__V1__Source *view = message_create(&flotilla__v1__source__descriptor, call->arena);
+    view->identity = source->identity;
+    view->anchor_time_ms = source->anchor_time_ms;
+    view->metadata = source->metadata;
+    view->state = states[source->seal];
+    view->mirror = source->mirror;
+    view->labels = ARENA_ARRAY(call->arena, Flotilla__V1__Label *, source->n_labels);
+    view->n_labels = source->n_labels;
+    for (size_t i = 0; i < source->n_labels; i++) {
+        view->labels[i] = message_create(&flotilla__v1__label__descriptor, call->arena);
+        view->labels[i]->name = source->labels[i]->name;
+        view->labels[i]->value = source->labels[i]->value;
+    }
+    return view;
+}

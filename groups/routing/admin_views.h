@@ -52,5 +52,9 @@ Flotilla__V1__SnapshotProgress *admin_view_snapshot(struct route_call *call,
 Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
                                             const struct directory_keyspace *keyspace);
 
+/* NULL for NULL. */
+Flotilla__V1__Source *admin_view_source(struct route_call *call,
+                                        const Flotilla__Disk__V1__CatalogSource *source);
+
 /* Unspecified for a kind that this build does not know. */
 Flotilla__V1__GroupKind admin_view_kind(Flotilla__Disk__V1__GroupKind kind);

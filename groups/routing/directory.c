@@ -1,129 +1,7 @@
-/* Hash tables for the look-ups of every request, and trees for the lists. */
-#include "groups/routing/directory.h"
+/* The directory's look-ups. */
+#include "groups/routing/directory_parts.h"
 
-#include "base/assert.h"
-#include "base/containers.h"
 #include "base/macros.h"
-#include "base/message.h"
-#include "base/vector.h"
-#include "groups/machines/catalog/catalog_members.h"
-#include "groups/routing/directory_shards.h"
-
-/* The part of a group or keyspace by which an index finds it. */
-struct listing {
-    uint64_t id;
-    const char *name;
-    UT_hash_handle hh; /* By id. */
-    UT_hash_handle name_handle;
-    RB_ENTRY(listing) order_link;
-};
-
-RB_HEAD(listing_tree, listing);
-
-struct index {
-    struct listing *by_id;
-    struct listing *by_name;
-    struct listing_tree in_order;
-};
-
-/* Shards point into it, so a change of the group leaves it in its place. */
-struct group_item {
-    struct listing listing;
-    struct directory_group group;
-    struct directory_member *members;
-    struct directory_planned_member *planned_members;
-    char *leader_zone;          /* NULL for none. */
-    struct buffer range_bounds; /* Of a shard: its start, and then its end. */
-    struct slice range_start;
-    Flotilla__Disk__V1__CatalogSource *source;
-    char name[];
-};
-
-struct node_item {
-    struct directory_node node;
-    struct arena arena; /* Its record. */
-};
-
-struct keyspace_item {
-    struct listing listing;
-    struct directory_keyspace keyspace;
-    shard_list shards;
-    char *name; /* NULL until the keyspace is announced, which its first shards are before it. */
-    char *leader_zone;
-    Flotilla__Disk__V1__CatalogSource *source;
-};
-
-struct directory {
-    VECTOR(struct node_item) nodes; /* Node i + 1 is at i: ids have no gaps, and records stay. */
-    struct index groups;
-    struct index alarmed_groups;
-    struct index keyspaces;
-    struct listing *unnamed_keyspaces; /* By id. */
-    struct buffer catalog_record;
-    const Flotilla__Disk__V1__CatalogApplicants *applicants;
-    struct arena applicant_arena;
-    uint32_t cluster_version;
-    struct raft_timing timing;
-    bool balancing_paused;
-    struct directory_work work;
-};
-
-/* ---- An index ---- */
-
-static int compare_names(const struct listing *a, const struct listing *b)
-{
-    return strcmp(a->name, b->name);
-}
-
-TREE_GENERATE(listing_tree, listing, order_link, compare_names)
-
-static struct listing *index_get(const struct index *index, uint64_t id)
-{
-    struct listing *listing = NULL;
-    HASH_FIND_U64(index->by_id, &id, listing);
-    return listing;
-}
-
-static struct listing *index_find(const struct index *index, const char *name)
-{
-    struct listing *listing = NULL;
-    unsigned size = (unsigned)strlen(name);
-    HASH_FIND(name_handle, index->by_name, name, size, listing);
-    return listing;
-}
-
-static struct listing *index_next(const struct index *index, const char *name)
-{
-    struct listing_tree tree = index->in_order;
-    struct listing *listing = RB_NFIND(listing_tree, &tree, &(struct listing){.name = name});
-    if (listing != NULL && strcmp(listing->name, name) == 0) {
-        return RB_NEXT(listing_tree, &tree, listing);
-    }
-    return listing;
-}
-
-static void index_add(struct index *index, struct listing *listing)
-{
-    const struct listing *namesake = RB_INSERT(listing_tree, &index->in_order, listing);
-    ASSERT(namesake == NULL);
-    HASH_ADD_U64(index->by_id, id, listing);
-    unsigned size = (unsigned)strlen(listing->name);
-    HASH_ADD_KEYPTR(name_handle, index->by_name, listing->name, size, listing);
-}
-
-/* Returns what was taken out, or NULL. */
-static struct listing *index_take(struct index *index, uint64_t id)
-{
-    struct listing *listing = index_get(index, id);
-    if (listing != NULL) {
-        RB_REMOVE(listing_tree, &index->in_order, listing);
-        HASH_DEL(index->by_id, listing);
-        HASH_DELETE(name_handle, index->by_name, listing);
-    }
-    return listing;
-}
-
-/* ---- Look-ups ---- */
 
 static const struct directory_group *as_group(struct listing *listing)
 {
@@ -208,19 +86,19 @@ struct raft_timing directory_get_timing(const struct directory *directory)
 
 const struct directory_group *directory_get_group(const struct directory *directory, uint64_t id)
 {
-    return as_group(index_get(&directory->groups, id));
+    return as_group(listing_index_get(&directory->groups, id));
 }
 
 const struct directory_group *directory_find_group(const struct directory *directory,
                                                    const char *name)
 {
-    return as_group(index_find(&directory->groups, name));
+    return as_group(listing_index_find(&directory->groups, name));
 }
 
 const struct directory_group *directory_next_group(const struct directory *directory,
                                                    const char *name)
 {
-    return as_group(index_next(&directory->groups, name));
+    return as_group(listing_index_next(&directory->groups, name));
 }
 
 size_t directory_count_groups(const struct directory *directory)
@@ -231,7 +109,7 @@ size_t directory_count_groups(const struct directory *directory)
 const struct directory_group *directory_next_alarmed_group(const struct directory *directory,
                                                            const char *name)
 {
-    const struct listing *listing = index_next(&directory->alarmed_groups, name);
+    const struct listing *listing = listing_index_next(&directory->alarmed_groups, name);
     return listing == NULL ? NULL : directory_get_group(directory, listing->id);
 }
 
@@ -270,19 +148,19 @@ const struct directory_member *directory_find_member(const struct directory_grou
 const struct directory_keyspace *directory_get_keyspace(const struct directory *directory,
                                                         uint64_t id)
 {
-    return as_keyspace(index_get(&directory->keyspaces, id));
+    return as_keyspace(listing_index_get(&directory->keyspaces, id));
 }
 
 const struct directory_keyspace *directory_find_keyspace(const struct directory *directory,
                                                          const char *name)
 {
-    return as_keyspace(index_find(&directory->keyspaces, name));
+    return as_keyspace(listing_index_find(&directory->keyspaces, name));
 }
 
 const struct directory_keyspace *directory_next_keyspace(const struct directory *directory,
                                                          const char *name)
 {
-    return as_keyspace(index_next(&directory->keyspaces, name));
+    return as_keyspace(listing_index_next(&directory->keyspaces, name));
 }
 
 size_t directory_count_keyspaces(const struct directory *directory)
@@ -293,7 +171,7 @@ size_t directory_count_keyspaces(const struct directory *directory)
 const struct directory_shard *directory_get_shard(const struct directory *directory,
                                                   uint64_t group_id)
 {
-    struct listing *listing = index_get(&directory->groups, group_id);
+    struct listing *listing = listing_index_get(&directory->groups, group_id);
     if (listing == NULL) {
         return NULL;
     }
@@ -303,350 +181,4 @@ const struct directory_shard *directory_get_shard(const struct directory *direct
     const struct directory_shard *shard =
         keyspace == NULL ? NULL : directory_find_shard(keyspace, item->range_start);
     return shard != NULL && shard->group == &item->group ? shard : NULL;
-}
-
-/* ---- Changes ---- */
-
-static struct directory_retention copy_retention(const Flotilla__Disk__V1__Retention *retention)
-{
-    return (struct directory_retention){retention->max_age_ms, retention->max_bytes};
-}
-
-/* Replaces all that `arena` holds. */
-static void *keep_message(const ProtobufCMessage *message, struct arena *arena)
-{
-    struct buffer bytes = {0};
-    message_append(message, &bytes);
-    arena_reset(arena);
-    void *copy = message_unpack(message->descriptor, buffer_slice(&bytes), arena);
-    ASSERT(copy != NULL);
-    buffer_free(&bytes);
-    return copy;
-}
-
-/* On the heap, since an arena for each group would be mostly empty. `record` may be NULL. */
-static const Flotilla__Disk__V1__CatalogSource *
-keep_source(Flotilla__Disk__V1__CatalogSource **kept,
-            const Flotilla__Disk__V1__CatalogSource *record)
-{
-    flotilla__disk__v1__catalog_source__free_unpacked(*kept, NULL);
-    *kept = NULL;
-    if (record != NULL) {
-        struct buffer bytes = {0};
-        message_append(&record->base, &bytes);
-        *kept = flotilla__disk__v1__catalog_source__unpack(NULL, bytes.size, bytes.data);
-        ASSERT(*kept != NULL);
-        buffer_free(&bytes);
-    }
-    return *kept;
-}
-
-static void set_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *announced)
-{
-    ASSERT(announced->id >= 1 && announced->id <= directory->nodes.count + 1);
-    if (announced->id > directory->nodes.count) {
-        VECTOR_PUSH(&directory->nodes, (struct node_item){0});
-    }
-    struct node_item *item = &directory->nodes.items[announced->id - 1];
-    const Flotilla__Disk__V1__CatalogNode *record = keep_message(&announced->base, &item->arena);
-    item->node = (struct directory_node){.id = record->id,
-                                         .name = record->name,
-                                         .zone = record->zone,
-                                         .peer_address = record->peer_address,
-                                         .client_address = record->client_address,
-                                         .record = record};
-}
-
-static struct group_item *add_group(struct directory *directory,
-                                    const Flotilla__Disk__V1__CatalogGroup *record)
-{
-    const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
-    size_t name_bytes = strlen(record->name) + 1;
-    struct group_item *item = alloc_zeroed(1, sizeof(*item) + name_bytes);
-    memcpy(item->name, record->name, name_bytes);
-    item->group = (struct directory_group){
-        .id = origin->id,
-        .name = item->name,
-        .kind = origin->kind,
-        .lineage = {origin->lineage->cluster_id, origin->lineage->epoch},
-        .keyspace_id = record->keyspace_id,
-        .parent_group_id = origin->parent_group_id,
-    };
-    if (record->spec != NULL) {
-        item->group.retention = copy_retention(record->spec->retention);
-    }
-    item->listing = (struct listing){.id = origin->id, .name = item->name};
-    index_add(&directory->groups, &item->listing);
-    return item;
-}
-
-static void set_plan(struct group_item *item, const Flotilla__Disk__V1__GroupPlan *plan)
-{
-    item->planned_members =
-        alloc_resize(item->planned_members, plan->n_members, sizeof(*item->planned_members));
-    for (size_t i = 0; i < plan->n_members; i++) {
-        item->planned_members[i] =
-            (struct directory_planned_member){plan->members[i]->node_id, plan->members[i]->voter};
-    }
-    free(item->leader_zone);
-    item->leader_zone = plan->leader_zone[0] != '\0' ? alloc_string(plan->leader_zone) : NULL;
-    item->group.plan =
-        (struct directory_plan){.generation = plan->generation,
-                                .members = item->planned_members,
-                                .member_count = plan->n_members,
-                                .timing = raft_timing_from_message(plan->timing),
-                                .quota_bytes = plan->quota_bytes,
-                                .cleared_alarm_id = plan->cleared_alarm_id,
-                                .replicas = plan->replicas,
-                                .leader_zone = item->leader_zone != NULL ? item->leader_zone : "",
-                                .manual = plan->manual};
-}
-
-static void set_committed(struct group_item *item,
-                          const Flotilla__Disk__V1__Configuration *committed)
-{
-    item->members = alloc_resize(item->members, committed->n_members, sizeof(*item->members));
-    for (size_t i = 0; i < committed->n_members; i++) {
-        const Flotilla__Disk__V1__Member *member = committed->members[i];
-        item->members[i] =
-            (struct directory_member){member->replica_id, member->node_id, member->voter};
-    }
-    struct directory_group *group = &item->group;
-    group->configuration_index = committed->index;
-    group->followed_plan_generation = committed->plan_generation;
-    group->members = item->members;
-    group->member_count = committed->n_members;
-    group->timing = raft_timing_from_message(committed->timing);
-    group->alarm_id = committed->alarm_id;
-}
-
-static void set_shard(struct group_item *item, const Flotilla__Disk__V1__CatalogGroup *record)
-{
-    struct slice start = slice_from_field(record->shard->range_start);
-    struct slice end = slice_from_field(record->shard->range_end);
-    buffer_clear(&item->range_bounds);
-    buffer_append(&item->range_bounds, start);
-    buffer_append(&item->range_bounds, end);
-    struct slice bounds = buffer_slice(&item->range_bounds);
-    item->range_start = slice_make(bounds.data, start.size);
-
-    struct directory_group *group = &item->group;
-    group->oversized = record->shard->oversized;
-    group->reshaping = (struct directory_reshaping){0};
-    if (record->reshaping != NULL) {
-        group->reshaping.id = record->reshaping->id;
-        group->reshaping.role = (enum directory_role)record->reshaping->role;
-        group->reshaping.other_group_id = record->reshaping->other_group_id;
-    }
-    if (group->reshaping.role == DIRECTORY_SPLITTING) {
-        group->reshaping.at = slice_make(bounds.data + start.size, end.size);
-    }
-}
-
-/* Makes an unnamed one if there is none. */
-static struct keyspace_item *get_keyspace_item(struct directory *directory, uint64_t id)
-{
-    struct listing *listing = index_get(&directory->keyspaces, id);
-    if (listing == NULL) {
-        HASH_FIND_U64(directory->unnamed_keyspaces, &id, listing);
-    }
-    if (listing != NULL) {
-        return CONTAINER_OF(listing, struct keyspace_item, listing);
-    }
-    struct keyspace_item *item = ALLOC(struct keyspace_item);
-    item->listing.id = id;
-    HASH_ADD_U64(directory->unnamed_keyspaces, id, &item->listing);
-    return item;
-}
-
-static void place_shard(struct directory *directory, const struct directory_group *group,
-                        const Flotilla__Disk__V1__CatalogShard *record)
-{
-    struct keyspace_item *item = get_keyspace_item(directory, group->keyspace_id);
-    struct directory_shard shard = {.group = group,
-                                    .range_start = slice_from_field(record->range_start),
-                                    .range_end = slice_from_field(record->range_end),
-                                    .start_fixed = record->start_fixed};
-    if (item->name == NULL) {
-        shard_list_gather(&item->shards, shard);
-        return;
-    }
-    shard_list_assign(&item->shards, shard);
-    item->keyspace.shards = item->shards.items;
-    item->keyspace.shard_count = item->shards.count;
-}
-
-/* `step` is 1 for a group's new state, and -1 for its old. */
-static void tally_work(struct directory *directory, const struct directory_group *group, int step)
-{
-    directory->work.split_count += group->reshaping.role == DIRECTORY_SPLITTING ? (size_t)step : 0;
-    directory->work.merge_count += group->reshaping.role == DIRECTORY_DONATING ? (size_t)step : 0;
-    directory->work.move_count += group->moving ? (size_t)step : 0;
-}
-
-static void set_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
-{
-    uint64_t id = record->origin->id;
-    struct listing *listing = index_get(&directory->groups, id);
-    struct group_item *item = listing != NULL ? CONTAINER_OF(listing, struct group_item, listing)
-                                              : add_group(directory, record);
-    tally_work(directory, &item->group, -1);
-    set_plan(item, record->plan);
-    set_committed(item, record->committed);
-    item->group.source = keep_source(&item->source, record->source);
-    item->group.plan_reached = catalog_is_plan_reached(record);
-    item->group.moving = !catalog_has_planned_members(record);
-    if (record->shard != NULL) {
-        set_shard(item, record);
-        place_shard(directory, &item->group, record->shard);
-    } else if (record->merged != NULL) {
-        item->group.keeper_group_id = record->merged->keeper_group_id;
-        item->group.reshaping = (struct directory_reshaping){0};
-        item->group.oversized = false;
-    }
-    tally_work(directory, &item->group, 1);
-
-    free(index_take(&directory->alarmed_groups, id));
-    if (item->group.alarm_id != 0 || item->group.oversized) {
-        struct listing *alarm = ALLOC(struct listing);
-        *alarm = (struct listing){.id = id, .name = item->name};
-        index_add(&directory->alarmed_groups, alarm);
-    }
-    if (id == CATALOG_GROUP_ID) {
-        buffer_clear(&directory->catalog_record);
-        message_append(&record->base, &directory->catalog_record);
-    }
-}
-
-static void set_header(struct directory *directory, const Flotilla__Disk__V1__CatalogHeader *header)
-{
-    directory->cluster_version = header->cluster_version;
-    directory->timing = raft_timing_from_message(header->timing);
-    directory->balancing_paused = header->balancing_paused;
-}
-
-static void set_keyspace(struct directory *directory,
-                         const Flotilla__Disk__V1__CatalogKeyspace *record)
-{
-    struct keyspace_item *item = get_keyspace_item(directory, record->id);
-    if (item->name == NULL) {
-        HASH_DEL(directory->unnamed_keyspaces, &item->listing);
-        item->name = alloc_string(record->name);
-        item->listing.name = item->name;
-        index_add(&directory->keyspaces, &item->listing);
-        shard_list_arrange(&item->shards);
-    }
-    free(item->leader_zone);
-    item->leader_zone = alloc_string(record->leader_zone);
-    const Flotilla__Disk__V1__KeyLayout *layout = record->spec->layout;
-    item->keyspace = (struct directory_keyspace){
-        .id = record->id,
-        .name = item->name,
-        .layout = {.hashed = layout->hashed,
-                   .no_split = layout->no_split,
-                   .unit_depth = layout->unit_depth},
-        .shards = item->shards.items,
-        .shard_count = item->shards.count,
-        .replicas = record->replicas,
-        .leader_zone = item->leader_zone,
-        .history = copy_retention(record->spec->history),
-        .source = keep_source(&item->source, record->source),
-    };
-}
-
-static void remove_group(struct directory *directory, uint64_t id)
-{
-    ASSERT(directory_get_shard(directory, id) == NULL);
-    struct listing *listing = index_take(&directory->groups, id);
-    if (listing != NULL) {
-        struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
-        free(index_take(&directory->alarmed_groups, id));
-        tally_work(directory, &item->group, -1);
-        free(item->members);
-        free(item->planned_members);
-        free(item->leader_zone);
-        buffer_free(&item->range_bounds);
-        keep_source(&item->source, NULL);
-        free(item);
-    }
-}
-
-static void free_keyspace(struct listing *listing)
-{
-    struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
-    shard_list_free(&item->shards);
-    keep_source(&item->source, NULL);
-    free(item->name);
-    free(item->leader_zone);
-    free(item);
-}
-
-static void remove_keyspace(struct directory *directory, uint64_t id)
-{
-    struct listing *listing = index_take(&directory->keyspaces, id);
-    if (listing != NULL) {
-        free_keyspace(listing);
-    }
-}
-
-void directory_apply(struct directory *directory, const Flotilla__Disk__V1__CatalogChange *change)
-{
-    switch (change->what_case) {
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE:
-        set_node(directory, change->node);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP:
-        set_group(directory, change->group);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE:
-        set_keyspace(directory, change->keyspace);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID:
-        remove_group(directory, change->removed_group_id);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_KEYSPACE_ID:
-        remove_keyspace(directory, change->removed_keyspace_id);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED:
-        set_header(directory, change->loaded);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER:
-        set_header(directory, change->header);
-        break;
-    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_APPLICANTS:
-        directory->applicants =
-            keep_message(&change->applicants->base, &directory->applicant_arena);
-        break;
-    default:
-        break;
-    }
-}
-
-struct directory *directory_create(void)
-{
-    return ALLOC(struct directory);
-}
-
-void directory_destroy(struct directory *directory)
-{
-    while (directory->keyspaces.by_id != NULL) {
-        remove_keyspace(directory, directory->keyspaces.by_id->id);
-    }
-    struct listing *unnamed = directory->unnamed_keyspaces;
-    HASH_CLEAR(hh, directory->unnamed_keyspaces);
-    while (unnamed != NULL) {
-        struct listing *next = unnamed->hh.next;
-        free_keyspace(unnamed);
-        unnamed = next;
-    }
-    while (directory->groups.by_id != NULL) {
-        remove_group(directory, directory->groups.by_id->id);
-    }
-    VECTOR_FOREACH (item, &directory->nodes) {
-        arena_free(&item->arena);
-    }
-    VECTOR_FREE(&directory->nodes);
-    buffer_free(&directory->catalog_record);
-    arena_free(&directory->applicant_arena);
-    free(directory);
 }

@@ -209,8 +209,10 @@ static void consider_merge(struct led_group *led, const struct directory_shard *
     }
 }
 
-static void consider(struct led_group *led, const struct directory_shard *shard, bool hashed)
+static void consider(struct led_group *led, const struct directory_shard *shard,
+                     const struct directory_keyspace *keyspace)
 {
+    bool hashed = keyspace->layout.hashed;
     const struct reshaper_tuning *tuning = &led->reshaper->tuning;
     bool stuck = is_oversized(led) && led->unsplittable_bytes > 0;
     if (is_oversized(led) && is_worth_searching(led)) {
@@ -225,7 +227,8 @@ static void consider(struct led_group *led, const struct directory_shard *shard,
         if (start_attempt(led, led->hot_since_ms + tuning->split_delay_ms)) {
             reshape_attempt_split_by_load(led, hashed);
         }
-    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0) {
+    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0 &&
+               !keyspace->source->mirror) {
         consider_merge(led, shard);
     }
 }
@@ -247,14 +250,16 @@ static void review(struct led_group *led)
         return;
     }
     const struct directory_group *group = shard->group;
-    const struct key_layout *layout =
-        &directory_get_keyspace(directory, group->keyspace_id)->layout;
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(directory, group->keyspace_id);
+    bool keeps_shards = keyspace->layout.no_split ||
+                        keyspace->source->seal != FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED;
     if (group->reshaping.id != 0 && group->reshaping.role != DIRECTORY_KEEPING) {
         led->driving = true;
         reshaper->busy_count++;
         reshape_steps_drive(led, group);
-    } else if (!led->attempting && !layout->no_split && is_free(shard)) {
-        consider(led, shard, layout->hashed);
+    } else if (!led->attempting && !keeps_shards && is_free(shard)) {
+        consider(led, shard, keyspace);
     }
 }
 

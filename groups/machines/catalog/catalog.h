@@ -35,6 +35,8 @@ enum {
     CATALOG_MAX_SPLIT_BYTES = 256 * KIB,   /* All the keys that a keyspace is pre-split at. */
     CATALOG_MAX_SHARD_NAME_BYTES = LIMIT_NAME_BYTES + 21,
 
+    CATALOG_IDENTITY_BYTES = 16, /* Of a source. */
+
     CATALOG_PIN_BYTES = 32,
     CATALOG_MAX_PINS = 2,         /* Of one node. */
     CATALOG_MAX_TEXT_BYTES = 300, /* A zone, an address or a release. */
@@ -64,7 +66,7 @@ catalog_find_applicant(const Flotilla__Disk__V1__CatalogApplicants *list, const 
 
 /* These fail with INVALID_ARGUMENT. A name that passes is safe to show in a message. */
 
-/* A name that a user may pick. `what` is "group", "keyspace" or "node". */
+/* A name that a user may pick. `what` is "group", "keyspace", "node" or "label". */
 bool catalog_check_name(const char *what, const char *name, struct status *status);
 /* Also takes the name of a shard. */
 bool catalog_check_group_name(const char *name, struct status *status);
@@ -77,6 +79,12 @@ bool catalog_check_split_key(const struct key_layout *layout, struct slice at,
                              struct status *status);
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
 bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);
+
+/* Likewise, but these may also fail with TOO_LARGE. The first is for what a mirror is made from. */
+bool catalog_check_original(const Flotilla__Disk__V1__CatalogSource *original,
+                            struct status *status);
+bool catalog_check_source_change(const Flotilla__Disk__V1__CatalogCommand__ChangeSource *change,
+                                 struct status *status);
 
 /* Fails with OVERLOADED. */
 bool catalog_check_applicant_room(const Flotilla__Disk__V1__CatalogApplicants *list,

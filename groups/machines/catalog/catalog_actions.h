@@ -23,6 +23,19 @@ bool catalog_remove_keyspace(struct catalog_action *action);
 
 bool catalog_check_room(const struct catalog_action *action, size_t group_count);
 
+/* ---- catalog_sources.c ---- */
+
+bool catalog_change_source(struct catalog_action *action);
+
+/* For what is about to be made: a mirror of `original`, or for NULL a source of its own. */
+Flotilla__Disk__V1__CatalogSource *
+catalog_build_source(const struct catalog_action *action,
+                     const Flotilla__Disk__V1__CatalogSource *original);
+/* Fails with ALREADY_EXISTS unless `existing` is what a creation with `original` asks for. */
+bool catalog_check_same_original(const Flotilla__Disk__V1__CatalogSource *existing,
+                                 const Flotilla__Disk__V1__CatalogSource *original,
+                                 const char *name, struct status *status);
+
 /* ---- catalog_plans.c ---- */
 
 bool catalog_change_members(struct catalog_action *action);

@@ -31,6 +31,7 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(SET_PLACEMENT)] = catalog_set_placement,
     [ACTION(DRAIN_NODE)] = catalog_drain_node,
     [ACTION(PAUSE_BALANCING)] = catalog_pause_balancing,
+    [ACTION(CHANGE_SOURCE)] = catalog_change_source,
 };
 
 bool catalog_run_command(struct catalog_store *store, Flotilla__Disk__V1__CatalogCommand *command,

@@ -136,11 +136,14 @@ bool catalog_create_group(struct catalog_action *action)
     struct status *status = action->status;
     char *name = action->command->create_group->name;
     Flotilla__Disk__V1__GroupSpec *spec = action->command->create_group->spec;
-    if (!catalog_check_name("group", name, status) || !catalog_check_group_spec(spec, status)) {
+    const Flotilla__Disk__V1__CatalogSource *original = action->command->create_group->original;
+    if (!catalog_check_name("group", name, status) || !catalog_check_group_spec(spec, status) ||
+        (original != NULL && !catalog_check_original(original, status))) {
         return false;
     }
     Flotilla__Disk__V1__LogSettings settings = FLOTILLA__DISK__V1__LOG_SETTINGS__INIT;
     settings.retention = spec->retention;
+    settings.mirror = original != NULL;
     struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG,
                                .policy = spec->policy,
                                .settings = &settings.base,
@@ -159,8 +162,9 @@ bool catalog_create_group(struct catalog_action *action)
         }
         action->result->id = existing->origin->id;
         action->result->already_existed = true;
-        return are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
-               refuse_other_spec("group", name, status);
+        return catalog_check_same_original(existing->source, original, name, status) &&
+               (are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
+                refuse_other_spec("group", name, status));
     }
     bool has_nodes = named ? take_named_members(&creation, spec, &plan, status)
                            : check_node_count(&creation, spec->replicas, status);
@@ -173,6 +177,7 @@ bool catalog_create_group(struct catalog_action *action)
     }
     Flotilla__Disk__V1__CatalogGroup *group = build_group(&creation, &plan, name);
     group->spec = spec;
+    group->source = catalog_build_source(action, original);
     group->plan->manual = named;
     catalog_store_add_group(store, group);
     action->result->id = plan.group_id;
@@ -232,6 +237,7 @@ static void add_shard(struct creation *creation,
     settings.range_start = slice_to_field(get_bound(spec, number, creation->arena));
     settings.range_end = slice_to_field(get_bound(spec, number + 1, creation->arena));
     settings.history = spec->history;
+    settings.mirror = keyspace->source->mirror;
     struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV,
                                .policy = spec->policy,
                                .settings = &settings.base,
@@ -255,9 +261,11 @@ bool catalog_create_keyspace(struct catalog_action *action)
     struct status *status = action->status;
     char *name = action->command->create_keyspace->name;
     Flotilla__Disk__V1__KeyspaceSpec *spec = action->command->create_keyspace->spec;
+    const Flotilla__Disk__V1__CatalogSource *original = action->command->create_keyspace->original;
     struct creation creation = begin_creation(action);
     if (!catalog_check_name("keyspace", name, status) ||
-        !catalog_check_keyspace_spec(spec, status)) {
+        !catalog_check_keyspace_spec(spec, status) ||
+        (original != NULL && !catalog_check_original(original, status))) {
         return false;
     }
     settle_replicas(&creation, &spec->replicas);
@@ -266,8 +274,9 @@ bool catalog_create_keyspace(struct catalog_action *action)
     if (existing != NULL) {
         action->result->id = existing->id;
         action->result->already_existed = true;
-        return are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
-               refuse_other_spec("keyspace", name, status);
+        return catalog_check_same_original(existing->source, original, name, status) &&
+               (are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
+                refuse_other_spec("keyspace", name, status));
     }
     size_t shard_count = count_shards(spec);
     if (!check_node_count(&creation, spec->replicas, status) ||
@@ -279,6 +288,7 @@ bool catalog_create_keyspace(struct catalog_action *action)
     keyspace.id = store->header.next_keyspace_id;
     keyspace.name = name;
     keyspace.spec = spec;
+    keyspace.source = catalog_build_source(action, original);
     keyspace.replicas = creation.wanted_replicas;
     for (size_t i = 0; i < shard_count; i++) {
         add_shard(&creation, &keyspace, i);

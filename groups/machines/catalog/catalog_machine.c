@@ -103,6 +103,7 @@ static void apply_command(struct machine *machine, const struct raft_entry *entr
         return;
     }
     catalog->store.clock_ms = entry->clock_ms;
+    catalog->store.wall_ms = entry->wall_ms;
     struct request_id request = {.id = slice_from_field(command->request_id),
                                  .fingerprint = checksum_hash64(body, 0)};
     if (request.id.size == 0) {

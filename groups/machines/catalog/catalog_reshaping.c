@@ -43,6 +43,10 @@ static Group *require_shard(struct catalog_action *action, uint64_t id,
 /* With its plan reached, no change of its voters is on the way that the catalog does not know. */
 static bool check_at_rest(const struct catalog_action *action, const Group *group)
 {
+    if (catalog_store_get_keyspace(action->store, group->keyspace_id)->source->seal !=
+        FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED) {
+        return refuse(action, group, "belongs to a sealed keyspace, which keeps its shards");
+    }
     if (group->reshaping != NULL) {
         return refuse(action, group, "is in a split or a merge; try again when that is over");
     }
@@ -233,6 +237,9 @@ bool catalog_begin_merge(struct catalog_action *action)
     const Group *upper = is_just_below(donor, keeper) ? keeper : donor;
     if (upper == donor && !is_just_below(keeper, donor)) {
         return refuse(action, keeper, "is not next to the donor");
+    }
+    if (catalog_store_get_keyspace(store, donor->keyspace_id)->source->mirror) {
+        return refuse(action, donor, "belongs to a mirror, whose shards do not merge");
     }
     if (upper->shard->start_fixed) {
         return refuse(action, upper, "starts at a fixed boundary");

@@ -20,6 +20,7 @@ struct catalog_store {
     Flotilla__Disk__V1__CatalogHeader header;
     Flotilla__Disk__V1__Timing timing; /* The header points to it. */
     uint64_t clock_ms;                 /* Of the entry being applied. */
+    uint64_t wall_ms;                  /* Of the command being applied. */
     struct buffer notice;              /* Changes that are not announced yet. */
 };
 

@@ -101,6 +101,7 @@ static const struct step catalog_steps[] = {
      "0a100a0167120b120301020320012a003063290500000000000000420172"},
     {"the same again", 10, REASON_OK,
      "0a100a0167120b120301020320012a003063290500000000000000420172"},
+    {"label it, and begin its seal", 0, REASON_OK, "9a020c08032a060a01611201314001"},
     {"create group 4", 0, REASON_OK, "0a0b0a01681206080120012a00290600000000000000320103"},
     {"create keyspace 2", 0, REASON_OK, "120f0a016b120a0a020801100228013200290700000000000000"},
     {"let its boundary go", 0, REASON_OK, "ca010c080612088000000000000000"},
@@ -253,7 +254,7 @@ static void catalog_applies_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&catalog_machine_type, catalog_settings, catalog_steps, COUNT_OF(catalog_steps)),
-        0xfd811a1d398d3cd);
+        0x46ae95045828eebe);
 }
 
 int main(void)

@@ -1,0 +1,50 @@
+/* The inside of a directory, which its look-ups and its changes share. */
+#pragma once
+
+#include "base/message.h"
+#include "base/vector.h"
+#include "groups/routing/directory.h"
+#include "groups/routing/directory_index.h"
+#include "groups/routing/directory_shards.h"
+
+/* Shards point into it, so a change of the group leaves it in its place. */
+struct group_item {
+    struct listing listing;
+    struct directory_group group;
+    struct directory_member *members;
+    struct directory_planned_member *planned_members;
+    char *leader_zone;          /* NULL for none. */
+    struct buffer range_bounds; /* Of a shard: its start, and then its end. */
+    struct slice range_start;
+    Flotilla__Disk__V1__CatalogSource *source;
+    char name[];
+};
+
+struct node_item {
+    struct directory_node node;
+    struct arena arena; /* Its record. */
+};
+
+struct keyspace_item {
+    struct listing listing;
+    struct directory_keyspace keyspace;
+    shard_list shards;
+    char *name; /* NULL until the keyspace is announced, which its first shards are before it. */
+    char *leader_zone;
+    Flotilla__Disk__V1__CatalogSource *source;
+};
+
+struct directory {
+    VECTOR(struct node_item) nodes; /* Node i + 1 is at i: ids have no gaps, and records stay. */
+    struct listing_index groups;
+    struct listing_index alarmed_groups;
+    struct listing_index keyspaces;
+    struct listing *unnamed_keyspaces; /* By id. */
+    struct buffer catalog_record;
+    const Flotilla__Disk__V1__CatalogApplicants *applicants;
+    struct arena applicant_arena;
+    uint32_t cluster_version;
+    struct raft_timing timing;
+    bool balancing_paused;
+    struct directory_work work;
+};
