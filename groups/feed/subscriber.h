@@ -11,10 +11,7 @@
 #include "groups/feed/cursor.h"
 #include "groups/feed/shard_index.h"
 
-enum {
-    FEED_MAX_SEGMENT_BYTES = 16 * MIB,     /* Decompressed. */
-    FEED_DEFAULT_JOINED_BYTES = 512 * MIB, /* See max_joined_bytes. */
-};
+enum { FEED_DEFAULT_JOINED_BYTES = 512 * MIB };
 
 /* One source on the current stream. It lasts until its `on_end`, or the next restart. */
 struct feed_source {
@@ -48,7 +45,7 @@ struct feed_batch {
     bool caught_up;
     bool from_segment;
 
-    /* Always true and false, unless the owner `takes_parts`. A run that has not ended is void after
+    /* Always true and false, unless the owner takes parts. A run that has not ended is void after
      * a restart, or when the source's next run starts. */
     bool first;
     bool continued;
@@ -60,6 +57,7 @@ struct feed_subscriber_options {
     void *context;
     /* Cuts and checkpoints, which may be of any size, come a segment at a time. */
     bool takes_parts;
+    bool takes_checkpoint_parts; /* The same for checkpoints alone. */
     /* The memory for all unfinished runs and indexes together. Zero takes the default. */
     size_t max_joined_bytes;
 
@@ -123,7 +121,7 @@ void feed_subscriber_halt(struct feed_subscriber *subscriber);
 struct feed_counts {
     size_t selections; /* That have not ended. */
     size_t sources;
-    size_t stalled; /* Sources whose stall no rows or segment has followed. */
-    size_t behind;  /* Sources that have yet to be caught up on this stream. */
+    size_t stalled; /* Sources that have not got over their last stall. */
+    size_t behind;  /* Sources yet to be introduced or caught up on this stream. */
 };
 struct feed_counts feed_subscriber_count(const struct feed_subscriber *subscriber);

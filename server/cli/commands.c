@@ -15,7 +15,7 @@ static const struct command dev_command = {
 const struct command_section command_sections[] = {
     {"Servers", COMMANDS(&dev_command, &serve_command, &secret_command)},
     {"Keys", COMMANDS(&put_command, &get_command, &del_command, &scan_command, &txn_command,
-                      &batch_command, &compact_command, &lease_grant_command,
+                      &batch_command, &watch_command, &compact_command, &lease_grant_command,
                       &lease_keep_alive_command, &lease_show_command, &lease_revoke_command)},
     {"Logs", COMMANDS(&log_append_command, &log_read_command, &log_claim_command, &log_trim_command,
                       &log_barrier_command, &log_wait_command)},

@@ -15,7 +15,7 @@ struct feed_client {
     struct rpc_stream *stream;
     struct failure ending; /* Of the stream. */
     bool has_news;
-    bool has_heard;
+    bool has_heard; /* A sound response has come on this stream. */
     uint64_t heard_ms;
     uint64_t troubled_since_ms; /* Zero while all is well. */
     uint64_t stalled_since_ms;
@@ -23,10 +23,10 @@ struct feed_client {
     unsigned setback_count; /* Streams in a row that got nowhere. Each makes it more patient. */
 };
 
-/* Runs the client's loop until responses have been taken, or for about `max_wait_ms`, or for up to
- * the client's timeout while it looks for a node. The subscriber's callbacks run inside. They may
- * block, which holds the stream back, but must not use this client. Adds and drops are sent by the
- * next call. Returns false if it has given up, or if no node would do better. */
+/* Runs the client's loop until responses have been taken, or for at most `max_wait_ms`, or for up
+ * to the client's timeout while it looks for a node. The subscriber's callbacks run inside. They
+ * may block, which holds the stream back, but must not use this client. Adds and drops are sent by
+ * the next call. Returns false if it has given up, or if no node would do better. */
 bool feed_client_poll(struct feed_client *feed, uint64_t max_wait_ms, struct failure *failure);
 
 /* Ends the stream and halts the subscriber. A further poll opens a new one. Not from a callback. */

@@ -1,20 +1,11 @@
-/* The `log` commands other than `append`. */
+/* The `log` commands other than `append` and `read`. */
 #include <inttypes.h>
 
-#include "base/macros.h"
 #include "flotilla/v1/log.pb-c.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/text.h"
-
-struct read_options {
-    uint64_t from;
-    uint64_t limit;
-    bool raw;
-    struct freshness_options freshness;
-};
 
 struct trim_options {
     uint64_t before;
@@ -24,83 +15,6 @@ struct trim_options {
 
 static const struct method read_method = {
     "/flotilla.v1.Log/Read", &flotilla__v1__read_response__descriptor, .effect = CALL_READS};
-
-static void print_record(struct cli *cli, const Flotilla__V1__Record *record, bool raw)
-{
-    if (output_is_json(cli)) {
-        output_list_item(cli, message_json_build(&record->base));
-        return;
-    }
-    if (raw) {
-        output_raw(slice_from_field(record->data));
-    } else {
-        printf("%" PRIu64 "\t", record->offset);
-        output_escaped(slice_from_field(record->data));
-    }
-    putchar('\n');
-}
-
-static bool run_read(struct cli *cli, const void *untyped)
-{
-    const struct read_options *options = untyped;
-    Flotilla__V1__ReadRequest request = FLOTILLA__V1__READ_REQUEST__INIT;
-    request.group = (char *)cli->words[0];
-    request.from_offset = options->from;
-    if (cli_was_given(cli, "from")) {
-        request.start_case = FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
-    }
-    bool ok = cli_parse_freshness(cli, &options->freshness, &request.consistency, &request.tokens,
-                                  &request.n_tokens);
-    struct arena page_arena = {0};
-    uint64_t left = options->limit != 0 ? options->limit : UINT64_MAX;
-    while (ok && left > 0) {
-        request.limit = (uint32_t)MIN(left, UINT32_MAX);
-        const Flotilla__V1__ReadResponse *page =
-            client_call(&cli->client, &read_method, &request.base, &page_arena, &cli->failure);
-        if (page == NULL) {
-            ok = false;
-            break;
-        }
-        for (size_t i = 0; i < page->n_records; i++) {
-            print_record(cli, page->records[i], options->raw);
-        }
-        /* The end that the first page saw holds, or a busy writer could keep this going. */
-        uint64_t held = page->end_offset - MIN(page->next_offset, page->end_offset);
-        left = MIN(left - MIN(left, page->n_records), held);
-        request.start_case = FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
-        request.from_offset = page->next_offset;
-        arena_reset(&page_arena);
-        ok = output_flush(cli);
-    }
-    arena_free(&page_arena);
-    if (ok) {
-        output_end_list(cli);
-    }
-    return ok;
-}
-
-static const struct flag read_flags[] = {
-    {"from", FLAG_NUMBER, offsetof(struct read_options, from), "OFFSET",
-     .help = "Start here, not at the oldest record held"},
-    {"limit", FLAG_NUMBER, offsetof(struct read_options, limit), "N", "Stop after N records",
-     .min = 1},
-    {"raw", FLAG_SWITCH, offsetof(struct read_options, raw),
-     .help = "Print only each record's bytes, unescaped, and a newline"},
-    FRESHNESS_FLAGS(struct read_options),
-    {0},
-};
-
-const struct command log_read_command = {
-    .name = "log read",
-    .arguments = "GROUP",
-    .summary = "Print a log's records",
-    .details = "Each line is an offset, a tab and the record, with control characters escaped.",
-    .examples = "flotilla log read events\n"
-                "flotilla log read events --from 100 --limit 10 -o json",
-    .flags = read_flags,
-    .options_size = sizeof(struct read_options),
-    .run = run_read,
-};
 
 static bool run_claim(struct cli *cli, const void *options)
 {
