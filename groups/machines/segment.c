@@ -22,6 +22,7 @@ enum field {
     LEASES = 11,
     TTLS_MS = 12,
     PREVIOUS = 13,
+    LAGS = 14,
 };
 
 enum { COMPRESSION_LEVEL = 1 };
@@ -65,13 +66,15 @@ void segment_add_record(struct segment_writer *writer, uint64_t offset, struct s
     add_step(&writer->columns[TIMELINE_STEPS], timeline_ms);
 }
 
-static void add_version(struct segment_column *columns, const struct segment_version *version)
+static void add_version(struct segment_column *columns, const struct segment_version *version,
+                        uint64_t lag)
 {
+    uint64_t revision = version->mod_revision + lag;
     add_bytes(&columns[VALUE_SIZES], &columns[VALUES], version->value);
-    add_step(&columns[REVISION_STEPS], version->mod_revision);
+    add_step(&columns[REVISION_STEPS], revision);
     add_number(&columns[VERSIONS], version->version);
-    add_number(&columns[AGES],
-               version->version == 0 ? 0 : version->mod_revision - version->create_revision);
+    add_number(&columns[AGES], version->version == 0 ? 0 : revision - version->create_revision);
+    add_number(&columns[LAGS], lag);
     add_number(&columns[LEASES], version->lease);
 }
 
@@ -80,12 +83,12 @@ void segment_add_change(struct segment_writer *writer, const struct segment_chan
     struct segment_column *columns = writer->columns;
     writer->row_count++;
     add_bytes(&columns[KEY_SIZES], &columns[KEYS], change->key);
-    add_version(columns, &change->current);
+    add_version(columns, &change->current, change->lag);
     add_step(&columns[TIME_STEPS], change->time_ms);
     add_step(&columns[TIMELINE_STEPS], change->timeline_ms);
     add_number(&columns[TTLS_MS], change->ttl_ms);
     if (change->previous != NULL) {
-        add_version(writer->previous, change->previous);
+        add_version(writer->previous, change->previous, 0);
     }
 }
 

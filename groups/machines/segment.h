@@ -23,6 +23,7 @@ struct segment_change {
     struct slice key;
     struct segment_version current;
     const struct segment_version *previous; /* NULL in all of a segment's rows, or in none. */
+    uint64_t lag;                           /* Its revision, less current.mod_revision. */
     uint64_t time_ms;
     uint64_t timeline_ms;
     uint64_t ttl_ms;
@@ -34,7 +35,7 @@ struct segment_column {
     bool used;     /* It is not all zero. */
 };
 
-enum { SEGMENT_FIELD_COUNT = 13 };
+enum { SEGMENT_FIELD_COUNT = 15 };
 
 /* Zero is an empty one. It takes either records or changes, and copies them. */
 struct segment_writer {

@@ -228,6 +228,7 @@ static void deliver_cargo(struct driver *driver)
     absorb.group_id = driver->own.group_id;
     absorb.last_change_revision = driver->own.shape->since_last_change_revision;
     absorb.latest_wall_ms = driver->own.shape->since_latest_wall_ms;
+    absorb.mode = driver->own.shape->mode;
     absorb.cargo = slice_to_field(buffer_slice(&driver->cargo));
     KvReshape step = make_step(KV_STEP(ABSORB));
     step.absorb = &absorb;

@@ -12,7 +12,9 @@ bool kv_cargo_fits(const struct kv_shard *shard)
     const struct request_ids *ids = &shard->request_ids;
     uint64_t key_bytes = header->key_bytes + header->key_count * KV_ITEM_OVERHEAD_BYTES;
     uint64_t result_bytes = ids->bytes + ids->count * RESULT_OVERHEAD_BYTES;
-    return key_bytes + header->lease_bytes + result_bytes <= KV_MAX_CARGO_BYTES;
+    const KvMode *mode = shard->shape->mode;
+    uint64_t mode_bytes = mode != NULL ? protobuf_c_message_get_packed_size(&mode->base) : 0;
+    return key_bytes + header->lease_bytes + result_bytes + mode_bytes <= KV_MAX_CARGO_BYTES;
 }
 
 /* ---- The donor ---- */
@@ -38,7 +40,9 @@ static void load_lease(struct kv_run *run, struct slice key, struct slice row, s
     lease->unit = slice_to_field(held.unit);
     lease->id = held.id;
     lease->ttl_ms = held.ttl_ms;
-    lease->remaining_ms = held.due_ms > run->clock_ms ? held.due_ms - run->clock_ms : 1;
+    if (held.due_ms != KV_LEASE_UNSTARTED_MS) {
+        lease->remaining_ms = held.due_ms > run->clock_ms ? held.due_ms - run->clock_ms : 1;
+    }
     KvCargo cargo = FLOTILLA__DISK__V1__KV_CARGO__INIT;
     cargo.n_leases = 1;
     cargo.leases = &lease;
@@ -92,13 +96,13 @@ static bool unload_lease(struct kv_run *run, const KvCargoLease *sent, struct ke
     struct slice unit = slice_from_field(sent->unit);
     struct kv_lease lease;
     if (!key_layout_is_within(&run->shard->layout, range, unit) || sent->id == 0 ||
-        MIN(sent->ttl_ms, sent->remaining_ms) == 0 ||
-        MAX(sent->ttl_ms, sent->remaining_ms) > KV_MAX_TTL_MS ||
+        sent->ttl_ms == 0 || MAX(sent->ttl_ms, sent->remaining_ms) > KV_MAX_TTL_MS ||
         kv_lease_find(run, unit, sent->id, &lease)) {
         return false;
     }
     lease.ttl_ms = sent->ttl_ms;
-    lease.due_ms = run->clock_ms + sent->remaining_ms;
+    lease.due_ms =
+        sent->remaining_ms == 0 ? KV_LEASE_UNSTARTED_MS : run->clock_ms + sent->remaining_ms;
     kv_lease_create(run, &lease);
     return true;
 }
@@ -114,14 +118,14 @@ static bool unload_key(struct kv_run *run, const KvItem *item, struct key_span r
         return false;
     }
     struct kv_version latest;
-    struct kv_lease lease;
+    struct kv_lease lease = {0};
     kv_keys_read(run, key, &latest);
     if (kv_version_exists(&latest) ||
         (item->lease != 0 &&
          !kv_lease_find(run, key_layout_get_unit(layout, key), item->lease, &lease))) {
         return false;
     }
-    kv_keys_adopt(run, item);
+    kv_keys_adopt(run, item, lease.ttl_ms);
     return true;
 }
 

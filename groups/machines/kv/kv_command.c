@@ -16,6 +16,12 @@ struct key_span kv_span_get_hashes(const KvSpan *span)
     return (struct key_span){slice_from_field(span->hash_start), slice_from_field(span->hash_end)};
 }
 
+struct key_span kv_control_get_range(const KvControl *control)
+{
+    return (struct key_span){slice_from_field(control->range_start),
+                             slice_from_field(control->range_end)};
+}
+
 static bool any_writes(KvOperation *const *operations, size_t count)
 {
     for (size_t i = 0; i < count; i++) {

@@ -35,6 +35,13 @@ typedef Flotilla__Disk__V1__KvSample KvSample;
 typedef Flotilla__Disk__V1__KvCargo KvCargo;
 typedef Flotilla__Disk__V1__KvCargo__Lease KvCargoLease;
 typedef Flotilla__Disk__V1__KvCargo__Result KvCargoResult;
+typedef Flotilla__Disk__V1__KvMark KvMark;
+typedef Flotilla__Disk__V1__KvNote KvNote;
+typedef Flotilla__Disk__V1__KvMode KvMode;
+typedef Flotilla__Disk__V1__KvCopy KvCopy;
+typedef Flotilla__Disk__V1__KvControl KvControl;
+typedef Flotilla__Disk__V1__KvControlReply KvControlReply;
+typedef Flotilla__V1__Change KvCopiedChange;
 
 /* KV_NEW(arena, put) is an empty KvPut. */
 #define KV_NEW(arena, name) message_create(&flotilla__disk__v1__kv_##name##__descriptor, arena)
@@ -44,11 +51,14 @@ typedef Flotilla__Disk__V1__KvCargo__Result KvCargoResult;
 #define KV_KIND(name) FLOTILLA__DISK__V1__KV_OPERATION__KIND_##name
 #define KV_OPERAND(name) FLOTILLA__DISK__V1__KV_COMPARE__OPERAND_##name
 #define KV_STEP(name) FLOTILLA__DISK__V1__KV_RESHAPE__STEP_##name
+#define KV_CONTROL(name) FLOTILLA__DISK__V1__KV_CONTROL__ACTION_##name
 
 #define KV_PHASE(name) FLOTILLA__DISK__V1__KV_PHASE__KV_PHASE_##name
 
 #define KV_MAX_TTL_MS ((uint64_t)10 * 1000 * 1000 * 1000 * 1000)
 #define KV_MAX_LEASE_ID ((uint64_t)INT64_MAX)
+/* Leaves a promoted mirror more revisions than it can ever use. */
+#define KV_MAX_COPIED_REVISION ((uint64_t)INT64_MAX / 2)
 
 /* These decide outcomes, so changing one needs a new payload version. */
 enum {
@@ -61,10 +71,13 @@ enum {
     KV_MAX_LEASE_BYTES = 32 * MIB,
     KV_MAX_BOUND_BYTES = 1 * KIB, /* Of a sort key at which a shard splits. */
     KV_MAX_CARGO_BYTES = 1 * MIB, /* All that a donor holds travels in one entry. */
+    KV_MAX_MARKS = 256,           /* Of one shard of a mirror. */
+    KV_MAX_NOTE_BYTES = 256 * KIB,
 };
 
 struct key_span kv_span_get_keys(const KvSpan *span);
 struct key_span kv_span_get_hashes(const KvSpan *span);
+struct key_span kv_control_get_range(const KvControl *control);
 
 bool kv_request_writes(const KvRequest *request);
 bool kv_reshape_writes(const KvReshape *reshape);

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/vector.h"
+#include "groups/machines/kv/kv_control.h"
 #include "groups/machines/kv/kv_spans.h"
 
 struct step {
@@ -134,7 +135,8 @@ static bool run_once(struct step *step, const KvRequest *request, KvOutcome *out
     struct machine_result first = {0};
     outcome->results[0]->stopped_after = step->last_key;
     if (request_ids_admit(&run->shard->request_ids, &id, &first)) {
-        if (delete_the_rest(step, outcome, status)) {
+        if (kv_control_check_request(run->shard, request, status) &&
+            delete_the_rest(step, outcome, status)) {
             record(step, &id, outcome);
         }
     } else if (status_is_ok(&first.status)) {

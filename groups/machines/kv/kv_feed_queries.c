@@ -4,6 +4,7 @@
 #include "groups/machines/kv/kv_arrivals.h"
 #include "groups/machines/kv/kv_feed_rows.h"
 #include "groups/machines/kv/kv_history.h"
+#include "groups/machines/kv/kv_marks.h"
 
 /* The last revision at which the range was this shard's, as far as the query is concerned. */
 static uint64_t get_last_revision(const struct kv_run *run, const KvFeedQuery *query)
@@ -103,16 +104,24 @@ static bool is_behind(const struct kv_run *run, const KvFeedQuery *query)
     return query->last_revision > revision;
 }
 
+static bool asks_about_past(const KvFeedQuery *query)
+{
+    return query->last_revision != 0 ||
+           (query->question_case == KV_QUESTION(CHANGES) && query->changes->next_sequence != 0);
+}
+
 static bool check_owner(const struct kv_shard *shard, const KvFeedQuery *query,
                         struct status *status)
 {
-    bool asks_about_past =
-        query->last_revision != 0 ||
-        (query->question_case == KV_QUESTION(CHANGES) && query->changes->next_sequence != 0);
-    return asks_about_past ||
-           (shard->shape->phase != KV_PHASE(FROZEN) &&
-            key_span_covers(kv_shard_get_range(shard), kv_feed_get_range(query))) ||
-           status_fail(status, REASON_STALE_ROUTE, "the keys are moving to another shard");
+    return asks_about_past(query) || kv_shard_check_range(shard, kv_feed_get_range(query), status);
+}
+
+static bool is_complete(const struct kv_run *run, const KvFeedQuery *query,
+                        const KvFeedReply *reply)
+{
+    const KvMode *mode = run->shard->shape->mode;
+    return mode != NULL && mode->sealed && !asks_about_past(query) &&
+           reply->revision >= run->header->last_change_revision;
 }
 
 static bool is_well_formed(const KvFeedQuery *query)
@@ -127,7 +136,8 @@ static bool answer(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *re
                    struct status *status)
 {
     reply->shard_revision = run->header->revision;
-    reply->behind = is_behind(run, query);
+    reply->behind = is_behind(run, query) ||
+                    (kv_mode_is_loading(run->shard->shape->mode) && !asks_about_past(query));
     if (reply->behind) {
         return true;
     }
@@ -135,7 +145,11 @@ static bool answer(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *re
     case KV_QUESTION(LOCATE):
         return locate(run, query, reply, status);
     case KV_QUESTION(CHANGES):
-        return read_changes(run, query, reply, status);
+        if (!read_changes(run, query, reply, status)) {
+            return false;
+        }
+        reply->complete = is_complete(run, query, reply);
+        return true;
     default:
         return kv_feed_rows_read_contents(run, query, reply, status);
     }

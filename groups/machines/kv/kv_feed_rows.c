@@ -34,14 +34,6 @@ static uint32_t get_max_bytes(const KvFeedQuery *query)
                                  : MIN(query->max_bytes, SEGMENT_TARGET_BYTES);
 }
 
-static uint64_t find_lease_ttl_ms(struct kv_run *run, struct slice key, uint64_t id)
-{
-    struct kv_lease lease;
-    return kv_lease_find(run, key_layout_get_unit(&run->shard->layout, key), id, &lease)
-               ? lease.ttl_ms
-               : 0;
-}
-
 /* ---- Changes ---- */
 
 struct page {
@@ -60,7 +52,8 @@ struct page {
 static struct segment_version describe_version(const struct kv_version *version)
 {
     return (struct segment_version){version->value, version->create_revision,
-                                    version->place.revision, version->number, version->lease};
+                                    kv_version_get_mod_revision(version), version->number,
+                                    version->lease};
 }
 
 static Flotilla__V1__KeyVersion *make_key_version(const struct segment_version *version,
@@ -82,7 +75,7 @@ static Flotilla__V1__Change *make_change(const struct segment_change *row, struc
 {
     Flotilla__V1__Change *change = message_create(&flotilla__v1__change__descriptor, arena);
     change->key = slice_to_field(arena_copy(arena, row->key));
-    change->revision = row->current.mod_revision;
+    change->revision = row->current.mod_revision + row->lag;
     change->current = make_key_version(&row->current, arena);
     change->previous = make_key_version(row->previous, arena);
     change->time_ms = row->time_ms;
@@ -110,14 +103,12 @@ static bool add_change(struct page *page, const struct kv_change *change, size_t
         .key = change->key,
         .current = describe_version(after),
         .previous = page->asked->previous_values ? &previous : NULL,
+        .lag = after->lag,
         .time_ms = change->wall_ms,
         .timeline_ms = change->clock_ms,
+        .ttl_ms =
+            after->expires_ms != 0 ? after->expires_ms - change->clock_ms : after->lease_ttl_ms,
     };
-    if (after->lease != 0) {
-        row.ttl_ms = find_lease_ttl_ms(page->run, change->key, after->lease);
-    } else if (after->expires_ms != 0) {
-        row.ttl_ms = after->expires_ms - change->clock_ms;
-    }
     page->row_count++;
     page->bytes += bytes;
     if (page->asked->as_segment) {
@@ -190,6 +181,14 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
 }
 
 /* ---- Contents ---- */
+
+static uint64_t find_lease_ttl_ms(struct kv_run *run, struct slice key, uint64_t id)
+{
+    struct kv_lease lease;
+    return kv_lease_find(run, key_layout_get_unit(&run->shard->layout, key), id, &lease)
+               ? lease.ttl_ms
+               : 0;
+}
 
 static void add_item(struct kv_run *run, const KvItem *item, struct segment_writer *segment)
 {

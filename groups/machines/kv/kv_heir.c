@@ -109,6 +109,7 @@ static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, u
     shape.range_generation = parent->range_generation;
     shape.reshaping_id = parent->reshaping_id;
     shape.phase = KV_PHASE(DONE);
+    shape.mode = parent->child_mode;
     put_message(heir, KV_TABLE_SHAPE, &shape.base);
 
     struct progress progress = {.layout = kv_settings_get_layout(settings),

@@ -49,13 +49,13 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
 {
     KvHeader *header = run->header;
     header->last_change_revision = place.revision;
-    header->latest_wall_ms = MAX(header->latest_wall_ms, run->entry->wall_ms);
+    header->latest_wall_ms = MAX(header->latest_wall_ms, run->wall_ms);
 
     struct buffer *row = &run->row_value;
     buffer_clear(row);
     buffer_append_varint(row, run->clock_ms);
-    buffer_append_varint(row, run->entry->wall_ms);
-    buffer_append_varint(row, header->latest_wall_ms - run->entry->wall_ms);
+    buffer_append_varint(row, run->wall_ms);
+    buffer_append_varint(row, header->latest_wall_ms - run->wall_ms);
     buffer_append_sized(row, key);
     buffer_append_sized(row, after);
     kv_version_encode(before, row);
@@ -200,6 +200,15 @@ bool kv_history_compact(struct kv_run *run, uint64_t revision, struct status *st
     }
     give_up(run->header, revision, revision);
     return true;
+}
+
+/* As if a change at the revision had been swept, so that those who inherit the keys refer here. */
+void kv_history_break(struct kv_run *run, uint64_t revision)
+{
+    KvHeader *header = run->header;
+    header->revision = header->last_change_revision = header->swept_revision = revision;
+    header->latest_wall_ms = header->swept_wall_ms = MAX(header->latest_wall_ms, run->wall_ms);
+    give_up(header, revision, revision + 1);
 }
 
 static bool is_over_size(const struct kv_shard *shard)

@@ -52,6 +52,10 @@ uint64_t kv_history_find_time(struct kv_run *run, uint64_t wall_ms);
 /* Gives up the revisions below this one; kv_history_sweep() deletes their rows. */
 bool kv_history_compact(struct kv_run *run, uint64_t revision, struct status *status);
 
+/* Goes on at a later revision, whose keys do not follow from the history: all of that is given up.
+ */
+void kv_history_break(struct kv_run *run, uint64_t revision);
+
 /* Deletes what was given up or is beyond the retention. False if `max_work` was not enough. */
 bool kv_history_sweep(struct kv_run *run, uint64_t max_work);
 

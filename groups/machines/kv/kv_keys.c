@@ -48,8 +48,8 @@ static void count_in(struct kv_run *run, struct slice key, const struct kv_versi
     }
 }
 
-static void replace(struct kv_run *run, struct slice key, const struct kv_version *latest,
-                    struct kv_version *next)
+void kv_keys_replace(struct kv_run *run, struct slice key, const struct kv_version *latest,
+                     struct kv_version *next)
 {
     kv_version_link(next, latest);
     struct buffer *row = &run->version;
@@ -67,7 +67,8 @@ static void replace(struct kv_run *run, struct slice key, const struct kv_versio
     }
 }
 
-void kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version *latest)
+void kv_keys_write(struct kv_run *run, const KvPut *put, uint64_t lease_ttl_ms,
+                   const struct kv_version *latest)
 {
     struct kv_place place = kv_history_take_place(run);
     struct kv_version next = {
@@ -75,44 +76,55 @@ void kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version
         .create_revision = kv_version_exists(latest) ? latest->create_revision : place.revision,
         .number = latest->number + 1,
         .lease = put->lease,
+        .lease_ttl_ms = lease_ttl_ms,
         .expires_ms = put->ttl_ms == 0 ? 0 : run->clock_ms + put->ttl_ms,
         .value = slice_from_field(put->value),
     };
-    replace(run, slice_from_field(put->key), latest, &next);
+    kv_keys_replace(run, slice_from_field(put->key), latest, &next);
 }
 
 void kv_keys_remove(struct kv_run *run, struct slice key, const struct kv_version *latest)
 {
     struct kv_version deletion = {.place = kv_history_take_place(run)};
-    replace(run, key, latest, &deletion);
+    kv_keys_replace(run, key, latest, &deletion);
 }
 
-void kv_keys_adopt(struct kv_run *run, const KvItem *item)
+void kv_keys_overwrite(struct kv_run *run, struct slice key, const struct kv_version *latest,
+                       const struct kv_version *next)
 {
-    struct slice key = slice_from_field(item->key);
+    if (kv_version_exists(latest)) {
+        count_out(run, key, latest);
+    }
+    if (!kv_version_exists(next)) {
+        kv_row_delete(run, make_row_key(run, key));
+        return;
+    }
+    buffer_clear(&run->version);
+    kv_version_encode(next, &run->version);
+    kv_row_put(run, make_row_key(run, key), buffer_slice(&run->version));
+    count_in(run, key, next);
+}
+
+void kv_keys_adopt(struct kv_run *run, const KvItem *item, uint64_t lease_ttl_ms)
+{
     struct kv_version version = {
         .place.revision = item->mod_revision,
         .depth = 1,
         .create_revision = item->create_revision,
         .number = item->version,
         .lease = item->lease,
+        .lease_ttl_ms = lease_ttl_ms,
         .expires_ms = item->remaining_ms == 0 ? 0 : run->clock_ms + item->remaining_ms,
         .value = slice_from_field(item->value),
     };
-    buffer_clear(&run->version);
-    kv_version_encode(&version, &run->version);
-    kv_row_put(run, make_row_key(run, key), buffer_slice(&run->version));
-    count_in(run, key, &version);
+    kv_keys_overwrite(run, slice_from_field(item->key), &(struct kv_version){0}, &version);
 }
 
 void kv_keys_disown(struct kv_run *run, struct slice key, const struct kv_version *latest)
 {
-    if (kv_version_exists(latest)) {
-        struct kv_version unleased = *latest;
-        unleased.lease = 0;
-        count_out(run, key, &unleased);
-    }
-    kv_row_delete(run, make_row_key(run, key));
+    struct kv_version unleased = *latest;
+    unleased.lease = 0;
+    kv_keys_overwrite(run, key, &unleased, &(struct kv_version){0});
 }
 
 KvItem *kv_keys_describe(struct kv_run *run, struct slice key, const struct kv_version *version,
@@ -124,7 +136,7 @@ KvItem *kv_keys_describe(struct kv_run *run, struct slice key, const struct kv_v
         item->value = slice_to_field(arena_copy(run->arena, version->value));
     }
     item->create_revision = version->create_revision;
-    item->mod_revision = version->place.revision;
+    item->mod_revision = kv_version_get_mod_revision(version);
     item->version = version->number;
     item->lease = version->lease;
     if (version->expires_ms != 0) {

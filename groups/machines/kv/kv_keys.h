@@ -9,11 +9,19 @@
 void kv_keys_read(struct kv_run *run, struct slice key, struct kv_version *version);
 
 /* `latest` is what kv_keys_read() just gave. `key` must not point into a row. */
-void kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version *latest);
+void kv_keys_write(struct kv_run *run, const KvPut *put, uint64_t lease_ttl_ms,
+                   const struct kv_version *latest);
 void kv_keys_remove(struct kv_run *run, struct slice key, const struct kv_version *latest);
+/* `next` has its place, and gets its links. */
+void kv_keys_replace(struct kv_run *run, struct slice key, const struct kv_version *latest,
+                     struct kv_version *next);
+
+/* Makes no change, and so no history. Leaves no row unless `next` exists. */
+void kv_keys_overwrite(struct kv_run *run, struct slice key, const struct kv_version *latest,
+                       const struct kv_version *next);
 
 /* For a key that comes from another shard or has gone to one: no change, and so no history. */
-void kv_keys_adopt(struct kv_run *run, const KvItem *item);
+void kv_keys_adopt(struct kv_run *run, const KvItem *item, uint64_t lease_ttl_ms);
 /* Leaves its lease alone, which goes too. */
 void kv_keys_disown(struct kv_run *run, struct slice key, const struct kv_version *latest);
 

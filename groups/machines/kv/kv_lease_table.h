@@ -6,6 +6,9 @@
 
 #include "groups/machines/kv/kv_timers.h"
 
+/* The due time of a copied lease. Once timers run, that starts the lease instead of ending it. */
+enum { KV_LEASE_UNSTARTED_MS = 1 };
+
 struct kv_lease {
     struct slice unit;
     uint64_t id;

@@ -15,8 +15,11 @@ static KvLease *describe(struct kv_run *run, const struct kv_lease *lease)
     KvLease *description = KV_NEW(run->arena, lease);
     description->id = lease->id;
     description->ttl_ms = lease->ttl_ms;
-    description->remaining_ms =
-        lease->due_ms > run->clock_ms ? MIN(lease->due_ms - run->clock_ms, lease->ttl_ms) : 0;
+    if (lease->due_ms == KV_LEASE_UNSTARTED_MS) {
+        description->remaining_ms = lease->ttl_ms;
+    } else if (lease->due_ms > run->clock_ms) {
+        description->remaining_ms = MIN(lease->due_ms - run->clock_ms, lease->ttl_ms);
+    }
     description->key_count = lease->key_count;
     return description;
 }
@@ -59,6 +62,14 @@ bool kv_leases_grant(struct kv_run *run, struct slice unit, const KvGrantLease *
     return true;
 }
 
+static void renew(struct kv_run *run, struct kv_lease *lease)
+{
+    kv_timers_remove(run, kv_lease_get_timer(lease));
+    lease->due_ms = run->clock_ms + lease->ttl_ms;
+    kv_lease_store(run, lease);
+    kv_timers_add(run, kv_lease_get_timer(lease));
+}
+
 bool kv_leases_keep_alive(struct kv_run *run, struct slice unit, uint64_t id, KvOutcome *outcome,
                           struct status *status)
 {
@@ -66,10 +77,7 @@ bool kv_leases_keep_alive(struct kv_run *run, struct slice unit, uint64_t id, Kv
     if (!kv_lease_require(run, unit, id, &lease, status)) {
         return false;
     }
-    kv_timers_remove(run, kv_lease_get_timer(&lease));
-    lease.due_ms = run->clock_ms + lease.ttl_ms;
-    kv_lease_store(run, &lease);
-    kv_timers_add(run, kv_lease_get_timer(&lease));
+    renew(run, &lease);
     outcome->lease = describe(run, &lease);
     return true;
 }
@@ -148,7 +156,11 @@ void kv_leases_expire(struct kv_run *run, struct kv_timer timer)
     } else {
         struct kv_lease lease;
         kv_shard_require_sound(run->shard, kv_lease_find(run, timer.subject, timer.lease, &lease));
-        end_lease(run, &lease);
+        if (lease.due_ms == KV_LEASE_UNSTARTED_MS) {
+            renew(run, &lease);
+        } else {
+            end_lease(run, &lease);
+        }
     }
     kv_run_close_revision(run);
 }

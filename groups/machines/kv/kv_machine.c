@@ -6,6 +6,7 @@
 #include "groups/machines/kv/kv_heir.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
+#include "groups/machines/kv/kv_marks.h"
 #include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_requests.h"
 #include "groups/machines/kv/kv_samples.h"
@@ -33,6 +34,11 @@ static void load_shape(struct kv_shard *shard, const KvSettings *settings)
         KvShape first = FLOTILLA__DISK__V1__KV_SHAPE__INIT;
         first.range_start = settings->range_start;
         first.range_end = settings->range_end;
+        if (settings->mirror) {
+            struct key_span range = {slice_from_field(first.range_start),
+                                     slice_from_field(first.range_end)};
+            first.mode = kv_mode_create_mirror(range, shard->context->scratch);
+        }
         row = message_pack(&first.base, shard->context->scratch);
     }
     kv_shard_load_shape(shard, row);
@@ -150,7 +156,8 @@ static void tick(struct machine *machine, const struct raft_entry *entry)
     struct kv_run run = kv_run_start(get_shard(machine), entry, entry->clock_ms);
     uint64_t max_work =
         MIN(TICK_WORK + CATCH_UP_FACTOR * run.header->work_since_tick, MAX_TICK_WORK);
-    bool timers_done = kv_timers_fire(&run, max_work, kv_leases_expire);
+    bool timers_done = kv_mode_is_read_only(run.shard->shape->mode) ||
+                       kv_timers_fire(&run, max_work, kv_leases_expire);
     bool history_done = kv_history_sweep(&run, max_work);
     bool ids_done = expire_request_ids(&run, max_work);
     bool release_done = kv_release_sweep(&run, max_work);
@@ -169,7 +176,8 @@ static uint64_t get_deadline(const struct kv_shard *shard)
     if (shard->header.behind) {
         return shard->header.last_tick_ms;
     }
-    uint64_t timers_ms = kv_timers_get_deadline(shard);
+    uint64_t timers_ms = kv_mode_is_read_only(shard->shape->mode) ? MACHINE_NO_DEADLINE
+                                                                  : kv_timers_get_deadline(shard);
     uint64_t history_ms = kv_history_get_deadline(shard);
     uint64_t ids_ms = get_request_ids_deadline(shard);
     return MIN(timers_ms, MIN(history_ms, ids_ms));

@@ -83,7 +83,7 @@ static bool run_put(struct kv_run *run, const KvPut *put, KvResult *result, stru
         (put->return_previous && !report(run, key, &latest, result, status))) {
         return false;
     }
-    kv_keys_write(run, put, &latest);
+    kv_keys_write(run, put, lease.ttl_ms, &latest);
     return true;
 }
 
@@ -209,7 +209,8 @@ static bool holds(struct kv_run *run, const KvCompare *compare)
     case KV_OPERAND(CREATE_REVISION):
         return accepts_numbers(compare, version.create_revision, compare->create_revision);
     case KV_OPERAND(MOD_REVISION):
-        return accepts_numbers(compare, exists ? version.place.revision : 0, compare->mod_revision);
+        return accepts_numbers(compare, exists ? kv_version_get_mod_revision(&version) : 0,
+                               compare->mod_revision);
     case KV_OPERAND(LEASE):
         return accepts_numbers(compare, version.lease, compare->lease);
     default:

@@ -14,6 +14,7 @@ void kv_release_begin(struct kv_run *run)
     shape.phase = KV_PHASE(RELEASING);
     shape.release_row = slice_to_field(buffer_slice(first_row));
     shape.release_request_number = 0;
+    shape.child_mode = NULL;
     kv_run_set_shape(run, &shape);
     run->header->behind = true;
 }

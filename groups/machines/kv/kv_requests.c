@@ -3,6 +3,7 @@
 
 #include "base/assert.h"
 #include "base/checksum.h"
+#include "groups/machines/kv/kv_control.h"
 #include "groups/machines/kv/kv_delete_steps.h"
 #include "groups/machines/kv/kv_feed_queries.h"
 #include "groups/machines/kv/kv_history.h"
@@ -85,7 +86,8 @@ static KvOutcome *make_refusal(struct kv_run *run, const struct status *status)
 static KvOutcome *carry_out(struct kv_run *run, const KvRequest *request, struct status *status)
 {
     KvOutcome *outcome = KV_NEW(run->arena, outcome);
-    if (!run_action(run, request, outcome, status)) {
+    if (!kv_control_check_request(run->shard, request, status) ||
+        !run_action(run, request, outcome, status)) {
         return make_refusal(run, status);
     }
     kv_run_close_revision(run);
@@ -161,6 +163,10 @@ void kv_requests_run(struct kv_run *run, struct slice command, struct machine_re
     }
     if (decoded->reshape != NULL) {
         kv_reshape_run(run, decoded->reshape, result);
+        return;
+    }
+    if (decoded->control != NULL) {
+        kv_control_run(run, decoded->control, result);
         return;
     }
     if (decoded->feed_query.len > 0) {

@@ -3,6 +3,7 @@
 
 #include "groups/machines/kv/kv_arrivals.h"
 #include "groups/machines/kv/kv_cargo.h"
+#include "groups/machines/kv/kv_marks.h"
 #include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_samples.h"
 
@@ -43,6 +44,9 @@ static bool split(struct kv_run *run, uint64_t id, const KvSplit *step, struct s
     }
     KvShape shape = begin_shape(run, id, KV_PHASE(HANDING_OVER));
     shape.child_group_id = step->child_group_id;
+    struct key_span upper = {.start = slice_from_field(step->at)};
+    shape.child_mode = kv_mode_cut(shape.mode, upper, false, run->arena);
+    shape.mode = kv_mode_cut(shape.mode, (struct key_span){.end = upper.start}, true, run->arena);
     shape.child_range_end = shape.range_end;
     shape.range_end = step->at;
     shape.range_generation++;
@@ -74,8 +78,10 @@ static void absorb(struct kv_run *run, uint64_t id, const KvAbsorb *step)
     struct key_span added = {slice_from_field(step->range_start),
                              slice_from_field(step->range_end)};
     bool below = ends_at(added, own.start);
+    KvMode *mode = run->shard->shape->mode;
     if (step->range_generation != run->shard->shape->range_generation ||
         !(below || ends_at(own, added.start)) || key_span_is_empty(added) ||
+        !kv_mode_absorb(&mode, step->mode, added, below, run->arena) ||
         step->revision > INT64_MAX || !kv_cargo_unload(run, step, added)) {
         enter_phase(run, id, KV_PHASE(ABORTED));
         return;
@@ -86,6 +92,7 @@ static void absorb(struct kv_run *run, uint64_t id, const KvAbsorb *step)
     record_arrival(run, step);
 
     KvShape shape = begin_shape(run, id, KV_PHASE(DONE));
+    shape.mode = mode;
     if (below) {
         shape.range_start = step->range_start;
     } else {

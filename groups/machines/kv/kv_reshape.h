@@ -2,7 +2,7 @@
  *
  *   parent: split -> HANDING_OVER, release -> RELEASING, its last tick -> DONE
  *   donor:  freeze -> FROZEN, or ABORTED if it holds too much; thaw -> ABORTED
- *   keeper: absorb -> DONE, or ABORTED if it cannot; abort -> ABORTED
+ *   keeper: absorb -> DONE, or ABORTED if it cannot or their modes differ; abort -> ABORTED
  *
  * The catalog numbers reshapings in rising order, and a shard remembers the last that it heard of.
  * The first step with a new id decides its part; after that only release and thaw do anything, and

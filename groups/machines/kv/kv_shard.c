@@ -37,6 +37,7 @@ struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entr
                            .arena = shard->context->scratch,
                            .entry = entry,
                            .clock_ms = clock_ms,
+                           .wall_ms = entry != NULL ? entry->wall_ms : 0,
                            .reply_room = KV_REPLY_ROOM_BYTES};
 }
 
@@ -172,6 +173,14 @@ bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struc
     return key_span_is_empty(keys) ||
            key_span_covers(kv_shard_get_range(shard), shard->layout.hashed ? hashes : keys) ||
            refuse_stale_route(status);
+}
+
+bool kv_shard_check_range(const struct kv_shard *shard, struct key_span range,
+                          struct status *status)
+{
+    return (shard->shape->phase != KV_PHASE(FROZEN) &&
+            key_span_covers(kv_shard_get_range(shard), range)) ||
+           status_fail(status, REASON_STALE_ROUTE, "the keys are moving to another shard");
 }
 
 void kv_shard_stop_damaged(const struct kv_shard *shard)

@@ -3,7 +3,7 @@
  * The state is a few tables, each under a first byte. Numbers in row keys are big-endian.
  *
  *   1                                -> KvHeader
- *   2                                -> KvShape, from its first split or merge on (kv_reshape.h)
+ *   2                                -> KvShape, from its first change on (kv_reshape.h)
  *   3 | key                          -> its latest version, which may be a deletion (kv_version.h)
  *   4 | sized unit | u64 id          -> a lease (kv_lease_table.h)
  *   5 | sized unit | u64 id | key    -> nothing: the key is on the lease
@@ -11,6 +11,7 @@
  *   0xF8 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
  *   0xF9 | u64 revision | u32 number -> one change, with both its versions (kv_history.h)
  *   0xFA | u64 revision              -> KvArrival (kv_arrivals.h)
+ *   0xFB | u32 piece                 -> KvControl (kv_staging.h)
  *
  * What moves with a unit comes first, so that a split need not read the rest.
  *
@@ -36,6 +37,7 @@ enum kv_table {
     KV_TABLE_TIMERS = 0xF8,
     KV_TABLE_HISTORY = 0xF9,
     KV_TABLE_ARRIVALS = 0xFA,
+    KV_TABLE_STAGED = 0xFB,
 };
 
 enum { KV_FORMAT_VERSION = 1 };
@@ -45,6 +47,7 @@ enum {
     KV_WRITE_WORK = 256,
     KV_SEEK_WORK = 2 * KIB,
     KV_STEP_WORK = 4 * MIB,             /* For a scan or a delete that can go on later. */
+    KV_COPY_WORK = 16 * MIB,            /* For a copy, which also finishes its transaction. */
     KV_COMMAND_WORK = 32 * MIB,         /* For a transaction, or a shard's part of a batch. */
     KV_REQUEST_IDS_STEP_WORK = 2 * MIB, /* What one bounded call on their table counts as. */
 };
@@ -67,6 +70,7 @@ struct kv_run {
     struct arena *arena;
     const struct raft_entry *entry; /* NULL in a query. */
     uint64_t clock_ms;
+    uint64_t wall_ms; /* Of its changes: the entry's, unless they are copies. */
     uint64_t work;
     size_t reply_room;
     /* Changes in the open revision. The first raises header->revision. */
@@ -111,6 +115,9 @@ bool kv_refuse_to_repeat(struct status *status);
 bool kv_shard_check_key(const struct kv_shard *shard, struct slice key, struct status *status);
 bool kv_shard_check_unit(const struct kv_shard *shard, struct slice unit, struct status *status);
 bool kv_shard_check_span(const struct kv_shard *shard, const KvSpan *span, struct status *status);
+/* Takes sort keys, and also fails while the shard is frozen. */
+bool kv_shard_check_range(const struct kv_shard *shard, struct key_span range,
+                          struct status *status);
 
 struct key_span kv_shard_get_range(const struct kv_shard *shard);
 /* Takes a key or a unit. */

@@ -67,7 +67,7 @@ bool kv_timers_fire(struct kv_run *run, uint64_t max_work, kv_timer_handler *han
     while (kv_rows_next(run, cursor, &key, &value)) {
         struct kv_timer timer = decode_row_key(run, key);
         if (timer.due_ms > run->clock_ms || run->work >= work_limit) {
-            run->header->first_timer_ms = timer.due_ms;
+            kv_timers_note(run->header, timer);
             break;
         }
         handle(run, timer);

@@ -18,7 +18,7 @@ void kv_timers_note(KvHeader *header, struct kv_timer timer);
 void kv_timers_add(struct kv_run *run, struct kv_timer timer);
 void kv_timers_remove(struct kv_run *run, struct kv_timer timer);
 
-/* Must remove the timer, and no other. */
+/* Must remove the timer, and no other. It may add one that is not due. */
 typedef void kv_timer_handler(struct kv_run *run, struct kv_timer timer);
 
 /* Hands over the timers that are due, in order. False if `max_work` was not enough. */

@@ -41,11 +41,12 @@ void kv_version_encode(const struct kv_version *version, struct buffer *bytes)
 {
     buffer_reserve(bytes, USUAL_HEAD_BYTES + version->value.size);
     append_place(bytes, version->place);
+    buffer_append_varint(bytes, version->lag);
     buffer_append_varint(bytes, version->depth);
     buffer_append_varint(bytes, version->create_revision);
     buffer_append_varint(bytes, version->number);
     buffer_append_varint(bytes, version->lease);
-    buffer_append_varint(bytes, version->expires_ms);
+    buffer_append_varint(bytes, version->lease != 0 ? version->lease_ttl_ms : version->expires_ms);
     buffer_append_varint(bytes, version->link_count);
     for (size_t i = 0; i < version->link_count; i++) {
         append_place(bytes, version->links[i]);
@@ -57,11 +58,14 @@ bool kv_version_decode(struct slice bytes, struct kv_version *version)
 {
     struct reader reader = reader_make(bytes);
     *version = (struct kv_version){.place = take_place(&reader)};
+    version->lag = reader_take_varint(&reader);
     version->depth = reader_take_varint(&reader);
     version->create_revision = reader_take_varint(&reader);
     version->number = reader_take_varint(&reader);
     version->lease = reader_take_varint(&reader);
-    version->expires_ms = reader_take_varint(&reader);
+    uint64_t time_ms = reader_take_varint(&reader);
+    version->lease_ttl_ms = version->lease != 0 ? time_ms : 0;
+    version->expires_ms = version->lease != 0 ? 0 : time_ms;
     version->link_count = reader_take_varint(&reader);
     if (version->link_count > KV_MAX_LINKS) {
         return false;

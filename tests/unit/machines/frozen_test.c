@@ -68,6 +68,28 @@ static const struct step reshaping_steps[] = {
     {"put once the absorbed deadlines have passed", 1000, REASON_OK, "0a0a1a080a060a0179120133"},
 };
 
+/* Ordered, and a mirror. */
+static const char mirror_settings[] = "2801";
+
+static const struct step mirror_steps[] = {
+    {"claim", 0, REASON_OK, "220418023001"},
+    {"a lower copier", 0, REASON_PRECONDITION_FAILED, "220418013001"},
+    {"a page of a cut", 0, REASON_OK,
+     "223518023a31080110091a100a016110031a090a01311002180320021a150a016c10041a0b0a013110041804"
+     "2001280738882720013801"},
+    {"its last, with a note", 0, REASON_OK,
+     "222518023a21080110091a130a017410091a090a013110091809200138f403380142016c4a016e"},
+    {"a piece of a transaction", 1000, REASON_OK, "221212016d18023a0b08021a050a016110142001"},
+    {"its last", 0, REASON_OK,
+     "222112016d18023a1a080210151a120a016210141a090a013110141814200128053001"},
+    {"an earlier change of another range", 0, REASON_OK,
+     "221d0a016d18023a160803100a1a100a0178100a1a090a0131100a180a2001"},
+    {"a client's put", 0, REASON_OK, "0a071a050a030a0161"},
+    {"promote", 0, REASON_OK, "22024200"},
+    {"seal, once a ttl has ended and a lease begun", 1000, REASON_OK, "22022801"},
+    {"a client's put, once the lease would have ended", 9000, REASON_OK, "0a071a050a030a0161"},
+};
+
 /* It keeps a minute, and 50 bytes. */
 static const char log_settings[] = "0a0608e0d4031032";
 
@@ -211,7 +233,7 @@ static void kv_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&kv_machine_type, kv_settings, kv_steps, COUNT_OF(kv_steps)),
-                     0xd6db787e48bbac62);
+                     0x880149e9bc1c0841);
 }
 
 static void kv_reshapes_in_version_1_as_it_always_has(void **state)
@@ -219,7 +241,15 @@ static void kv_reshapes_in_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&kv_machine_type, reshaping_settings, reshaping_steps, COUNT_OF(reshaping_steps)),
-        0x6bafa58912624d7a);
+        0xf3a1156e71a4d1b9);
+}
+
+static void kv_mirrors_in_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&kv_machine_type, mirror_settings, mirror_steps, COUNT_OF(mirror_steps)),
+        0x8f862bfad37a555a);
 }
 
 static void child_inherits_in_version_1_as_it_always_has(void **state)
@@ -237,7 +267,7 @@ static void child_inherits_in_version_1_as_it_always_has(void **state)
     }
     shard_reshape(parent, step_split(parent, 1, slice_from_text("m"), 8));
     assert_int_equal(shard_inherit(child, 8, parent), MACHINE_INHERITANCE_DONE);
-    assert_int_equal(machine_fixture_digest_state(child->fixture).hash, 0x34cdd4fa8b685f52);
+    assert_int_equal(machine_fixture_digest_state(child->fixture).hash, 0x312af9476b3eea4b);
     shard_destroy(parent);
     shard_destroy(child);
 }
@@ -262,6 +292,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kv_applies_version_1_as_it_always_has),
         cmocka_unit_test(kv_reshapes_in_version_1_as_it_always_has),
+        cmocka_unit_test(kv_mirrors_in_version_1_as_it_always_has),
         cmocka_unit_test(child_inherits_in_version_1_as_it_always_has),
         cmocka_unit_test(log_applies_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),

@@ -17,6 +17,7 @@ struct shard *shard_create(struct shard_options options)
     Flotilla__Disk__V1__KvSettings settings = FLOTILLA__DISK__V1__KV_SETTINGS__INIT;
     settings.layout = &layout;
     settings.history = &history;
+    settings.mirror = options.mirror;
     settings.range_start = slice_to_field(options.range.start);
     settings.range_end = slice_to_field(options.range.end);
 

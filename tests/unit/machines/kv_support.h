@@ -12,6 +12,7 @@ struct shard_options {
     struct key_span range;
     uint64_t history_ms;
     uint64_t history_bytes;
+    bool mirror;
 };
 
 /* Requests and outcomes live in the arena. */

@@ -45,6 +45,7 @@ KvReshape *step_absorb(struct shard *keeper, struct shard *donor, size_t *read_c
     step->absorb->revision = shape->since_revision;
     step->absorb->last_change_revision = shape->since_last_change_revision;
     step->absorb->latest_wall_ms = shape->since_latest_wall_ms;
+    step->absorb->mode = shape->mode;
     step->absorb->cargo = slice_to_field(arena_copy(&keeper->arena, buffer_slice(&cargo)));
     buffer_free(&cargo);
     return step;

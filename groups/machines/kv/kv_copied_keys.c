@@ -1,0 +1,102 @@
+/* Turns the feed's changes into versions, and makes and ends the leases that those name. */
+#include "groups/machines/kv/kv_copied_keys.h"
+
+#include "groups/machines/kv/kv_history.h"
+#include "groups/machines/kv/kv_keys.h"
+#include "groups/machines/kv/kv_lease_table.h"
+
+bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision)
+{
+    const Flotilla__V1__KeyVersion *current = change->current;
+    return change->key.len > 0 && change->key.len <= LIMIT_KEY_BYTES && change->revision > 0 &&
+           change->revision <= max_revision && change->ttl_ms <= KV_MAX_TTL_MS &&
+           (current == NULL ||
+            (current->value.len <= LIMIT_VALUE_BYTES && current->version > 0 &&
+             current->version <= INT64_MAX && current->create_revision > 0 &&
+             current->create_revision <= current->mod_revision &&
+             current->mod_revision <= change->revision && current->lease <= KV_MAX_LEASE_ID));
+}
+
+static bool find_lease(struct kv_run *run, struct slice key, uint64_t id, struct kv_lease *lease)
+{
+    return kv_lease_find(run, key_layout_get_unit(&run->shard->layout, key), id, lease);
+}
+
+/* Returns its ttl. A row has none if the lease has ended since, and then its deletion follows. */
+static uint64_t provide_lease(struct kv_run *run, const KvCopiedChange *change)
+{
+    struct kv_lease lease;
+    if (!find_lease(run, slice_from_field(change->key), change->current->lease, &lease)) {
+        lease.ttl_ms = MAX(change->ttl_ms, 1);
+        lease.due_ms = KV_LEASE_UNSTARTED_MS;
+        kv_lease_create(run, &lease);
+    } else if (change->ttl_ms != 0 && change->ttl_ms != lease.ttl_ms) {
+        lease.ttl_ms = change->ttl_ms;
+        kv_lease_store(run, &lease);
+    }
+    return lease.ttl_ms;
+}
+
+static void end_lease_if_unused(struct kv_run *run, struct slice key, uint64_t id)
+{
+    struct kv_lease lease;
+    if (id != 0 && find_lease(run, key, id, &lease) && lease.key_count == 0) {
+        kv_lease_erase(run, &lease);
+    }
+}
+
+/* All but its place. */
+static struct kv_version prepare_version(struct kv_run *run, const KvCopiedChange *change)
+{
+    const Flotilla__V1__KeyVersion *current = change->current;
+    if (current == NULL) {
+        return (struct kv_version){0};
+    }
+    struct kv_version version = {.create_revision = current->create_revision,
+                                 .number = current->version,
+                                 .lease = current->lease,
+                                 .value = slice_from_field(current->value)};
+    if (current->lease != 0) {
+        version.lease_ttl_ms = provide_lease(run, change);
+    } else if (change->ttl_ms != 0) {
+        version.expires_ms = run->clock_ms + change->ttl_ms;
+    }
+    return version;
+}
+
+void kv_copied_keys_change(struct kv_run *run, const KvCopiedChange *change)
+{
+    struct slice key = slice_from_field(change->key);
+    struct kv_version next = prepare_version(run, change);
+    struct kv_version latest;
+    kv_keys_read(run, key, &latest);
+    if (!kv_version_exists(&latest) && !kv_version_exists(&next)) {
+        return;
+    }
+    next.place = kv_history_take_place(run);
+    next.lag = change->current != NULL ? next.place.revision - change->current->mod_revision : 0;
+    run->wall_ms = change->time_ms != 0 ? change->time_ms : run->entry->wall_ms;
+    kv_keys_replace(run, key, &latest, &next);
+    end_lease_if_unused(run, key, latest.lease);
+}
+
+static void overwrite(struct kv_run *run, struct slice key, const struct kv_version *next)
+{
+    struct kv_version latest;
+    kv_keys_read(run, key, &latest);
+    kv_keys_overwrite(run, key, &latest, next);
+    end_lease_if_unused(run, key, latest.lease);
+}
+
+void kv_copied_keys_load(struct kv_run *run, const KvCopiedChange *row)
+{
+    struct kv_version next = prepare_version(run, row);
+    next.place.revision = row->current->mod_revision;
+    next.depth = 1;
+    overwrite(run, slice_from_field(row->key), &next);
+}
+
+void kv_copied_keys_drop(struct kv_run *run, struct slice key)
+{
+    overwrite(run, key, &(struct kv_version){0});
+}
