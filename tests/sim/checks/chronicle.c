@@ -306,9 +306,10 @@ void __wrap_applier_apply(struct applier *applier, const struct raft_entry *entr
     }
 }
 
-void __wrap_kv_keys_write(struct kv_run *run, const KvPut *put, const struct kv_version *latest)
+void __wrap_kv_keys_write(struct kv_run *run, const KvPut *put, uint64_t lease_ttl_ms,
+                          const struct kv_version *latest)
 {
-    __real_kv_keys_write(run, put, latest);
+    __real_kv_keys_write(run, put, lease_ttl_ms, latest);
     note_change(run, slice_from_field(put->key), put);
 }
 
