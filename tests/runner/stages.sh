@@ -7,15 +7,15 @@
 # A `check` has no test cases, and takes the processor time that the tests leave. A `test` runs after
 # the one before it. A `timed` test runs last, with the machine to itself.
 
-#     name    kind  in quick  needs (see tools.sh)             what it does
-stage lint    check yes "python go_checker"              "formats, ruff, mypy, shellcheck, buf, go vet, includes"
-stage tidy    check no  "asan_build"                     "clang-tidy on the source and the tests"
-stage unit    test  yes "asan_build"                     "cmocka, under ASan and UBSan"
-stage sim     test  yes "sim_build asan_build"           "the simulator's seeds, some under ASan and UBSan"
-stage bugs    test  no  "sim_build"                      "the simulator catches every planted bug"
-stage e2e     test  yes "asan_build python grpcurl etcd" "real processes, under ASan and UBSan"
-stage tsan    test  no  "tsan_build python"              "the threaded paths, under TSan"
-stage release timed no  "release_build python etcd"      "the tests that measure time or memory"
+#     name    kind  in quick  needs (see tools.sh)                what it does
+stage lint    check yes "python go_checker examples"              "formats, ruff, mypy, shellcheck, buf, go vet, checkstyle, includes"
+stage tidy    check no  "asan_build"                              "clang-tidy on the source and the tests"
+stage unit    test  yes "asan_build"                              "cmocka, under ASan and UBSan"
+stage sim     test  yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
+stage bugs    test  no  "sim_build"                               "the simulator catches every planted bug"
+stage e2e     test  yes "asan_build python grpcurl etcd examples" "real processes, under ASan and UBSan"
+stage tsan    test  no  "tsan_build python"                       "the threaded paths, under TSan"
+stage release timed no  "release_build python etcd"               "the tests that measure time or memory"
 
 SOURCE_FOLDERS=(base groups rpc server storage)
 
@@ -23,7 +23,7 @@ SOURCE_FOLDERS=(base groups rpc server storage)
 list_files() {
     local folders=("${SOURCE_FOLDERS[@]}" .ci deploy docs tests)
     {
-        find "${folders[@]}" -type f -name "$1"
+        find "${folders[@]}" -path 'docs/examples/*/flotilla' -prune -o -type f -name "$1" -print
         if (($# > 1)); then
             find "${folders[@]}" -type f -executable -exec grep -lE "^#!.*\b$2" {} + || true
         fi
@@ -43,11 +43,12 @@ stage_lint() {
     list_files '*.[ch]' | xargs clang-format --dry-run --Werror || status=1
     list_files '*.py' python | xargs ruff format --quiet --diff || status=1
     list_files '*.py' python | xargs ruff check --quiet || status=1
-    list_files '*.py' python | sed '\,^tests/e2e/,d' |
+    list_files '*.py' python | sed '\,^tests/e2e/,d; \,^docs/examples/,d' |
         xargs -r mypy --strict --scripts-are-modules --no-error-summary || status=1
     list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
     buf lint proto || status=1
     lint_go || status=1
+    lint_examples || status=1
 
     forbid_includes "Only storage/ may include RocksDB." 'rocksdb/' base groups rpc server || status=1
     local system='uv[./]|nghttp2/|pthread\.h|threads\.h|semaphore\.h|unistd\.h|time\.h'

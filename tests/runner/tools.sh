@@ -6,6 +6,7 @@ TEST_PACKAGES=(
     clang libclang-rt-14-dev llvm iproute2 nftables
     ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
     shellcheck strace
+    checkstyle maven openjdk-17-jdk-headless
 )
 
 # The last release that Debian 12's Go can build.
