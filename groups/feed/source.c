@@ -305,11 +305,11 @@ static bool check_hash(struct source *source, ProtobufCBinaryData hash)
 }
 
 /* The end of a transaction may hold none of the selected keys. */
-static bool belongs_to_run(const struct source_run *run, const Flotilla__V1__Rows *rows)
+static bool is_only_progress(const struct source_run *run, const Flotilla__V1__Rows *rows)
 {
-    return rows->n_changes > 0 || rows->n_records > 0 || rows->continued ||
-           (run->kind == FEED_BATCH_CHANGES && rows->position != NULL &&
-            slice_equal(run->range_start, get_range_start(rows->range)));
+    bool ends_run = run->is_open && run->kind == FEED_BATCH_CHANGES && rows->position != NULL &&
+                    slice_equal(run->range_start, get_range_start(rows->range));
+    return rows->n_changes == 0 && rows->n_records == 0 && !ends_run;
 }
 
 bool source_take_rows(struct source *source, const Flotilla__V1__Rows *rows)
@@ -319,18 +319,18 @@ bool source_take_rows(struct source *source, const Flotilla__V1__Rows *rows)
                                .range = rows->range,
                                .revision = rows->revision,
                                .caught_up = rows->caught_up,
-                               .first = true,
-                               .continued = rows->continued};
+                               .first = true};
     if (!check_hash(source, rows->index_hash)) {
         return false;
     }
     if ((is_keyspace(source) ? rows->n_records : rows->n_changes) > 0) {
         return source_fail(source, FEED_FAULT_MALFORMED, "rows do not suit their source");
     }
-    if (run->is_open && !belongs_to_run(run, rows)) {
+    if (is_only_progress(run, rows)) {
         return hand_on(source, &piece);
     }
     piece.first = !run->is_open;
+    piece.continued = rows->continued;
     if (!begin_piece(source, &piece)) {
         return false;
     }

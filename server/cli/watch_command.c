@@ -1,10 +1,12 @@
 /* `watch`: turns its arguments into selections, and saves their cursors only once what they cover
  * has been printed. */
+#include <inttypes.h>
 #include <signal.h>
 
 #include "server/cli/commands.h"
 #include "server/cli/cursor_file.h"
 #include "server/cli/feed_client.h"
+#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/watch_output.h"
 #include "server/runtime/system.h"
@@ -27,7 +29,9 @@ struct watch_options {
     bool contents;
     const char *cursor_file;
     bool previous;
+    bool as_rows;
     bool once;
+    bool count;
     uint64_t limit;
 };
 
@@ -45,7 +49,7 @@ struct watch {
     VECTOR(struct watched) watched;
     struct feed_client feed;
     struct cursor_file file;
-    uint64_t lines_left;
+    uint64_t line_count;
     uint64_t unsettled_ms; /* When a source was last introduced or behind. */
 };
 
@@ -64,6 +68,7 @@ static void add_selection(struct watch *watch, Flotilla__V1__Selection__TargetCa
     selection->group = (char *)name; /* All targets are strings in one union. */
     selection->key_prefix = field_from_text(key_prefix);
     selection->previous_values = options->previous && target == TARGET(KEYSPACE);
+    selection->history_as_rows = options->as_rows;
     if (options->contents) {
         selection->start_case = START(CONTENTS);
         selection->contents = true;
@@ -184,12 +189,17 @@ static bool save_cursors(struct watch *watch)
 
 /* ---- Events ---- */
 
-/* Returns whether the limit leaves room for it. */
+static bool is_at_limit(const struct watch *watch)
+{
+    return watch->options->limit != 0 && watch->line_count == watch->options->limit;
+}
+
+/* Returns whether to print it. */
 static bool count_line(struct watch *watch)
 {
-    bool has_room = watch->lines_left > 0;
-    watch->lines_left -= has_room;
-    return has_room;
+    bool has_room = !is_at_limit(watch);
+    watch->line_count += has_room;
+    return has_room && !watch->options->count;
 }
 
 static void take_handshake(void *context, struct feed_source *source)
@@ -210,8 +220,10 @@ static void take_batch(void *context, struct feed_source *source, const struct f
             watch_print_change(watch->cli, source, change, batch->kind == FEED_BATCH_CONTENTS);
         }
     }
-    for (size_t i = 0; i < batch->record_count && count_line(watch); i++) {
-        watch_print_record(watch->cli, source, batch->records[i]);
+    for (size_t i = 0; i < batch->record_count; i++) {
+        if (count_line(watch)) {
+            watch_print_record(watch->cli, source, batch->records[i]);
+        }
     }
     if (batch->kind == FEED_BATCH_CHECKPOINT && !batch->continued && count_line(watch)) {
         watch_print_checkpoint(watch->cli, source, batch->next_offset);
@@ -222,7 +234,7 @@ static void take_refusal(void *context, uint64_t selection_id, const Flotilla__V
 {
     struct watch *watch = context;
     feed_subscriber_halt(watch->feed.subscriber);
-    if (watch->lines_left == 0) {
+    if (is_at_limit(watch)) {
         return;
     }
     failure_set(&watch->cli->failure, error->reason, "%s", error->message);
@@ -279,8 +291,7 @@ static bool follow(struct watch *watch)
     while (!is_over) {
         bool is_served = feed_client_poll(&watch->feed, SAVE_INTERVAL_MS, &cli->failure);
         is_over = (settle(watch) && watch->options->once) || !is_served ||
-                  cli->failure.exit_code != CLI_OK || watch->lines_left == 0 ||
-                  stopping_signal != 0 ||
+                  cli->failure.exit_code != CLI_OK || is_at_limit(watch) || stopping_signal != 0 ||
                   feed_subscriber_count(watch->feed.subscriber).selections == 0;
         if (!output_flush(cli)) {
             return false;
@@ -335,15 +346,20 @@ static bool run_watch(struct cli *cli, const void *untyped)
         return CLI_FAIL_USAGE(cli, "--limit may stop inside a transaction, where no cursor points; "
                                    "with --cursor-file, use --once");
     }
+    if (options->count && !options->once && options->limit == 0) {
+        return CLI_FAIL_USAGE(cli, "--count prints at the end, so it needs --once or --limit");
+    }
     if (options->cursor_file != NULL && options->cursor_file[0] == '\0') {
         return CLI_FAIL_USAGE(cli, "--cursor-file names no file");
     }
-    struct watch watch = {.cli = cli,
-                          .options = options,
-                          .file.path = options->cursor_file,
-                          .lines_left = options->limit != 0 ? options->limit : UINT64_MAX};
+    struct watch watch = {.cli = cli, .options = options, .file.path = options->cursor_file};
     choose_selections(&watch);
     bool ok = restore_cursors(&watch) && subscribe(&watch);
+    if (ok && options->count && output_is_json(cli)) {
+        output_json(json_pack("{so}", "count", message_json_build_unsigned(watch.line_count)));
+    } else if (ok && options->count) {
+        printf("%" PRIu64 "\n", watch.line_count);
+    }
     VECTOR_FOREACH (watched, &watch.watched) {
         feed_cursor_free(&watched->first_cursor);
     }
@@ -369,6 +385,9 @@ static const struct flag watch_flags[] = {
      .help = "Go on from where this file says, and keep it up to date"},
     {"previous", FLAG_SWITCH, OPTION(previous), .help = "Add the value that a change replaced"},
     {"once", FLAG_SWITCH, OPTION(once), .help = "Stop on having caught up"},
+    {"count", FLAG_SWITCH, OPTION(count), .help = "Print only the number of lines, at the end"},
+    {"as-rows", FLAG_SWITCH, OPTION(as_rows),
+     .help = "Ask for history as rows, which is slower than as segments"},
     {"limit", FLAG_NUMBER, OPTION(limit), "N", "Stop after N lines", .min = 1},
     {0},
 };
