@@ -1,7 +1,7 @@
 pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET GLOBAL libuv libcrypto yaml-0.1 jansson)
 find_library(HTTP_PARSER http_parser REQUIRED)
 
-flotilla_layer(server USES routing rpc proto PkgConfig::server_libraries Threads::Threads
+flotilla_layer(server USES routing mirror rpc proto PkgConfig::server_libraries Threads::Threads
                       HIDES ${HTTP_PARSER} m)
 target_compile_definitions(server PUBLIC FLOTILLA_VERSION="${PROJECT_VERSION}")
 

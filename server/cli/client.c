@@ -23,7 +23,7 @@ struct attempt {
     struct failure failure;
 };
 
-bool client_open(struct client *client, const char *endpoints, uint64_t timeout_ms,
+bool client_open(struct client *client, const struct endpoint_list *endpoints, uint64_t timeout_ms,
                  bool keeps_to_endpoints, struct failure *failure)
 {
     *client = (struct client){.timeout_ms = timeout_ms,

@@ -39,7 +39,7 @@ struct client {
 };
 
 /* Close the client whatever this returns. */
-bool client_open(struct client *client, const char *endpoints, uint64_t timeout_ms,
+bool client_open(struct client *client, const struct endpoint_list *endpoints, uint64_t timeout_ms,
                  bool keeps_to_endpoints, struct failure *failure);
 void client_close(struct client *client);
 

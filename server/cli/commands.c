@@ -36,7 +36,7 @@ const struct command_section command_sections[] = {
     {"Cluster",
      COMMANDS(&status_command, &timing_set_command, &quota_set_command, &alarm_list_command,
               &alarm_clear_command, &cluster_raise_version_command)},
-    {"Tools", COMMANDS(&safety_command, &bench_command, &version_command)},
+    {"Tools", COMMANDS(&mirror_command, &safety_command, &bench_command, &version_command)},
     {0},
 };
 

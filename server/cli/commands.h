@@ -32,6 +32,7 @@ extern const struct command keyspace_create_command, keyspace_list_command, keys
     keyspace_split_command, keyspace_unsplit_command, keyspace_delete_command;
 extern const struct command status_command, cluster_raise_version_command;
 extern const struct command secret_command, safety_command, version_command, bench_command;
+extern const struct command mirror_command;
 
 /* Every command in turn, then NULL. */
 const struct command *commands_get(size_t index);

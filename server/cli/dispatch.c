@@ -170,8 +170,9 @@ static bool run_client_command(struct cli *cli, const struct command *command, i
     }
     cli->words = cli->flags.words.items + name_words;
     cli->word_count = cli->flags.words.count - name_words;
+    struct endpoint_list endpoints = {"--endpoints", cli->common.endpoints, NULL};
     return check_word_count(cli, command) &&
-           client_open(&cli->client, cli->common.endpoints, cli->common.timeout_ms,
+           client_open(&cli->client, &endpoints, cli->common.timeout_ms,
                        cli->common.keeps_to_endpoints, &cli->failure) &&
            command->run(cli, options);
 }

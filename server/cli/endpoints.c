@@ -24,20 +24,21 @@ struct race {
 
 struct rpc_channel *endpoints_connect(struct endpoints *endpoints, const char *address)
 {
-    static const struct rpc_channel_options options = {.reason_trailer = "flotilla-error",
-                                                       .hint_trailer = "flotilla-leader"};
+    const struct rpc_channel_options options = {.reason_trailer = "flotilla-error",
+                                                .hint_trailer = "flotilla-leader",
+                                                .tls = endpoints->list.tls};
     return strchr(address, '/') == NULL ? rpc_channel_create(endpoints->loop, address, &options)
                                         : NULL;
 }
 
-bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *list,
+bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const struct endpoint_list *list,
                     struct failure *failure)
 {
-    *endpoints = (struct endpoints){.loop = loop};
-    char *rest = arena_string(&endpoints->arena, list);
+    *endpoints = (struct endpoints){.loop = loop, .list = *list};
+    char *rest = arena_string(&endpoints->arena, list->addresses);
     for (char *address; (address = strtok_r(rest, ", ", &rest)) != NULL; endpoints->count++) {
         if (endpoints->count == ENDPOINTS_MAX) {
-            return failure_set(failure, "USAGE", "--endpoints takes at most %d", ENDPOINTS_MAX);
+            return failure_set(failure, "USAGE", "%s takes at most %d", list->flag, ENDPOINTS_MAX);
         }
         struct endpoint *endpoint = &endpoints->items[endpoints->count];
         endpoint->address = address;
@@ -46,7 +47,7 @@ bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *li
             return failure_set(failure, "USAGE", "the endpoint '%s' is not HOST:PORT", address);
         }
     }
-    return endpoints->count > 0 || failure_set(failure, "USAGE", "--endpoints names no address");
+    return endpoints->count > 0 || failure_set(failure, "USAGE", "%s names no address", list->flag);
 }
 
 void endpoints_close(struct endpoints *endpoints)
@@ -143,7 +144,7 @@ bool endpoints_find_live(struct endpoints *endpoints, uint64_t timeout_ms, size_
         failure_append(failure, "%s%s", i > 0 ? "," : "", endpoints->items[i].address);
     }
     return failure_append(failure,
-                          " (%s); name a running one with --endpoints, or start a local cluster "
+                          " (%s); name a running one with %s, or start a local cluster "
                           "with `flotilla dev`",
-                          race.last_error);
+                          race.last_error, endpoints->list.flag);
 }

@@ -11,15 +11,23 @@ struct endpoint {
     struct rpc_channel *channel;
 };
 
+/* How to reach a cluster. All of it outlives the endpoints. */
+struct endpoint_list {
+    const char *flag;      /* That gave the addresses, for messages. */
+    const char *addresses; /* HOST:PORT,... */
+    struct rpc_tls *tls;   /* NULL for none. */
+};
+
 struct endpoints {
     uv_loop_t *loop;
+    struct endpoint_list list;
     struct endpoint items[ENDPOINTS_MAX];
     size_t count;
     struct arena arena;
 };
 
-/* `list` is HOST:PORT,... Close the endpoints whatever this returns. */
-bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const char *list,
+/* Close the endpoints whatever this returns. */
+bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const struct endpoint_list *list,
                     struct failure *failure);
 void endpoints_close(struct endpoints *endpoints);
 

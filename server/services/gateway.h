@@ -42,3 +42,4 @@ struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call);
 void kv_service_add(struct gateway *gateway);
 void log_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
+void mirror_service_add(struct gateway *gateway);

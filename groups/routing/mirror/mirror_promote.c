@@ -1,0 +1,98 @@
+/* PromoteMirror: checks that the copy is whole, promotes its groups, and last tells the catalog.
+ * So a source is listed as a mirror until all of it takes writes, and a repeat finishes the job. */
+#include "groups/routing/admin_lookups.h"
+#include "groups/routing/mirror/mirror_log.h"
+#include "groups/routing/mirror/mirror_routes.h"
+#include "groups/routing/mirror/mirror_shards.h"
+
+static bool is_forced(const struct mirror_target *target)
+{
+    return ((const Flotilla__V1__PromoteMirrorRequest *)(const void *)target->call->request)->force;
+}
+
+static void answer(struct route_call *call, bool changed)
+{
+    Flotilla__V1__PromoteMirrorResponse response = FLOTILLA__V1__PROMOTE_MIRROR_RESPONSE__INIT;
+    response.changed = changed;
+    route_succeed(call, &response.base);
+}
+
+static void take_record(void *context, const Flotilla__Disk__V1__CatalogResult *result,
+                        struct position position)
+{
+    (void)result;
+    (void)position;
+    answer(context, true);
+}
+
+static void record_promotion(const struct mirror_target *target)
+{
+    Flotilla__Disk__V1__CatalogCommand__ChangeSource change =
+        FLOTILLA__DISK__V1__CATALOG_COMMAND__CHANGE_SOURCE__INIT;
+    change.promotes = true;
+    mirror_change_source(target, &change, take_record, target->call);
+}
+
+/* False if the call was refused. */
+static bool check_whole(const struct mirror_target *target, bool whole)
+{
+    if (!whole && !is_forced(target)) {
+        route_refuse(target->call, REASON_PRECONDITION_FAILED,
+                     "the mirror's contents have not all been copied; let its copier finish, or "
+                     "force the promotion and do without the rest");
+        return false;
+    }
+    return true;
+}
+
+static void take_log_promotion(void *context, const struct log_effect *effect)
+{
+    (void)effect;
+    record_promotion(context);
+}
+
+static void promote_log(void *context, const Flotilla__Disk__V1__LogAnswer *state,
+                        struct mirror_note note)
+{
+    if (check_whole(context, note.progress->whole || !state->read_only)) {
+        mirror_log_write(context, &(struct log_operation){.kind = LOG_PROMOTE}, take_log_promotion,
+                         context);
+    }
+}
+
+static void take_shard_promotions(void *context, const struct mirror_tally *tally)
+{
+    (void)tally;
+    record_promotion(context);
+}
+
+static void promote_shards(void *context, const struct mirror_tally *tally)
+{
+    const struct mirror_target *target = context;
+    if (!check_whole(target, !tally->incomplete)) {
+        return;
+    }
+    Flotilla__Disk__V1__KvControl control = FLOTILLA__DISK__V1__KV_CONTROL__INIT;
+    control.action_case = KV_CONTROL(PROMOTE);
+    control.promote = KV_NEW(target->call->arena, control__promote);
+    control.promote->forced = is_forced(target);
+    mirror_shards_control(target, &control, take_shard_promotions, context);
+}
+
+void route_mirror_promote(struct route_call *call)
+{
+    const Flotilla__V1__PromoteMirrorRequest *request = (const void *)call->request;
+    struct mirror_target *target = ARENA_NEW(call->arena, struct mirror_target);
+    if (!admin_check_cluster(call, request->expected_cluster_id) ||
+        !mirror_find_named(call, request->kind, request->name, target) ||
+        !route_require_current_catalog(call)) {
+        return;
+    }
+    if (!mirror_get_source(target)->mirror) {
+        answer(call, false);
+    } else if (target->is_keyspace) {
+        mirror_shards_tell(target, KV_CONTROL(DESCRIBE), 0, promote_shards, target);
+    } else {
+        mirror_log_read(target, promote_log, target);
+    }
+}
