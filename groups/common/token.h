@@ -13,7 +13,8 @@ struct token {
     struct lineage lineage;
     uint64_t group_id;
     struct position position;
-    /* For a shard only: these let a token outlive splits and merges. An empty end means no end. */
+    /* For a shard: these let a token outlive splits and merges. An empty end means no end. A log
+     * group's has only `revision`: the offset after the records that its call wrote or read. */
     uint64_t keyspace_id;
     uint64_t revision;
     struct slice range_start;

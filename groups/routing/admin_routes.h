@@ -33,6 +33,9 @@ route_handler route_admin_get_keyspace;
 route_handler route_admin_split_shard;
 route_handler route_admin_unsplit_shard;
 
+route_handler route_admin_label_source;
+route_handler route_admin_seal_source;
+
 route_handler route_admin_set_placement;
 route_handler route_admin_set_balancing;
 route_handler route_admin_preview_balance;

@@ -60,13 +60,18 @@ bool log_proposal_encode(const Flotilla__V1__ProposeRequest *request, struct buf
         !measure_records(request, &records_bytes, status)) {
         return false;
     }
+    if (request->index_hash.len != 0 && request->index_hash.len != LOG_INDEX_HASH_BYTES) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "an index's hash has %d bytes",
+                           LOG_INDEX_HASH_BYTES);
+    }
     bool has_offset =
         request->expectation_case == FLOTILLA__V1__PROPOSE_REQUEST__EXPECTATION_EXPECTED_OFFSET;
     struct log_operation operation = {.kind = LOG_PROPOSE,
                                       .has_offset = has_offset,
                                       .offset = has_offset ? request->expected_offset : 0,
                                       .writer_epoch = request->writer_epoch,
-                                      .request_id = slice_from_field(request->request_id)};
+                                      .request_id = slice_from_field(request->request_id),
+                                      .hash = slice_from_field(request->index_hash)};
     log_operation_begin(&operation, records_bytes, command);
     for (size_t i = 0; i < request->n_records; i++) {
         buffer_append_sized(command, slice_from_field(request->records[i]));
@@ -87,8 +92,10 @@ void log_take_outcome(const struct host_reply *reply, struct reader *body,
 }
 
 ProtobufCBinaryData log_make_token(struct lineage lineage, uint64_t group_id,
-                                   struct position position, struct arena *arena)
+                                   struct position position, uint64_t next_offset,
+                                   struct arena *arena)
 {
-    struct token token = {.lineage = lineage, .group_id = group_id, .position = position};
+    struct token token = {
+        .lineage = lineage, .group_id = group_id, .position = position, .revision = next_offset};
     return slice_to_field(token_encode(&token, arena));
 }

@@ -19,5 +19,7 @@ bool log_proposal_encode(const Flotilla__V1__ProposeRequest *request, struct buf
 void log_take_outcome(const struct host_reply *reply, struct reader *body,
                       struct log_outcome *outcome);
 
+/* A checkpoint for the token stands for the records below `next_offset`. */
 ProtobufCBinaryData log_make_token(struct lineage lineage, uint64_t group_id,
-                                   struct position position, struct arena *arena);
+                                   struct position position, uint64_t next_offset,
+                                   struct arena *arena);

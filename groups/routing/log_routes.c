@@ -1,81 +1,20 @@
-/* Turns each unary call of the Log service into one request to a group, and its reply back. */
+/* Turns each unary call about records into one request to a group, and its reply back. */
 #include "groups/routing/log_routes.h"
 
 #include "groups/routing/kv_token_routes.h"
-#include "groups/routing/log_proposal.h"
-
-/* A call that waits for a group. */
-struct errand {
-    struct route_call *call;
-    uint64_t group_id;
-    bool to_shard;
-    host_reply_handler *on_reply;
-};
-
-static void take_reply(void *context, const struct host_reply *reply)
-{
-    struct errand *errand = context;
-    errand->call->leader_node_id = reply->leader_node_id;
-    errand->on_reply(errand, reply);
-}
-
-static void send_errand(struct route_call *call, const struct directory_group *group,
-                        struct host_request request)
-{
-    struct errand *errand = ARENA_NEW(call->arena, struct errand);
-    *errand = (struct errand){call, group->id, group->keyspace_id != 0, request.on_reply};
-    request.on_reply = take_reply;
-    request.group_id = group->id;
-    request.context = errand;
-    route_submit(call, request);
-}
-
-static ProtobufCBinaryData make_token(const struct errand *errand, const struct host_reply *reply,
-                                      struct position position)
-{
-    return log_make_token(reply->lineage, errand->group_id, position, errand->call->arena);
-}
+#include "groups/routing/log_errand.h"
 
 /* ---- Writes ---- */
 
-/* Frees the command. */
-static void send_command(struct route_call *call, const char *group_name, struct buffer *command,
-                         struct host_request request)
-{
-    const struct directory_group *group = log_find_group(call, group_name);
-    if (group != NULL) {
-        request.kind = HOST_WRITE;
-        request.payload = buffer_slice(command);
-        send_errand(call, group, request);
-    }
-    buffer_free(command);
-}
-
-/* False if the call was ended or started again instead. */
-static bool take_success(const struct errand *errand, const struct host_reply *reply,
-                         struct log_outcome *outcome)
-{
-    if (route_end_on_failure(errand->call, reply)) {
-        return false;
-    }
-    struct reader body = reader_make(reply->body);
-    log_take_outcome(reply, &body, outcome);
-    if (!status_is_ok(&outcome->status)) {
-        route_fail(errand->call, &outcome->status);
-        return false;
-    }
-    return true;
-}
-
 static void answer_propose(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
+    const struct log_errand *errand = context;
     struct log_outcome outcome;
-    if (take_success(errand, reply, &outcome)) {
+    if (log_errand_take_success(errand, reply, &outcome)) {
         Flotilla__V1__ProposeResponse response = FLOTILLA__V1__PROPOSE_RESPONSE__INIT;
         response.first_offset = outcome.effect.first_offset;
         response.next_offset = outcome.effect.next_offset;
-        response.token = make_token(errand, reply, outcome.position);
+        response.token = log_errand_make_token(errand, reply, &outcome);
         route_succeed(errand->call, &response.base);
     }
 }
@@ -89,21 +28,22 @@ void route_log_propose(struct route_call *call)
         route_fail(call, &status);
         return;
     }
-    send_command(call, request->group, &command,
-                 (struct host_request){.repeatable = request->request_id.len > 0,
-                                       .adds_data = true,
-                                       .on_reply = answer_propose});
+    log_errand_write(call, request->group, buffer_slice(&command),
+                     (struct host_request){.repeatable = request->request_id.len > 0,
+                                           .adds_data = true,
+                                           .on_reply = answer_propose});
+    buffer_free(&command);
 }
 
 static void answer_claim(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
+    const struct log_errand *errand = context;
     struct log_outcome outcome;
-    if (take_success(errand, reply, &outcome)) {
+    if (log_errand_take_success(errand, reply, &outcome)) {
         Flotilla__V1__ClaimResponse response = FLOTILLA__V1__CLAIM_RESPONSE__INIT;
         response.writer_epoch = outcome.effect.writer_epoch;
         response.next_offset = outcome.effect.next_offset;
-        response.token = make_token(errand, reply, outcome.position);
+        response.token = log_errand_make_token(errand, reply, &outcome);
         route_succeed(errand->call, &response.base);
     }
 }
@@ -120,19 +60,20 @@ void route_log_claim(struct route_call *call)
                                   .request_id = slice_from_field(request->request_id)};
     struct buffer command = {0};
     log_operation_begin(&claim, 0, &command);
-    send_command(
-        call, request->group, &command,
+    log_errand_write(
+        call, request->group, buffer_slice(&command),
         (struct host_request){.repeatable = claim.request_id.size > 0, .on_reply = answer_claim});
+    buffer_free(&command);
 }
 
 static void answer_trim(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
+    const struct log_errand *errand = context;
     struct log_outcome outcome;
-    if (take_success(errand, reply, &outcome)) {
+    if (log_errand_take_success(errand, reply, &outcome)) {
         Flotilla__V1__TrimResponse response = FLOTILLA__V1__TRIM_RESPONSE__INIT;
         response.oldest_offset = outcome.effect.first_offset;
-        response.token = make_token(errand, reply, outcome.position);
+        response.token = log_errand_make_token(errand, reply, &outcome);
         route_succeed(errand->call, &response.base);
     }
 }
@@ -140,12 +81,15 @@ static void answer_trim(void *context, const struct host_reply *reply)
 void route_log_trim(struct route_call *call)
 {
     const Flotilla__V1__TrimRequest *request = (const void *)call->request;
-    struct log_operation trim = {
-        .kind = LOG_TRIM, .has_offset = true, .offset = request->before_offset};
+    struct log_operation trim = {.kind = LOG_TRIM,
+                                 .has_offset = true,
+                                 .forced = request->force,
+                                 .offset = request->before_offset};
     struct buffer command = {0};
     log_operation_begin(&trim, 0, &command);
-    send_command(call, request->group, &command,
-                 (struct host_request){.repeatable = true, .on_reply = answer_trim});
+    log_errand_write(call, request->group, buffer_slice(&command),
+                     (struct host_request){.repeatable = true, .on_reply = answer_trim});
+    buffer_free(&command);
 }
 
 /* ---- Reads ---- */
@@ -174,6 +118,12 @@ static bool decode_page(struct slice body, struct arena *arena,
         records[i].time_ms = record.time_ms;
         response->records[i] = &records[i];
     }
+    if (head.checkpoint_hash.size > 0) {
+        response->checkpoint = message_create(&flotilla__v1__checkpoint__descriptor, arena);
+        response->checkpoint->next_offset = head.checkpoint_offset;
+        response->checkpoint->size_bytes = head.checkpoint_bytes;
+        response->checkpoint->sha256 = slice_to_field(head.checkpoint_hash);
+    }
     response->n_records = count;
     response->next_offset = head.first_offset + count;
     response->oldest_offset = head.oldest_offset;
@@ -183,17 +133,17 @@ static bool decode_page(struct slice body, struct arena *arena,
 
 static void answer_read(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
+    const struct log_errand *errand = context;
     if (route_end_on_failure(errand->call, reply)) {
         return;
     }
     Flotilla__V1__ReadResponse response = FLOTILLA__V1__READ_RESPONSE__INIT;
     if (!decode_page(reply->body, errand->call->arena, &response)) {
-        route_refuse(errand->call, REASON_VERSION_UNSUPPORTED,
-                     "the replica's answer could not be read; upgrade this node");
+        log_errand_refuse_unreadable(errand);
         return;
     }
-    response.token = make_token(errand, reply, reply->position);
+    response.token = log_make_token(reply->lineage, errand->group_id, reply->position,
+                                    response.next_offset, errand->call->arena);
     route_succeed(errand->call, &response.base);
 }
 
@@ -217,25 +167,29 @@ void route_log_read(struct route_call *call)
     struct log_query query = {.has_offset = has_offset,
                               .offset = has_offset ? request->from_offset : 0,
                               .limit = request->limit,
-                              .max_bytes = request->max_bytes};
+                              .max_bytes = request->max_bytes,
+                              .allows_checkpoint = request->allow_checkpoint};
     struct buffer payload = {0};
     log_query_append(&query, &payload);
     read.payload = buffer_slice(&payload);
-    send_errand(call, group, read);
+    log_errand_send(call, group, read);
     buffer_free(&payload);
 }
 
+/* Only a log group is asked anything, so any other's answer is empty. */
 static void answer_barrier(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
-    if (route_end_on_failure(errand->call, reply)) {
+    const struct log_errand *errand = context;
+    const Flotilla__Disk__V1__LogAnswer *answer = log_errand_take_answer(errand, reply);
+    if (answer == NULL) {
         return;
     }
-    if (errand->to_shard) {
+    if (errand->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV) {
         kv_finish_barrier(errand->call, errand->group_id, reply->position);
     } else {
         Flotilla__V1__BarrierResponse response = FLOTILLA__V1__BARRIER_RESPONSE__INIT;
-        response.token = make_token(errand, reply, reply->position);
+        response.token = log_make_token(reply->lineage, errand->group_id, reply->position,
+                                        answer->end_offset, errand->call->arena);
         route_succeed(errand->call, &response.base);
     }
 }
@@ -244,15 +198,18 @@ void route_log_barrier(struct route_call *call)
 {
     const Flotilla__V1__BarrierRequest *request = (const void *)call->request;
     const struct directory_group *group = route_find_group(call, request->group);
-    if (group != NULL) {
-        send_errand(call, group,
-                    (struct host_request){.kind = HOST_READ, .on_reply = answer_barrier});
+    if (group != NULL && group->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
+        Flotilla__Disk__V1__LogQuestion where_it_ends = FLOTILLA__DISK__V1__LOG_QUESTION__INIT;
+        log_errand_ask(call, group, &where_it_ends, answer_barrier);
+    } else if (group != NULL) {
+        log_errand_send(call, group,
+                        (struct host_request){.kind = HOST_READ, .on_reply = answer_barrier});
     }
 }
 
 static void answer_wait_applied(void *context, const struct host_reply *reply)
 {
-    const struct errand *errand = context;
+    const struct log_errand *errand = context;
     if (!route_end_on_failure(errand->call, reply)) {
         Flotilla__V1__WaitAppliedResponse response = FLOTILLA__V1__WAIT_APPLIED_RESPONSE__INIT;
         route_succeed(errand->call, &response.base);
@@ -279,7 +236,7 @@ void route_log_wait_applied(struct route_call *call)
     }
     struct host_request wait = {.on_reply = answer_wait_applied};
     if (route_prepare_read(group, &freshness, &wait, &status)) {
-        send_errand(call, group, wait);
+        log_errand_send(call, group, wait);
     } else {
         route_fail(call, &status);
     }

@@ -234,7 +234,7 @@ static bool respond_to_next(struct log_stream *stream)
         appended.first_offset = outcome->effect.first_offset;
         appended.next_offset = outcome->effect.next_offset;
         appended.token = log_make_token(proposal->lineage, proposal->group_id, outcome->position,
-                                        &stream->scratch);
+                                        outcome->effect.next_offset, &stream->scratch);
         response.outcome_case = FLOTILLA__V1__PROPOSE_STREAM_RESPONSE__OUTCOME_APPENDED;
         response.appended = &appended;
     } else {

@@ -5,6 +5,7 @@
 #include "base/assert.h"
 #include "groups/routing/route_call.h"
 #include "groups/routing/router_tuning.h"
+#include "groups/routing/sealer.h"
 
 /* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
  * admission shows to be retired: an older one that it leaves out. */
@@ -151,6 +152,7 @@ static void hear(struct host_observer *observer, struct slice bytes)
     router->ready = router->ready || has_reached_admission(router);
     for (size_t i = 0; i < notice->n_changes; i++) {
         tell_upkeep(router, notice->changes[i]);
+        sealer_hear_change(router->sealer, notice->changes[i]);
     }
     arena_free(&arena);
 }
@@ -160,6 +162,7 @@ static void hear_activity(struct host_observer *observer, const struct host_acti
     struct router *router = CONTAINER_OF(observer, struct router, host_observer);
     reshaper_hear_activity(router->reshaper, activity);
     balancer_hear_activity(router->balancer, activity);
+    sealer_hear_activity(router->sealer, activity);
 }
 
 struct router *router_create(const struct host_options *options, const struct router_tuning *tuning,
@@ -181,6 +184,7 @@ struct router *router_create(const struct host_options *options, const struct ro
     router->admitted_configuration_index = admission->catalog->committed->index;
     router->reshaper = reshaper_create(router, &tuning->reshaper);
     router->balancer = balancer_create(router, options, &tuning->balancer);
+    router->sealer = sealer_create(router);
 
     struct host_options observed = *options;
     observed.observer = &router->host_observer;
@@ -199,6 +203,7 @@ void router_destroy(struct router *router)
     host_destroy(router->host);
     reshaper_destroy(router->reshaper);
     balancer_destroy(router->balancer);
+    sealer_destroy(router->sealer);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);

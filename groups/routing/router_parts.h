@@ -17,6 +17,7 @@ struct router {
     struct self_record self;
     struct reshaper *reshaper;
     struct balancer *balancer;
+    struct sealer *sealer;
     uint64_t cluster_id;
     uint64_t node_id;
     uint32_t cluster_version;

@@ -3,6 +3,7 @@
 #include "groups/routing/log_routes.h"
 #include "server/services/gateway.h"
 #include "server/services/propose_stream.h"
+#include "server/services/write_checkpoint.h"
 
 static const struct route routes[] = {
     {"/flotilla.v1.Log/Propose", &flotilla__v1__propose_request__descriptor, route_log_propose,
@@ -16,6 +17,12 @@ static const struct route routes[] = {
      route_log_wait_applied, ROUTE_READS},
     {"/flotilla.v1.Log/Trim", &flotilla__v1__trim_request__descriptor, route_log_trim,
      ROUTE_WRITES},
+    {"/flotilla.v1.Log/SetIndex", &flotilla__v1__set_index_request__descriptor, route_log_set_index,
+     ROUTE_WRITES},
+    {"/flotilla.v1.Log/GetIndex", &flotilla__v1__get_index_request__descriptor, route_log_get_index,
+     ROUTE_READS},
+    {"/flotilla.v1.Log/ReadCheckpoint", &flotilla__v1__read_checkpoint_request__descriptor,
+     route_log_read_checkpoint, ROUTE_READS},
 };
 
 void log_service_add(struct gateway *gateway)
@@ -27,6 +34,14 @@ void log_service_add(struct gateway *gateway)
         .handler = propose_stream_handle_call,
         .context = gateway,
     };
+    const struct rpc_method write_checkpoint = {
+        .path = "/flotilla.v1.Log/WriteCheckpoint",
+        .kind = RPC_BIDI_STREAMING,
+        .request_type = &flotilla__v1__write_checkpoint_request__descriptor,
+        .handler = write_checkpoint_handle_call,
+        .context = gateway,
+    };
     rpc_server_add_methods(gateway->server, &propose_stream, 1);
+    rpc_server_add_methods(gateway->server, &write_checkpoint, 1);
     gateway_add_routes(gateway, routes, COUNT_OF(routes));
 }

@@ -19,8 +19,7 @@ typedef Flotilla__Disk__V1__SourceLabel Label;
 static bool check_label_count(size_t count, struct status *status)
 {
     return count <= LIMIT_LABELS ||
-           status_fail(status, REASON_TOO_LARGE, "a source has at most %d labels, not %zu",
-                       LIMIT_LABELS, count);
+           status_fail(status, REASON_TOO_LARGE, "a source has at most %d labels", LIMIT_LABELS);
 }
 
 static size_t find_label(Label *const *labels, size_t count, const char *name)
