@@ -104,6 +104,12 @@ static void draw_balancing(struct rng *rng, struct scenario *scenario)
     scenario->chores[CHORE_PLACEMENT] = rng_chance(rng, 60);
 }
 
+static void draw_feed(struct rng *rng, struct scenario *scenario)
+{
+    scenario->chores[CHORE_FEED] = true;
+    scenario->history_ms *= PICK(rng, 1, 4, 1000);
+}
+
 /* Only splits, merges and moves are left to disturb the clients. */
 static void remove_faults(struct scenario *scenario)
 {
@@ -163,6 +169,10 @@ struct scenario scenario_draw(uint64_t seed)
     }
     if (rng_chance(&rng, 30)) {
         draw_balancing(&rng, &scenario);
+    }
+    scenario.history_ms = scenario.tuning.timing.election_min_ms;
+    if (rng_chance(&rng, scenario_reshapes(&scenario) ? 60 : 35)) {
+        draw_feed(&rng, &scenario);
     }
     return scenario;
 }

@@ -44,6 +44,7 @@ enum chore_kind {
     CHORE_QUOTAS,
     CHORE_SPLITS,
     CHORE_PLACEMENT,
+    CHORE_FEED, /* Subscribers, and the indexes, checkpoints, labels and seals that they hear of. */
     CHORE_KIND_COUNT
 };
 
@@ -70,6 +71,7 @@ struct scenario {
 
     size_t log_group_count;
     size_t shard_count;
+    uint64_t history_ms; /* Of the keyspace that has those. */
     size_t client_count;
     uint64_t think_ms; /* A client's typical pause between calls. */
     bool chores[CHORE_KIND_COUNT];

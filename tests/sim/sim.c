@@ -183,6 +183,7 @@ void sim_destroy(struct sim *sim)
     chronicle_destroy(sim->chronicle);
     raft_check_destroy(sim->raft_check);
     census_free(&sim->census);
+    sources_free(&sim->sources);
     free(sim);
     current = NULL;
 }

@@ -5,6 +5,7 @@
 #include "groups/host/timers.h"
 #include "groups/routing/router.h"
 #include "tests/sim/checks/census.h"
+#include "tests/sim/checks/sources.h"
 #include "tests/sim/scenario.h"
 #include "tests/sim/situations.h"
 #include "tests/sim/world/network.h"
@@ -30,6 +31,7 @@ struct sim {
     struct owners *owners;
     struct chronicle *chronicle;
     struct census census;
+    struct sources sources;
     struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
     struct event *next_fault;       /* While a storm lasts. */
     bool may_raise_version;         /* Someone has asked for it, so no build goes back. */

@@ -89,7 +89,10 @@
     X(REPLICA_DRAINED, "a replica moved off a draining node")                                 \
     X(REPLICAS_EVENED, "a replica moved to even the nodes out")                               \
     X(REPLICA_COUNT_REACHED, "a replica count reached within its call")                       \
-    X(OLD_LEASE_TRIED, "a deposed leader's lease tried after its successor's first commit")
+    X(OLD_LEASE_TRIED, "a deposed leader's lease tried after its successor's first commit")   \
+    X(INDEX_OUTLIVED_TRIM, "an index read that was set before the oldest record")             \
+    X(CHECKPOINT_READ, "a checkpoint of several pages read")                                  \
+    X(KEYSPACE_SEALED, "a keyspace sealed")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

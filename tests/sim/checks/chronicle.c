@@ -2,6 +2,7 @@
 #include "tests/sim/checks/chronicle.h"
 
 #include <inttypes.h>
+#include <openssl/sha.h>
 
 #include "groups/host/applier.h"
 #include "groups/machines/kv/kv_keys.h"
@@ -108,6 +109,7 @@ static void note_change(const struct kv_run *run, struct slice key, const KvPut 
     }
     struct key_story *told = &story->keys.items[place];
     struct key_change change = {.serial = chronicle->serial++,
+                                .applied_us = sim_get_current()->now_us,
                                 .time_ms = run->entry->wall_ms,
                                 .revision = run->header->revision};
     if (put != NULL) {
@@ -155,6 +157,20 @@ struct slice log_story_get_hash(const struct log_story *story, size_t index_coun
                            : slice_make(zero, sizeof zero);
 }
 
+bool log_story_has_checkpoint(const struct log_story *story, uint64_t next_offset,
+                              struct slice bytes)
+{
+    uint8_t sha256[SHA256_DIGEST_LENGTH];
+    SHA256(bytes.data, bytes.size, sha256);
+    VECTOR_FOREACH (checkpoint, &story->checkpoints) {
+        if (checkpoint->next_offset == next_offset &&
+            slice_equal(checkpoint->sha256, slice_make(sha256, sizeof sha256))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void note_records(struct chronicle *chronicle, struct log_story *story,
                          const struct log_operation *proposal, uint64_t time_ms)
 {
@@ -164,8 +180,8 @@ static void note_records(struct chronicle *chronicle, struct log_story *story,
     for (struct reader records = reader_make(proposal->data); records.rest.size > 0;) {
         struct slice data = arena_copy(&chronicle->arena, reader_take_sized(&records));
         VECTOR_PUSH(&story->records,
-                    (struct log_record){chronicle->serial++, time_ms, data, story->indexes.count,
-                                        records.rest.size == 0});
+                    (struct log_record){chronicle->serial++, sim_get_current()->now_us, time_ms,
+                                        data, story->indexes.count, records.rest.size == 0});
     }
     note_time(&story->times, time_ms);
 }
@@ -178,11 +194,12 @@ static void note_index(struct chronicle *chronicle, struct log_story *story,
                     slice_equal(change->base_hash, log_story_get_hash(story, story->indexes.count)),
                 "a delta changed another index than its base");
     VECTOR_PUSH(&story->indexes,
-                (struct index_change){arena_copy(&chronicle->arena, change->hash),
+                (struct index_change){story->records.count,
+                                      arena_copy(&chronicle->arena, change->hash),
                                       arena_copy(&chronicle->arena, change->data), is_delta});
 }
 
-static uint64_t get_checkpoint_offset(const struct log_story *story, uint64_t if_none)
+uint64_t log_story_get_checkpoint_offset(const struct log_story *story, uint64_t if_none)
 {
     size_t count = story->checkpoints.count;
     return count > 0 ? story->checkpoints.items[count - 1].next_offset : if_none;
@@ -194,7 +211,7 @@ static void note_checkpoint(struct chronicle *chronicle, struct heard_group *gro
     struct log_story *story = &group->log;
     struct known_checkpoint checkpoint = {group->upload_offsets.items[finish->upload],
                                           arena_copy(&chronicle->arena, finish->hash)};
-    SIM_REQUIRE(checkpoint.next_offset >= get_checkpoint_offset(story, 0) &&
+    SIM_REQUIRE(checkpoint.next_offset >= log_story_get_checkpoint_offset(story, 0) &&
                     checkpoint.next_offset <= story->records.count,
                 "a checkpoint for offset %" PRIu64 " is out of place", checkpoint.next_offset);
     VECTOR_PUSH(&story->checkpoints, checkpoint);
@@ -219,10 +236,11 @@ static void note_operation(struct chronicle *chronicle, struct heard_group *grou
         story->is_sealed = true;
         break;
     case LOG_TRIM:
-        SIM_REQUIRE(operation->forced ||
-                        effect->first_offset <=
-                            MAX(story->oldest_offset, get_checkpoint_offset(story, UINT64_MAX)),
-                    "a trim without force went past the checkpoint");
+        SIM_REQUIRE(
+            operation->forced ||
+                effect->first_offset <=
+                    MAX(story->oldest_offset, log_story_get_checkpoint_offset(story, UINT64_MAX)),
+            "a trim without force went past the checkpoint");
         break;
     case LOG_BEGIN_UPLOAD:
         while (group->upload_offsets.count <= effect->first_offset) {
@@ -287,6 +305,9 @@ static void overhear_log(struct sim *sim, struct applier *applier, const struct 
     note_log_command(sim->chronicle, group, entry, buffer_slice(&result->body));
     group->log.oldest_offset =
         group->log.records.count - applier->type->summarize(applier->machine).item_count;
+    if (group->log.oldest_offset > log_story_get_checkpoint_offset(&group->log, 0)) {
+        group->log.lost_offset = group->log.oldest_offset;
+    }
     buffer_free(&own.body);
 }
 

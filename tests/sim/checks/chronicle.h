@@ -11,6 +11,7 @@ struct sim;
 
 struct key_change {
     uint64_t serial; /* Counts the changes and records of all groups. */
+    uint64_t applied_us;
     uint64_t time_ms;
     uint64_t revision;
     uint64_t version; /* Zero for a deletion. */
@@ -49,6 +50,7 @@ struct keyspace_story {
 
 struct log_record {
     uint64_t serial;
+    uint64_t applied_us;
     uint64_t time_ms;
     struct slice data;
     size_t index_count; /* Of the changes of the index before it. */
@@ -56,6 +58,7 @@ struct log_record {
 };
 
 struct index_change {
+    uint64_t offset; /* Of the first record under it. */
     struct slice hash;
     struct slice blob;
     bool is_delta;
@@ -71,6 +74,7 @@ struct log_story {
     VECTOR(struct index_change) indexes;
     VECTOR(struct known_checkpoint) checkpoints; /* The last is the present one. */
     uint64_t oldest_offset;
+    uint64_t lost_offset; /* The highest that it has been with no checkpoint to stand in. */
     struct time_order times;
     bool is_sealed;
 };
@@ -90,3 +94,9 @@ size_t keyspace_story_find(const struct keyspace_story *story, struct slice key)
 
 /* The hash of the index after this many changes, which is all zero for none. */
 struct slice log_story_get_hash(const struct log_story *story, size_t index_count);
+
+uint64_t log_story_get_checkpoint_offset(const struct log_story *story, uint64_t if_none);
+
+/* Whether the log has ever had this checkpoint. */
+bool log_story_has_checkpoint(const struct log_story *story, uint64_t next_offset,
+                              struct slice bytes);

@@ -21,7 +21,7 @@ static void start_create_keyspace(struct client *client)
     create->replicas =
         rng_between(&client->sim->rng, MIN(scenario->node_count, 2), scenario->node_count);
     create->history = CLIENT_NEW(client, retention);
-    create->history->max_age_ms = scenario->tuning.timing.election_min_ms;
+    create->history->max_age_ms = scenario->history_ms;
     create->hashed = scenario->shard_count > COUNT_OF(bounds) + 1 || client_draw(client, 50);
     if (create->hashed) {
         create->shards = scenario->shard_count;
@@ -153,7 +153,7 @@ const struct operation admin_safety_report = {
     "safety report", 3, ON_CLUSTER, start_report, check_report, NULL,
 };
 
-/* ---- Groups that come and go, whose contents nobody checks ---- */
+/* ---- Groups that come and go, whose contents only subscribers check ---- */
 
 /* There is a log group of that name, and a keyspace. */
 static bool is_on_keyspace(const struct client *client)

@@ -74,6 +74,18 @@ struct sim_node *client_get_machine(const struct client *client)
     return &client->sim->nodes[client->target % client->sim->machine_count];
 }
 
+struct sim_log *client_get_log(const struct client *client)
+{
+    return &client->load->logs[client->target];
+}
+
+const struct log_story *client_get_log_story(const struct client *client)
+{
+    const char *name = client_get_log(client)->object.name;
+    return chronicle_get_log(client->sim,
+                             census_find_named_group(&client->sim->census, name)->origin->id);
+}
+
 void client_allow_refusal(struct client *client, const void *request, const struct status *status)
 {
     (void)request;

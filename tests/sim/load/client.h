@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flotilla/v1/common.pb-c.h"
+#include "tests/sim/checks/chronicle.h"
 #include "tests/sim/checks/history.h"
 #include "tests/sim/world/call.h"
 
@@ -31,9 +32,10 @@ struct sim_log {
     struct object object; /* Its name is the group's. */
     struct bookmark bookmark;
     uint64_t claims_sent;
-    uint64_t epoch;         /* The newest known. */
-    uint64_t epoch_offset;  /* Where its records begin. */
-    uint64_t trim_asked_to; /* No record at or above this offset may be gone. */
+    uint64_t epoch;           /* The newest known. */
+    uint64_t epoch_offset;    /* Where its records begin. */
+    uint64_t trim_asked_to;   /* No record at or above this offset may be gone. */
+    struct buffer index_hash; /* The last that was acknowledged. Empty for none. */
 };
 
 /* A key with a ttl or a lease, put once. Times are true ones. */
@@ -93,6 +95,7 @@ struct client {
     struct buffer page_token;        /* Of a scan, */
     size_t scanned_count;            /* which has passed this many keys. */
     bool reverse;
+    struct buffer pages; /* Of a checkpoint. */
     uint64_t writes[LOAD_MAX_WRITES];
     size_t write_count;
     route_handler *handler;
@@ -138,6 +141,10 @@ const Flotilla__Disk__V1__CatalogGroup *client_find_group(const struct load *loa
 /* What the target of an operation on the cluster named at its start. The group may have merged. */
 const Flotilla__Disk__V1__CatalogGroup *client_get_group(const struct client *client);
 struct sim_node *client_get_machine(const struct client *client);
+
+/* The target of an operation on a log, and what its group has applied. */
+struct sim_log *client_get_log(const struct client *client);
+const struct log_story *client_get_log_story(const struct client *client);
 
 /* For operation.refuse: the cluster has changed since the request was made up. */
 void client_allow_refusal(struct client *client, const void *request, const struct status *status);

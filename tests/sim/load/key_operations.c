@@ -272,6 +272,35 @@ static void check_batch(struct client *client, const void *request, const void *
 
 const struct operation key_batch = {"batch", 12, ON_KEY, start_batch, check_batch, NULL};
 
+/* A transaction needs one unit, which only the keyspace `default` is. */
+static void start_put_together(struct client *client)
+{
+    Flotilla__V1__TxnRequest *txn = CLIENT_NEW(client, txn_request);
+    txn->request_id = client_make_request_id(client);
+    txn->then_operations = make_operations(client, LOAD_KEY_COUNT);
+    for (struct sim_key *key = client->load->keys; key < client->load->keys + LOAD_KEY_COUNT;
+         key++) {
+        if (key->keyspace[0] == '\0') {
+            Flotilla__V1__Operation *operation = txn->then_operations[txn->n_then_operations++];
+            operation->kind_case = FLOTILLA__V1__OPERATION__KIND_PUT;
+            operation->put = make_put(client, key);
+        }
+    }
+    client_send(client, route_kv_txn, &txn->base);
+}
+
+static void check_put_together(struct client *client, const void *request, const void *response)
+{
+    const Flotilla__V1__TxnRequest *txn = request;
+    for (size_t i = 0; i < txn->n_then_operations; i++) {
+        acknowledge(client, find_key(client, txn->then_operations[i]->put->key), client->writes[i],
+                    ((const Flotilla__V1__TxnResponse *)response)->results[i]->put);
+    }
+}
+
+const struct operation key_put_together = {"put together",     10,  ON_KEY, start_put_together,
+                                           check_put_together, NULL};
+
 static void ask_for_page(struct client *client)
 {
     Flotilla__V1__ScanRequest *scan = CLIENT_NEW(client, scan_request);

@@ -92,6 +92,7 @@ void load_destroy(struct load *load)
         sim_cancel(load->sim, &load->clients[i].next);
         arena_free(&load->clients[i].call.arena);
         buffer_free(&load->clients[i].page_token);
+        buffer_free(&load->clients[i].pages);
     }
     for (size_t i = 0; i < LOAD_KEY_COUNT; i++) {
         VECTOR_FREE(&load->keys[i].object.writes);
@@ -101,6 +102,7 @@ void load_destroy(struct load *load)
     for (size_t i = 0; i < LOAD_MAX_LOGS; i++) {
         VECTOR_FREE(&load->logs[i].object.writes);
         buffer_free(&load->logs[i].bookmark.token);
+        buffer_free(&load->logs[i].index_hash);
     }
     VECTOR_FOREACH (name, &load->group_names) {
         free(*name);

@@ -5,14 +5,9 @@
 #include "groups/routing/log_stream.h"
 #include "tests/sim/load/operations.h"
 
-static struct sim_log *get_log(struct client *client)
-{
-    return &client->load->logs[client->target];
-}
-
 static Flotilla__V1__ProposeRequest *make_proposal(struct client *client, size_t record_count)
 {
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     Flotilla__V1__ProposeRequest *proposal = CLIENT_NEW(client, propose_request);
     proposal->group = log->object.name;
     proposal->writer_epoch = log->epoch;
@@ -28,7 +23,7 @@ static Flotilla__V1__ProposeRequest *make_proposal(struct client *client, size_t
 static void acknowledge(struct client *client, const Flotilla__V1__ProposeRequest *proposal,
                         const uint64_t *write_ids, const Flotilla__V1__ProposeResponse *appended)
 {
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     SIM_REQUIRE(proposal->writer_epoch >= log->epoch || appended->next_offset <= log->epoch_offset,
                 "%s: a fenced writer appended", log->object.name);
     SIM_REQUIRE(proposal->expectation_case == 0 ||
@@ -48,7 +43,11 @@ static void start_append(struct client *client)
         make_proposal(client, rng_between(&client->sim->rng, 1, 3));
     if (client->load->running && client_draw(client, 25)) {
         proposal->expectation_case = FLOTILLA__V1__PROPOSE_REQUEST__EXPECTATION_EXPECTED_OFFSET;
-        proposal->expected_offset = get_log(client)->object.floor;
+        proposal->expected_offset = client_get_log(client)->object.floor;
+    }
+    struct slice index_hash = buffer_slice(&client_get_log(client)->index_hash);
+    if (client->load->running && index_hash.size > 0 && client_draw(client, 25)) {
+        proposal->index_hash = slice_to_field(arena_copy(&client->call.arena, index_hash));
     }
     client_send(client, route_log_propose, &proposal->base);
 }
@@ -62,11 +61,11 @@ static void check_refused_append(struct client *client, const void *request,
                                  const struct status *status)
 {
     const Flotilla__V1__ProposeRequest *proposal = request;
-    bool may_be_fenced = proposal->writer_epoch < get_log(client)->claims_sent;
-    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED &&
-                    (may_be_fenced || proposal->expectation_case != 0),
+    bool may_be_fenced = proposal->writer_epoch < client_get_log(client)->claims_sent;
+    bool has_condition = proposal->expectation_case != 0 || proposal->index_hash.len > 0;
+    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED && (may_be_fenced || has_condition),
                 "an append got %s: %s", reason_get_name(status->reason), status->message);
-    if (proposal->expectation_case == 0) {
+    if (!has_condition) {
         SIM_REACH(client->sim, WRITER_FENCED);
     }
 }
@@ -172,7 +171,7 @@ const struct operation log_append_stream = {"stream", 4, ON_LOG, start_stream, N
 
 static void start_claim(struct client *client)
 {
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     Flotilla__V1__ClaimRequest *claim = CLIENT_NEW(client, claim_request);
     claim->group = log->object.name;
     claim->request_id = client_make_request_id(client);
@@ -186,7 +185,7 @@ static void check_claim(struct client *client, const void *request, const void *
 {
     (void)request;
     const Flotilla__V1__ClaimResponse *claim = response;
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     history_see_latest(&log->object, claim->next_offset, client->floors[0]);
     SIM_REQUIRE(claim->writer_epoch > client->floors[1] && claim->writer_epoch <= log->claims_sent,
                 "%s: a claim got epoch %" PRIu64, log->object.name, claim->writer_epoch);
@@ -203,8 +202,8 @@ const struct operation log_claim = {"claim", 3, ON_LOG, start_claim, check_claim
 static Flotilla__V1__ReadRequest *make_read(struct client *client)
 {
     Flotilla__V1__ReadRequest *read = CLIENT_NEW(client, read_request);
-    read->group = get_log(client)->object.name;
-    client->floors[0] = get_log(client)->object.floor;
+    read->group = client_get_log(client)->object.name;
+    client->floors[0] = client_get_log(client)->object.floor;
     return read;
 }
 
@@ -215,7 +214,7 @@ static void start_read_all(struct client *client)
 
 static void start_read(struct client *client)
 {
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     Flotilla__V1__ReadRequest *read = make_read(client);
     read->start_case = FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
     read->from_offset = rng_between(&client->sim->rng, 0, log->object.floor);
@@ -233,7 +232,7 @@ static void check_read(struct client *client, const void *request, const void *r
 {
     const Flotilla__V1__ReadRequest *read = request;
     const Flotilla__V1__ReadResponse *page = response;
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     uint64_t from = read->start_case != 0 ? read->from_offset : page->oldest_offset;
     SIM_REQUIRE(page->oldest_offset <= log->trim_asked_to, "%s lost records that nobody trimmed",
                 log->object.name);
@@ -251,7 +250,7 @@ static void check_refused_read(struct client *client, const void *request,
 {
     const Flotilla__V1__ReadRequest *read = request;
     SIM_REQUIRE(status->reason == REASON_COMPACTED &&
-                    read->from_offset < get_log(client)->trim_asked_to,
+                    read->from_offset < client_get_log(client)->trim_asked_to,
                 "a read got %s: %s", reason_get_name(status->reason), status->message);
     SIM_REACH(client->sim, RECORDS_TRIMMED);
 }
@@ -264,15 +263,15 @@ const struct operation log_read_all = {"read all", 0, ON_LOG, start_read_all, ch
 static void start_barrier(struct client *client)
 {
     Flotilla__V1__BarrierRequest *barrier = CLIENT_NEW(client, barrier_request);
-    barrier->group = get_log(client)->object.name;
-    client->floors[0] = get_log(client)->object.floor;
+    barrier->group = client_get_log(client)->object.name;
+    client->floors[0] = client_get_log(client)->object.floor;
     client_send(client, route_log_barrier, &barrier->base);
 }
 
 static void start_wait(struct client *client)
 {
     Flotilla__V1__WaitAppliedRequest *wait = CLIENT_NEW(client, wait_applied_request);
-    struct slice token = buffer_slice(&get_log(client)->bookmark.token);
+    struct slice token = buffer_slice(&client_get_log(client)->bookmark.token);
     wait->token = slice_to_field(arena_copy(&client->call.arena, token));
     client_send(client, route_log_wait_applied, &wait->base);
 }
@@ -282,7 +281,7 @@ static void check_barrier(struct client *client, const void *request, const void
     (void)request;
     static const struct operation wait = {"wait applied", 0, ON_LOG, start_wait, NULL, NULL};
     const Flotilla__V1__BarrierResponse *barrier = response;
-    bookmark_set(&get_log(client)->bookmark, barrier->token, client->floors[0]);
+    bookmark_set(&client_get_log(client)->bookmark, barrier->token, client->floors[0]);
     client_continue(client, &wait);
 }
 
@@ -292,12 +291,24 @@ const struct operation log_barrier = {"barrier", 4, ON_LOG, start_barrier, check
 
 static void start_trim(struct client *client)
 {
-    struct sim_log *log = get_log(client);
+    struct sim_log *log = client_get_log(client);
     Flotilla__V1__TrimRequest *trim = CLIENT_NEW(client, trim_request);
     trim->group = log->object.name;
     trim->before_offset = rng_between(&client->sim->rng, 0, log->object.floor);
+    trim->force = client->sim->scenario.chores[CHORE_FEED] && client_draw(client, 30);
     log->trim_asked_to = MAX(log->trim_asked_to, trim->before_offset);
     client_send(client, route_log_trim, &trim->base);
 }
 
-const struct operation log_trim = {"trim", 2, ON_LOG, start_trim, NULL, NULL};
+static void check_refused_trim(struct client *client, const void *request,
+                               const struct status *status)
+{
+    const Flotilla__V1__TrimRequest *trim = request;
+    const struct log_story *story = client_get_log_story(client);
+    SIM_REQUIRE(status->reason == REASON_PRECONDITION_FAILED && !trim->force &&
+                    story->checkpoints.count > 0 &&
+                    story->checkpoints.items[0].next_offset < trim->before_offset,
+                "a trim got %s: %s", reason_get_name(status->reason), status->message);
+}
+
+const struct operation log_trim = {"trim", 2, ON_LOG, start_trim, NULL, check_refused_trim};

@@ -45,14 +45,36 @@ static const struct operation *const all_operations[] = {
     &balance_preview,
     &stale_call,
     &watch_leadership,
+    &key_put_together,
+    &log_set_index,
+    &log_get_index,
+    &log_write_checkpoint,
+    &log_read_checkpoint,
+    &admin_label,
+    &admin_seal,
 };
 
 bool operations_may_lack_space(const struct operation *operation)
 {
     static const struct operation *const exempt[] = {
-        &key_get,        &key_stale_get, &key_scan,       &key_compact,      &log_read,
-        &log_barrier,    &log_trim,      &mortal_get,     &mortal_renew,     &mortal_remove,
-        &admin_transfer, &admin_elect,   &plan_set_quota, &plan_clear_alarm, &plan_change_members,
+        &key_get,
+        &key_stale_get,
+        &key_scan,
+        &key_compact,
+        &log_read,
+        &log_barrier,
+        &log_trim,
+        &mortal_get,
+        &mortal_renew,
+        &mortal_remove,
+        &admin_transfer,
+        &admin_elect,
+        &plan_set_quota,
+        &plan_clear_alarm,
+        &plan_change_members,
+        &log_get_index,
+        &log_read_checkpoint,
+        &admin_seal,
     };
     for (size_t i = 0; i < COUNT_OF(exempt); i++) {
         if (operation == exempt[i]) {
@@ -72,7 +94,12 @@ static unsigned get_weight(const struct scenario *scenario, const struct operati
 {
     bool steers_balancer = operation == &balance_set_placement || operation == &balance_drain ||
                            operation == &balance_pause || operation == &balance_preview;
+    bool is_for_feed = operation == &key_put_together || operation == &log_set_index ||
+                       operation == &log_get_index || operation == &log_write_checkpoint ||
+                       operation == &log_read_checkpoint || operation == &admin_label ||
+                       operation == &admin_seal;
     bool is_left_out =
+        (is_for_feed && !scenario->chores[CHORE_FEED]) ||
         (steers_balancer && !scenario->chores[CHORE_PLACEMENT]) ||
         ((operation == &shard_split || operation == &shard_unsplit) &&
          !scenario->chores[CHORE_SPLITS]) ||

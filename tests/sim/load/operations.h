@@ -7,7 +7,7 @@
 #define PASSING_NAME "passing"
 
 extern const struct operation key_put, key_repeat, key_get, key_stale_get, key_swap, key_batch,
-    key_scan, key_compact;
+    key_scan, key_compact, key_put_together;
 extern const struct operation log_append, log_append_stream, log_claim, log_read, log_read_all,
     log_barrier, log_trim;
 extern const struct operation mortal_put_with_ttl, mortal_grant_lease, mortal_renew, mortal_remove,
@@ -22,6 +22,8 @@ extern const struct operation node_approve, node_remove, node_write_off, node_de
     node_raise_version, node_check_safe_to_stop;
 extern const struct operation shard_split, shard_unsplit, balance_set_placement, balance_drain,
     balance_pause, balance_preview;
+extern const struct operation log_set_index, log_get_index, log_write_checkpoint,
+    log_read_checkpoint, admin_label, admin_seal;
 extern const struct operation stale_call, watch_leadership;
 
 /* False for those that must go on during an alarm. */
