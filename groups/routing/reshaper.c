@@ -227,8 +227,7 @@ static void consider(struct led_group *led, const struct directory_shard *shard,
         if (start_attempt(led, led->hot_since_ms + tuning->split_delay_ms)) {
             reshape_attempt_split_by_load(led, hashed);
         }
-    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0 &&
-               !keyspace->source->mirror) {
+    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0) {
         consider_merge(led, shard);
     }
 }

@@ -238,9 +238,6 @@ bool catalog_begin_merge(struct catalog_action *action)
     if (upper == donor && !is_just_below(keeper, donor)) {
         return refuse(action, keeper, "is not next to the donor");
     }
-    if (catalog_store_get_keyspace(store, donor->keyspace_id)->source->mirror) {
-        return refuse(action, donor, "belongs to a mirror, whose shards do not merge");
-    }
     if (upper->shard->start_fixed) {
         return refuse(action, upper, "starts at a fixed boundary");
     }

@@ -60,9 +60,11 @@ enum log_operation_kind {
      * takes effect whole or not at all and has one outcome: that of the last operation, or a
      * refusal. `offset` must be the number of copies before it, and its data becomes the cursor.
      *
-     * What follows is nothing; or one operation of an upload; or any proposals, index changes,
-     * skips and a seal. A proposal then needs its `offset` and `time_ms`. An upload may be for an
-     * offset beyond the end, and skips there when it is finished. */
+     * What follows is nothing; or a trim or one operation of an upload; or any proposals, index
+     * changes, skips and a seal. A proposal then needs its `offset` and `time_ms`. An upload ends
+     * all others, may be for an offset beyond the end, and skips there when it is finished.
+     *
+     * One that is `forced` stands alone and only raises the number, to interrupt a copier. */
     LOG_COPY = 10,
     LOG_SKIP = 11,    /* Only in a copy: removes all records, and goes on at `offset`. */
     LOG_PROMOTE = 12, /* A mirror takes writes from then on, and no more copies. */

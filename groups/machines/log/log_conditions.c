@@ -121,11 +121,14 @@ bool log_check_copy(const struct log_state *log, const log_step_list *steps, str
         return status_fail(status, REASON_PRECONDITION_FAILED,
                            "the log is not a mirror, or has been promoted; stop copying to it");
     }
-    if (steps->items[0].operation.offset != log->copy_count) {
+    if (!steps->items[0].operation.forced && steps->items[0].operation.offset != log->copy_count) {
         return status_fail(status, REASON_PRECONDITION_FAILED,
                            "the mirror has taken %" PRIu64 " copies, not %" PRIu64
                            "; go on from its cursor",
                            log->copy_count, steps->items[0].operation.offset);
+    }
+    if (steps->count > 1 && steps->items[1].operation.kind == LOG_TRIM) {
+        return check_trim(log, &steps->items[1].operation, status);
     }
     struct rehearsal rehearsal = {log->map.end.offset, log->index.latest, log->sealed};
     for (size_t i = 1; i < steps->count; i++) {

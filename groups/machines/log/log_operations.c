@@ -105,6 +105,10 @@ static bool begin_upload(struct log_turn *turn, uint64_t offset, struct log_outc
     if (!check_checkpoint_place(log, offset, &outcome->status)) {
         return false;
     }
+    /* A mirror has one copier, so any other upload is one that was given up. */
+    for (size_t i = 0; log->read_only && i < LOG_MAX_UPLOADS; i++) {
+        log_checkpoints_discard(&log->checkpoints, &log->checkpoints.uploads[i]);
+    }
     const struct log_upload *upload =
         log_checkpoints_begin(&log->checkpoints, offset, turn->entry->clock_ms, &outcome->status);
     outcome->effect.first_offset = upload != NULL ? upload->number : 0;
@@ -225,6 +229,8 @@ void log_turn_copy(struct log_turn *turn, const log_step_list *steps, struct log
     }
     if (accepted) {
         turn->log->copy_count++;
+    }
+    if (accepted && !steps->items[0].operation.forced) {
         log_state_store_cursor(turn->log, steps->items[0].operation.data);
     }
     describe_end(turn, &outcome->effect);

@@ -32,6 +32,7 @@ static bool fits_copy(const struct log_operation *operation, bool alone)
     case LOG_SKIP:
     case LOG_SEAL:
         return true;
+    case LOG_TRIM:
     case LOG_BEGIN_UPLOAD:
     case LOG_ADD_PIECE:
     case LOG_FINISH_UPLOAD:
@@ -60,6 +61,9 @@ bool log_steps_decode(struct slice command, log_step_list *steps)
     } while (reader.rest.size > 0);
 
     bool copied = steps->items[0].operation.kind == LOG_COPY;
+    if (copied && steps->items[0].operation.forced) {
+        return steps->count == 1;
+    }
     size_t first = copied ? 1 : 0;
     for (size_t i = first; i < steps->count; i++) {
         const struct log_operation *operation = &steps->items[i].operation;

@@ -36,13 +36,7 @@ bool mirror_find_named(struct route_call *call, Flotilla__V1__SourceKind kind, c
 
 static const Flotilla__Disk__V1__CatalogSource *find_source(const struct mirror_target *target)
 {
-    const struct directory *directory = route_get_directory(target->call);
-    if (target->is_keyspace) {
-        const struct directory_keyspace *keyspace = directory_get_keyspace(directory, target->id);
-        return keyspace != NULL ? keyspace->source : NULL;
-    }
-    const struct directory_group *group = directory_get_group(directory, target->id);
-    return group != NULL ? group->source : NULL;
+    return source_find(route_get_directory(target->call), mirror_get_source_id(target));
 }
 
 const Flotilla__Disk__V1__CatalogSource *mirror_get_source(const struct mirror_target *target)

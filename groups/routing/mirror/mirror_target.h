@@ -4,6 +4,7 @@
 
 #include "flotilla/v1/mirror.pb-c.h"
 #include "groups/routing/catalog_call.h"
+#include "groups/routing/source_seal.h"
 
 #define MIRROR_KIND(name) FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_##name
 
@@ -12,6 +13,12 @@ struct mirror_target {
     bool is_keyspace;
     uint64_t id;
 };
+
+static inline struct source_id mirror_get_source_id(const struct mirror_target *target)
+{
+    return target->is_keyspace ? (struct source_id){.keyspace_id = target->id}
+                               : (struct source_id){.group_id = target->id};
+}
 
 bool mirror_check_kind(struct route_call *call, Flotilla__V1__SourceKind kind);
 

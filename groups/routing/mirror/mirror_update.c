@@ -1,10 +1,8 @@
 /* UpdateMirror. Each call sets the labels, takes at most one step towards the original's
  * boundaries, and once there is none left, seals. With nothing to do it writes nothing. */
 #include "groups/routing/mirror/mirror_routes.h"
-#include "groups/routing/mirror/mirror_shards.h"
+#include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/reshaper.h"
-
-#define SEAL_COMPLETE FLOTILLA__DISK__V1__SEAL__SEAL_COMPLETE
 
 typedef Flotilla__Disk__V1__CatalogCommand__ChangeSource ChangeSource;
 
@@ -29,16 +27,14 @@ static void take_last_change(void *context, const Flotilla__Disk__V1__CatalogRes
     answer(context);
 }
 
-/* ---- The seal ---- */
-
-static void record_seal(void *context, const struct mirror_tally *tally)
+static void take_seal(void *context, const struct status *status)
 {
-    (void)tally;
-    struct update *update = context;
-    ChangeSource change = FLOTILLA__DISK__V1__CATALOG_COMMAND__CHANGE_SOURCE__INIT;
-    change.copied = true;
-    change.seal = SEAL_COMPLETE;
-    mirror_change_source(&update->target, &change, take_last_change, update);
+    const struct update *update = context;
+    if (status_is_ok(status)) {
+        answer(update);
+    } else {
+        route_fail(update->target.call, status);
+    }
 }
 
 /* ---- Boundaries ---- */
@@ -121,19 +117,21 @@ static void update_shape(struct update *update)
     if (source == NULL) {
         return;
     }
-    bool is_sealed = source->seal == SEAL_COMPLETE;
-    if (!is_sealed && target->is_keyspace &&
+    if (source->seal == FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED && target->is_keyspace &&
         step_towards_boundaries(update, mirror_get_keyspace(target))) {
         return;
     }
-    if (is_sealed || update->unfinished || !update->request->seal) {
+    if (update->unfinished || !update->request->seal) {
         answer(update);
-    } else if (target->is_keyspace) {
-        mirror_shards_tell(target, KV_CONTROL(SEAL), update->request->handle->copier, record_seal,
-                           update);
-    } else {
-        record_seal(update, NULL);
+        return;
     }
+    source_seal(target->call->router,
+                &(struct seal_order){.source = mirror_get_source_id(target),
+                                     .copier = update->request->handle->copier,
+                                     .arena = target->call->arena,
+                                     .deadline_ms = target->call->deadline_ms,
+                                     .on_end = take_seal,
+                                     .context = update});
 }
 
 /* ---- Labels and metadata ---- */

@@ -287,7 +287,7 @@ static void mirror_is_never_taken_for_another_source_of_its_name(void **state)
                      REASON_ALREADY_EXISTS);
 }
 
-static void mirror_of_a_keyspace_splits_but_does_not_merge(void **state)
+static void mirror_of_a_keyspace_merges_like_any_other(void **state)
 {
     (void)state;
     Flotilla__Disk__V1__CatalogCommand__CreateKeyspace *create =
@@ -299,9 +299,7 @@ static void mirror_of_a_keyspace_splits_but_does_not_merge(void **state)
                      REASON_OK);
     assert_true(load_keyspace_source(catalog->result->id)->mirror);
     assert_int_equal(set_boundary(catalog, UPPER_ID + 2, false), REASON_OK);
-    assert_int_equal(begin_merge(catalog, LOWER_ID + 2, UPPER_ID + 2), REASON_PRECONDITION_FAILED);
-    assert_message_has(catalog, "mirror");
-    assert_int_equal(begin_split(catalog, LOWER_ID + 2, "c"), REASON_OK);
+    assert_int_equal(begin_merge(catalog, LOWER_ID + 2, UPPER_ID + 2), REASON_OK);
 }
 
 int main(void)
@@ -315,7 +313,7 @@ int main(void)
         TEST(seal_lets_a_merge_end_before_it_is_complete_and_lets_none_begin),
         TEST(mirror_is_like_its_original_and_changes_only_by_copies_until_promoted),
         TEST(mirror_is_never_taken_for_another_source_of_its_name),
-        TEST(mirror_of_a_keyspace_splits_but_does_not_merge),
+        TEST(mirror_of_a_keyspace_merges_like_any_other),
     };
     return cmocka_run_group_tests_name("catalog sources", tests, NULL, NULL);
 }
