@@ -8,10 +8,12 @@
 #include "base/assert.h"
 #include "base/fatal.h"
 #include "base/macros.h"
+#include "storage/rocks_load.h"
 
 enum {
     /* A read after a new range delete pays for all those in memory, until they are flushed. */
     MAX_UNFLUSHED_RANGE_DELETES = 256,
+    MIN_LOADED_FILE_BYTES = MIB, /* Less is not worth a flush and a file. */
     COMPACT_LAST_LEVEL_ONCE = 3, /* kForceOptimized, which the C API does not name. */
     FLUSH_THREADS = 2,           /* The pools serve both engines. */
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
@@ -36,10 +38,12 @@ enum {
 #define RECORDS_OPTIONS \
     LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;enable_blob_garbage_collection=true;"
 
+/* Level 0 is compacted at 256 MiB, or at this many files. Most flushes are small, yet span all
+ * groups: with fewer, a new node would soon rewrite the files that it has just loaded. */
 #define STATE_OPTIONS_FORMAT                                                             \
     COMMON_OPTIONS                                                                       \
     "write_buffer_size=64M;max_write_buffer_number=3;memtable_whole_key_filtering=true;" \
-    "memtable_prefix_bloom_size_ratio=0.02;"                                             \
+    "memtable_prefix_bloom_size_ratio=0.02;level0_file_num_compaction_trigger=8;"        \
     "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
     "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"     \
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=true;"   \
@@ -50,11 +54,13 @@ struct rocks_engine {
     char *path;
     bool is_log;
     rocksdb_t *db;
+    rocksdb_options_t *main_options;
     rocksdb_writeoptions_t *write_options;
     rocksdb_readoptions_t *read_options;
     size_t column_count;
     rocksdb_column_family_handle_t *columns[ENGINE_COLUMN_COUNT];
     atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
+    atomic_size_t load_count;
 };
 
 struct rocks_cursor {
@@ -174,6 +180,26 @@ static void flush(struct engine *engine)
     }
 }
 
+static void load(struct engine *engine, const struct engine_change *puts, size_t count)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    ASSERT(!rocks->is_log);
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += puts[i].key.size + puts[i].value.size;
+    }
+    if (bytes < MIN_LOADED_FILE_BYTES) {
+        write_changes(engine, puts, count);
+        return;
+    }
+    size_t number = rocks->load_count++;
+    stop_on_error(rocks, "write to",
+                  rocks_load_write(rocks->path, number, rocks->main_options, puts, count));
+    /* A crash must not keep these rows and lose earlier writes. */
+    flush(engine);
+    stop_on_error(rocks, "write to", rocks_load_ingest(rocks->path, number, rocks->db));
+}
+
 static void reclaim(struct engine *engine, const struct engine_range *range)
 {
     struct rocks_engine *rocks = get_rocks(engine);
@@ -288,6 +314,7 @@ static void close_engine(struct engine *engine)
         rocksdb_column_family_handle_destroy(rocks->columns[i]);
     }
     rocksdb_close(rocks->db);
+    rocksdb_options_destroy(rocks->main_options);
     rocksdb_writeoptions_destroy(rocks->write_options);
     rocksdb_readoptions_destroy(rocks->read_options);
     free(rocks->path);
@@ -296,6 +323,7 @@ static void close_engine(struct engine *engine)
 
 static const struct engine_ops rocks_ops = {
     .write = write_changes,
+    .load = load,
     .flush = flush,
     .reclaim = reclaim,
     .get = get,
@@ -343,7 +371,8 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
     rocks->db = rocksdb_open_column_families(options[0], path, (int)count, names,
                                              (const rocksdb_options_t *const *)options,
                                              rocks->columns, &error);
-    for (size_t i = 0; i < count; i++) {
+    rocks->main_options = options[ENGINE_COLUMN_MAIN];
+    for (size_t i = ENGINE_COLUMN_MAIN + 1; i < count; i++) {
         rocksdb_options_destroy(options[i]);
     }
     stop_on_error(rocks, "open", error);
@@ -373,5 +402,6 @@ struct engine *rocks_engine_open_state(const char *path, enum rocks_opening open
     const char *const options[ENGINE_COLUMN_COUNT] = {[ENGINE_COLUMN_MAIN] = text};
     struct engine *engine = open_engine(path, opening, false, options);
     free(text);
+    rocks_load_remove_leftovers(path);
     return engine;
 }

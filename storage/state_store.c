@@ -5,11 +5,11 @@
  * caller write under an open cursor. An engine key is the group's id, then the machine's key. */
 #include "storage/state_store.h"
 
-#include "base/arena.h"
+#include <endian.h>
+
 #include "base/assert.h"
 #include "base/containers.h"
 #include "base/macros.h"
-#include "base/vector.h"
 #include "storage/row_cache.h"
 
 struct change {
@@ -181,13 +181,27 @@ void state_store_write_down(struct state_store *store)
     VECTOR_FREE(&views);
 }
 
+static bool has_rows(struct engine *engine, uint64_t group_id)
+{
+    struct engine_cursor *cut = state_store_cut_written(engine, group_id);
+    struct slice key;
+    struct slice value;
+    bool found = engine->ops->next(cut, &key, &value);
+    engine->ops->close_cursor(cut);
+    return found;
+}
+
 void state_store_remove_group(struct state_store *store, uint64_t group_id)
 {
+    row_cache_clear(&store->cache);
+    /* Rows that are loaded over a range delete have to be compacted down through every level. */
+    if (!has_rows(store->engine, group_id)) {
+        return;
+    }
     struct engine_change removal = {ENGINE_DELETE_RANGE, ENGINE_COLUMN_MAIN,
                                     make_key(&store->key, group_id, SLICE_EMPTY),
                                     make_group_end(&store->value, group_id)};
     store->engine->ops->write(store->engine, &removal, 1);
-    row_cache_clear(&store->cache);
 }
 
 void state_store_reclaim_group(struct engine *engine, uint64_t group_id)
@@ -235,6 +249,38 @@ void state_store_load_rows(struct engine *engine, uint64_t group_id, const struc
     engine->ops->write(engine, changes, count);
     buffer_free(&key);
     arena_free(&arena);
+}
+
+/* ---- Loads ---- */
+
+void state_load_add(struct state_load *load, struct state_row row)
+{
+    uint64_t prefix = htobe64(load->group_id);
+    uint8_t *key = arena_bytes(&load->arena, sizeof prefix + row.key.size);
+    memcpy(key, &prefix, sizeof prefix);
+    slice_copy_to(row.key, key + sizeof prefix);
+    VECTOR_PUSH(&load->puts, (struct engine_change){ENGINE_PUT, ENGINE_COLUMN_MAIN,
+                                                    slice_make(key, sizeof prefix + row.key.size),
+                                                    arena_copy(&load->arena, row.value)});
+}
+
+size_t state_load_get_bytes(const struct state_load *load)
+{
+    return load->arena.used_bytes + load->puts.count * sizeof(struct engine_change);
+}
+
+void state_load_write(struct state_load *load, struct engine *engine)
+{
+    if (load->puts.count > 0) {
+        engine->ops->load(engine, load->puts.items, load->puts.count);
+    }
+    state_load_clear(load);
+}
+
+void state_load_clear(struct state_load *load)
+{
+    arena_free(&load->arena);
+    VECTOR_FREE(&load->puts);
 }
 
 /* ---- Views ---- */

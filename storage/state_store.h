@@ -5,6 +5,8 @@
  * changes. One thread at a time uses a store and its views, and every call may block. */
 #pragma once
 
+#include "base/arena.h"
+#include "base/vector.h"
 #include "storage/engine.h"
 
 enum { STATE_KEY_PREFIX_BYTES = sizeof(uint64_t) };
@@ -17,7 +19,7 @@ void state_store_destroy(struct state_store *store);
 size_t state_store_get_gathered_bytes(const struct state_store *store);
 void state_store_write_down(struct state_store *store);
 
-/* One range delete, written at once. The group has no open view. */
+/* At most one range delete, written at once. The group has no open view. */
 void state_store_remove_group(struct state_store *store, uint64_t group_id);
 
 /* Frees the room of a group that was removed. Slow; any thread. */
@@ -37,6 +39,19 @@ struct state_row {
  * was removed, so nothing of it is gathered or cached. */
 void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,
                            size_t count);
+
+/* The same for rows that come in key order: gathered, they go down far more cheaply. */
+struct state_load {
+    uint64_t group_id; /* The rest starts as zeros. */
+    struct arena arena;
+    VECTOR(struct engine_change) puts;
+};
+
+void state_load_add(struct state_load *load, struct state_row row);
+size_t state_load_get_bytes(const struct state_load *load);
+/* Each leaves it empty, and holding no memory. */
+void state_load_write(struct state_load *load, struct engine *engine);
+void state_load_clear(struct state_load *load);
 
 /* ---- One group's keys. An idle view costs a few words. ---- */
 

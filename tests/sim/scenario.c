@@ -52,6 +52,7 @@ static void draw_snapshot_tuning(struct rng *rng, struct host_tuning *tuning)
     snapshots->max_transfers = PICK(rng, 1, 4);
     snapshots->max_small_transfers = PICK(rng, 1, 64);
     snapshots->chunk_bytes = PICK(rng, 256, 2 * KIB, 256 * KIB);
+    snapshots->load_bytes = 3 * snapshots->chunk_bytes;
     snapshots->window_bytes = PICK(rng, 1, 4 * KIB, 2 * MIB);
     snapshots->resend_ms = 2 * tuning->timing.heartbeat_ms;
     snapshots->stall_ms = PICK(rng, 1, 3) * tuning->timing.election_max_ms;

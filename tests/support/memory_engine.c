@@ -168,6 +168,15 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     }
 }
 
+static void load(struct engine *engine, const struct engine_change *puts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        ASSERT(puts[i].kind == ENGINE_PUT);
+        ASSERT(i == 0 || slice_compare(puts[i - 1].key, puts[i].key) < 0);
+    }
+    engine->ops->write(engine, puts, count);
+}
+
 static void flush(struct engine *engine)
 {
     struct memory_engine *memory = CONTAINER_OF(engine, struct memory_engine, engine);
@@ -263,6 +272,7 @@ static void close_engine(struct engine *engine)
 
 static const struct engine_ops memory_ops = {
     .write = write_changes,
+    .load = load,
     .flush = flush,
     .reclaim = reclaim,
     .get = get,

@@ -11,10 +11,7 @@
 #include "groups/host/snapshots/receiving.h"
 #include "groups/host/snapshots/sending.h"
 
-enum {
-    READERS_POLL_MS = 10,
-    FLUSH_EVERY_BYTES = 16 * MIB, /* Bounds the rows that the engine holds in memory. */
-};
+enum { READERS_POLL_MS = 10 };
 
 struct install {
     struct replica *replica;
@@ -33,7 +30,7 @@ struct install {
     struct job job;
     struct snapshot_reader *reader;
     enum snapshot_reading reading;
-    size_t unflushed_bytes;
+    struct state_load load;
 };
 
 static void advance(struct install *install);
@@ -41,6 +38,7 @@ static void advance(struct install *install);
 static void destroy(struct install *install)
 {
     snapshot_reader_destroy(install->reader);
+    state_load_clear(&install->load);
     arena_free(&install->arena);
     free(install);
 }
@@ -150,14 +148,19 @@ static void mark_once_unread(struct install *install)
 
 /* The group has no open view, so its rows need not go through the state worker. The first of them
  * is the applied position, which is written last. */
-static void load_rows(const struct install *install, const struct snapshot_contents *contents)
+static void load_rows(struct install *install, const struct snapshot_contents *contents)
 {
-    struct engine *engine = install->replica->host->options.state_engine;
+    const struct host *host = install->replica->host;
+    struct engine *engine = host->options.state_engine;
     uint64_t group_id = install->replica->log.group_id;
-    size_t count = contents->rows.count;
-    size_t first = count > 0 && applied_position_is_key(contents->rows.items[0].key);
-    if (first < count) {
-        state_store_load_rows(engine, group_id, contents->rows.items + first, count - first);
+    VECTOR_FOREACH (row, &contents->rows) {
+        if (!applied_position_is_key(row->key)) {
+            state_load_add(&install->load, *row);
+        }
+    }
+    if (install->reading == SNAPSHOT_WHOLE ||
+        state_load_get_bytes(&install->load) >= transfer_get_tuning(host)->load_bytes) {
+        state_load_write(&install->load, engine);
     }
     if (install->reading == SNAPSHOT_WHOLE) {
         const Flotilla__Disk__V1__LogBase *at = install->manifest->header->position;
@@ -170,7 +173,6 @@ static void fill_rows(struct job *job)
 {
     struct install *install = CONTAINER_OF(job, struct install, job);
     const struct replica *replica = install->replica;
-    struct engine *engine = replica->host->options.state_engine;
     if (replica->host->closed) {
         return;
     }
@@ -184,13 +186,7 @@ static void fill_rows(struct job *job)
                    "missing",
                    replica->log.group_id);
     }
-    const struct snapshot_contents *contents = snapshot_reader_get_contents(install->reader);
-    load_rows(install, contents);
-    install->unflushed_bytes += contents->rows.count > 0 ? contents->decoded_bytes : 0;
-    if (install->unflushed_bytes >= FLUSH_EVERY_BYTES) {
-        install->unflushed_bytes = 0;
-        engine->ops->flush(engine);
-    }
+    load_rows(install, snapshot_reader_get_contents(install->reader));
 }
 
 static void fill_entries(struct job *job)
@@ -275,6 +271,7 @@ static struct install *create(struct replica *replica, struct slice mark)
     const struct host_options *options = &replica->host->options;
     struct install *install = ALLOC(struct install);
     install->replica = replica;
+    install->load.group_id = replica->log.group_id;
     install->timer.fire = take_timer;
     install->mark = arena_copy(&install->arena, mark);
     install->manifest =

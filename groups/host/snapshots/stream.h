@@ -66,7 +66,6 @@ struct snapshot_run {
 struct snapshot_contents {
     VECTOR(struct state_row) rows;
     VECTOR(struct snapshot_run) runs;
-    size_t decoded_bytes;
 };
 
 enum snapshot_reading {

@@ -214,7 +214,6 @@ enum snapshot_reading snapshot_reader_next(struct snapshot_reader *reader)
     if (!decode_chunk(reader)) {
         return SNAPSHOT_DAMAGED;
     }
-    reader->contents.decoded_bytes = reader->items.size;
     for (struct reader items = reader_make(buffer_slice(&reader->items)); items.rest.size > 0;) {
         if (!take_item(reader, &items)) {
             return SNAPSHOT_DAMAGED;

@@ -13,6 +13,7 @@ struct snapshot_tuning {
     size_t max_small_transfers;
     size_t chunk_bytes;  /* Made, sent, checked or installed in one step. */
     size_t window_bytes; /* Sent and not yet spooled, in one transfer. */
+    size_t load_bytes;   /* Of rows that an install gathers, before it writes them. */
     uint64_t resend_ms;  /* Without an answer, after which the offer is repeated. */
     uint64_t stall_ms;   /* Without progress, after which a transfer and its spools are given up. */
 
@@ -29,6 +30,7 @@ struct snapshot_tuning {
                               .max_small_transfers = 64,     \
                               .chunk_bytes = 256 * KIB,      \
                               .window_bytes = 2 * MIB,       \
+                              .load_bytes = 16 * MIB,        \
                               .resend_ms = 500,              \
                               .stall_ms = 60000,             \
                               .slack_bytes = 64 * MIB,       \

@@ -153,6 +153,31 @@ static void many_range_deletes_remove_only_their_own_keys(void **state)
     }
 }
 
+static void loads_take_their_place_among_writes(void **state)
+{
+    (void)state;
+    struct engine_change removal = {ENGINE_DELETE_RANGE, ENGINE_COLUMN_MAIN, slice_from_text("a"),
+                                    slice_from_text("c")};
+    load_rows(engine, 'a', '1');
+    put_text(engine, "b-old", "1");
+    engine->ops->write(engine, &removal, 1);
+    put_text(engine, "b007", "1");
+    struct engine_cursor *earlier = open_range("", "z", false);
+    load_rows(engine, 'b', '2');
+    load_rows(engine, 'c', '3');
+    put_text(engine, "c007", "4");
+    expect_rows(earlier, "b0071 ");
+
+    struct engine_range all = {.end = slice_from_text("z")};
+    for (int round = 0; round < 2; round++) {
+        expect_rows(open_range("a", "b", false), "");
+        assert_true(holds_loaded_rows(engine, 'b', '2'));
+        assert_true(holds_key(engine, "c008"));
+        expect_rows(open_range("c007", "c008", false), "c0074 ");
+        engine->ops->reclaim(engine, &all);
+    }
+}
+
 static void crash_in_memory_keeps_the_chosen_prefix(void **state)
 {
     (void)state;
@@ -182,10 +207,16 @@ int main(void)
         cmocka_unit_test_setup_teardown(many_range_deletes_remove_only_their_own_keys, set_up,
                                         tear_down),
     };
+    const struct CMUnitTest loads[] = {
+        cmocka_unit_test_setup_teardown(loads_take_their_place_among_writes, set_up, tear_down),
+    };
     const struct CMUnitTest crashes[] = {cmocka_unit_test(crash_in_memory_keeps_the_chosen_prefix)};
     int failures = cmocka_run_group_tests_name("memory crashes", crashes, NULL, NULL);
     for (kind = ROCKS_LOG; kind <= MEMORY_STATE; kind++) {
         failures += cmocka_run_group_tests_name(names[kind], contract, NULL, NULL);
+        if (kind == ROCKS_STATE || kind == MEMORY_STATE) {
+            failures += cmocka_run_group_tests_name(names[kind], loads, NULL, NULL);
+        }
     }
     return failures;
 }

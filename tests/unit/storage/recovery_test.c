@@ -35,6 +35,27 @@ static void find_only_flushed_state(const char *directory)
     ASSERT(holds_key(engine, "flushed") && !holds_key(engine, "unflushed"));
 }
 
+static void load_and_die(const char *directory)
+{
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_CREATE_IF_MISSING, MIB);
+    put_text(engine, "earlier", "1");
+    load_rows(engine, 'a', '1');
+    raise(SIGKILL);
+}
+
+static void load_more_and_die(const char *directory)
+{
+    load_rows(rocks_engine_open_state(directory, ROCKS_MUST_EXIST, MIB), 'b', '2');
+    raise(SIGKILL);
+}
+
+static void find_both_loads(const char *directory)
+{
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_MUST_EXIST, MIB);
+    ASSERT(holds_key(engine, "earlier"));
+    ASSERT(holds_loaded_rows(engine, 'a', '1') && holds_loaded_rows(engine, 'b', '2'));
+}
+
 static void write_log_and_die(const char *directory)
 {
     struct witness *witness = witness_open(directory);
@@ -122,17 +143,22 @@ static void find_trimmed_log(const char *directory)
     expect_runs(store, entries, BUSY_WRITES - 1, BUSY_WRITES, 1);
 }
 
-/* Leaves a killed node's files, and returns the path of its write-ahead log. */
-static char *prepare_killed_log(const char *directory)
+static char *find_newest_file(const char *directory, const char *extension)
 {
-    assert_int_equal(run_in_child(write_log_and_die, directory), CHILD_KILLED);
-    char *pattern = alloc_format("%s/*.log", directory);
+    char *pattern = alloc_format("%s/*.%s", directory, extension);
     glob_t found;
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     char *path = alloc_string(found.gl_pathv[found.gl_pathc - 1]);
     globfree(&found);
     free(pattern);
     return path;
+}
+
+/* Leaves a killed node's files, and returns the path of its write-ahead log. */
+static char *prepare_killed_log(const char *directory)
+{
+    assert_int_equal(run_in_child(write_log_and_die, directory), CHILD_KILLED);
+    return find_newest_file(directory, "log");
 }
 
 static void cut_file(const char *path, off_t lost_bytes)
@@ -156,6 +182,19 @@ static void killed_state_keeps_what_was_flushed(void **state)
 {
     assert_int_equal(run_in_child(write_state_and_die, *state), CHILD_KILLED);
     assert_int_equal(run_in_child(find_only_flushed_state, *state), 0);
+}
+
+static void killed_load_keeps_earlier_writes_and_its_leftover_harms_nothing(void **state)
+{
+    assert_int_equal(run_in_child(load_and_die, *state), CHILD_KILLED);
+    /* As if the kill had come before RocksDB removed the file's first name. */
+    char *table = find_newest_file(*state, "sst");
+    char *leftover = alloc_format("%s/load-0", (char *)*state);
+    assert_int_equal(link(table, leftover), 0);
+    free(table);
+    free(leftover);
+    assert_int_equal(run_in_child(load_more_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(find_both_loads, *state), 0);
 }
 
 static void killed_log_keeps_every_write(void **state)
@@ -239,6 +278,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(killed_state_keeps_what_was_flushed),
+        SCRATCH_TEST(killed_load_keeps_earlier_writes_and_its_leftover_harms_nothing),
         SCRATCH_TEST(killed_log_keeps_every_write),
         SCRATCH_TEST(killed_log_is_whole_after_trims_and_flushes),
         SCRATCH_TEST(log_shorter_than_its_witness_is_damaged),

@@ -66,3 +66,37 @@ bool holds_key(struct engine *engine, const char *key)
     buffer_free(&value);
     return found;
 }
+
+enum { LOADED_COUNT = 300, LOADED_VALUE_BYTES = 4096 };
+
+void load_rows(struct engine *engine, char prefix, char fill)
+{
+    char value[LOADED_VALUE_BYTES];
+    char keys[LOADED_COUNT][sizeof "p000"];
+    struct engine_change puts[LOADED_COUNT];
+    memset(value, fill, sizeof value);
+    for (unsigned i = 0; i < LOADED_COUNT; i++) {
+        snprintf(keys[i], sizeof keys[i], "%c%03u", prefix, i);
+        puts[i] = (struct engine_change){ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text(keys[i]),
+                                         slice_make(value, sizeof value)};
+    }
+    engine->ops->load(engine, puts, LOADED_COUNT);
+}
+
+bool holds_loaded_rows(struct engine *engine, char prefix, char fill)
+{
+    char expected[LOADED_VALUE_BYTES];
+    memset(expected, fill, sizeof expected);
+    char end = (char)(prefix + 1);
+    struct engine_range range = {.start = slice_make(&prefix, 1), .end = slice_make(&end, 1)};
+    struct engine_cursor *cursor = engine->ops->open_cursor(engine, &range);
+    struct slice key;
+    struct slice value;
+    size_t count = 0;
+    bool all_match = true;
+    for (; engine->ops->next(cursor, &key, &value); count++) {
+        all_match = all_match && slice_equal(value, slice_make(expected, sizeof expected));
+    }
+    engine->ops->close_cursor(cursor);
+    return all_match && count == LOADED_COUNT;
+}

@@ -15,3 +15,8 @@ int run_in_child(void (*act)(const char *directory), const char *directory);
 
 void put_text(struct engine *engine, const char *key, const char *value);
 bool holds_key(struct engine *engine, const char *key);
+
+/* Loads the keys `prefix`000 and up, with values of `fill` that are worth a table file together. */
+void load_rows(struct engine *engine, char prefix, char fill);
+/* Whether those are all there, and are the only keys that start with `prefix`. */
+bool holds_loaded_rows(struct engine *engine, char prefix, char fill);

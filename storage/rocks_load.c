@@ -1,0 +1,64 @@
+/* A file is written under a name of ours. RocksDB links it under its own, and then removes ours. */
+#include "storage/rocks_load.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fatal.h"
+
+#define FILE_PREFIX "load-"
+
+static char *make_path(const char *folder, size_t number)
+{
+    return alloc_format("%s/" FILE_PREFIX "%zu", folder, number);
+}
+
+char *rocks_load_write(const char *folder, size_t number, const rocksdb_options_t *options,
+                       const struct engine_change *puts, size_t count)
+{
+    char *error = NULL;
+    char *path = make_path(folder, number);
+    rocksdb_envoptions_t *file_options = rocksdb_envoptions_create();
+    rocksdb_sstfilewriter_t *writer = rocksdb_sstfilewriter_create(file_options, options);
+    rocksdb_sstfilewriter_open(writer, path, &error);
+    for (size_t i = 0; i < count && error == NULL; i++) {
+        rocksdb_sstfilewriter_put(writer, (const char *)puts[i].key.data, puts[i].key.size,
+                                  (const char *)puts[i].value.data, puts[i].value.size, &error);
+    }
+    if (error == NULL) {
+        rocksdb_sstfilewriter_finish(writer, &error);
+    }
+    rocksdb_sstfilewriter_destroy(writer);
+    rocksdb_envoptions_destroy(file_options);
+    free(path);
+    return error;
+}
+
+char *rocks_load_ingest(const char *folder, size_t number, rocksdb_t *db)
+{
+    char *error = NULL;
+    char *path = make_path(folder, number);
+    rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
+    rocksdb_ingestexternalfileoptions_set_move_files(options, true);
+    rocksdb_ingest_external_file(db, (const char *const[]){path}, 1, options, &error);
+    rocksdb_ingestexternalfileoptions_destroy(options);
+    free(path);
+    return error;
+}
+
+/* What a crash leaves may be a second name of a live file, so it must not be written again. */
+void rocks_load_remove_leftovers(const char *folder)
+{
+    DIR *files = opendir(folder);
+    if (files == NULL) {
+        fatal_stop(FATAL_STORAGE, "cannot list %s: %m", folder);
+    }
+    for (const struct dirent *file = readdir(files); file != NULL; file = readdir(files)) {
+        if (strncmp(file->d_name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 &&
+            unlinkat(dirfd(files), file->d_name, 0) != 0) {
+            fatal_stop(FATAL_STORAGE, "cannot remove %s/%s: %m", folder, file->d_name);
+        }
+    }
+    closedir(files);
+}
