@@ -9,8 +9,13 @@
 
 uint32_t checksum_crc32c(struct slice bytes)
 {
+    return checksum_extend_crc32c(0, bytes);
+}
+
+uint32_t checksum_extend_crc32c(uint32_t crc, struct slice bytes)
+{
     ASSERT(bytes.size <= INT_MAX);
-    return bytes.size == 0 ? 0 : ~crc32_iscsi((uint8_t *)bytes.data, (int)bytes.size, ~0U);
+    return bytes.size == 0 ? crc : ~crc32_iscsi((uint8_t *)bytes.data, (int)bytes.size, ~crc);
 }
 
 uint32_t checksum_crc32(struct slice bytes)

@@ -5,6 +5,8 @@
 
 /* The standard CRC-32C (Castagnoli). */
 uint32_t checksum_crc32c(struct slice bytes);
+/* Of the bytes whose checksum is `crc`, followed by these. */
+uint32_t checksum_extend_crc32c(uint32_t crc, struct slice bytes);
 
 /* The CRC-32 of zlib, which every language has. */
 uint32_t checksum_crc32(struct slice bytes);

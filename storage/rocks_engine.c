@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
+#include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/macros.h"
 #include "storage/rocks_load.h"
@@ -72,6 +73,16 @@ struct rocks_cursor {
     bool skipped;     /* The iterator is at a row that has not been given yet. */
     uint8_t bounds[]; /* RocksDB keeps pointers to them. */
 };
+
+/* Debian builds RocksDB for any processor, so its CRC-32C runs from tables, many times slower than
+ * ours. Where it is linked statically, its calls come here instead: see CMakeLists.txt. */
+uint32_t rocks_extend_crc32c(uint32_t crc, const char *bytes,
+                             size_t size) __asm__("__wrap__ZN7rocksdb6crc32c6ExtendEjPKcm");
+
+uint32_t rocks_extend_crc32c(uint32_t crc, const char *bytes, size_t size)
+{
+    return checksum_extend_crc32c(crc, slice_make(bytes, size));
+}
 
 static struct rocks_engine *get_rocks(struct engine *engine)
 {

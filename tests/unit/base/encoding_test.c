@@ -104,6 +104,9 @@ static void checksums_match_their_published_values(void **state)
     (void)state;
     assert_int_equal(checksum_crc32c(BYTES("123456789")), 0xe3069283);
     assert_int_equal(checksum_crc32c(SLICE_EMPTY), 0);
+    uint32_t first_part = checksum_crc32c(BYTES("1234"));
+    assert_int_equal(checksum_extend_crc32c(first_part, BYTES("56789")), 0xe3069283);
+    assert_int_equal(checksum_extend_crc32c(first_part, SLICE_EMPTY), first_part);
     assert_int_equal(checksum_hash64(SLICE_EMPTY, 0), 0x2d06800538d394c2);
     assert_int_not_equal(checksum_hash64(BYTES("a"), 0), checksum_hash64(BYTES("a"), 1));
 }
