@@ -87,6 +87,11 @@ def get_disk_bytes(node):
     return used
 
 
+def get_written_bytes(node):
+    counts = Path(f"/proc/{node.process.pid}/io").read_text()
+    return int(re.search(r"^write_bytes: (\d+)", counts, re.MULTILINE)[1])
+
+
 def list_shards(node, keyspace):
     request = admin_pb2.GetKeyspaceRequest(name=keyspace, page_size=BATCH)
     shards = []
@@ -101,7 +106,7 @@ def list_shards(node, keyspace):
 def start_cluster(options, flags=()):
     with (
         tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory,
-        Cluster(Path(directory), loops=options.loops, flags=list(flags)) as cluster,
+        Cluster(Path(directory), loops=options.loops, flags=[*flags, *options.flag]) as cluster,
     ):
         for node in cluster.nodes:
             node.settings["balance-interval"] = None  # The harness turns the balancer off.
@@ -317,12 +322,14 @@ def measure_flood(options, report):
                 rates.append(json.loads(flood.stdout.read())["operations_per_second"])
             time.sleep(options.seconds)
         elections = sum_terms() - terms
+        unhindered = bench(cluster, "flooded", options.seconds, *flags)["operations_per_second"]
 
     def get_median(runs, name):
         return float(statistics.median(run[name] for run in runs))
 
-    report.add("the flood", float(statistics.median(rates)), "MiB/s")
-    for name in ("p50", "p99"):
+    report.add("the flood, alone", float(unhindered), "MiB/s")
+    report.add("the flood, beside the quiet group", float(statistics.median(rates)), "MiB/s")
+    for name in ("p50", "p99", "max"):
         report.add(f"{name} of the quiet group's puts, alone", get_median(alone, name), "ms")
         report.add(f"{name} beside the flood", get_median(beside, name), "ms")
     ratio = get_median(beside, "p99") / get_median(alone, "p99")
@@ -372,7 +379,9 @@ def measure_keyspace(options, report, count):
         cluster.create_keyspace("data")
         with report.timing("loaded", cluster.nodes):
             load_keys(cluster, "data", count)
-        time.sleep(2 * SETTLING_S)
+        with report.timing("flushed and compacted", cluster.nodes):
+            time.sleep(SETTLING_S)
+            wait_until(lambda: watch_idleness(cluster, 1)[0] < 0.1, "idleness", PATIENCE_S)
         shards = [("data", shard.range_start or b"0") for shard in list_shards(witness, "data")]
         report.add("shards", len(shards), "")
         figures = {
@@ -392,6 +401,7 @@ def measure_keyspace(options, report, count):
         victim.start()
         wait_until(lambda: has_rebuilt(cluster), "the rebuild", PATIENCE_S)
         figures["rebuild of a wiped node"] = (time.monotonic() - started, "s")
+        report.add("written by the node that was rebuilt", get_written_bytes(victim) / MIB, "MiB")
     for what, figure in figures.items():
         report.add(what, *figure)
     return figures
@@ -426,6 +436,7 @@ def parse_options():
     parser.add_argument("--seconds", type=int, default=8, help="measured in each run")
     parser.add_argument("--rounds", type=int, default=3, help="of `spread` and `flood`")
     parser.add_argument("--loops", type=int, help="of each node, if not its default")
+    parser.add_argument("--flag", action="append", default=[], help="for the nodes: --flag=--a=b")
     parser.add_argument("--dir", default="/var/tmp", help="where the scratch folders go")
     options = parser.parse_args()
     if min(*options.groups, options.seconds, options.rounds) <= 0 or options.keys < 10 * BATCH:
