@@ -25,6 +25,7 @@ struct host_tuning {
     uint64_t min_trim_entries;  /* Range deletes slow reads, so a log is trimmed in steps. */
     size_t max_ticks_per_slice; /* Of 10 ms: see pacing.h. Above zero. */
     size_t share_bytes; /* Of one group's entries on their way: see proposals.h. Above zero. */
+    uint64_t large_write_bytes_per_second; /* Bounds the pauses of proposals.h. Above zero. */
     size_t row_cache_bytes;
     size_t max_gathered_bytes; /* State changes held in memory before they are written down. */
     size_t max_request_bytes;  /* Of all requests in progress; beyond it, OVERLOADED. */

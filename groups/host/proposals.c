@@ -5,7 +5,14 @@
 #include "groups/host/replica.h"
 #include "groups/host/space.h"
 
-void proposals_note_use(const struct replica *replica)
+enum {
+    MIN_PAUSE_MS = 10, /* For a neighbour that the entry held up to ask again. */
+    PAUSE_MS_PER_USE = 2,
+    ENTRY_BYTES_PER_USE = 2 * KIB, /* The pause ends after one use for each. */
+    PAUSE_REVIEW_MS = 5,
+};
+
+void proposals_note_use(struct replica *replica)
 {
     struct host *host = replica->host;
     struct sharing *sharing = &host->sharing;
@@ -14,23 +21,61 @@ void proposals_note_use(const struct replica *replica)
         sharing->other_until_ms = sharing->latest_until_ms;
     }
     sharing->latest_until_ms = host->now_ms + host->tuning->raft.quiet_after_ms;
+    sharing->use_count++;
+    replica->tasks.pause.uncounted_uses++;
 }
 
-static bool has_used_its_share(const struct replica *replica)
+static bool is_large(const struct host *host, size_t bytes)
+{
+    return bytes >= host->tuning->share_bytes;
+}
+
+void proposals_note_applied(struct replica *replica, const struct raft_entry *entry)
 {
     const struct host *host = replica->host;
-    const struct sharing *sharing = &host->sharing;
-    struct raft_status status = raft_get_status(replica->raft);
-    uint64_t shared_until_ms = sharing->latest_group_id == replica->group->id
-                                   ? sharing->other_until_ms
-                                   : sharing->latest_until_ms;
-    return status.role == RAFT_LEADER && status.unapplied_bytes >= host->tuning->share_bytes &&
-           host->now_ms < shared_until_ms;
+    if (is_large(host, entry->body_size)) {
+        replica->tasks.pause =
+            (struct pause){host->now_ms, host->sharing.use_count, entry->body_size};
+    }
 }
 
-bool proposals_must_wait(const struct replica *replica)
+static bool is_pausing(const struct replica *replica)
 {
-    return !TAILQ_EMPTY(&replica->tasks.held) || has_used_its_share(replica);
+    const struct host *host = replica->host;
+    const struct pause *pause = &replica->tasks.pause;
+    uint64_t use_count = host->sharing.use_count - pause->uncounted_uses;
+    uint64_t earned_ms = MIN_PAUSE_MS + use_count * PAUSE_MS_PER_USE;
+    uint64_t max_ms = pause->entry_bytes * 1000 / host->tuning->large_write_bytes_per_second;
+    return use_count < pause->entry_bytes / ENTRY_BYTES_PER_USE &&
+           host->now_ms < pause->start_ms + MIN(earned_ms, max_ms);
+}
+
+static bool has_neighbours_in_use(const struct replica *replica)
+{
+    const struct sharing *sharing = &replica->host->sharing;
+    return replica->host->now_ms < (sharing->latest_group_id == replica->group->id
+                                        ? sharing->other_until_ms
+                                        : sharing->latest_until_ms);
+}
+
+static bool must_give_way(const struct replica *replica, size_t payload_bytes)
+{
+    struct raft_status status = raft_get_status(replica->raft);
+    return status.role == RAFT_LEADER && has_neighbours_in_use(replica) &&
+           (status.unapplied_bytes >= replica->host->tuning->share_bytes ||
+            (is_large(replica->host, payload_bytes) && is_pausing(replica)));
+}
+
+bool proposals_must_wait(const struct replica *replica, size_t payload_bytes)
+{
+    return !TAILQ_EMPTY(&replica->tasks.held) || must_give_way(replica, payload_bytes);
+}
+
+uint64_t proposals_get_due_ms(const struct replica *replica)
+{
+    return !TAILQ_EMPTY(&replica->tasks.held) && is_pausing(replica)
+               ? replica->host->now_ms + PAUSE_REVIEW_MS
+               : TIMER_NEVER;
 }
 
 static void refuse_as_overloaded(struct task *task)
@@ -77,6 +122,7 @@ void proposals_hold(struct task *task, uint64_t due_ms)
     }
     replica->tasks.held_bytes += task_get_bytes(task);
     task_wait(task, &replica->tasks.held, due_ms);
+    replica_stir(replica);
 }
 
 void proposals_release(struct replica *replica)
@@ -84,7 +130,7 @@ void proposals_release(struct replica *replica)
     struct task *task = NULL;
     struct task *next = NULL;
     TAILQ_FOREACH_SAFE (task, &replica->tasks.held, link, next) {
-        if (has_used_its_share(replica)) {
+        if (must_give_way(replica, task->query_size)) {
             break;
         }
         uint64_t due_ms = task->timer.due_ms;

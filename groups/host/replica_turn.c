@@ -214,6 +214,7 @@ void replica_drain(struct replica *replica)
     }
     uint64_t due_ms =
         MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status));
+    due_ms = MIN(due_ms, proposals_get_due_ms(replica));
     if (due_ms > host->now_ms && !peers_have_news(replica)) {
         pacing_forget(replica);
     }

@@ -118,6 +118,7 @@ static void finish_apply(struct step *step)
     struct replica *replica = step->replica;
     const struct raft_entry *entry = step->entry;
     replica->applied.applied_bytes += raft_entry_get_bytes(entry);
+    proposals_note_applied(replica, entry);
     flushes_count_applied(replica->host, entry->body_size);
     if (step->cut != NULL) {
         inspection_hash_state(replica, entry, step->cut);

@@ -230,8 +230,8 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
 
     bool is_write = request->kind == HOST_WRITE || request->kind == HOST_HASH;
     bool is_control = request->kind == HOST_CONTROL || request->kind == HOST_LEADER_CONTROL;
-    bool is_held = is_write && proposals_must_wait(replica);
     struct slice payload = slice_from_field(request->payload);
+    bool is_held = is_write && proposals_must_wait(replica, payload.size);
     struct slice query = is_write && !is_held ? SLICE_EMPTY : payload;
     struct task *task = alloc_bytes(sizeof *task + query.size);
     *task = (struct task){

@@ -62,6 +62,13 @@ static inline size_t task_get_bytes(const struct task *task)
     return sizeof *task + task->query_size;
 }
 
+/* After a large entry: see proposals.h. */
+struct pause {
+    uint64_t start_ms;
+    uint64_t uncounted_uses; /* The loop's before that, and the group's own since. */
+    size_t entry_bytes;
+};
+
 struct tasks {
     struct task_list held;       /* Writes that wait for their turn: see proposals.h. */
     struct task_list writes;     /* By term, then index. */
@@ -70,6 +77,7 @@ struct tasks {
     struct task_list following; /* Until an entry after `read_index`, or the end of their hold. */
     struct task_list controls;
     size_t held_bytes;
+    struct pause pause;
     uint64_t lease_read_count;
 };
 

@@ -37,6 +37,7 @@ struct settings {
     uint64_t flush_interval_ms;
     uint64_t min_free_bytes;
     uint64_t max_snapshot_bytes;
+    uint64_t large_write_bytes_per_second;
     uint64_t snapshot_bytes_per_second;
     uint64_t snapshot_transfers;
     uint64_t log_slack_bytes;

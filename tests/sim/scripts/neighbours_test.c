@@ -126,12 +126,17 @@ static bool has_ebbed(struct sim *sim, void *context)
 }
 
 /* Reads a shard on each of the node's loops. */
+static struct outcome *read_neighbours(struct sim *sim)
+{
+    Flotilla__V1__ScanRequest scan = FLOTILLA__V1__SCAN_REQUEST__INIT;
+    scan.keyspace = "neighbours";
+    return script_call(sim, 1, route_kv_scan, &scan.base);
+}
+
 static void use_neighbours(struct sim *sim)
 {
     create_keyspace(sim, "neighbours", script_node(sim, 1)->loop_count);
-    Flotilla__V1__ScanRequest scan = FLOTILLA__V1__SCAN_REQUEST__INIT;
-    scan.keyspace = "neighbours";
-    script_succeed(sim, script_call(sim, 1, route_kv_scan, &scan.base), PATIENCE_MS);
+    script_succeed(sim, read_neighbours(sim), PATIENCE_MS);
 }
 
 SCRIPT(a_flooded_group_keeps_to_its_share_only_beside_others, 3)
@@ -147,6 +152,50 @@ SCRIPT(a_flooded_group_keeps_to_its_share_only_beside_others, 3)
     assert_true(sim_run_until(sim, has_ebbed, &flood, PATIENCE_MS));
     assert_in_range(flood.peak_bytes, FLOOD_VALUE_BYTES, FLOOD_VALUE_BYTES + KIB);
     assert_int_equal(get_version(sim, 1, ""), 2 * FLOOD_COUNT);
+}
+
+/* Returns how long a flood takes while a shard on each loop is read this often, or never. */
+static uint64_t time_flood_ms(struct sim *sim, uint64_t reads_per_ms)
+{
+    struct flood flood;
+    uint64_t start_us = sim->now_us;
+    start_flood(sim, &flood);
+    while (!has_ebbed(sim, &flood)) {
+        assert_true(sim->now_us < start_us + PATIENCE_MS * US_PER_MS);
+        for (uint64_t i = 0; i < reads_per_ms; i++) {
+            read_neighbours(sim);
+        }
+        sim_run_for(sim, 1);
+    }
+    return (sim->now_us - start_us) / US_PER_MS;
+}
+
+static void large_writes_pause_for_as_long_as_their_neighbours_earn(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(1, 3);
+    uint64_t all_pauses_ms = (uint64_t)(FLOOD_COUNT - 1) * FLOOD_VALUE_BYTES * 1000 /
+                             sim->scenario.tuning.large_write_bytes_per_second;
+    use_neighbours(sim);
+    uint64_t beside_few_ms = time_flood_ms(sim, 0);
+    assert_in_range(beside_few_ms, 1, all_pauses_ms / 2);
+    assert_in_range(time_flood_ms(sim, 1), all_pauses_ms, all_pauses_ms + beside_few_ms);
+    assert_in_range(time_flood_ms(sim, 12), beside_few_ms, all_pauses_ms * 3 / 4);
+    assert_int_equal(get_version(sim, 1, ""), 3 * FLOOD_COUNT);
+    script_end(sim);
+}
+
+SCRIPT(a_small_write_does_not_wait_for_the_pause_after_a_large_one, 3)
+{
+    use_neighbours(sim);
+    script_succeed(sim, put(sim, 1, "", FLOOD_VALUE_BYTES), PATIENCE_MS);
+    struct outcome *small = put(sim, 1, "", 1);
+    for (int ms = 0; !small->answered; ms++) {
+        assert_in_range(ms, 0, 40); /* The pause would last 73 ms. */
+        read_neighbours(sim);
+        sim_run_for(sim, 1);
+    }
+    assert_int_equal(small->reason, REASON_OK);
 }
 
 SCRIPT(writes_that_wait_their_turn_follow_a_new_leader_and_count_once, 3)
@@ -196,6 +245,8 @@ int main(void)
         cmocka_unit_test(a_node_that_goes_and_comes_wakes_groups_a_few_at_a_time),
         cmocka_unit_test(a_node_that_stalls_does_not_take_the_others_for_silent),
         cmocka_unit_test(a_flooded_group_keeps_to_its_share_only_beside_others),
+        cmocka_unit_test(large_writes_pause_for_as_long_as_their_neighbours_earn),
+        cmocka_unit_test(a_small_write_does_not_wait_for_the_pause_after_a_large_one),
         cmocka_unit_test(writes_that_wait_their_turn_follow_a_new_leader_and_count_once),
         cmocka_unit_test(without_the_catalogs_quorum_a_group_serves_after_its_nodes_crash),
     };
