@@ -35,6 +35,7 @@ foreach(layer base rpc storage groups_common feed raft placement machines host r
   flotilla_unit_tests(${layer})
 endforeach()
 target_link_libraries(feed_test_support PUBLIC machines)
+target_link_libraries(machines_test_support PUBLIC feed)
 target_link_libraries(routing_key_ownership_test machines_test_support)
 add_subdirectory(sim)
 add_subdirectory(fuzz)

@@ -12,6 +12,7 @@ struct machine_fixture *machine_fixture_create(struct slice settings)
 {
     struct machine_fixture *fixture = ALLOC(struct machine_fixture);
     fixture->term = 1;
+    fixture->wall_origin_ms = MACHINE_FIXTURE_WALL_MS;
     fixture->payload_version = MACHINE_PAYLOAD_VERSION;
     fixture->wanted = true;
     fixture->floor_index = 1;
@@ -68,7 +69,7 @@ static struct raft_entry *append_entry(struct machine_fixture *fixture, enum raf
                                 .index = fixture->applied.index,
                                 .term = fixture->term,
                                 .clock_ms = fixture->clock_ms,
-                                .wall_ms = MACHINE_FIXTURE_WALL_MS + fixture->clock_ms,
+                                .wall_ms = fixture->wall_origin_ms + fixture->clock_ms,
                                 .previous_chain = fixture->chain};
     struct raft_entry *entry = raft_entry_create(&header, body);
     fixture->chain = entry->chain;

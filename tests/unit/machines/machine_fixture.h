@@ -8,9 +8,10 @@ enum { MACHINE_FIXTURE_GROUP_ID = 7, MACHINE_FIXTURE_WALL_MS = 1000000 };
 struct machine_fixture {
     struct machine_context context; /* Its `announce` is NULL; a test may set it before opening. */
     struct machine *machine;
-    /* For the next entry; a test may raise them. Its wall time is the clock plus a constant. */
+    /* For the next entry; a test may raise them. */
     uint64_t term;
     uint64_t clock_ms;
+    uint64_t wall_origin_ms; /* Its wall time, less the clock. Starts as MACHINE_FIXTURE_WALL_MS. */
     uint32_t payload_version;     /* Starts as the latest. */
     bool wanted;                  /* Starts true. */
     struct position applied;      /* The last entry. */
