@@ -132,6 +132,19 @@ static void tell_upkeep(struct router *router, const Flotilla__Disk__V1__Catalog
     }
 }
 
+static void tell_feed(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+{
+    uint64_t group_id = 0;
+    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
+        group_id = change->loaded->next_group_id - 1;
+    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP) {
+        group_id = change->group->origin->id;
+    }
+    if (router->next_directory == NULL) {
+        feed_hub_hear_directory(router->feed, group_id);
+    }
+}
+
 static void answer(struct host_observer *observer, struct slice question, struct buffer *reply,
                    struct status *status)
 {
@@ -152,6 +165,7 @@ static void hear(struct host_observer *observer, struct slice bytes)
     router->ready = router->ready || has_reached_admission(router);
     for (size_t i = 0; i < notice->n_changes; i++) {
         tell_upkeep(router, notice->changes[i]);
+        tell_feed(router, notice->changes[i]);
         sealer_hear_change(router->sealer, notice->changes[i]);
     }
     arena_free(&arena);
@@ -184,6 +198,7 @@ struct router *router_create(const struct host_options *options, const struct ro
     router->admitted_configuration_index = admission->catalog->committed->index;
     router->reshaper = reshaper_create(router, &tuning->reshaper);
     router->balancer = balancer_create(router, options, &tuning->balancer);
+    router->feed = feed_hub_create(router, &tuning->feed);
     router->sealer = sealer_create(router);
 
     struct host_options observed = *options;
@@ -203,6 +218,7 @@ void router_destroy(struct router *router)
     host_destroy(router->host);
     reshaper_destroy(router->reshaper);
     balancer_destroy(router->balancer);
+    feed_hub_destroy(router->feed);
     sealer_destroy(router->sealer);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {

@@ -17,6 +17,7 @@ struct router {
     struct self_record self;
     struct reshaper *reshaper;
     struct balancer *balancer;
+    struct feed_hub *feed;
     struct sealer *sealer;
     uint64_t cluster_id;
     uint64_t node_id;

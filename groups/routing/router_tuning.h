@@ -2,9 +2,11 @@
 #pragma once
 
 #include "groups/routing/balancer.h"
+#include "groups/routing/feed/feed_hub.h"
 #include "groups/routing/reshaper.h"
 
 struct router_tuning {
     struct reshaper_tuning reshaper;
     struct balancer_tuning balancer;
+    struct feed_tuning feed;
 };

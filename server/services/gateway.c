@@ -138,6 +138,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
     rpc_server_set_serving(gateway->server, false);
     kv_service_add(gateway);
     log_service_add(gateway);
+    feed_service_add(gateway);
     admin_service_add(gateway);
     mirror_service_add(gateway);
     return gateway;

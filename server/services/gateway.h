@@ -25,7 +25,7 @@ struct gateway {
     struct arena arena;
 };
 
-/* Serves KV, Log, Admin, health and reflection. */
+/* Serves KV, Log, Feed, Admin, health and reflection. */
 struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin);
 
 /* Once its server is destroyed and the loop has ended. */
@@ -41,5 +41,6 @@ struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call);
 
 void kv_service_add(struct gateway *gateway);
 void log_service_add(struct gateway *gateway);
+void feed_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
 void mirror_service_add(struct gateway *gateway);

@@ -11,16 +11,19 @@ struct feed_stream_owner {
     /* Takes a packed SubscribeResponse. Returns whether the owner can take another. If not, it
      * calls feed_stream_resume() once it can. */
     bool (*respond)(struct feed_stream_owner *owner, struct slice response);
-    /* The last call, always with a failure: the owner must forget the stream, which frees itself. */
+    /* The last call, always with a failure: the owner must forget the stream, which frees itself.
+     */
     void (*finish)(struct feed_stream_owner *owner, const struct status *status);
+    /* May be NULL. Requests have been carried out, and this much of them is left. */
+    void (*hear_backlog)(struct feed_stream_owner *owner, size_t bytes);
 };
 
 /* Run a turn of the host after each of these. */
 struct feed_stream *feed_stream_open(struct router *router, struct feed_stream_owner *owner);
 
-/* Copies what it needs. A stream whose owner pushes on without taking responses ends with
- * OVERLOADED. */
-void feed_stream_push(struct feed_stream *stream, const Flotilla__V1__SubscribeRequest *request);
+/* Copies the request, and returns the size of all that wait to be carried out. A stream whose owner
+ * pushes on without taking responses ends with OVERLOADED. */
+size_t feed_stream_push(struct feed_stream *stream, const Flotilla__V1__SubscribeRequest *request);
 
 void feed_stream_resume(struct feed_stream *stream);
 

@@ -1,0 +1,346 @@
+/* Looks a selection's target up, and for a group prefix goes on looking. */
+#include "groups/routing/feed/selection.h"
+
+#include <inttypes.h>
+
+#include "base/message.h"
+#include "groups/machines/catalog/catalog.h"
+#include "groups/routing/feed/selection_checks.h"
+#include "groups/routing/feed/source.h"
+#include "groups/routing/router_parts.h"
+
+enum {
+    DEFAULT_INTERVAL_MS = 1000,
+    DEFAULT_REFRESH_INTERVAL_MS = 60 * 1000,
+    MAX_SOURCES = 65536, /* Of a stream. */
+    MAX_HUB_KEPT_BYTES = 256 * MIB,
+};
+
+static bool check_room(const struct feed_stream *stream, size_t source_count, struct status *status)
+{
+    if (stream->source_count + source_count > MAX_SOURCES) {
+        return status_fail(status, REASON_TOO_LARGE,
+                           "a stream follows at most %d sources; use several", MAX_SOURCES);
+    }
+    return stream->hub->kept_bytes < MAX_HUB_KEPT_BYTES ||
+           status_fail(status, REASON_OVERLOADED,
+                       "this node follows too much already; drop some, or try another node");
+}
+
+static void keep_bytes(struct selection *selection, size_t bytes)
+{
+    selection->kept_bytes += bytes;
+    selection->stream->hub->kept_bytes += bytes;
+}
+
+static struct selection *open_selection(struct feed_stream *stream,
+                                        const Flotilla__V1__Selection *asked)
+{
+    struct slice key_prefix = slice_from_field(asked->key_prefix);
+    struct selection *selection = alloc_bytes(sizeof *selection + key_prefix.size);
+    *selection = (struct selection){
+        .stream = stream,
+        .id = asked->id,
+        .open = true,
+        .key_prefix = slice_make(selection->key_prefix_bytes, key_prefix.size),
+        .filter = checksum_crc32c(key_prefix),
+        .previous_values = asked->previous_values,
+        .history_as_rows = asked->history_as_rows,
+        .interval_ms = asked->interval_ms != 0 ? asked->interval_ms : DEFAULT_INTERVAL_MS,
+        .refresh_interval_ms = asked->refresh_interval_ms != 0 ? asked->refresh_interval_ms
+                                                               : DEFAULT_REFRESH_INTERVAL_MS,
+    };
+    slice_copy_to(key_prefix, selection->key_prefix_bytes);
+    keep_bytes(selection, sizeof *selection + key_prefix.size);
+    HASH_ADD_U64(stream->selections, id, selection);
+    return selection;
+}
+
+static void accept_if_introduced(struct selection *selection)
+{
+    if (selection->open && !selection->accepted && selection->unintroduced_count == 0) {
+        selection->accepted = true;
+        Flotilla__V1__SubscribeResponse response = FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT;
+        response.accepted = &selection->id;
+        response.n_accepted = 1;
+        stream_send(selection->stream, &response);
+    }
+}
+
+void selection_count_introduced(struct selection *selection)
+{
+    selection->unintroduced_count--;
+    accept_if_introduced(selection);
+}
+
+void selection_close(struct selection *selection)
+{
+    struct feed_stream *stream = selection->stream;
+    if (selection->open) {
+        selection->open = false;
+        HASH_DEL(stream->selections, selection);
+        timers_cancel(&stream->hub->timers, &selection->timer);
+    }
+    if (LIST_EMPTY(&selection->sources)) {
+        stream->hub->kept_bytes -= selection->kept_bytes;
+        free(selection->group_prefix);
+        free(selection->bookmarks);
+        free(selection);
+    }
+}
+
+void selection_notice_loss(struct selection *selection)
+{
+    if (!selection->open || selection->group_prefix == NULL) {
+        selection_close(selection);
+    }
+}
+
+static struct selection *find_selection(const struct feed_stream *stream, uint64_t id)
+{
+    struct selection *selection = NULL;
+    HASH_FIND_U64(stream->selections, &id, selection);
+    return selection;
+}
+
+void selection_drop(struct feed_stream *stream, uint64_t id)
+{
+    struct selection *selection = find_selection(stream, id);
+    if (selection == NULL) {
+        return;
+    }
+    struct source *source = NULL;
+    LIST_FOREACH (source, &selection->sources, selection_link) {
+        source_end(source, END_CAUSE(DROPPED));
+    }
+    selection_close(selection);
+}
+
+/* ---- A group prefix ---- */
+
+static bool is_log(const struct directory_group *group)
+{
+    return group->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG;
+}
+
+static bool has_prefix(const struct directory_group *group, const char *prefix)
+{
+    return group != NULL && strncmp(group->name, prefix, strlen(prefix)) == 0;
+}
+
+/* The log group after `group` in order of name, or if that is NULL the first. */
+static const struct directory_group *find_next_match(const struct directory *directory,
+                                                     const char *prefix,
+                                                     const struct directory_group *group)
+{
+    const struct directory_group *next =
+        group == NULL ? directory_find_group(directory, prefix) : NULL;
+    if (next == NULL) {
+        next = directory_next_group(directory, group == NULL ? prefix : group->name);
+    }
+    while (has_prefix(next, prefix) && !is_log(next)) {
+        next = directory_next_group(directory, next->name);
+    }
+    return has_prefix(next, prefix) ? next : NULL;
+}
+
+static int compare_sources(const void *left, const void *right)
+{
+    const struct bookmark *a = left;
+    const struct bookmark *b = right;
+    return (a->source > b->source) - (a->source < b->source);
+}
+
+/* Keeps the furthest of each source: the directory may not have heard of its group yet. */
+static void keep_bookmarks(struct selection *selection, const struct start *start)
+{
+    struct bookmark *kept = alloc_zeroed(start->bookmark_count + 1, sizeof *kept);
+    for (size_t i = 0; i < start->bookmark_count; i++) {
+        kept[i] = start->bookmarks[i];
+        kept[i].range = (struct key_span){0};
+    }
+    qsort(kept, start->bookmark_count, sizeof *kept, compare_sources);
+    size_t count = 0;
+    for (size_t i = 0; i < start->bookmark_count; i++) {
+        if (count == 0 || kept[i].source != kept[count - 1].source) {
+            kept[count++] = kept[i];
+        } else if (kept[i].mark > kept[count - 1].mark) {
+            kept[count - 1] = kept[i];
+        }
+    }
+    selection->bookmarks = kept;
+    selection->bookmark_count = count;
+    keep_bytes(selection, start->bookmark_count * sizeof *kept);
+}
+
+static void take_group(struct selection *selection, const struct directory_group *group,
+                       struct start start)
+{
+    struct bookmark wanted = {.source = source_make_fingerprint(group->source, group->name)};
+    start.bookmarks = bsearch(&wanted, selection->bookmarks, selection->bookmark_count,
+                              sizeof wanted, compare_sources);
+    start.bookmark_count = start.bookmarks != NULL;
+    source_begin(selection, &log_source_kind, group->id, &start);
+}
+
+void selection_take_new_groups(struct selection *selection)
+{
+    struct feed_stream *stream = selection->stream;
+    while (selection->group_prefix != NULL &&
+           selection->last_group_id < stream->hub->last_group_id) {
+        const struct directory_group *group =
+            directory_get_group(hub_get_directory(stream->hub), ++selection->last_group_id);
+        if (!has_prefix(group, selection->group_prefix) || !is_log(group)) {
+            continue;
+        }
+        struct status status;
+        if (!check_room(stream, 1, &status)) {
+            stream_fail(stream, &status);
+            return;
+        }
+        take_group(selection, group, (struct start){.kind = START_CONTENTS});
+    }
+}
+
+/* With no source to send frames, an empty response shows that the stream lives. */
+static void show_life(struct host *host, struct timer *timer)
+{
+    (void)host;
+    struct selection *selection = CONTAINER_OF(timer, struct selection, timer);
+    struct feed_stream *stream = selection->stream;
+    if (stream->source_count == 0 && !stream->paused) {
+        stream_send(stream,
+                    &(Flotilla__V1__SubscribeResponse)FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT);
+    }
+    hub_set_timer(stream->hub, timer, selection->interval_ms);
+}
+
+static bool add_groups(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
+                       const struct start *start, struct status *status)
+{
+    for (size_t i = 0; i < start->bookmark_count; i++) {
+        if (start->bookmarks[i].lineage.cluster_id != stream->hub->router->cluster_id) {
+            return status_fail(status, REASON_LINEAGE_MISMATCH,
+                               "the cursor is from another cluster; start again without it");
+        }
+    }
+    const struct directory *directory = hub_get_directory(stream->hub);
+    const struct directory_group *group = NULL;
+    size_t count = 0;
+    while ((group = find_next_match(directory, asked->group_prefix, group)) != NULL) {
+        count++;
+    }
+    if (!check_room(stream, count, status)) {
+        return false;
+    }
+    struct selection *selection = open_selection(stream, asked);
+    selection->group_prefix = alloc_string(asked->group_prefix);
+    selection->last_group_id = stream->hub->last_group_id;
+    selection->timer.fire = show_life;
+    hub_set_timer(stream->hub, &selection->timer, selection->interval_ms);
+    keep_bookmarks(selection, start);
+    while ((group = find_next_match(directory, asked->group_prefix, group)) != NULL) {
+        take_group(selection, group,
+                   start->bookmark_count > 0 ? (struct start){.kind = START_CONTENTS} : *start);
+    }
+    accept_if_introduced(selection);
+    return true;
+}
+
+/* ---- One source ---- */
+
+static bool refuse_unknown(const char *what, const char *name, bool catalog_current,
+                           struct status *status)
+{
+    if (!catalog_current) {
+        return status_fail(status, REASON_NO_QUORUM,
+                           "this node knows no %s '%s', and cannot reach the catalog's quorum; "
+                           "check the name, and try again or another node",
+                           what, name);
+    }
+    return status_fail(status, REASON_NOT_FOUND, "there is no %s '%s'; create it first", what,
+                       name);
+}
+
+static bool add_group(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
+                      const struct start *start, bool catalog_current, struct status *status)
+{
+    const struct directory_group *group =
+        directory_find_group(hub_get_directory(stream->hub), asked->group);
+    if (group == NULL) {
+        return refuse_unknown("group", asked->group, catalog_current, status);
+    }
+    if (!is_log(group)) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "'%s' is not a log group; to follow a shard, select its keyspace",
+                           group->name);
+    }
+    source_begin(open_selection(stream, asked), &log_source_kind, group->id, start);
+    return true;
+}
+
+static bool add_keyspace(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
+                         const struct start *start, bool catalog_current, struct status *status)
+{
+    const struct directory *directory = hub_get_directory(stream->hub);
+    const struct directory_keyspace *keyspace =
+        asked->keyspace[0] == '\0' ? directory_get_keyspace(directory, CATALOG_DEFAULT_KEYSPACE_ID)
+                                   : directory_find_keyspace(directory, asked->keyspace);
+    if (keyspace == NULL) {
+        return refuse_unknown("keyspace", asked->keyspace, catalog_current, status);
+    }
+    if (start->kind == START_MARK && !keyspace->layout.no_split) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "each shard of '%s' counts its own revisions; after_revision needs a "
+                           "keyspace that never splits, so use a cursor or a time",
+                           keyspace->name);
+    }
+    source_begin(open_selection(stream, asked), &keyspace_source_kind, keyspace->id, start);
+    return true;
+}
+
+static bool try_to_add(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
+                       bool catalog_current, struct status *status)
+{
+    if (find_selection(stream, asked->id) != NULL) {
+        return status_fail(status, REASON_ALREADY_EXISTS,
+                           "selection %" PRIu64 " is open on this stream, and stays so; pick "
+                           "another id, or drop it first",
+                           asked->id);
+    }
+    struct start start;
+    if (!selection_check(asked, &start, &stream->hub->scratch, status)) {
+        return false;
+    }
+    if (!router_is_ready(stream->hub->router)) {
+        return status_fail(status, REASON_NO_QUORUM,
+                           "this node is still loading its catalog; try again, or another node");
+    }
+    if (asked->target_case == SELECTION_TARGET(GROUP_PREFIX)) {
+        return add_groups(stream, asked, &start, status);
+    }
+    return check_room(stream, 1, status) &&
+           (asked->target_case == SELECTION_TARGET(GROUP)
+                ? add_group(stream, asked, &start, catalog_current, status)
+                : add_keyspace(stream, asked, &start, catalog_current, status));
+}
+
+void selection_add(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
+                   bool catalog_current)
+{
+    struct status status;
+    if (!try_to_add(stream, asked, catalog_current, &status)) {
+        selection_refuse(stream, asked->id, &status);
+    }
+}
+
+void selection_refuse(struct feed_stream *stream, uint64_t id, const struct status *status)
+{
+    Flotilla__V1__Refusal refusal = FLOTILLA__V1__REFUSAL__INIT;
+    refusal.selection = id;
+    refusal.error = stream_make_error(stream, status);
+    Flotilla__V1__SubscribeResponse response = FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT;
+    response.refusals = (Flotilla__V1__Refusal *[]){&refusal};
+    response.n_refusals = 1;
+    stream_send(stream, &response);
+}
