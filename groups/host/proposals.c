@@ -6,13 +6,12 @@
 #include "groups/host/space.h"
 
 enum {
-    MIN_PAUSE_MS = 10, /* For a neighbour that the entry held up to ask again. */
-    PAUSE_MS_PER_USE = 2,
-    ENTRY_BYTES_PER_USE = 2 * KIB, /* The pause ends after one use for each. */
+    LULL_MS = 10,
     PAUSE_REVIEW_MS = 5,
+    LARGE_BYTES_PER_SMALL = 2 * KIB, /* A pause ends after one small request for each. */
 };
 
-void proposals_note_use(struct replica *replica)
+void proposals_note_use(const struct replica *replica)
 {
     struct host *host = replica->host;
     struct sharing *sharing = &host->sharing;
@@ -21,8 +20,6 @@ void proposals_note_use(struct replica *replica)
         sharing->other_until_ms = sharing->latest_until_ms;
     }
     sharing->latest_until_ms = host->now_ms + host->tuning->raft.quiet_after_ms;
-    sharing->use_count++;
-    replica->tasks.pause.uncounted_uses++;
 }
 
 static bool is_large(const struct host *host, size_t bytes)
@@ -30,24 +27,53 @@ static bool is_large(const struct host *host, size_t bytes)
     return bytes >= host->tuning->share_bytes;
 }
 
+static void count_small(struct host *host)
+{
+    host->sharing.small_count++;
+    host->sharing.lull_from_ms = host->now_ms + LULL_MS;
+}
+
+void proposals_note_append(const struct replica *replica, const struct raft_message *message)
+{
+    proposals_note_use(replica);
+    if (!is_large(replica->host, message->entries[0]->body_size)) {
+        count_small(replica->host);
+    }
+}
+
+void proposals_begin_small(struct task *task)
+{
+    task->is_small = true;
+    task->replica->host->sharing.serving_count++;
+}
+
+void proposals_end_small(const struct task *task)
+{
+    if (task->is_small) {
+        task->replica->host->sharing.serving_count--;
+        count_small(task->replica->host);
+    }
+}
+
 void proposals_note_applied(struct replica *replica, const struct raft_entry *entry)
 {
     const struct host *host = replica->host;
-    if (is_large(host, entry->body_size)) {
-        replica->tasks.pause =
-            (struct pause){host->now_ms, host->sharing.use_count, entry->body_size};
+    uint64_t bytes = entry->body_size;
+    if (is_large(host, bytes)) {
+        replica->tasks.pause = (struct pause){
+            .end_ms = host->now_ms + bytes * 1000 / host->tuning->large_write_bytes_per_second,
+            .end_small_count = host->sharing.small_count + bytes / LARGE_BYTES_PER_SMALL,
+        };
     }
 }
 
 static bool is_pausing(const struct replica *replica)
 {
-    const struct host *host = replica->host;
+    uint64_t now_ms = replica->host->now_ms;
+    const struct sharing *sharing = &replica->host->sharing;
     const struct pause *pause = &replica->tasks.pause;
-    uint64_t use_count = host->sharing.use_count - pause->uncounted_uses;
-    uint64_t earned_ms = MIN_PAUSE_MS + use_count * PAUSE_MS_PER_USE;
-    uint64_t max_ms = pause->entry_bytes * 1000 / host->tuning->large_write_bytes_per_second;
-    return use_count < pause->entry_bytes / ENTRY_BYTES_PER_USE &&
-           host->now_ms < pause->start_ms + MIN(earned_ms, max_ms);
+    bool is_lull = sharing->serving_count == 0 && now_ms >= sharing->lull_from_ms;
+    return !is_lull && now_ms < pause->end_ms && sharing->small_count < pause->end_small_count;
 }
 
 static bool has_neighbours_in_use(const struct replica *replica)
@@ -74,7 +100,7 @@ bool proposals_must_wait(const struct replica *replica, size_t payload_bytes)
 uint64_t proposals_get_due_ms(const struct replica *replica)
 {
     return !TAILQ_EMPTY(&replica->tasks.held) && is_pausing(replica)
-               ? replica->host->now_ms + PAUSE_REVIEW_MS
+               ? MIN(replica->host->now_ms + PAUSE_REVIEW_MS, replica->tasks.pause.end_ms)
                : TIMER_NEVER;
 }
 
@@ -100,6 +126,9 @@ void proposals_make(struct task *task, struct slice payload, uint64_t due_ms)
     };
     switch (replica_propose(replica, proposal, &task->entry)) {
     case RAFT_OK:
+        if (!is_large(replica->host, payload.size)) {
+            proposals_begin_small(task);
+        }
         task_wait(task, &replica->tasks.writes, due_ms);
         break;
     case RAFT_BUSY:

@@ -4,25 +4,34 @@
  * while another group is in use, a leader lets only its share of bytes be on their way through
  * them. Its further writes wait here, in order, where they hold nobody else up.
  *
- * An entry that is a whole share by itself still delays all that come behind it, and so do the
- * flushes that it causes. So the group's next such entry waits for a pause, which the neighbours
- * earn by their use: it is short beside a few requests, and ends early once many have been served.
- * `large_write_bytes_per_second` bounds its length. */
+ * An entry that is a whole share by itself is large. It still delays all that come behind it, and
+ * so do the flushes that it causes. So the group's next large entry waits for a lull in the loop's
+ * small requests, until many have had their turn, or for as long as the tuning allows. */
 #pragma once
 
 #include "groups/host/tasks.h"
 
-/* One loop's: when a group other than the latest was last in use. */
+/* One loop's. */
 struct sharing {
+    /* When a group other than the latest was last in use. */
     uint64_t latest_group_id;
     uint64_t latest_until_ms;
     uint64_t other_until_ms;
-    uint64_t use_count; /* Of all groups. */
+
+    uint64_t small_count;  /* Of small requests and appends that have ended. */
+    size_t serving_count;  /* Of small requests that have yet to. */
+    uint64_t lull_from_ms; /* Unless another comes. */
 };
 
-/* The replica has a request, or entries from its leader. */
-void proposals_note_use(struct replica *replica);
+/* The replica has a request. */
+void proposals_note_use(const struct replica *replica);
+/* It has entries from its leader. */
+void proposals_note_append(const struct replica *replica, const struct raft_message *message);
 void proposals_note_applied(struct replica *replica, const struct raft_entry *entry);
+
+/* A read or a small write is being served, until its task is freed. */
+void proposals_begin_small(struct task *task);
+void proposals_end_small(const struct task *task);
 
 /* Whether a write for the replica must go to proposals_hold(), with its payload as the query. */
 bool proposals_must_wait(const struct replica *replica, size_t payload_bytes);

@@ -40,7 +40,7 @@ void replica_receive(struct replica *replica, uint64_t from_node_id,
         return; /* For one that this node had before, or has yet to make. */
     }
     if (message->entry_count > 0) {
-        proposals_note_use(replica);
+        proposals_note_append(replica, message);
     }
     peers_tell_news(replica);
     enum raft_result result =

@@ -76,6 +76,7 @@ void task_stop_waiting(struct task *task)
 void task_free(struct task *task)
 {
     task_stop_waiting(task);
+    proposals_end_small(task);
     task->replica->host->task_bytes -= task_get_bytes(task);
     buffer_free(&task->result.body);
     free(task);
@@ -263,6 +264,7 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     } else if (is_write) {
         proposals_make(task, payload, due_ms);
     } else {
+        proposals_begin_small(task);
         serve_read(task, request, due_ms);
     }
 }

@@ -50,6 +50,7 @@ struct task {
     uint64_t read_number;  /* While a read waits for Raft to confirm it. */
     uint64_t read_index;   /* Afterwards. */
     uint64_t clock_ms;     /* The group's clock when a read goes to the worker. */
+    bool is_small;         /* Counted by proposals_begin_small(). */
     struct task_write write;
     struct control control;
     struct machine_result result;
@@ -62,11 +63,10 @@ static inline size_t task_get_bytes(const struct task *task)
     return sizeof *task + task->query_size;
 }
 
-/* After a large entry: see proposals.h. */
+/* After a large entry: see proposals.h. It is over at the first of these, if no lull comes. */
 struct pause {
-    uint64_t start_ms;
-    uint64_t uncounted_uses; /* The loop's before that, and the group's own since. */
-    size_t entry_bytes;
+    uint64_t end_ms;
+    uint64_t end_small_count;
 };
 
 struct tasks {

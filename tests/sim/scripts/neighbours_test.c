@@ -154,6 +154,13 @@ SCRIPT(a_flooded_group_keeps_to_its_share_only_beside_others, 3)
     assert_int_equal(get_version(sim, 1, ""), 2 * FLOOD_COUNT);
 }
 
+/* Of a flood, if each is as long as it may be. */
+static uint64_t get_all_pauses_ms(const struct sim *sim)
+{
+    return (uint64_t)(FLOOD_COUNT - 1) * FLOOD_VALUE_BYTES * 1000 /
+           sim->scenario.tuning.large_write_bytes_per_second;
+}
+
 /* Returns how long a flood takes while a shard on each loop is read this often, or never. */
 static uint64_t time_flood_ms(struct sim *sim, uint64_t reads_per_ms)
 {
@@ -170,18 +177,42 @@ static uint64_t time_flood_ms(struct sim *sim, uint64_t reads_per_ms)
     return (sim->now_us - start_us) / US_PER_MS;
 }
 
-static void large_writes_pause_for_as_long_as_their_neighbours_earn(void **state)
+static void large_writes_pause_until_a_lull_or_many_small_requests(void **state)
 {
     (void)state;
     struct sim *sim = script_begin(1, 3);
-    uint64_t all_pauses_ms = (uint64_t)(FLOOD_COUNT - 1) * FLOOD_VALUE_BYTES * 1000 /
-                             sim->scenario.tuning.large_write_bytes_per_second;
+    uint64_t all_pauses_ms = get_all_pauses_ms(sim);
     use_neighbours(sim);
     uint64_t beside_few_ms = time_flood_ms(sim, 0);
     assert_in_range(beside_few_ms, 1, all_pauses_ms / 2);
-    assert_in_range(time_flood_ms(sim, 1), all_pauses_ms, all_pauses_ms + beside_few_ms);
+    assert_in_range(time_flood_ms(sim, 1), all_pauses_ms, all_pauses_ms + 2 * beside_few_ms);
     assert_in_range(time_flood_ms(sim, 12), beside_few_ms, all_pauses_ms * 3 / 4);
     assert_int_equal(get_version(sim, 1, ""), 3 * FLOOD_COUNT);
+    script_end(sim);
+}
+
+static bool delay_frames(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
+{
+    (void)from;
+    (void)to;
+    (void)bytes;
+    *delay_us = 12 * US_PER_MS;
+    return true;
+}
+
+static void a_request_that_is_served_slowly_is_no_lull(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(1, 3);
+    use_neighbours(sim);
+    sim->network.filter = delay_frames;
+    struct flood flood;
+    uint64_t start_us = sim->now_us;
+    start_flood(sim, &flood);
+    while (!has_ebbed(sim, &flood)) {
+        script_succeed(sim, read_neighbours(sim), PATIENCE_MS);
+    }
+    assert_in_range((sim->now_us - start_us) / US_PER_MS, get_all_pauses_ms(sim), PATIENCE_MS);
     script_end(sim);
 }
 
@@ -245,7 +276,8 @@ int main(void)
         cmocka_unit_test(a_node_that_goes_and_comes_wakes_groups_a_few_at_a_time),
         cmocka_unit_test(a_node_that_stalls_does_not_take_the_others_for_silent),
         cmocka_unit_test(a_flooded_group_keeps_to_its_share_only_beside_others),
-        cmocka_unit_test(large_writes_pause_for_as_long_as_their_neighbours_earn),
+        cmocka_unit_test(large_writes_pause_until_a_lull_or_many_small_requests),
+        cmocka_unit_test(a_request_that_is_served_slowly_is_no_lull),
         cmocka_unit_test(a_small_write_does_not_wait_for_the_pause_after_a_large_one),
         cmocka_unit_test(writes_that_wait_their_turn_follow_a_new_leader_and_count_once),
         cmocka_unit_test(without_the_catalogs_quorum_a_group_serves_after_its_nodes_crash),
