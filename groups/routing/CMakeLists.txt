@@ -1,4 +1,2 @@
-pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
-
-flotilla_layer(routing USES feed host HIDES PkgConfig::libcrypto)
+flotilla_layer(routing USES feed host)
 target_compile_definitions(routing PRIVATE FLOTILLA_VERSION="${PROJECT_VERSION}")

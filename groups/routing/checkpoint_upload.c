@@ -5,9 +5,7 @@
  * held bytes while they waited for more could use up the memory that lets more in. */
 #include "groups/routing/checkpoint_upload.h"
 
-#include <openssl/evp.h>
-
-#include "base/assert.h"
+#include "base/sha256.h"
 #include "groups/common/limits.h"
 #include "groups/routing/log_proposal.h"
 #include "groups/routing/router_parts.h"
@@ -37,7 +35,7 @@ struct checkpoint_upload {
     uint64_t number; /* Zero unless the upload is under way there. */
     uint64_t piece_count;
     uint64_t size_bytes;
-    EVP_MD_CTX *hashing;
+    struct sha256 *hashing;
 
     bool stepping; /* The rest is about the step in flight, or else the last. */
     struct route_call call;
@@ -221,8 +219,7 @@ static void prepare_piece(struct checkpoint_upload *upload)
 {
     struct slice piece = get_unsent(upload);
     piece.size = MIN(piece.size, LOG_MAX_PIECE_BYTES);
-    bool hashed = EVP_DigestUpdate(upload->hashing, piece.data, piece.size) == 1;
-    ASSERT(hashed);
+    sha256_add(upload->hashing, piece);
     prepare_step(upload, (struct log_operation){
                              .kind = LOG_ADD_PIECE, .piece = upload->piece_count++, .data = piece});
     upload->size_bytes += piece.size;
@@ -240,10 +237,7 @@ static void prepare_piece(struct checkpoint_upload *upload)
 
 static void prepare_end(struct checkpoint_upload *upload)
 {
-    uint8_t sha256[LOG_CHECKPOINT_HASH_BYTES];
-    bool hashed = EVP_DigestFinal_ex(upload->hashing, sha256, NULL) == 1;
-    ASSERT(hashed);
-    if (!slice_equal(slice_make(sha256, sizeof(sha256)), upload->expected_sha256)) {
+    if (!slice_equal(sha256_finish(upload->hashing, &upload->arena), upload->expected_sha256)) {
         struct status status;
         status_fail(&status, REASON_INVALID_ARGUMENT,
                     "the bytes that came do not have that sha256; write the checkpoint again");
@@ -269,7 +263,7 @@ static void prepare_next_step(struct checkpoint_upload *upload)
 
 static void destroy(struct checkpoint_upload *upload)
 {
-    EVP_MD_CTX_free(upload->hashing);
+    sha256_destroy(upload->hashing);
     arena_free(&upload->arena);
     free(upload);
 }
@@ -344,9 +338,7 @@ struct checkpoint_upload *checkpoint_upload_open(struct router *router,
 {
     struct checkpoint_upload *upload = ALLOC(struct checkpoint_upload);
     *upload =
-        (struct checkpoint_upload){.router = router, .owner = owner, .hashing = EVP_MD_CTX_new()};
-    bool started = EVP_DigestInit_ex(upload->hashing, EVP_sha256(), NULL) == 1;
-    ASSERT(started);
+        (struct checkpoint_upload){.router = router, .owner = owner, .hashing = sha256_create()};
     return upload;
 }
 

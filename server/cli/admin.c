@@ -14,6 +14,10 @@ const struct method admin_get_group_method = {"/flotilla.v1.Admin/GetGroup",
                                               &flotilla__v1__get_group_response__descriptor,
                                               .effect = CALL_READS};
 
+const struct method admin_get_keyspace_method = {"/flotilla.v1.Admin/GetKeyspace",
+                                                 &flotilla__v1__get_keyspace_response__descriptor,
+                                                 .effect = CALL_READS};
+
 const struct method admin_list_nodes_method = {"/flotilla.v1.Admin/ListNodes",
                                                &flotilla__v1__list_nodes_response__descriptor,
                                                .effect = CALL_READS};
@@ -25,6 +29,16 @@ const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli)
     const Flotilla__V1__GetGroupResponse *reply =
         cli_call(cli, &admin_get_group_method, &request.base);
     return reply != NULL && cli_require(cli, reply->group) ? reply : NULL;
+}
+
+const Flotilla__V1__Keyspace *admin_get_keyspace(struct cli *cli)
+{
+    Flotilla__V1__GetKeyspaceRequest request = FLOTILLA__V1__GET_KEYSPACE_REQUEST__INIT;
+    request.name = (char *)cli->words[0];
+    request.page_size = 1;
+    const Flotilla__V1__GetKeyspaceResponse *reply =
+        cli_call(cli, &admin_get_keyspace_method, &request.base);
+    return reply != NULL && cli_require(cli, reply->keyspace) ? reply->keyspace : NULL;
 }
 
 void admin_note_stale(bool is_stale)

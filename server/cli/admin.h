@@ -7,10 +7,14 @@
 #include "server/cli/table.h"
 
 extern const struct method admin_get_group_method;
+extern const struct method admin_get_keyspace_method;
 extern const struct method admin_list_nodes_method;
 
 /* Of cli->words[0]. Returns NULL, or a reply that has its `group`. */
 const Flotilla__V1__GetGroupResponse *admin_get_group(struct cli *cli);
+
+/* Likewise. Returns NULL, or the keyspace. */
+const Flotilla__V1__Keyspace *admin_get_keyspace(struct cli *cli);
 
 /* Warns that the catalog had no quorum. */
 void admin_note_stale(bool is_stale);

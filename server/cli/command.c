@@ -1,6 +1,8 @@
 /* Turns a command's words into the fields of requests. */
 #include "server/cli/command.h"
 
+#include <openssl/crypto.h>
+
 #include "base/quantity.h"
 #include "server/cli/text.h"
 
@@ -28,6 +30,18 @@ bool cli_parse_token(struct cli *cli, const char *word, ProtobufCBinaryData *tok
     }
     *token = slice_to_field(bytes);
     return true;
+}
+
+bool cli_parse_hex(struct cli *cli, const char *what, const char *word, size_t size,
+                   ProtobufCBinaryData *bytes)
+{
+    if (word == NULL) {
+        return true;
+    }
+    bytes->data = arena_bytes(&cli->arena, size);
+    return (OPENSSL_hexstr2buf_ex(bytes->data, size, &bytes->len, word, '\0') == 1 &&
+            bytes->len == size) ||
+           CLI_FAIL_USAGE(cli, "%s takes %zu hex digits, not '%s'", what, 2 * size, word);
 }
 
 size_t cli_split_list(struct cli *cli, const char *list, char ***items)

@@ -60,6 +60,9 @@ bool cli_was_given(const struct cli *cli, const char *flag_name);
 /* `what` names the argument in the error. */
 bool cli_parse_number(struct cli *cli, const char *what, const char *word, uint64_t *number);
 bool cli_parse_token(struct cli *cli, const char *word, ProtobufCBinaryData *token);
+/* Exactly `size` bytes. A NULL word leaves the field alone. */
+bool cli_parse_hex(struct cli *cli, const char *what, const char *word, size_t size,
+                   ProtobufCBinaryData *bytes);
 
 /* Splits `A,B,...` into cli->arena, and returns the count. NULL is an empty list. */
 size_t cli_split_list(struct cli *cli, const char *list, char ***items);

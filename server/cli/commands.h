@@ -19,6 +19,10 @@ extern const struct command lease_grant_command, lease_keep_alive_command, lease
     lease_show_command;
 extern const struct command log_append_command, log_read_command, log_claim_command,
     log_trim_command, log_barrier_command, log_wait_command;
+extern const struct command index_set_command, index_get_command, checkpoint_write_command,
+    checkpoint_read_command, checkpoint_show_command;
+extern const struct command group_label_command, group_seal_command, keyspace_label_command,
+    keyspace_seal_command;
 extern const struct command group_create_command, group_list_command, group_status_command,
     group_transfer_command, group_elect_command, group_watch_command, group_delete_command;
 extern const struct command group_add_learner_command, group_promote_command, group_demote_command,

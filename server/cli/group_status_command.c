@@ -7,6 +7,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/cli/source_view.h"
 
 static void add_placement(struct table *table, const Flotilla__V1__Placement *placement)
 {
@@ -28,7 +29,7 @@ static const char *name_reshaping(Flotilla__V1__Reshaping reshaping)
     }
 }
 
-static void print_group(const Flotilla__V1__Group *group)
+static void print_group(const Flotilla__V1__Group *group, const Flotilla__V1__Source *source)
 {
     struct table table = {0};
     table_add_format(table_start_field(&table, "group"), "%s (id %" PRIu64 ")", group->name,
@@ -44,6 +45,7 @@ static void print_group(const Flotilla__V1__Group *group)
         table_add_format(table_start_field(&table, "lineage"), "%016" PRIx64 "/%016" PRIx64,
                          group->lineage->cluster_id, group->lineage->epoch);
     }
+    source_view_add(&table, source);
     admin_add_members(&table, group);
     if (group->placement != NULL) {
         add_placement(table_start_field(&table, "placement"), group->placement);
@@ -133,7 +135,7 @@ static bool run_status(struct cli *cli, const void *options)
     if (status == NULL || output_as_json(cli, &status->base)) {
         return status != NULL;
     }
-    print_group(status->group);
+    print_group(status->group, status->source);
     putchar('\n');
     struct table table = table_with_titles("NODE VOTER ROLE TERM LAST COMMIT APPLIED MATCHED");
     for (size_t i = 0; i < status->n_replicas; i++) {

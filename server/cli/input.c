@@ -44,30 +44,55 @@ static bool read_chunk(struct cli *cli, int file, const char *name, struct buffe
     }
 }
 
-bool input_read_file(struct cli *cli, const char *path, size_t max_bytes, struct slice *bytes)
+bool input_open(struct cli *cli, const char *path, struct input_file *file)
 {
     bool is_stdin = strcmp(path, "-") == 0;
-    const char *name = is_stdin ? "standard input" : path;
-    int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) {
-        return failure_set(&cli->failure, "IO_ERROR", "cannot read %s: %s", name, strerror(errno));
+    file->name = is_stdin ? "standard input" : path;
+    file->descriptor = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    if (file->descriptor < 0) {
+        return failure_set(&cli->failure, "IO_ERROR", "cannot read %s: %s", path, strerror(errno));
     }
-    if (isatty(file)) {
+    if (isatty(file->descriptor)) {
         output_note("reading from the terminal; end with Ctrl-D");
+    }
+    return true;
+}
+
+void input_close(const struct input_file *file)
+{
+    if (file->descriptor != STDIN_FILENO) {
+        close(file->descriptor);
+    }
+}
+
+bool input_read_part(struct cli *cli, const struct input_file *file, size_t wanted_bytes,
+                     struct buffer *part, bool *is_at_end)
+{
+    do {
+        if (!read_chunk(cli, file->descriptor, file->name, part, is_at_end)) {
+            return false;
+        }
+    } while (!*is_at_end && part->size < wanted_bytes && wait_readable(file->descriptor, 0));
+    return true;
+}
+
+bool input_read_file(struct cli *cli, const char *path, size_t max_bytes, struct slice *bytes)
+{
+    struct input_file file;
+    if (!input_open(cli, path, &file)) {
+        return false;
     }
     struct buffer buffer = {0};
     bool ok = true;
     for (bool is_at_end = false; ok && !is_at_end;) {
-        ok = read_chunk(cli, file, name, &buffer, &is_at_end) &&
+        ok = read_chunk(cli, file.descriptor, file.name, &buffer, &is_at_end) &&
              (buffer.size <= max_bytes ||
               failure_set(&cli->failure, "TOO_LARGE", "%s holds more than %s; send less at once",
-                          name, quantity_format_size(max_bytes).text));
+                          file.name, quantity_format_size(max_bytes).text));
     }
     *bytes = arena_copy(&cli->arena, buffer_slice(&buffer));
     buffer_free(&buffer);
-    if (!is_stdin) {
-        close(file);
-    }
+    input_close(&file);
     return ok;
 }
 
@@ -114,10 +139,10 @@ bool input_confirm(struct cli *cli, const char *format, ...)
     if (!isatty(STDIN_FILENO)) {
         return failure_set(&cli->failure, "PRECONDITION_FAILED", "%s; add --yes to confirm", loss);
     }
-    (void)fprintf(stderr, "flotilla: %s. Delete for good? [y/N] ",
+    (void)fprintf(stderr, "flotilla: %s. Go on, for good? [y/N] ",
                   text_escape(slice_from_text(loss), &cli->arena));
     char answer[MAX_ANSWER_BYTES];
     bool is_yes = fgets(answer, sizeof answer, stdin) != NULL &&
                   (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0);
-    return is_yes || failure_set(&cli->failure, "DECLINED", "nothing was deleted");
+    return is_yes || failure_set(&cli->failure, "DECLINED", "nothing was changed");
 }

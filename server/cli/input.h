@@ -3,6 +3,19 @@
 
 #include "server/cli/command.h"
 
+struct input_file {
+    int descriptor;
+    const char *name; /* For errors. */
+};
+
+/* The path `-` is standard input. Close it only after success. */
+bool input_open(struct cli *cli, const char *path, struct input_file *file);
+void input_close(const struct input_file *file);
+
+/* Waits for some bytes or the end, and appends what else is ready, up to about `wanted_bytes`. */
+bool input_read_part(struct cli *cli, const struct input_file *file, size_t wanted_bytes,
+                     struct buffer *part, bool *is_at_end);
+
 /* The whole file, in cli->arena. The path `-` is standard input. */
 bool input_read_file(struct cli *cli, const char *path, size_t max_bytes, struct slice *bytes);
 

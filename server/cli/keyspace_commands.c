@@ -5,6 +5,8 @@
 #include "server/cli/commands.h"
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/cli/source_view.h"
+#include "server/cli/text.h"
 
 struct create_options {
     bool hashed;
@@ -19,10 +21,6 @@ struct create_options {
     uint64_t quota_bytes;
     struct preconditions expected;
 };
-
-static const struct method get_method = {"/flotilla.v1.Admin/GetKeyspace",
-                                         &flotilla__v1__get_keyspace_response__descriptor,
-                                         .effect = CALL_READS};
 
 static void set_split_keys(struct cli *cli, const char *list,
                            Flotilla__V1__CreateKeyspaceRequest *request)
@@ -164,22 +162,21 @@ const struct command keyspace_list_command = {
 
 static void add_bound(struct table *table, ProtobufCBinaryData bound, bool is_hash)
 {
-    if (!is_hash) {
+    if (is_hash) {
+        table_add_text(table, text_encode_hex(slice_from_field(bound), &table->arena));
+    } else {
         table_add_bytes(table, slice_from_field(bound));
-        return;
     }
-    struct buffer hex = {0};
-    for (size_t i = 0; i < bound.len; i++) {
-        buffer_append_format(&hex, "%02x", bound.data[i]);
-    }
-    table_add_bytes(table, buffer_slice(&hex));
-    buffer_free(&hex);
 }
 
 static void print_keyspace(const Flotilla__V1__GetKeyspaceResponse *whole)
 {
     struct table table = table_with_titles(keyspace_listing.titles);
     add_keyspace_row(&table, whole->keyspace);
+    table_finish(&table, stdout);
+    putchar('\n');
+    table = (struct table){0};
+    source_view_add(&table, whole->source);
     table_finish(&table, stdout);
     putchar('\n');
     table = table_with_titles("SHARD FROM UNTIL LEADER VOTERS KEYS SIZE NOTES");
@@ -207,7 +204,8 @@ static bool run_show(struct cli *cli, const void *options)
     VECTOR(Flotilla__V1__Shard *) shards = {0};
     bool ok = true;
     do {
-        const Flotilla__V1__GetKeyspaceResponse *page = cli_call(cli, &get_method, &request.base);
+        const Flotilla__V1__GetKeyspaceResponse *page =
+            cli_call(cli, &admin_get_keyspace_method, &request.base);
         if (page == NULL || !cli_require(cli, page->keyspace)) {
             ok = false;
             break;
@@ -223,6 +221,7 @@ static bool run_show(struct cli *cli, const void *options)
             VECTOR_PUSH(&shards, page->shards[i]);
         }
         whole.keyspace = page->keyspace;
+        whole.source = page->source;
         whole.stale |= page->stale;
         request.page_token = page->next_page_token;
     } while (ok && request.page_token[0] != '\0');
@@ -254,17 +253,14 @@ static bool run_delete(struct cli *cli, const void *untyped)
                                          &flotilla__v1__delete_keyspace_response__descriptor,
                                          .effect = CALL_WRITES_REPEATABLY};
     const struct delete_options *options = untyped;
-    Flotilla__V1__GetKeyspaceRequest lookup = FLOTILLA__V1__GET_KEYSPACE_REQUEST__INIT;
-    lookup.name = (char *)cli->words[0];
-    lookup.page_size = 1;
-    const Flotilla__V1__GetKeyspaceResponse *found = cli_call(cli, &get_method, &lookup.base);
-    if (found == NULL || !cli_require(cli, found->keyspace)) {
+    const Flotilla__V1__Keyspace *found = admin_get_keyspace(cli);
+    if (found == NULL) {
         return false;
     }
     Flotilla__V1__DeleteKeyspaceRequest request = FLOTILLA__V1__DELETE_KEYSPACE_REQUEST__INIT;
-    request.name = lookup.name;
+    request.name = (char *)cli->words[0];
     request.confirm = options->yes;
-    request.expected_id = options->expected.id != 0 ? options->expected.id : found->keyspace->id;
+    request.expected_id = options->expected.id != 0 ? options->expected.id : found->id;
     return preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id) &&
            admin_delete(cli, "keyspace", &method, &request.base);
 }

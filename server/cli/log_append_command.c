@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "flotilla/v1/log.pb-c.h"
+#include "groups/machines/log/log_command.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
 #include "server/cli/message_json.h"
@@ -15,6 +16,7 @@ struct append_options {
     bool lines;
     uint64_t expected_offset;
     uint64_t epoch;
+    const char *index;
 };
 
 struct totals {
@@ -169,6 +171,9 @@ static bool run_append(struct cli *cli, const void *untyped)
     if (cli_was_given(cli, "expect-offset")) {
         request.expectation_case = FLOTILLA__V1__PROPOSE_REQUEST__EXPECTATION_EXPECTED_OFFSET;
     }
+    if (!cli_parse_hex(cli, "--index", options->index, LOG_INDEX_HASH_BYTES, &request.index_hash)) {
+        return false;
+    }
     return options->lines ? append_lines(cli, &request) : append_arguments(cli, &request);
 }
 
@@ -180,6 +185,8 @@ static const struct flag append_flags[] = {
      .help = "Append only if the first record gets this offset, and the others follow it"},
     {"epoch", FLAG_NUMBER, offsetof(struct append_options, epoch), "N",
      .help = "The writer epoch from `log claim`"},
+    {"index", FLAG_TEXT, offsetof(struct append_options, index), "HEX",
+     .help = "Append only if the log's index has this hash"},
     {0},
 };
 

@@ -10,6 +10,7 @@
 struct trim_options {
     uint64_t before;
     bool all;
+    bool force;
     bool yes;
 };
 
@@ -72,6 +73,7 @@ static bool run_trim(struct cli *cli, const void *untyped)
     Flotilla__V1__TrimRequest request = FLOTILLA__V1__TRIM_REQUEST__INIT;
     request.group = (char *)cli->words[0];
     request.before_offset = options->before;
+    request.force = options->force;
     if (options->all && !plan_trim(cli, options, &request.before_offset)) {
         return false;
     }
@@ -88,6 +90,8 @@ static const struct flag trim_flags[] = {
      .help = "Remove the records below this offset"},
     {"all", FLAG_SWITCH, offsetof(struct trim_options, all),
      .help = "Remove every record that the log holds now"},
+    {"force", FLAG_SWITCH, offsetof(struct trim_options, force),
+     .help = "Even records that the log's checkpoint does not stand for"},
     {"yes", FLAG_SWITCH, offsetof(struct trim_options, yes), NULL, "With --all, do not ask",
      .letter = 'y'},
     {0},

@@ -78,6 +78,20 @@ static bool holds_tokens(const ProtobufCFieldDescriptor *field)
     return strcmp(last_word, "token") == 0 || strcmp(last_word, "tokens") == 0;
 }
 
+static bool holds_hash(const ProtobufCFieldDescriptor *field)
+{
+    return strcmp(field->name, "hash") == 0 || strcmp(field->name, "sha256") == 0 ||
+           strcmp(field->name, "identity") == 0;
+}
+
+static json_t *build_hex(struct slice bytes)
+{
+    struct arena arena = {0};
+    json_t *json = json_string(text_encode_hex(bytes, &arena));
+    arena_free(&arena);
+    return json;
+}
+
 /* Reads one value and moves `cursor` to the next of an array. */
 #define TAKE(cursor, type) (*(cursor) += sizeof(type), *((type const *)(const void *)*(cursor)-1))
 
@@ -113,6 +127,9 @@ static json_t *take_value(const ProtobufCFieldDescriptor *field, const char **cu
         return message_json_build_bytes(slice_from_text(TAKE(cursor, char *)));
     case PROTOBUF_C_TYPE_BYTES: {
         ProtobufCBinaryData bytes = TAKE(cursor, ProtobufCBinaryData);
+        if (holds_hash(field)) {
+            return build_hex(slice_from_field(bytes));
+        }
         return holds_tokens(field) ? build_word(field, &bytes)
                                    : message_json_build_bytes(slice_from_field(bytes));
     }

@@ -2,7 +2,8 @@
  *
  *   names     as in the .proto file; every field appears, except the unset members of a oneof
  *   messages  an object, or null if absent
- *   bytes     a string if they are UTF-8, else {"base64": "..."}; a token is its one word
+ *   bytes     a string if they are UTF-8, else {"base64": "..."}; a token is its one word,
+ *             and a hash or an identity is hex
  *   integers  a number, or a decimal string beyond 2^53, where JSON readers begin to round
  *   fixed64   16 hex digits: it holds random identifiers, not quantities
  *   enums     lower case, without the type's prefix: ROLE_LEADER is "leader"

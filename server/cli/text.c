@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 
 #include "base/assert.h"
 #include "base/macros.h"
@@ -59,6 +60,15 @@ char *text_encode_base64(struct slice bytes, struct arena *arena)
     unsigned char *text = arena_bytes(arena, howmany(bytes.size, 3) * 4 + 1);
     EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
     return (char *)text;
+}
+
+char *text_encode_hex(struct slice bytes, struct arena *arena)
+{
+    char *text = arena_zeroed(arena, 2 * bytes.size + 1, 1);
+    for (size_t i = 0; i < bytes.size; i++) {
+        (void)snprintf(text + 2 * i, 3, "%02x", bytes.data[i]);
+    }
+    return text;
 }
 
 static void replace_all(char *text, char from, char to)

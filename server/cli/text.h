@@ -10,6 +10,9 @@ char *text_escape(struct slice bytes, struct arena *arena);
 
 char *text_encode_base64(struct slice bytes, struct arena *arena);
 
+/* In lower case. */
+char *text_encode_hex(struct slice bytes, struct arena *arena);
+
 /* Unpadded base64url, which needs no quotes in a shell. */
 char *text_encode_token(struct slice token, struct arena *arena);
 bool text_decode_token(const char *word, struct arena *arena, struct slice *token);

@@ -1,0 +1,13 @@
+/* The SHA-256 of bytes that pass by in parts. */
+#pragma once
+
+#include "base/arena.h"
+
+enum { SHA256_BYTES = 32 };
+
+struct sha256 *sha256_create(void);
+void sha256_destroy(struct sha256 *hashing);
+
+void sha256_add(struct sha256 *hashing, struct slice bytes);
+/* Once, after the last part. */
+struct slice sha256_finish(struct sha256 *hashing, struct arena *arena);
