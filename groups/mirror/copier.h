@@ -8,6 +8,8 @@
 #include "flotilla/v1/mirror.pb-c.h"
 #include "groups/feed/subscriber.h"
 
+enum { COPIER_MAX_PAUSE_MS = 3200 }; /* After many failures in a row. */
+
 enum copier_news {
     COPIER_RETRIES,  /* It will try again. */
     COPIER_RECOPIES, /* The original's history is gone, so its contents are copied again. */

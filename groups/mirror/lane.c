@@ -2,8 +2,8 @@
 #include "groups/mirror/lane.h"
 
 enum {
-    FIRST_PAUSE_MS = 50,
     MAX_PAUSE_DOUBLINGS = 6,
+    FIRST_PAUSE_MS = COPIER_MAX_PAUSE_MS >> MAX_PAUSE_DOUBLINGS,
     UPDATE_PAUSE_MS = 100, /* While the mirror's shards are being split. */
 };
 

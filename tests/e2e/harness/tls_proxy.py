@@ -1,0 +1,82 @@
+"""Ends TLS in front of a node's client port, as an operator's proxy would."""
+
+import asyncio
+import contextlib
+import datetime
+import ipaddress
+import ssl
+import threading
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from harness.ports import HOST
+
+_PEM = serialization.Encoding.PEM
+
+
+class Authority:
+    """The files of a new authority's `certificate`, and of a `leaf` for this host."""
+
+    def __init__(self, directory):
+        directory.mkdir()
+        self.certificate, self.leaf, self.leaf_key = (
+            directory / name for name in ("ca.pem", "leaf.pem", "leaf.key")
+        )
+        own_key, leaf_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+        own_name = x509.Name.from_rfc4514_string(f"CN={directory.name}")
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+
+        def issue(name, key, extension):
+            serial = x509.random_serial_number()
+            fields = (own_name, name, key.public_key(), serial, now - day, now + day)
+            builder = x509.CertificateBuilder(*fields).add_extension(extension, critical=False)
+            return builder.sign(own_key, hashes.SHA256()).public_bytes(_PEM)
+
+        may_issue = x509.BasicConstraints(ca=True, path_length=None)
+        host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))])
+        self.certificate.write_bytes(issue(own_name, own_key, may_issue))
+        self.leaf.write_bytes(issue(x509.Name.from_rfc4514_string("CN=leaf"), leaf_key, host))
+        plain = (serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        self.leaf_key.write_bytes(leaf_key.private_bytes(_PEM, *plain))
+
+
+async def _pump(reader, writer):
+    with contextlib.suppress(OSError), contextlib.closing(writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+            await writer.drain()
+
+
+class TlsProxy:
+    """Shows the authority's leaf. With `clients`, it admits only those of that authority."""
+
+    def __init__(self, node, authority, clients=None):
+        self._node = node
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._context.set_alpn_protocols(["h2"])
+        self._context.load_cert_chain(authority.leaf, authority.leaf_key)
+        if clients:
+            self._context.verify_mode = ssl.CERT_REQUIRED
+            self._context.load_verify_locations(clients.certificate)
+        self._runner = asyncio.Runner()
+        self._stopping = asyncio.Event()
+
+    async def _relay(self, reader, writer):
+        node_reader, node_writer = await asyncio.open_connection(HOST, self._node.port)
+        await asyncio.gather(_pump(reader, node_writer), _pump(node_reader, writer))
+
+    def __enter__(self):
+        starting = asyncio.start_server(self._relay, HOST, 0, ssl=self._context)
+        self._server = self._runner.run(starting)
+        self.address = f"{HOST}:{self._server.sockets[0].getsockname()[1]}"
+        self._thread = threading.Thread(target=self._runner.run, args=(self._stopping.wait(),))
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._runner.get_loop().call_soon_threadsafe(self._stopping.set)
+        self._thread.join()
+        self._server.close()
+        self._runner.close()
