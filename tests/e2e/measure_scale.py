@@ -454,24 +454,25 @@ def describe_setting(options):
     print(f"{version}; {len(os.sched_getaffinity(0))} cores, on {filesystem}")
 
 
-def main():
-    options, report = parse_options(), Report()
+def run_parts(program, parts, options):
+    """Returns the exit code."""
+    report = Report()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         describe_setting(options)
-        for name in options.only or PARTS:
+        for name in options.only or parts:
             started = time.monotonic()
-            PARTS[name](options, report)
+            parts[name](options, report)
             print(f"  ({name} took {time.monotonic() - started:.0f} s)")
     except (AssertionError, OSError, grpc.RpcError, subprocess.SubprocessError) as error:
-        print(f"scale: {error}", file=sys.stderr)
+        print(f"{program}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("scale: interrupted", file=sys.stderr)
+        print(f"{program}: interrupted", file=sys.stderr)
         return 2
     print("\nmissed:" if report.missed else "\nevery target is met", *report.missed, sep="\n  ")
     return 1 if report.missed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts("scale", PARTS, parse_options()))

@@ -1,20 +1,11 @@
 """This machine's Debian package index goes in, and comes out the same after a restart."""
 
-import subprocess
-
 import pytest
 
 from harness import admin_pb2, kv_pb2, log_pb2, read_keys, read_records
+from harness.packages import read_package_index
 
 BATCH_SIZE = 500
-
-
-def read_package_index():
-    """Each package's paragraph by its name."""
-    index = subprocess.run(["apt-cache", "dumpavail"], capture_output=True, check=True).stdout
-    paragraphs = [paragraph for paragraph in index.split(b"\n\n") if paragraph]
-    assert len(paragraphs) > 10_000, "the package index is missing: run apt-get update"
-    return {text.partition(b"\n")[0].removeprefix(b"Package: "): text for text in paragraphs}
 
 
 @pytest.mark.slow
