@@ -4,7 +4,6 @@ tests/bench/feed runs it. Exits 0 if every target is met, 1 if one is missed, an
 measure. docs/benchmarks.md has the method.
 """
 
-import argparse
 import contextlib
 import itertools
 import statistics
@@ -13,7 +12,6 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import kv_pb2, log_pb2, run_cli, wait_until
 from harness.packages import read_package_index
@@ -25,6 +23,7 @@ from measure_scale import (
     PATIENCE_S,
     bench,
     get_cpu_s,
+    make_parser,
     run_parts,
     start_cluster,
     watch_idleness,
@@ -282,24 +281,15 @@ PARTS = {"catch-up": measure_catch_up, "prefixes": measure_prefixes, "groups": m
 
 
 def parse_options():
-    parser = argparse.ArgumentParser(
-        prog="tests/bench/feed",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    parser.add_argument("--only", action="append", choices=PARTS, help="run this part, not all")
+    parser = make_parser("feed", __doc__, PARTS)
     parser.add_argument("--rows", type=int, default=500_000, help="the most in a history")
     parser.add_argument("--prefixes", type=int, default=10_000, help="how many are watched")
     parser.add_argument("--groups", type=int, default=1000, help="how many are followed")
     parser.add_argument("--seconds", type=int, default=5, help="measured in each run")
     parser.add_argument("--rounds", type=int, default=3, help="of `catch-up` and `prefixes`")
-    parser.add_argument("--loops", type=int, help="of each node, if not its default")
-    parser.add_argument("--dir", default="/var/tmp", help="where the scratch folders go")
     options = parser.parse_args()
     if min(options.rows, options.prefixes, options.groups, options.seconds, options.rounds) <= 0:
         parser.error("the numbers must be above zero")
-    if not Path(options.dir).is_dir():
-        parser.error(f"{options.dir} is not a folder")
     return options
 
 

@@ -424,29 +424,33 @@ PARTS = {
 }
 
 
-def parse_options():
+def make_parser(program, description, parts):
     parser = argparse.ArgumentParser(
-        prog="tests/bench/scale",
-        description=__doc__,
+        prog=f"tests/bench/{program}",
+        description=description,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    parser.add_argument("--only", action="append", choices=PARTS, help="run this part, not all")
+    parser.add_argument("--only", action="append", choices=parts, help="run this part, not all")
+    parser.add_argument("--loops", type=int, help="of each node, if not its default")
+    parser.add_argument("--flag", action="append", default=[], help="for the nodes: --flag=--a=b")
+    parser.add_argument("--dir", default="/var/tmp", help="where the scratch folders go")
+    return parser
+
+
+def parse_options():
+    parser = make_parser("scale", __doc__, PARTS)
     parser.add_argument("--groups", type=int, nargs="+", default=[1000, 10000], help="how many")
     parser.add_argument("--keys", type=int, default=20_000_000, help="in the larger run of `data`")
     parser.add_argument("--seconds", type=int, default=8, help="measured in each run")
     parser.add_argument("--rounds", type=int, default=3, help="of `spread` and `flood`")
-    parser.add_argument("--loops", type=int, help="of each node, if not its default")
-    parser.add_argument("--flag", action="append", default=[], help="for the nodes: --flag=--a=b")
-    parser.add_argument("--dir", default="/var/tmp", help="where the scratch folders go")
     options = parser.parse_args()
     if min(*options.groups, options.seconds, options.rounds) <= 0 or options.keys < 10 * BATCH:
         parser.error(f"the numbers must be above zero, and --keys at least {10 * BATCH}")
-    if not Path(options.dir).is_dir():
-        parser.error(f"{options.dir} is not a folder")
     return options
 
 
 def describe_setting(options):
+    assert Path(options.dir).is_dir(), f"{options.dir} is not a folder"
     ask = ["findmnt", "--noheadings", "--output=FSTYPE", "--target", options.dir]
     filesystem = subprocess.check_output(ask, text=True).split()[0]
     assert filesystem not in ("tmpfs", "ramfs"), f"{options.dir} is in memory; use --dir"
