@@ -105,6 +105,19 @@ static void take_change(struct router *router, const Flotilla__Disk__V1__Catalog
     }
 }
 
+static void tell_feed(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+{
+    uint64_t group_id = 0;
+    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
+        group_id = change->loaded->next_group_id - 1;
+    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP) {
+        group_id = change->group->origin->id;
+    }
+    if (router->next_directory == NULL) {
+        feed_hub_hear_directory(router->feed, group_id);
+    }
+}
+
 static bool has_reached_admission(const struct router *router)
 {
     const struct directory_group *catalog =
@@ -132,19 +145,6 @@ static void tell_upkeep(struct router *router, const Flotilla__Disk__V1__Catalog
     }
 }
 
-static void tell_feed(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
-{
-    uint64_t group_id = 0;
-    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
-        group_id = change->loaded->next_group_id - 1;
-    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP) {
-        group_id = change->group->origin->id;
-    }
-    if (router->next_directory == NULL) {
-        feed_hub_hear_directory(router->feed, group_id);
-    }
-}
-
 static void answer(struct host_observer *observer, struct slice question, struct buffer *reply,
                    struct status *status)
 {
@@ -161,11 +161,11 @@ static void hear(struct host_observer *observer, struct slice bytes)
     ASSERT(notice != NULL);
     for (size_t i = 0; i < notice->n_changes; i++) {
         take_change(router, notice->changes[i]);
+        tell_feed(router, notice->changes[i]);
     }
     router->ready = router->ready || has_reached_admission(router);
     for (size_t i = 0; i < notice->n_changes; i++) {
         tell_upkeep(router, notice->changes[i]);
-        tell_feed(router, notice->changes[i]);
         sealer_hear_change(router->sealer, notice->changes[i]);
     }
     arena_free(&arena);

@@ -69,6 +69,12 @@ void backlog_destroy(struct backlog *backlog)
     free(backlog);
 }
 
+/* Unpacked, a request can take many times its size. */
+static size_t count_bytes(const struct backlog *backlog)
+{
+    return backlog->bytes + backlog->arena.used_bytes;
+}
+
 size_t backlog_add(struct backlog *backlog, const Flotilla__V1__SubscribeRequest *request)
 {
     size_t size = protobuf_c_message_get_packed_size(&request->base);
@@ -78,7 +84,7 @@ size_t backlog_add(struct backlog *backlog, const Flotilla__V1__SubscribeRequest
                     "too many of the stream's requests wait; read its responses before you send "
                     "more");
         stream_fail(backlog->stream, &status);
-        return backlog->bytes;
+        return count_bytes(backlog);
     }
     struct request *kept = alloc_bytes(sizeof *kept + size);
     *kept = (struct request){
@@ -89,7 +95,7 @@ size_t backlog_add(struct backlog *backlog, const Flotilla__V1__SubscribeRequest
     if (!timer_is_set(&backlog->timer)) {
         hub_set_timer(backlog->stream->hub, &backlog->timer, 0);
     }
-    return backlog->bytes;
+    return count_bytes(backlog);
 }
 
 static void take_catalog_reply(void *context, const struct host_reply *reply)
@@ -133,7 +139,7 @@ static bool begin(struct backlog *backlog, const struct request *request)
 void backlog_work(struct backlog *backlog)
 {
     struct feed_stream *stream = backlog->stream;
-    size_t old_bytes = backlog->bytes;
+    size_t old_bytes = count_bytes(backlog);
     size_t add_count = 0;
     const struct request *request = NULL;
     while ((request = STAILQ_FIRST(&backlog->requests)) != NULL && stream_has_room(stream) &&
@@ -148,8 +154,8 @@ void backlog_work(struct backlog *backlog)
                           backlog->catalog_current);
         }
     }
-    if (backlog->bytes != old_bytes && stream->owner != NULL &&
+    if (count_bytes(backlog) != old_bytes && stream->owner != NULL &&
         stream->owner->hear_backlog != NULL) {
-        stream->owner->hear_backlog(stream->owner, backlog->bytes);
+        stream->owner->hear_backlog(stream->owner, count_bytes(backlog));
     }
 }

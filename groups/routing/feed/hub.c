@@ -159,11 +159,13 @@ struct host_request hub_make_catalog_read(const struct feed_hub *hub, host_reply
                                  .context = context};
 }
 
-uint64_t trouble_add(struct trouble *trouble, enum reason reason, uint64_t asked_ms)
+uint64_t trouble_add(struct trouble *trouble, const struct feed_hub *hub, enum reason reason,
+                     uint64_t asked_ms)
 {
     if (trouble->count == 0) {
         trouble->since_ms = asked_ms;
     }
+    trouble->until_ms = hub->now_ms;
     trouble->reason = reason;
     trouble->count = MIN(trouble->count + 1, MAX_PAUSE_DOUBLINGS);
     return (uint64_t)1 << trouble->count;
@@ -171,7 +173,7 @@ uint64_t trouble_add(struct trouble *trouble, enum reason reason, uint64_t asked
 
 bool trouble_has_lasted(const struct trouble *trouble, const struct feed_hub *hub)
 {
-    return trouble->count > 0 && hub->now_ms >= trouble->since_ms + hub->tuning.stall_ms;
+    return trouble->until_ms - trouble->since_ms >= hub->tuning.stall_ms;
 }
 
 /* ---- The directory ---- */

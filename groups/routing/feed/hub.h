@@ -82,11 +82,13 @@ struct host_request hub_make_catalog_read(const struct feed_hub *hub, host_reply
 struct trouble {
     unsigned count;
     uint64_t since_ms;
-    enum reason reason;
+    uint64_t until_ms;  /* Waiting for a turn after the last attempt does not count. */
+    enum reason reason; /* OK for a replica that answered, but is behind. */
 };
 
 /* Counts an attempt that began at `asked_ms`, and returns how long to pause before the next. */
-uint64_t trouble_add(struct trouble *trouble, enum reason reason, uint64_t asked_ms);
+uint64_t trouble_add(struct trouble *trouble, const struct feed_hub *hub, enum reason reason,
+                     uint64_t asked_ms);
 
 /* Whether a subscriber should hear of it. */
 bool trouble_has_lasted(const struct trouble *trouble, const struct feed_hub *hub);

@@ -288,7 +288,8 @@ void part_rest(struct part *part, enum reason reason)
 {
     struct source *source = part->source;
     part_enter(part, PART_RESTING);
-    hub_set_timer(source->hub, &part->timer, trouble_add(&part->trouble, reason, source->asked_ms));
+    hub_set_timer(source->hub, &part->timer,
+                  trouble_add(&part->trouble, source->hub, reason, source->asked_ms));
 }
 
 void part_reach_goal(struct part *part, uint64_t goal)

@@ -79,7 +79,6 @@ static void add_hit(struct prefix_node *node, size_t key_number, struct prefix_m
     struct prefix_hit *hit = ARENA_NEW(arena, struct prefix_hit);
     *hit = (struct prefix_hit){key_number, node->match->hits};
     node->match->hits = hit;
-    node->match->hit_count++;
 }
 
 struct prefix_match *prefix_index_match(struct prefix_index *index, const struct slice *keys,

@@ -30,7 +30,6 @@ struct prefix_hit {
 struct prefix_match {
     const struct prefix_watchers *watchers; /* Until one of them is removed. */
     struct prefix_hit *hits;
-    size_t hit_count;
     struct prefix_match *next;
 };
 

@@ -85,7 +85,7 @@ static void take_reply(void *context, const struct host_reply *reply)
     if (!take_answer(tail, reply)) {
         /* Only a timeout shows that the trouble is as old as the query. */
         uint64_t since_ms = reason == REASON_NO_QUORUM ? tail->asked_ms : hub->now_ms;
-        hub_set_timer(hub, &tail->timer, trouble_add(&tail->trouble, reason, since_ms));
+        hub_set_timer(hub, &tail->timer, trouble_add(&tail->trouble, hub, reason, since_ms));
         return;
     }
     tail->trouble = (struct trouble){0};
