@@ -21,7 +21,8 @@ bool crowd_wants(const struct part *part)
            tail->part_count - tail->live_count >= source->hub->tuning.crowd_size;
 }
 
-/* Sends away those who could not take what is read. False if that leaves nobody. */
+/* Sends away those who could not take what is read. False if that leaves nobody.
+ * Asking for room to read would starve a slow stream, whose empty frames alone can use that up. */
 static bool choose_mark(struct crowd *crowd)
 {
     uint64_t lowest = UINT64_MAX;
@@ -29,7 +30,7 @@ static bool choose_mark(struct crowd *crowd)
     struct part *part = NULL;
     struct part *next = NULL;
     TAILQ_FOREACH_SAFE (part, &crowd->parts, state_link, next) {
-        if (part->source->running != NULL || !stream_has_room(part->source->stream)) {
+        if (!part_can_take(part)) {
             part_fall_back(part);
         } else {
             lowest = MIN(lowest, part->mark);

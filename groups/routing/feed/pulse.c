@@ -45,7 +45,8 @@ static bool check_part(const struct part *part, struct status *status)
     if (tail != NULL && trouble_has_lasted(&tail->trouble, hub)) {
         return explain(part, tail->trouble.reason, status);
     }
-    if (tail != NULL && tail->placed && !tail->in_touch) {
+    if (tail != NULL &&
+        ((tail->placed && !tail->in_touch) || tail_get_overdue_ms(tail) >= hub->tuning.stall_ms)) {
         return explain(part, REASON_NO_QUORUM, status);
     }
     return !trouble_has_lasted(&part->trouble, hub) || explain(part, part->trouble.reason, status);

@@ -8,14 +8,23 @@
 /* Between two queries, so that a busy group's writes share one. A lone write never waits. */
 enum { PACE_MS = 2 };
 
+enum { MAX_LEVEL_OVERDUE_MS = 100 };
+
 bool tail_admits(const struct tail *tail, uint64_t mark)
 {
     return tail != NULL && tail->placed && mark >= tail->mark + (tail->next_sequence != 0);
 }
 
+uint64_t tail_get_overdue_ms(const struct tail *tail)
+{
+    uint64_t now_ms = tail->hub->now_ms;
+    return query_is_out(&tail->query) ? now_ms - MIN(now_ms, tail->held_until_ms) : 0;
+}
+
 bool tail_is_level(const struct tail *tail)
 {
-    return tail->placed && tail->in_touch && !tail->more && tail->trouble.count == 0;
+    return tail->placed && tail->in_touch && !tail->more && tail->trouble.count == 0 &&
+           tail_get_overdue_ms(tail) <= MAX_LEVEL_OVERDUE_MS;
 }
 
 void tail_restart(struct tail *tail)
@@ -34,19 +43,27 @@ void tail_restart(struct tail *tail)
 
 static void take_reply(void *context, const struct host_reply *reply);
 
+static uint64_t choose_hold_ms(const struct tail *tail)
+{
+    if (!tail->placed || tail->more || tail->trouble.count > 0) {
+        return 0;
+    }
+    /* A replica that has found its leader again may apply nothing to show it. */
+    return tail->in_touch ? tail->hub->tuning.hold_ms : tail->hub->tuning.hold_ms / 8;
+}
+
 static void ask(struct tail *tail)
 {
     struct feed_hub *hub = tail->hub;
-    bool holds = tail->placed && !tail->more && tail->trouble.count == 0;
-    /* A replica that has found its leader again applies nothing to show it. */
-    uint64_t hold_ms = tail->in_touch ? hub->tuning.hold_ms : hub->tuning.hold_ms / 8;
+    uint64_t hold_ms = choose_hold_ms(tail);
     tail->asked_ms = hub->now_ms;
+    tail->held_until_ms = hub->now_ms + hold_ms;
     query_submit(hub, &tail->query,
                  (struct host_request){.kind = HOST_FOLLOW,
                                        .group_id = tail->group_id,
                                        .payload = tail->kind->make_query(tail),
                                        .after.index = tail->applied_index,
-                                       .hold_ms = holds ? hold_ms : 0,
+                                       .hold_ms = hold_ms,
                                        .on_reply = take_reply,
                                        .context = tail},
                  0);

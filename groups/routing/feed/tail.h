@@ -38,6 +38,7 @@ struct tail {
 
     struct query query;
     uint64_t asked_ms;
+    uint64_t held_until_ms;
     struct trouble trouble;
     struct timer timer;
 
@@ -64,6 +65,10 @@ bool tail_admits(const struct tail *tail, uint64_t mark);
 
 /* Whether it has read all that this node knows of, and would have heard of more. */
 bool tail_is_level(const struct tail *tail);
+
+/* How long its query has been unanswered beyond its hold. What it last heard is then out of date.
+ */
+uint64_t tail_get_overdue_ms(const struct tail *tail);
 
 /* It cannot go on from its mark: its live parts read for themselves, and it starts from now. */
 void tail_restart(struct tail *tail);
