@@ -19,10 +19,11 @@ struct selection {
     struct feed_cursor cursor;
     void *context;
     bool is_group_prefix;
-    bool starts_at_contents; /* Whatever `packed` says. */
+    /* Instead of now. A prefix without groups has no position to say when its "now" was, but then
+     * every group that it meets later is new. */
+    bool starts_at_contents;
     enum { SELECTION_UNSENT, SELECTION_SENT, SELECTION_ENDED } state;
-    bool was_in_first_request;
-    bool is_awaited; /* Its one source has yet to be introduced. */
+    bool is_awaited; /* Its sources have yet to be introduced. */
     TAILQ_ENTRY(selection) unsent_link;
     LIST_HEAD(, ordinal) ordinals;
     UT_hash_handle hh;
@@ -44,7 +45,6 @@ struct feed_subscriber {
     VECTOR(uint64_t) unsent_drops;
     struct ordinal *ordinals;
     uint64_t next_ordinal;
-    bool has_requested;
     bool is_halted;
     struct arena response_arena;
 };
@@ -81,7 +81,7 @@ static void queue_selection(struct feed_subscriber *subscriber, struct selection
 {
     selection->state = SELECTION_UNSENT;
     TAILQ_INSERT_TAIL(&subscriber->unsent, selection, unsent_link);
-    set_awaited(subscriber, selection, !selection->is_group_prefix);
+    set_awaited(subscriber, selection, true);
 }
 
 void feed_subscriber_add(struct feed_subscriber *subscriber,
@@ -188,7 +188,7 @@ void feed_subscriber_restart(struct feed_subscriber *subscriber)
     }
     VECTOR_FREE(&subscriber->unsent_drops);
     subscriber->next_ordinal = 0;
-    subscriber->has_requested = subscriber->is_halted = false;
+    subscriber->is_halted = false;
 }
 
 void feed_subscriber_destroy(struct feed_subscriber *subscriber)
@@ -247,12 +247,10 @@ Flotilla__V1__SubscribeRequest *feed_subscriber_build_request(struct feed_subscr
         struct selection *selection = TAILQ_FIRST(&subscriber->unsent);
         TAILQ_REMOVE(&subscriber->unsent, selection, unsent_link);
         selection->state = SELECTION_SENT;
-        selection->was_in_first_request = !subscriber->has_requested;
         Flotilla__V1__Selection *built = build_selection(selection, arena);
         request->add[request->n_add++] = built;
         size += protobuf_c_message_get_packed_size(&built->base);
     }
-    subscriber->has_requested = true;
     return request;
 }
 
@@ -311,6 +309,7 @@ static bool take_end(struct feed_subscriber *subscriber, struct ordinal *ordinal
                source->has_position) {
         /* Or the cursor would grow with every group that ever was. */
         feed_cursor_forget(source->cursor, source->latest_part);
+        ordinal->selection->starts_at_contents = true;
     }
     const struct feed_subscriber_options *options = &subscriber->commons.options;
     if (options->on_end != NULL) {
@@ -367,7 +366,7 @@ static struct ordinal *open_ordinal(struct feed_subscriber *subscriber, uint64_t
         ordinal->source.shown.cursor = ordinal->source.cursor = &selection->cursor;
         ordinal->source.shown.context = selection->context;
         subscriber->commons.counts.sources++;
-        set_awaited(subscriber, selection, false);
+        set_awaited(subscriber, selection, selection->is_awaited && selection->is_group_prefix);
         source_set_progress(&ordinal->source, false, true);
     }
     return ordinal;
@@ -399,13 +398,12 @@ static bool take_frame(struct feed_subscriber *subscriber, const Flotilla__V1__F
     return ok;
 }
 
-/* A prefix that matches no group has no position to say when its "now" was. But then every group
- * that it meets later is new. The node may not have seen any request but the first. */
-static void note_nothing_matches(struct feed_subscriber *subscriber)
+static void take_acceptance(struct feed_subscriber *subscriber, uint64_t selection_id)
 {
-    for (struct selection *each = subscriber->selections; each != NULL; each = each->hh.next) {
-        each->starts_at_contents |= each->is_group_prefix && each->state == SELECTION_SENT &&
-                                    each->was_in_first_request && LIST_EMPTY(&each->ordinals);
+    struct selection *selection = find_selection(subscriber, selection_id);
+    if (selection != NULL && selection->state == SELECTION_SENT && selection->is_group_prefix) {
+        set_awaited(subscriber, selection, false);
+        selection->starts_at_contents |= LIST_EMPTY(&selection->ordinals);
     }
 }
 
@@ -415,15 +413,15 @@ static bool take_response(struct feed_subscriber *subscriber,
     if (response == NULL) {
         return fail(subscriber, FEED_FAULT_MALFORMED, "a response cannot be parsed");
     }
-    if (response->n_frames == 0 && response->n_refusals == 0) {
-        note_nothing_matches(subscriber);
-    }
     bool ok = true;
     for (size_t i = 0; ok && !subscriber->is_halted && i < response->n_frames; i++) {
         ok = take_frame(subscriber, response->frames[i]);
     }
     for (size_t i = 0; ok && !subscriber->is_halted && i < response->n_refusals; i++) {
         ok = take_refusal(subscriber, response->refusals[i]);
+    }
+    for (size_t i = 0; ok && !subscriber->is_halted && i < response->n_accepted; i++) {
+        take_acceptance(subscriber, response->accepted[i]);
     }
     return ok;
 }

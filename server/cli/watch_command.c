@@ -14,11 +14,7 @@
 #define TARGET(name) FLOTILLA__V1__SELECTION__TARGET_##name
 #define START(name) FLOTILLA__V1__SELECTION__START_##name
 
-enum {
-    SAVE_INTERVAL_MS = 250,
-    /* No frame says that a group prefix has shown all its groups, so a lull has to. */
-    PREFIX_LULL_MS = 1000,
-};
+enum { SAVE_INTERVAL_MS = 250 };
 
 struct watch_options {
     const char *keyspace;
@@ -50,7 +46,6 @@ struct watch {
     struct feed_client feed;
     struct cursor_file file;
     uint64_t line_count;
-    uint64_t unsettled_ms; /* When a source was last introduced or behind. */
 };
 
 static volatile sig_atomic_t stopping_signal;
@@ -202,13 +197,6 @@ static bool count_line(struct watch *watch)
     return has_room && !watch->options->count;
 }
 
-static void take_handshake(void *context, struct feed_source *source)
-{
-    (void)source;
-    struct watch *watch = context;
-    watch->unsettled_ms = system_now_ms();
-}
-
 static void take_batch(void *context, struct feed_source *source, const struct feed_batch *batch)
 {
     struct watch *watch = context;
@@ -268,13 +256,7 @@ static void note_signal(int number)
 /* Notes whether every source is caught up, and returns that. */
 static bool settle(struct watch *watch)
 {
-    uint64_t now_ms = system_now_ms();
-    if (watch->feed.stream == NULL || !watch->feed.has_heard) {
-        watch->unsettled_ms = now_ms;
-        return false;
-    }
-    if (feed_subscriber_count(watch->feed.subscriber).behind > 0 ||
-        (watch->options->group_prefix != NULL && now_ms - watch->unsettled_ms < PREFIX_LULL_MS)) {
+    if (feed_subscriber_count(watch->feed.subscriber).behind > 0) {
         return false;
     }
     VECTOR_FOREACH (watched, &watch->watched) {
@@ -310,7 +292,6 @@ static bool subscribe(struct watch *watch)
 {
     struct feed_subscriber_options events = {.context = watch,
                                              .takes_checkpoint_parts = true,
-                                             .on_handshake = take_handshake,
                                              .on_batch = take_batch,
                                              .on_end = take_end,
                                              .on_refusal = take_refusal};

@@ -252,11 +252,15 @@ static void a_prefix_outlives_its_groups_and_forgets_the_deleted(void **state)
 static void a_prefix_that_matched_nothing_resumes_from_the_contents(void **state)
 {
     struct publisher *node = *state;
-    Flotilla__V1__SubscribeResponse empty = FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT;
+    Flotilla__V1__SubscribeResponse acceptance = FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT;
+    acceptance.accepted = (uint64_t[]){ID};
+    acceptance.n_accepted = 1;
     publisher_select(node, ID, TARGET(GROUP_PREFIX));
     publisher_connect(node);
     assert_int_equal(publisher_connect(node)->add[0]->start_case, 0);
-    assert_int_equal(publisher_respond(node, &empty), FEED_FAULT_NONE);
+    assert_int_equal(feed_subscriber_count(node->subscriber).behind, 1);
+    assert_int_equal(publisher_respond(node, &acceptance), FEED_FAULT_NONE);
+    assert_int_equal(feed_subscriber_count(node->subscriber).behind, 0);
     assert_int_equal(publisher_connect(node)->add[0]->start_case,
                      FLOTILLA__V1__SELECTION__START_CONTENTS);
 }
