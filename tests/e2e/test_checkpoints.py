@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import CERTAINLY_NOT_APPENDED, log_pb2, refused, wait_until
+from harness import CERTAINLY_NOT_APPENDED, admin_pb2, log_pb2, refused, wait_until
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -63,12 +63,12 @@ def count_bytes(cluster, group):
 @contextlib.contextmanager
 def begin_upload(cluster, node, group, data):
     """Yields the call and a way to send it more, or None to end, once the group holds `data`."""
-    wanted_bytes = count_bytes(cluster, group) + len(data)
+    bytes_before = count_bytes(cluster, group)
     parts = queue.Queue()
     parts.put(Part(group=group, next_offset=10, data=data))
     call = node.log.WriteCheckpoint.future(iter(parts.get, None))
     try:
-        wait_until(lambda: count_bytes(cluster, group) == wanted_bytes, "the first part")
+        wait_until(lambda: count_bytes(cluster, group) > bytes_before, "the first part")
         yield call, parts.put
     finally:
         call.cancel()
@@ -166,15 +166,17 @@ def test_an_upload_is_seen_by_nobody_and_leaves_nothing_if_its_client_goes(clust
 
 
 def test_many_uploads_on_one_connection_do_not_wait_for_each_other(cluster, name):
-    groups = [f"{name}-{number}" for number in range(40)]
+    groups = [f"{name}-{number}" for number in range(10)]
+    for group in groups:
+        cluster.create_group(group, voters=["n1"])
     data = make_bytes(MIB - KIB)
 
     def upload(group):
-        cluster.create_group(group, voters=["n1"])
         return write(cluster[0], group, data, part_bytes=MIB - 2 * KIB, next_offset=0)
 
-    with ThreadPoolExecutor(len(groups)) as pool:
-        assert {done.checkpoint.size_bytes for done in pool.map(upload, groups)} == {len(data)}
+    # Together they are more than a connection may hold.
+    with ThreadPoolExecutor(40) as pool:
+        assert {done.checkpoint.size_bytes for done in pool.map(upload, groups * 4)} == {len(data)}
 
 
 def test_an_upload_outlives_the_leader_and_its_checkpoint_every_node(make_cluster, name):
@@ -194,10 +196,36 @@ def test_an_upload_outlives_the_leader_and_its_checkpoint_every_node(make_cluste
         via.stop()
         with refused(*CERTAINLY_NOT_APPENDED):
             call.result()
-    with begin_upload(cluster, other, group, b"cut short"):
+    with begin_upload(cluster, other, group, b"cut short by a crash"):
         cluster.kill()
     cluster.start()
     assert [load(node, group) for node in cluster] == [(10, first + rest)] * 3
+
+
+def test_a_snapshot_carries_the_checkpoint_an_upload_the_index_and_the_seal(make_cluster, name):
+    cluster = make_cluster(2, flags=["--flush-interval", "100ms", "--log-slack", "1"])
+    old, new = cluster
+    cluster.create_group(name, voters=[old.name])
+    old.log.SetIndex(log_pb2.SetIndexRequest(group=name, hash=b"h" * 16, blob=b"schema"))
+    for _ in range(10):
+        old.log.Propose(log_pb2.ProposeRequest(group=name, records=[b"r"]))
+    data = make_bytes(2 * MIB)
+    write(old, name, data, next_offset=9, trim=True)
+    old.admin.SealSource(admin_pb2.SealSourceRequest(group=name))
+    wait_until(lambda: cluster.get_group(name).replicas[0].first_index > 2, "the log to be trimmed")
+
+    with begin_upload(cluster, old, name, b"half") as (call, send):
+        cluster.cli("group", "move", name, "--from", old.name, "--to", new.name)
+        new.wait_for_log(f"group {cluster.get_group(name).group.id}: installed a snapshot")
+        assert load(new, name) == (9, data)
+        for part in [Part(data=b" and half"), seal_of(b"half and half"), None]:
+            send(part)
+        call.result()
+    assert load(new, name) == (10, b"half and half")
+    index = new.log.GetIndex(log_pb2.GetIndexRequest(group=name, offset=9))
+    assert [change.blob for change in index.changes] == [b"schema"]
+    with refused("PRECONDITION_FAILED"):
+        new.log.Propose(log_pb2.ProposeRequest(group=name, records=[b"late"]))
 
 
 def test_the_commands_write_and_read_a_checkpoint(cluster, group, tmp_path):

@@ -1,10 +1,12 @@
 """Labels and seals of log groups and keyspaces, through the API and the command line."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
-from harness import admin_pb2, common_pb2, log_pb2, read_records, refused, wait_until
+from harness import admin_pb2, common_pb2, get_reason, log_pb2, read_records, refused, wait_until
 from harness.shards import Keyspace
 
 OPEN = admin_pb2.SOURCE_STATE_OPEN
@@ -111,18 +113,51 @@ def test_a_sealed_keyspace_takes_no_writes_in_any_shard(cluster, name):
     assert keyspace.read() == before
 
 
+def test_a_seal_amid_splits_keeps_every_acknowledged_write_and_no_other(make_cluster):
+    cluster = make_cluster(flags=["--split-size", "8KiB"])
+    keyspace = Keyspace(cluster, "users", hashed=True)
+
+    def write_until_sealed(writer):
+        written = {}
+        for number in range(50_000):
+            key = b"%d/%d" % (writer, number)
+            put = {"key": key, "value": key * 50, "request_id": key}
+            try:
+                keyspace.call("Put", node=cluster[writer], **put)
+            except grpc.RpcError as error:
+                assert "sealed" in error.details()
+                return written
+            written[key] = put["value"]
+        raise AssertionError("the keyspace still takes writes")
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write_until_sealed, writer) for writer in range(3)]
+        try:
+            keyspace.wait_for_reshaping()
+        finally:
+            seal(cluster[1], keyspace="users")
+        at_seal = keyspace.read()
+    assert at_seal == {key: value for one in writers for key, value in one.result().items()}
+    assert keyspace.read() == at_seal
+
+
 def test_a_seal_whose_caller_and_nodes_are_gone_is_finished_all_the_same(make_cluster):
     cluster = make_cluster()
     cluster.create_group("events", voters=["n3"])
-    keyspace = Keyspace(cluster, "users", hashed=True, shards=3, replicas=1)
+    keyspace = Keyspace(cluster, "users", hashed=True, shards=6, replicas=1)
     targets = [{"group": "events"}, {"keyspace": "users"}]
     cluster["n3"].stop()
+
+    def begin_seal(target):
+        """So short a call may also end before the catalog has answered."""
+        with pytest.raises(grpc.RpcError) as caught:
+            seal(cluster[0], timeout_s=1, **target)
+        error = caught.value
+        return get_reason(error) == "OUTCOME_UNKNOWN" and "has begun" in error.details()
+
     for target in targets:
-        cluster.find_leader("catalog")
-        with refused("OUTCOME_UNKNOWN") as error:
-            seal(cluster[0], timeout_s=2, **target)
-        assert "has begun" in error.message
-        assert get_source(cluster[1], **target).state == SEALING
+        wait_until(lambda target=target: begin_seal(target), "the seal to begin")
+        assert get_source(cluster[0], **target).state == SEALING
 
     cluster.kill()
     cluster.start()

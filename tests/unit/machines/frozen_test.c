@@ -110,6 +110,31 @@ static const struct step log_steps[] = {
     {"no command at all", 0, REASON_INVALID_ARGUMENT, "09"},
 };
 
+static const char log_mirror_settings[] = "1001";
+
+static const struct step log_mirror_steps[] = {
+    {"a copy that skips, sets an index and appends", 0, REASON_OK,
+     "0a000000000263310b000500000004020000000000001061616161616161616161616161616161000466756c6c010"
+     "30500004d000000000401780179"},
+    {"one that is out of turn", 0, REASON_OK, "0a00000000026332"},
+    {"promote", 10, REASON_OK, "0c0000000000"},
+    {"a delta", 0, REASON_OK,
+     "0402000000000000106262626262626262626262626262626210616161616161616161616161616161610564656c7"
+     "461"},
+    {"against that index, and against the one before", 0, REASON_OK,
+     "010200000000000010626262626262626262626262626262620002017a01020000000000001061616161616161616"
+     "16161616161616100020177"},
+    {"begin an upload", 0, REASON_OK, "060006000000"},
+    {"a piece", 0, REASON_OK, "07020000000001000000057374617465"},
+    {"finish it, and trim", 0, REASON_OK,
+     "080a0000000001012073737373737373737373737373737373737373737373737373737373737373730000"},
+    {"trim beyond it", 0, REASON_OK, "030108000000"},
+    {"begin another", 0, REASON_OK, "060007000000"},
+    {"a piece once that has expired", 60000, REASON_OK, "07020000000002000000046c617465"},
+    {"seal", 0, REASON_OK, "050000000000"},
+    {"propose", 0, REASON_OK, "0100000000020176"},
+};
+
 /* Founded by the nodes a, b and c. */
 static const char catalog_settings[] =
     "094d0000000000000012321201613141000000000000004a2041414141414141414141414141414141414141"
@@ -279,6 +304,14 @@ static void log_applies_version_1_as_it_always_has(void **state)
                      0x655515fd6556b4bb);
 }
 
+static void log_copies_and_checkpoints_in_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(hash_run(&log_machine_type, log_mirror_settings, log_mirror_steps,
+                              COUNT_OF(log_mirror_steps)),
+                     0x7ab9d777891ef21b);
+}
+
 static void catalog_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
@@ -295,6 +328,7 @@ int main(void)
         cmocka_unit_test(kv_mirrors_in_version_1_as_it_always_has),
         cmocka_unit_test(child_inherits_in_version_1_as_it_always_has),
         cmocka_unit_test(log_applies_version_1_as_it_always_has),
+        cmocka_unit_test(log_copies_and_checkpoints_in_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
     };
     return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);

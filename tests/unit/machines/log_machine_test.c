@@ -291,23 +291,23 @@ static void malformed_command_changes_nothing(void **state)
     assert_int_equal(machine_fixture_digest_state(fixture).key_count, 0);
 }
 
-#define LOG_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LOG_TEST(refused_proposals_leave_no_gap),
-        LOG_TEST(records_carry_the_leaders_time),
-        LOG_TEST(claim_fences_every_earlier_writer),
-        LOG_TEST(request_id_takes_effect_once),
-        LOG_TEST(slow_attempt_does_not_succeed_after_its_retry_was_refused),
-        LOG_TEST(page_keeps_its_bounds_but_is_never_empty),
-        LOG_TEST(page_of_tiny_records_allows_for_their_framing),
-        LOG_TEST(trim_cuts_inside_a_proposal),
-        LOG_TEST(retention_by_age_follows_the_groups_clock),
-        LOG_TEST(retention_by_size_keeps_the_newest_that_fit),
-        LOG_TEST(long_trim_is_swept_in_steps),
-        LOG_TEST(malformed_command_changes_nothing),
+        TEST(refused_proposals_leave_no_gap),
+        TEST(records_carry_the_leaders_time),
+        TEST(claim_fences_every_earlier_writer),
+        TEST(request_id_takes_effect_once),
+        TEST(slow_attempt_does_not_succeed_after_its_retry_was_refused),
+        TEST(page_keeps_its_bounds_but_is_never_empty),
+        TEST(page_of_tiny_records_allows_for_their_framing),
+        TEST(trim_cuts_inside_a_proposal),
+        TEST(retention_by_age_follows_the_groups_clock),
+        TEST(retention_by_size_keeps_the_newest_that_fit),
+        TEST(long_trim_is_swept_in_steps),
+        TEST(malformed_command_changes_nothing),
     };
     return cmocka_run_group_tests_name("log_machine", tests, NULL, NULL);
 }
