@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 #include "base/message.h"
+#include "groups/common/limits.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/host/tasks.h"
@@ -18,6 +19,7 @@ struct request {
     uint32_t payload_crc;
     struct lineage lineage; /* Of the group, when it was last attempted. */
     enum { REQUEST_READY, REQUEST_PAUSED, REQUEST_SENT } state;
+    uint64_t hold_end_ms;  /* Attempts share one hold. */
     uint64_t attempt;      /* While sent. */
     uint64_t last_node_id; /* Where the last attempt went. */
     uint64_t hint_node_id; /* The leader, according to the last refusal. */
@@ -188,6 +190,11 @@ static bool can_repeat(const struct host_request *asked)
     return asked->kind == HOST_WRITE ? asked->repeatable : asked->node_id == 0;
 }
 
+static uint64_t get_hold_ms(const struct host *host, const struct request *request)
+{
+    return request->hold_end_ms - MIN(request->hold_end_ms, host->now_ms);
+}
+
 /* When to count the attempt as lost. Waiting longer each time lets a slow group get through. */
 static uint64_t get_attempt_deadline(const struct host *host, const struct request *request)
 {
@@ -198,7 +205,7 @@ static uint64_t get_attempt_deadline(const struct host *host, const struct reque
     }
     uint64_t wait_ms = host->tuning->timing.election_max_ms
                        << MIN(request->lost_count, MAX_DOUBLINGS);
-    return MIN(host->now_ms + asked->hold_ms + wait_ms, asked->deadline_ms);
+    return MIN(host->now_ms + get_hold_ms(host, request) + wait_ms, asked->deadline_ms);
 }
 
 static void send_attempt(struct host *host, struct request *request, const struct group *group,
@@ -206,6 +213,9 @@ static void send_attempt(struct host *host, struct request *request, const struc
 {
     leave_state(host, request);
     request->state = REQUEST_SENT;
+    if (request->last_node_id == 0) {
+        request->hold_end_ms = host->now_ms + MIN(request->asked.hold_ms, LIMIT_MAX_TIMEOUT_MS);
+    }
     request->attempt = ++host->requests.last_attempt;
     request->last_node_id = node_id;
     request->hint_node_id = 0;
@@ -226,7 +236,7 @@ static void send_attempt(struct host *host, struct request *request, const struc
     message.adds_data = request->asked.adds_data;
     message.after_term = request->asked.after.term;
     message.after_index = request->asked.after.index;
-    message.hold_ms = request->asked.hold_ms;
+    message.hold_ms = get_hold_ms(host, request);
     message.timeout_ms = deadline_ms - host->now_ms;
 
     Flotilla__Peer__V1__Envelope envelope = outbox_address_group(group);

@@ -36,8 +36,8 @@ static void send_reply(struct host *host, const struct replica *replica, const s
     if (replica != NULL && replica->raft != NULL) {
         struct raft_status status = raft_get_status(replica->raft);
         reply.leader_node_id = status.leader_node_id;
-        /* One that waits for a snapshot hears its leader, but none of the entries. */
-        reply.in_touch = status.in_touch && replica->incoming == NULL;
+        /* One that waits for a snapshot or for its disk hears its leader, but applies nothing. */
+        reply.in_touch = status.in_touch && replica->incoming == NULL && !host->stuck;
         reply.clock_ms = raft_read_clock(replica->raft, host->now_ms);
     }
 

@@ -70,9 +70,20 @@ static void hear_leader(struct raft *raft, struct raft_peer *leader,
 void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index)
 {
     struct raft_following *following = &raft->following;
+    if (following->leader_commit_index <= following->accepted_index) {
+        following->fed_ms = raft->now_ms;
+    }
     following->leader_commit_index = MAX(following->leader_commit_index, commit_index);
     uint64_t known_index = MIN(following->leader_commit_index, following->accepted_index);
     raft->log.commit_index = MAX(raft->log.commit_index, known_index);
+}
+
+bool raft_follower_is_starved(const struct raft *raft)
+{
+    const struct raft_following *following = &raft->following;
+    return raft->role == RAFT_FOLLOWER &&
+           following->leader_commit_index > following->accepted_index &&
+           raft->now_ms >= following->fed_ms + raft->config->timing.election_max_ms;
 }
 
 static void learn_indexes(struct raft *raft, const struct raft_message *message)
@@ -85,7 +96,10 @@ static void learn_indexes(struct raft *raft, const struct raft_message *message)
 
 static void accept_through(struct raft *raft, uint64_t index)
 {
-    raft->following.accepted_index = MAX(raft->following.accepted_index, index);
+    if (index > raft->following.accepted_index) {
+        raft->following.accepted_index = index;
+        raft->following.fed_ms = raft->now_ms;
+    }
 }
 
 static void reject(struct raft *raft, const struct raft_peer *leader,

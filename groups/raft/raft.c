@@ -167,7 +167,7 @@ struct raft_status raft_get_status(const struct raft *raft)
         .role = raft->role,
         .quiet = raft->quiet,
         .transferring = raft->leading.successor != NULL,
-        .in_touch = raft_election_is_loyal(raft),
+        .in_touch = raft_election_is_loyal(raft) && !raft_follower_is_starved(raft),
         .term = raft->term,
         .voted_for = raft->voted_for,
         .leader_node_id = raft->leader == NULL ? 0 : raft->leader->member.node_id,

@@ -208,7 +208,8 @@ struct raft_status {
     enum raft_role role;
     bool quiet;
     bool transferring;
-    bool in_touch; /* It leads, has heard from its leader lately, or has agreed to be quiet. */
+    /* It leads, has agreed to be quiet, or hears its leader and gets the entries that it lacks. */
+    bool in_touch;
     uint64_t term;
     uint64_t voted_for;
     uint64_t leader_node_id; /* Zero if no leader is known. */

@@ -63,6 +63,7 @@ struct raft_following {
     uint64_t clock_ms;            /* The highest heard. */
     uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
     uint64_t loyal_until_ms;      /* No vote for another before this. */
+    uint64_t fed_ms; /* When it last got an entry, or lacked none that it knew to be committed. */
     bool ack_due;
     bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
 };
@@ -271,6 +272,8 @@ void raft_handle_reject(struct raft *raft, struct raft_peer *from,
 /* Compares a leader's message, of this term or a later one, with the log. Changes nothing. */
 enum raft_result raft_follower_check(const struct raft *raft, const struct raft_message *message);
 void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index);
+/* It knows of committed entries, and for an election timeout none of them has come. */
+bool raft_follower_is_starved(const struct raft *raft);
 void raft_follower_drain(struct raft *raft);
 void raft_handle_append(struct raft *raft, struct raft_peer *from,
                         const struct raft_message *message);
