@@ -100,12 +100,16 @@ void applied_position_seal(struct engine *engine, uint64_t group_id,
 }
 
 void applied_position_seal_first(struct engine *engine, uint64_t group_id,
-                                 const struct raft_base *applied)
+                                 const struct raft_base *applied, uint32_t payload_version)
 {
     struct term_key key;
     uint64_t index = htobe64(applied->index);
-    struct state_row start = {make_term_key(&key, applied->term), slice_make(&index, sizeof index)};
-    state_store_load_rows(engine, group_id, &start, 1);
+    uint32_t version = htobe32(payload_version);
+    struct state_row rows[] = {
+        {make_term_key(&key, applied->term), slice_make(&index, sizeof index)},
+        {slice_make(version_key, sizeof version_key), slice_make(&version, sizeof version)},
+    };
+    state_store_load_rows(engine, group_id, rows, payload_version > 1 ? 2 : 1);
     applied_position_seal(engine, group_id, applied);
 }
 

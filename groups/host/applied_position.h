@@ -16,9 +16,9 @@ void applied_position_save(struct state_view *view, const struct raft_base *appl
  * whole, whenever it was taken. Any thread. */
 void applied_position_seal(struct engine *engine, uint64_t group_id,
                            const struct raft_base *applied);
-/* The same for a state that stands for the group's first entry. */
+/* The same for a state that stands for the group's first entry, and was made in that version. */
 void applied_position_seal_first(struct engine *engine, uint64_t group_id,
-                                 const struct raft_base *applied);
+                                 const struct raft_base *applied, uint32_t payload_version);
 /* Reads a cut's first row, and returns whether that is the position. */
 bool applied_position_take_from_cut(struct engine_cursor *cut);
 

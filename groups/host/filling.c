@@ -130,7 +130,8 @@ static void copy(struct job *job)
     if (filling->inheritance == MACHINE_INHERITANCE_DONE) {
         close_cut(filling);
         struct raft_base first_entry = get_first_entry(filling);
-        applied_position_seal_first(engine, replica->log.group_id, &first_entry);
+        applied_position_seal_first(engine, replica->log.group_id, &first_entry,
+                                    filling->heir.payload_version);
         engine->ops->flush(engine);
         filling->flushed = true;
     } else if (filling->unflushed_bytes >= FLUSH_EVERY_BYTES) {

@@ -74,7 +74,8 @@ struct machine_heir {
 
     /* The machine's own; they start as zero. The caller frees `progress` when it stops. */
     struct buffer progress;
-    uint64_t clock_ms; /* When it is done, the parent's clock at the hand-over. */
+    uint64_t clock_ms;        /* When it is done, the parent's clock at the hand-over. */
+    uint32_t payload_version; /* And the latest that its rows need, if that is above 1. */
 };
 
 enum machine_inheritance {

@@ -118,6 +118,7 @@ static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, u
                                 .start_size = shape.range_start.len,
                                 .end_size = shape.range_end.len};
     progress.header.format_version = KV_FORMAT_VERSION;
+    progress.header.payload_version = parent->since_payload_version;
     progress.header.revision = parent->since_revision;
     progress.header.compacted_revision = parent->since_revision;
     progress.header.history_start_revision = parent->since_revision + 1;
@@ -127,6 +128,7 @@ static void accept_hand_over(struct machine_heir *heir, const KvShape *parent, u
     buffer_append(&heir->progress, slice_from_field(shape.range_start));
     buffer_append(&heir->progress, slice_from_field(shape.range_end));
     heir->clock_ms = parent->since_ms;
+    heir->payload_version = parent->since_payload_version;
 }
 
 /* `key` holds the parent's id. */

@@ -109,10 +109,19 @@ static void save(struct machine *machine)
     request_ids_save(&shard->request_ids);
 }
 
+static struct kv_run start_entry(struct machine *machine, const struct raft_entry *entry)
+{
+    KvHeader *header = &get_shard(machine)->header;
+    if (entry->payload_version > MAX(header->payload_version, 1)) {
+        header->payload_version = entry->payload_version;
+    }
+    return kv_run_start(get_shard(machine), entry, entry->clock_ms);
+}
+
 static void apply(struct machine *machine, const struct raft_entry *entry,
                   struct machine_result *result)
 {
-    struct kv_run run = kv_run_start(get_shard(machine), entry, entry->clock_ms);
+    struct kv_run run = start_entry(machine, entry);
     kv_requests_run(&run, raft_entry_get_body(entry), result);
     if (run.header->behind) {
         run.header->work_since_tick += run.work;
@@ -153,7 +162,7 @@ static void tick(struct machine *machine, const struct raft_entry *entry)
     if (get_shard(machine)->shape->phase == KV_PHASE(FROZEN)) {
         return;
     }
-    struct kv_run run = kv_run_start(get_shard(machine), entry, entry->clock_ms);
+    struct kv_run run = start_entry(machine, entry);
     uint64_t max_work =
         MIN(TICK_WORK + CATCH_UP_FACTOR * run.header->work_since_tick, MAX_TICK_WORK);
     bool timers_done = kv_mode_is_read_only(run.shard->shape->mode) ||

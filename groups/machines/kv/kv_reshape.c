@@ -17,6 +17,7 @@ static KvShape begin_shape(const struct kv_run *run, uint64_t id, Flotilla__Disk
     shape.since_revision = run->header->revision;
     shape.since_last_change_revision = run->header->last_change_revision;
     shape.since_latest_wall_ms = run->header->latest_wall_ms;
+    shape.since_payload_version = run->header->payload_version;
     return shape;
 }
 

@@ -109,6 +109,32 @@ SCRIPT(a_follower_that_fills_late_costs_no_election_and_no_snapshot, 3)
     assert_true(node_find_replica(script_node(sim, 3), CHILD)->empty);
 }
 
+static bool has_opened_child(struct sim *sim, void *node)
+{
+    return has_filled_child(sim, node) && node_find_replica(node, CHILD)->opened;
+}
+
+/* Its snapshots name that version, so that a build which is too old does not install one. */
+SCRIPT(a_child_has_its_parents_payload_version_before_any_entry_of_its_own, 3)
+{
+    for (uint64_t node = 1; node <= 3; node++) {
+        node_stop(script_node(sim, node));
+        script_node(sim, node)->payload_version = SIM_NEXT_VERSION;
+        node_start(script_node(sim, node));
+        script_settle(sim);
+    }
+    Flotilla__V1__RaiseVersionRequest raise = FLOTILLA__V1__RAISE_VERSION_REQUEST__INIT;
+    raise.cluster_version = SIM_NEXT_VERSION;
+    script_succeed(sim, script_call(sim, 1, route_admin_raise_version, &raise.base),
+                   SHARDS_PATIENCE_MS);
+    shards_make_parent(sim);
+    shards_split(sim, "20", false);
+    await(sim, has_opened_child, 1);
+    const struct applier *applier = &node_find_replica(script_node(sim, 1), CHILD)->applier;
+    assert_int_equal(applier->applied.index, 1);
+    assert_int_equal(applier->payload_version, SIM_NEXT_VERSION);
+}
+
 SCRIPT(a_change_of_the_parents_leader_holds_up_neither_half, 3)
 {
     shards_make_parent(sim);
@@ -251,6 +277,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_replica_fills_itself_and_the_first_leads_at_once),
         cmocka_unit_test(a_follower_that_fills_late_costs_no_election_and_no_snapshot),
+        cmocka_unit_test(a_child_has_its_parents_payload_version_before_any_entry_of_its_own),
         cmocka_unit_test(a_change_of_the_parents_leader_holds_up_neither_half),
         cmocka_unit_test(an_empty_replica_votes_and_keeps_that_vote_when_it_fills),
         cmocka_unit_test(a_crash_at_any_step_leaves_a_replica_empty_or_filled),
