@@ -117,10 +117,23 @@ static struct census_group *get_group(struct census *census, uint64_t id)
     return &census->groups.items[id];
 }
 
+static void require_same_plan(const Flotilla__Disk__V1__CatalogGroup *known,
+                              const Flotilla__Disk__V1__CatalogGroup *heard)
+{
+    struct arena arena = {0};
+    SIM_REQUIRE(slice_equal(message_pack(&known->plan->base, &arena),
+                            message_pack(&heard->plan->base, &arena)),
+                "two plans of %s have generation %" PRIu64, heard->name, heard->plan->generation);
+    arena_free(&arena);
+}
+
 static void hear_group(struct sim *sim, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     struct census_group *group = get_group(&sim->census, record->origin->id);
     const Flotilla__Disk__V1__GroupPlan *plan = record->plan;
+    if (group->record != NULL && plan->generation == group->record->plan->generation) {
+        require_same_plan(group->record, record);
+    }
     if (group->record != NULL && plan->generation <= group->record->plan->generation &&
         record->committed->index <= group->record->committed->index &&
         (record->merged == NULL || group->record->merged != NULL)) {

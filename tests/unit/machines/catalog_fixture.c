@@ -8,12 +8,22 @@
 
 static struct catalog *listener;
 
+/* Nodes ignore a plan unless its generation is higher, so two plans must never share one. */
+static void check_generation(struct catalog *catalog, const Group *before, const Group *after)
+{
+    if (before != NULL && after->plan->generation <= before->plan->generation) {
+        assert_slice_equal(message_pack(&after->plan->base, &catalog->arena),
+                           message_pack(&before->plan->base, &catalog->arena));
+    }
+}
+
 static void keep_change(struct catalog *catalog, Change *change)
 {
     VECTOR_PUSH(&catalog->changes, change);
     if (change->what_case == WHAT(NODE) && change->node->id < MAX_KEPT_ID) {
         catalog->nodes[change->node->id] = change->node;
     } else if (change->what_case == WHAT(GROUP) && change->group->origin->id < MAX_KEPT_ID) {
+        check_generation(catalog, catalog->groups[change->group->origin->id], change->group);
         catalog->groups[change->group->origin->id] = change->group;
     } else if (change->what_case == WHAT(REMOVED_GROUP_ID) &&
                change->removed_group_id < MAX_KEPT_ID) {

@@ -157,7 +157,7 @@ void set_copier_step(struct set_copier *copier)
     struct key_span range = kv_feed_get_range(run->query);
     if (reply == NULL || reply->behind) {
         if (shard_get_reason(run->source) == REASON_COMPACTED) {
-            copier->compacted_count++;
+            copier->compacted_count += run->after_revision != 0;
             set_position(copier, range, 0);
         }
         run->query = NULL;

@@ -33,7 +33,7 @@ struct set_copier {
     VECTOR(KvControl *) sent;
 
     size_t referral_count;
-    size_t compacted_count;
+    size_t compacted_count; /* Not of cuts, which a merge ends too. */
     size_t piece_count;
 };
 
