@@ -6,6 +6,7 @@ measure. docs/benchmarks.md has the method.
 
 import contextlib
 import itertools
+import resource
 import statistics
 import sys
 import threading
@@ -147,13 +148,22 @@ def write_history(cluster, kind, name, rows):
         list(pool.map(put if kind == "keyspace" else propose, batches))
 
 
+def get_commands_cpu_s():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def time_watch(node, kind, name, rows, as_rows):
     flags = [f"--{kind}={name}", "--since=1h", "--once", "--count", *["--as-rows"] * as_rows]
-    cpu_s, started = get_cpu_s(node), time.monotonic()
+    node_s, own_s, started = get_cpu_s(node), get_commands_cpu_s(), time.monotonic()
     result = run_cli("watch", *flags, "--endpoints", node.address, timeout_s=PATIENCE_S)
     elapsed_s = time.monotonic() - started
     assert int(result.stdout) == len(rows), f"`watch` counted {result.stdout}"
-    return {"watch": elapsed_s, "cpu": get_cpu_s(node) - cpu_s}
+    return {
+        "watch": elapsed_s,
+        "node": get_cpu_s(node) - node_s,
+        "own": get_commands_cpu_s() - own_s,
+    }
 
 
 def time_python(node, kind, name, rows, as_rows):
@@ -175,10 +185,11 @@ def compare_catch_ups(options, report, *source):
         for listed in runs.values()
     )
     gains = {what: rows[what] / segments[what] for what in rows}
-    report.add("`watch`, by rows", rows["watch"], "s")
-    report.add("`watch`, by segments", segments["watch"], "s")
+    for how, figures in ("rows", rows), ("segments", segments):
+        report.add(f"`watch`, by {how}", round(1000 * figures["watch"]), "ms")
+        report.add("  its CPU", round(1000 * figures["own"]), "ms")
+        report.add("  CPU of the node", round(1000 * figures["node"]), "ms")
     report.add("rows over segments: the time of `watch`", gains["watch"], "x", at_least=5)
-    report.add("  the CPU of the node", gains["cpu"], "x")
     report.add("  the time of a subscriber in Python", gains["python"], "x")
     report.add("  the bytes sent", gains["bytes"], "x")
 

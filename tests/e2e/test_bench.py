@@ -1,5 +1,6 @@
 """`flotilla bench` does the work that it reports. Nothing here judges speed."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,17 @@ def test_the_comparison_measures_both_systems_without_errors():
     series = [row for row in rows if len(row) == 8 and row[0] in ("put", "get")]
     assert {row[1] for row in series} == {"etcd", "flotilla, 1 shard", "flotilla, 16 shards"}
     assert all(row[3] != "0" and row[-1] == "0" for row in series), result.stdout
+
+
+@pytest.mark.slow
+def test_the_feeds_benchmark_gets_every_row_that_it_writes():
+    brief = ["--rounds=1", "--seconds=1", "--rows=2000", "--prefixes=50", "--groups=5"]
+    result = subprocess.run(
+        [sys.executable, ROOT / "tests/e2e/measure_feed.py", *brief],
+        capture_output=True,
+        text=True,
+        timeout=170,
+        check=False,
+    )
+    assert result.stderr == ""
+    assert re.search(r"groups whose record has arrived +5 ", result.stdout), result.stdout
