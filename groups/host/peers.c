@@ -167,6 +167,7 @@ bool peers_admit_boot(struct host *host, struct peer *peer, uint64_t boot_id)
         peer->heard_ms = host->now_ms;
         peer->deaf_ms = 0;
         peer->report = (struct node_report){0};
+        peer->max_snapshot_bytes = 0;
     }
     return true;
 }

@@ -25,7 +25,7 @@ struct outgoing {
     enum snapshot_class size_class; /* Of its queue, or its place. */
     struct timer timer;             /* The end of a rest, or the next tick of an attempt. */
     uint64_t failure_rest_ms;       /* Doubles with each failure. */
-    uint64_t exceeded_bytes;        /* The receiver's bound, if that stopped the last attempt. */
+    uint64_t bounded_boot_id;       /* Of the receiver, if its bound stopped the last attempt. */
     bool too_large;
 
     struct source *source;
@@ -61,6 +61,12 @@ static uint64_t get_accepted_bytes(const struct outgoing *outgoing)
 {
     const struct peer *peer = peers_find(outgoing->replica->host, outgoing->member.node_id);
     return peer != NULL && peer->max_snapshot_bytes != 0 ? peer->max_snapshot_bytes : UINT64_MAX;
+}
+
+static uint64_t get_receiver_boot_id(const struct outgoing *outgoing)
+{
+    const struct peer *peer = peers_find(outgoing->replica->host, outgoing->member.node_id);
+    return peer != NULL ? peer->boot_id : 0;
 }
 
 /* ---- Ending an attempt. Callers then fill the place that it leaves. ---- */
@@ -134,7 +140,7 @@ static void rest_as_too_large(struct outgoing *outgoing, uint64_t duration_ms)
         replica->host->snapshots.counts.too_large++;
     }
     outgoing->too_large = true;
-    outgoing->exceeded_bytes = get_accepted_bytes(outgoing);
+    outgoing->bounded_boot_id = get_receiver_boot_id(outgoing);
     rest(outgoing, duration_ms);
 }
 
@@ -340,15 +346,11 @@ static struct outgoing *add(struct replica *replica, struct raft_member member)
     return outgoing;
 }
 
-/* A refusal may come before the heartbeat that announces the bound, so a lower one is only noted.
- */
-static bool has_bound_risen(struct outgoing *outgoing)
+/* A node's bound changes only when it restarts, and its refusal may be all that was heard of it. */
+static bool may_bound_have_risen(const struct outgoing *outgoing)
 {
-    if (outgoing->phase != RESTING || !outgoing->too_large) {
-        return false;
-    }
-    outgoing->exceeded_bytes = MIN(outgoing->exceeded_bytes, get_accepted_bytes(outgoing));
-    return get_accepted_bytes(outgoing) > outgoing->exceeded_bytes;
+    return outgoing->phase == RESTING && outgoing->too_large &&
+           outgoing->bounded_boot_id != get_receiver_boot_id(outgoing);
 }
 
 void sending_review(struct replica *replica, const struct raft_status *status)
@@ -359,7 +361,7 @@ void sending_review(struct replica *replica, const struct raft_status *status)
             continue;
         }
         struct outgoing *outgoing = find(replica, member.member.replica_id);
-        if (outgoing == NULL || has_bound_risen(outgoing)) {
+        if (outgoing == NULL || may_bound_have_risen(outgoing)) {
             outgoing = outgoing != NULL ? outgoing : add(replica, member.member);
             outgoing->too_large = false;
             enqueue(outgoing, SNAPSHOT_SMALL);

@@ -486,6 +486,46 @@ SCRIPT(a_snapshot_above_the_receivers_bound_is_not_sent, 3)
     await_catching_up(sim, DEFAULT_GROUP_ID);
 }
 
+static bool drop_heartbeats_of_receiver(uint64_t from, uint64_t to, struct slice bytes,
+                                        uint64_t *delay_us)
+{
+    (void)to;
+    *delay_us = 0;
+    struct arena arena = {0};
+    const Flotilla__Peer__V1__Frame *frame =
+        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
+    bool has_heartbeat = false;
+    for (size_t i = 0; i < frame->n_envelopes; i++) {
+        has_heartbeat |=
+            frame->envelopes[i]->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
+    }
+    arena_free(&arena);
+    return from != BEHIND || !has_heartbeat;
+}
+
+static bool was_found_too_large(struct sim *sim, void *context)
+{
+    (void)context;
+    return COUNT(sim, 1, too_large) > 0;
+}
+
+SCRIPT(a_raised_bound_is_noticed_though_the_old_one_was_never_announced, 3)
+{
+    keep_no_slack(sim);
+    fall_behind(sim, 100);
+    sim->network.filter = drop_heartbeats_of_receiver;
+    sim->scenario.tuning.snapshots.max_bytes = 30 * KIB;
+    node_start(script_node(sim, BEHIND));
+    assert_true(sim_run_until(sim, was_found_too_large, NULL, PATIENCE_MS));
+
+    sim->scenario.tuning.snapshots.max_bytes = 0;
+    node_crash(script_node(sim, BEHIND));
+    script_heal(sim);
+    node_start(script_node(sim, BEHIND));
+    uint64_t group_id = DEFAULT_GROUP_ID;
+    assert_true(sim_run_until(sim, has_caught_up, &group_id, STALL_MS / 2));
+}
+
 static void exit_if_nothing_is_spooled(enum fatal_cause cause, const char *message)
 {
     bool clean = count_spools(sim_get_current(), BEHIND) == 0;
@@ -643,6 +683,7 @@ int main(void)
         cmocka_unit_test(so_does_one_at_the_receiver),
         cmocka_unit_test(a_receiver_without_room_to_install_spools_nothing),
         cmocka_unit_test(a_snapshot_above_the_receivers_bound_is_not_sent),
+        cmocka_unit_test(a_raised_bound_is_noticed_though_the_old_one_was_never_announced),
         cmocka_unit_test(a_snapshot_of_a_later_version_stops_the_node_and_is_not_stored),
         cmocka_unit_test(a_catalog_whose_install_is_cut_short_still_brings_its_groups),
         cmocka_unit_test(many_small_groups_share_the_loops_slack_and_catch_up_quickly),
