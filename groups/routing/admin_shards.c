@@ -290,8 +290,8 @@ static void begin_split(void *context, bool at_rest)
     }
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(route_get_directory(call), split->place.keyspace_id);
-    reshape_key_find(call->router, shard->group->id, keyspace->layout.hashed, call->deadline_ms,
-                     take_middle, split);
+    reshape_key_find(call->router, shard->group->id, keyspace->layout.hashed,
+                     (struct search_bounds){call->deadline_ms, UINT64_MAX}, take_middle, split);
 }
 
 void route_admin_split_shard(struct route_call *call)

@@ -9,7 +9,7 @@
 #include "groups/routing/router_parts.h"
 
 enum {
-    SEARCH_MS = 60 * 1000,
+    MAX_GROWTH = 4, /* Of a shard while it is searched; what lies beyond that is left out. */
     LOAD_WINDOW_MS = 500,
     MIN_LOAD_SAMPLES = 8,
     KEEPER_ANSWER_MS = 1000,
@@ -100,8 +100,9 @@ static void take_halving_key(void *context, const struct status *status,
 
 void reshape_attempt_split_by_size(struct led_group *led, bool hashed)
 {
-    reshape_key_find(led->reshaper->router, led->id, hashed,
-                     reshaper_get_now_ms(led->reshaper) + SEARCH_MS, take_halving_key, led);
+    /* With a deadline, a shard that is too large or too busy to meet it would never split. */
+    struct search_bounds bounds = {UINT64_MAX, MAX_GROWTH * led->bytes};
+    reshape_key_find(led->reshaper->router, led->id, hashed, bounds, take_halving_key, led);
 }
 
 void reshape_attempt_set_alarm(struct led_group *led, bool oversized)

@@ -7,6 +7,7 @@
 #include "base/vector.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/reshape_call.h"
+#include "groups/routing/router_parts.h"
 
 static_assert((int)KV_MAX_BOUND_BYTES == (int)CATALOG_MAX_SPLIT_KEY_BYTES,
               "shards and the catalog accept the same split keys");
@@ -55,7 +56,8 @@ struct search {
     struct router *router;
     uint64_t group_id;
     bool hashed;
-    uint64_t deadline_ms;
+    struct search_bounds bounds;
+    uint64_t sampled_bytes;
     reshape_key_handler *handler;
     void *context;
     struct arena arena;
@@ -69,11 +71,14 @@ static void ask_for_samples(struct search *search, ProtobufCBinaryData position)
     KvReshape step = FLOTILLA__DISK__V1__KV_RESHAPE__INIT;
     step.step_case = KV_STEP(SAMPLE_SIZES);
     step.sample_sizes = position;
-    reshape_call_submit(search->router, &step,
-                        (struct host_request){.group_id = search->group_id,
-                                              .deadline_ms = search->deadline_ms,
-                                              .on_reply = take_samples,
-                                              .context = search});
+    struct platform *platform = search->router->platform;
+    uint64_t deadline_ms = platform->now_ms(platform) + RESHAPE_KEY_STEP_MS;
+    reshape_call_submit(
+        search->router, &step,
+        (struct host_request){.group_id = search->group_id,
+                              .deadline_ms = MIN(deadline_ms, search->bounds.deadline_ms),
+                              .on_reply = take_samples,
+                              .context = search});
 }
 
 static void take_samples(void *context, const struct host_reply *reply)
@@ -83,8 +88,10 @@ static void take_samples(void *context, const struct host_reply *reply)
     const KvReshapeReply *part = reshape_call_read(reply, &search->arena, &status);
     for (size_t i = 0; part != NULL && i < part->n_samples; i++) {
         VECTOR_PUSH(&search->samples, part->samples[i]);
+        search->sampled_bytes += part->samples[i]->weight;
     }
-    if (part != NULL && part->position.len > 0) {
+    if (part != NULL && part->position.len > 0 &&
+        search->sampled_bytes < search->bounds.max_bytes) {
         ask_for_samples(search, part->position);
         return;
     }
@@ -96,14 +103,14 @@ static void take_samples(void *context, const struct host_reply *reply)
     free(search);
 }
 
-void reshape_key_find(struct router *router, uint64_t group_id, bool hashed, uint64_t deadline_ms,
-                      reshape_key_handler *handler, void *context)
+void reshape_key_find(struct router *router, uint64_t group_id, bool hashed,
+                      struct search_bounds bounds, reshape_key_handler *handler, void *context)
 {
     struct search *search = ALLOC(struct search);
     *search = (struct search){.router = router,
                               .group_id = group_id,
                               .hashed = hashed,
-                              .deadline_ms = deadline_ms,
+                              .bounds = bounds,
                               .handler = handler,
                               .context = context};
     ask_for_samples(search, (ProtobufCBinaryData){0});

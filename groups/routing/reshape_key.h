@@ -17,7 +17,15 @@ struct split_key reshape_key_choose(KvSample **samples, size_t count, bool hashe
 typedef void reshape_key_handler(void *context, const struct status *status,
                                  const struct split_key *key);
 
+enum { RESHAPE_KEY_STEP_MS = 60 * 1000 };
+
+/* Either may be UINT64_MAX. Each step has RESHAPE_KEY_STEP_MS besides. */
+struct search_bounds {
+    uint64_t deadline_ms;
+    uint64_t max_bytes; /* Of a shard that outgrows the search, only about this much is halved. */
+};
+
 /* Samples the shard in bounded steps, wherever it is, for the key that halves its size. Calls
- * `handler` exactly once, by the deadline, and never from inside this call. */
-void reshape_key_find(struct router *router, uint64_t group_id, bool hashed, uint64_t deadline_ms,
-                      reshape_key_handler *handler, void *context);
+ * `handler` exactly once, and never from inside this call. */
+void reshape_key_find(struct router *router, uint64_t group_id, bool hashed,
+                      struct search_bounds bounds, reshape_key_handler *handler, void *context);
