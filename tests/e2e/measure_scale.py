@@ -309,6 +309,10 @@ def measure_flood(options, report):
             groups = cluster[0].admin.ListGroups(admin_pb2.ListGroupsRequest(), timeout=30).groups
             return sum(group.term for group in groups)
 
+        def count_flood_puts():
+            request = kv_pb2.GetRequest(keyspace="flooded", key=b"none")
+            return cluster[0].kv.Get(request, timeout=30).revision
+
         def probe():
             return bench(cluster, "quiet", options.seconds, "--in-flight=1")["latency_ms"]
 
@@ -316,10 +320,13 @@ def measure_flood(options, report):
         flags = ["--value-size=1MiB", "--keys=256", "--in-flight=16"]
         for _ in range(options.rounds):
             alone.append(probe())
-            command = describe_bench(cluster, "flooded", options.seconds + 1, *flags)
+            command = describe_bench(cluster, "flooded", options.seconds + 2, *flags)
             with start_cli(*command) as flood:
+                time.sleep(0.5)  # It starts unhindered.
+                before, started = count_flood_puts(), time.monotonic()
                 beside.append(probe())
-                rates.append(json.loads(flood.stdout.read())["operations_per_second"])
+                rates.append((count_flood_puts() - before) / (time.monotonic() - started))
+                assert json.loads(flood.stdout.read())["error_count"] == 0, "the flood had errors"
             time.sleep(options.seconds)
         elections = sum_terms() - terms
         unhindered = bench(cluster, "flooded", options.seconds, *flags)["operations_per_second"]
