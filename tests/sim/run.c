@@ -5,6 +5,7 @@
 
 #include "groups/routing/admission.h"
 #include "tests/sim/checks/settling.h"
+#include "tests/sim/load/audience.h"
 #include "tests/sim/load/load.h"
 #include "tests/sim/load/operations.h"
 #include "tests/sim/load/watchers.h"
@@ -71,6 +72,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     struct load *load = load_create(sim);
 
     load_start(load);
+    struct audience *audience = audience_create(load);
     struct storm *storm = storm_begin(sim);
     sim_run_for(sim, scenario.storm_ms);
     storm_end(storm);
@@ -91,6 +93,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_require_expiry(load, limit_ms);
     require_balance(sim, load, rest_limit_ms);
     watchers_require_truth(load, limit_ms);
+    audience_require_truth(audience, rest_limit_ms);
     if (rng_chance(&sim->rng, 25)) {
         require_true_reports(sim, load, limit_ms);
     }

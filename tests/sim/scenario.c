@@ -109,6 +109,14 @@ static void draw_feed(struct rng *rng, struct scenario *scenario)
 {
     scenario->chores[CHORE_FEED] = true;
     scenario->history_ms *= PICK(rng, 1, 4, 1000);
+    scenario->router.feed = (struct feed_tuning){
+        .page_bytes = PICK(rng, 1, 300, 0),
+        .tail_bytes = PICK(rng, 1, 300, 0),
+        .queue_bytes = PICK(rng, 1, KIB, 0),
+        .crowd_size = PICK(rng, 1, 2, 0),
+        .hold_ms = scenario->tuning.timing.election_min_ms,
+        .stall_ms = scenario->tuning.timing.election_max_ms,
+    };
 }
 
 /* Only splits, merges and moves are left to disturb the clients. */

@@ -92,7 +92,22 @@
     X(OLD_LEASE_TRIED, "a deposed leader's lease tried after its successor's first commit")   \
     X(INDEX_OUTLIVED_TRIM, "an index read that was set before the oldest record")             \
     X(CHECKPOINT_READ, "a checkpoint of several pages read")                                  \
-    X(KEYSPACE_SEALED, "a keyspace sealed")
+    X(KEYSPACE_SEALED, "a keyspace sealed")                                                   \
+    X(FEED_RESUMED, "a selection resumed from a cursor")                                      \
+    X(FEED_SEGMENT, "history sent as a segment")                                              \
+    X(FEED_CONTENTS, "the contents of a range sent")                                          \
+    X(FEED_CHECKPOINT, "a checkpoint sent to a subscriber that was behind")                   \
+    X(FEED_TRANSACTION, "a transaction of several keys sent")                                 \
+    X(FEED_MAP_CHANGED, "a subscriber told of a split or a merge")                            \
+    X(FEED_INDEX_CHANGED, "a delta of a log's index sent")                                    \
+    X(FEED_RELABELLED, "a handshake sent again")                                              \
+    X(FEED_LATER_GROUP, "a later group taken in by a prefix")                                 \
+    X(FEED_STALLED, "a subscriber told that its node is cut off")                             \
+    X(FEED_GAP_NOTICED, "a lost frame noticed by a subscriber")                               \
+    X(FEED_COMPACTED, "a subscriber too far behind")                                          \
+    X(FEED_OTHER_LINEAGE, "a cursor refused by a source that was made again")                 \
+    X(FEED_COMPLETE, "a sealed source sent to its end")                                       \
+    X(FOLLOWED_GROUPS_SLEPT, "every group quiet while subscribers followed")
 
 enum situation {
 #define ENUMERATE(name, text) SITUATION_##name,

@@ -8,9 +8,9 @@
 #include "tests/sim/sim.h"
 
 #define START(name) FLOTILLA__V1__SELECTION__START_##name
-#define REQUIRE(view, key, condition, format, ...)                               \
-    SIM_REQUIRE(condition, "selection %" PRIu64 ", key %.*s: " format,           \
-                (view)->selection->id, (int)(key).size, (const char *)(key).data, __VA_ARGS__)
+#define REQUIRE(view, key, condition, format, ...)                                            \
+    SIM_REQUIRE(condition, "selection %" PRIu64 ", key %.*s: " format, (view)->selection->id, \
+                (int)(key).size, (const char *)(key).data, __VA_ARGS__)
 
 struct key_view key_view_make(struct sim *sim, uint64_t keyspace_id,
                               const Flotilla__V1__Selection *selection)
@@ -124,7 +124,7 @@ static bool is_same_version(const Flotilla__V1__KeyVersion *sent, const struct k
            slice_equal(slice_from_field(sent->value), made->value);
 }
 
-void key_view_take_change(struct key_view *view, const Flotilla__V1__Change *change)
+static void take_change(struct key_view *view, const Flotilla__V1__Change *change)
 {
     const struct key_story *key = find_key(view, slice_from_field(change->key));
     uint64_t frontier = find_key_frontier(view, key->key);
@@ -183,7 +183,7 @@ static void add_claim(struct key_view *view, struct claim claim)
     VECTOR_PUSH(&view->claims, claim);
 }
 
-void key_view_take_claim(struct key_view *view, struct claim claim)
+static void take_claim(struct key_view *view, struct claim claim)
 {
     VECTOR_FOREACH (key, &get_story(view)->keys) {
         if (!is_within(view, claim.range, key->key)) {
@@ -204,6 +204,21 @@ void key_view_take_claim(struct key_view *view, struct claim claim)
                 claim.revision, key->changes.items[next].revision);
     }
     add_claim(view, claim);
+}
+
+void key_view_take_changes(struct key_view *view, Flotilla__V1__Change *const *changes,
+                           size_t count, struct claim claim)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct slice key = slice_from_field(changes[i]->key);
+        REQUIRE(view, key,
+                changes[i]->revision <= claim.revision && is_within(view, claim.range, key),
+                "revision %" PRIu64 " is not covered by its position", changes[i]->revision);
+        take_change(view, changes[i]);
+        view->sim->situations[SITUATION_FEED_TRANSACTION] +=
+            i > 0 && changes[i]->revision == changes[i - 1]->revision;
+    }
+    take_claim(view, claim);
 }
 
 void key_view_take_contents(struct key_view *view, Flotilla__V1__Change *const *keys, size_t count,
@@ -263,8 +278,8 @@ bool key_view_lacks_history(const struct key_view *view)
 {
     VECTOR_FOREACH (tenure, &get_story(view)->tenures) {
         bool is_removed = view->sim->census.groups.items[tenure->group_id].removed;
-        uint64_t lost = is_removed ? tenure->last_revision
-                                   : MIN(tenure->lost_revision, tenure->last_revision);
+        uint64_t lost =
+            is_removed ? tenure->last_revision : MIN(tenure->lost_revision, tenure->last_revision);
         if ((is_removed || lost > tenure->first_revision) &&
             needs_revision_in(view, tenure->range, lost)) {
             return true;
@@ -273,11 +288,23 @@ bool key_view_lacks_history(const struct key_view *view)
     return false;
 }
 
-bool key_view_is_complete(struct key_view *view)
+uint64_t key_view_find_debt_us(struct key_view *view)
+{
+    uint64_t debt_us = UINT64_MAX;
+    VECTOR_FOREACH (key, &get_story(view)->keys) {
+        size_t next = get_progress(view, key)->next;
+        if (next < key->changes.count && is_selected(view, key->key) &&
+            find_key_frontier(view, key->key) > 0) {
+            debt_us = MIN(debt_us, key->changes.items[next].applied_us);
+        }
+    }
+    return debt_us;
+}
+
+bool key_view_is_placed(const struct key_view *view)
 {
     VECTOR_FOREACH (key, &get_story(view)->keys) {
-        if (is_selected(view, key->key) && (find_key_frontier(view, key->key) == 0 ||
-                                            get_progress(view, key)->next < key->changes.count)) {
+        if (is_selected(view, key->key) && find_key_frontier(view, key->key) == 0) {
             return false;
         }
     }
@@ -288,7 +315,8 @@ void key_view_require_equal(struct key_view *view)
 {
     VECTOR_FOREACH (key, &get_story(view)->keys) {
         const struct key_progress *progress = get_progress(view, key);
-        bool has_all = view->selection->start_case == START(CONTENTS) && is_selected(view, key->key);
+        bool has_all =
+            view->selection->start_case == START(CONTENTS) && is_selected(view, key->key);
         if (progress->is_held || has_all) {
             uint64_t revision = owners_read_revision(view->sim, view->keyspace_id, key->key);
             REQUIRE(view, key->key, progress->held_revision == revision,

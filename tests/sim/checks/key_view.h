@@ -34,16 +34,19 @@ struct key_view key_view_make(struct sim *sim, uint64_t keyspace_id,
 struct key_view key_view_copy(const struct key_view *view);
 void key_view_free(struct key_view *view);
 
-void key_view_take_change(struct key_view *view, const Flotilla__V1__Change *change);
-/* Follows the changes that it covers. Its range must last as long as the view and its copies. */
-void key_view_take_claim(struct key_view *view, struct claim claim);
+/* A claim's range must last as long as the view and its copies. */
+void key_view_take_changes(struct key_view *view, Flotilla__V1__Change *const *changes,
+                           size_t count, struct claim claim);
 void key_view_take_contents(struct key_view *view, Flotilla__V1__Change *const *keys, size_t count,
                             struct claim cut);
 
 /* Whether a shard has given up history that the view may still need. */
 bool key_view_lacks_history(const struct key_view *view);
 
-/* Whether it covers every key, and nothing is owed. */
-bool key_view_is_complete(struct key_view *view);
+/* When the oldest change that it certainly is owed was applied, or UINT64_MAX. */
+uint64_t key_view_find_debt_us(struct key_view *view);
+
+/* Whether its positions cover every key. */
+bool key_view_is_placed(const struct key_view *view);
 /* What it was told adds up to what the shards hold. */
 void key_view_require_equal(struct key_view *view);

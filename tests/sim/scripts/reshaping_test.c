@@ -1,5 +1,4 @@
 /* Reads that a split overtakes, and merges that are aborted or cut short. */
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/checks/owners.h"
@@ -7,33 +6,6 @@
 #include "tests/sim/scripts/shards.h"
 
 #define MOVED_KEY "38"
-
-static struct {
-    uint64_t group_id;
-    uint64_t node; /* Zero for all. */
-} blocked;
-
-static bool pass_unless_blocked(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
-{
-    (void)from;
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool passes = true;
-    for (size_t i = 0; i < frame->n_envelopes && (blocked.node == 0 || blocked.node == to); i++) {
-        passes &= frame->envelopes[i]->group_id != blocked.group_id;
-    }
-    arena_free(&arena);
-    return passes;
-}
-
-static void block(struct sim *sim, uint64_t group_id, uint64_t node)
-{
-    blocked.group_id = group_id;
-    blocked.node = node;
-    sim->network.filter = pass_unless_blocked;
-}
 
 /* Zero for a miss. */
 static uint64_t await_version(struct sim *sim, struct outcome *get)
@@ -50,7 +22,7 @@ SCRIPT(a_read_by_the_old_route_waits_for_the_new_one, 3)
     shards_make_parent(sim);
     script_transfer(sim, "catalog", 1);
     script_settle(sim);
-    block(sim, CATALOG_GROUP_ID, 3);
+    shards_block(sim, CATALOG_GROUP_ID, 3);
     script_succeed(sim, shards_split(sim, "35", true), SHARDS_PATIENCE_MS);
     script_succeed(sim, shards_put(sim, 1, MOVED_KEY), SHARDS_PATIENCE_MS);
 
@@ -138,7 +110,7 @@ SCRIPT(a_frozen_donor_thaws_only_once_its_keeper_has_aborted, 3)
 {
     prepare_merge(sim);
     assert_true(sim_run_until(sim, has_transit, NULL, SHARDS_PATIENCE_MS));
-    block(sim, PARENT, 0);
+    shards_block(sim, PARENT, 0);
     struct outcome *put = shards_put(sim, 3, MOVED_KEY);
     assert_false(sim_run_until(sim, has_no_transit, NULL, 6 * SCRIPT_ELECTION_MS));
     assert_false(put->answered);

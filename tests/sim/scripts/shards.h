@@ -28,3 +28,7 @@ struct outcome *shards_get(struct sim *sim, uint64_t node, const char *key,
 struct outcome *shards_split(struct sim *sim, const char *at, bool waits);
 
 void shards_require_every_key(struct sim *sim, uint64_t node);
+
+/* Until script_heal(), drops the frames with anything of the group that go to the node, or to any
+ * for zero. */
+void shards_block(struct sim *sim, uint64_t group_id, uint64_t node);

@@ -1,0 +1,257 @@
+/* Subscribers that are behind, slow or cut off. The views judge every frame that they get. */
+#include <stdio.h>
+
+#include "flotilla/v1/kv.pb-c.h"
+#include "groups/machines/catalog/catalog.h"
+#include "groups/routing/kv_routes.h"
+#include "tests/sim/load/subscriber.h"
+#include "tests/sim/scripts/shards.h"
+
+#define START(name) FLOTILLA__V1__SELECTION__START_##name
+
+enum { INTERVAL_MS = 100 };
+
+/* A page holds one row, and a stream's queue a few frames. */
+static void shrink_buffers(struct sim *sim, uint64_t node)
+{
+    sim->scenario.router.feed =
+        (struct feed_tuning){.page_bytes = 1, .tail_bytes = 1, .queue_bytes = KIB};
+    node_stop(script_node(sim, node));
+    node_start(script_node(sim, node));
+    script_settle(sim);
+}
+
+static struct subscriber *connect_to(struct sim *sim, uint64_t node)
+{
+    struct subscriber *subscriber = subscriber_create(sim, 1000 * node);
+    subscriber_connect(subscriber, script_node(sim, node));
+    return subscriber;
+}
+
+static Flotilla__V1__Selection select_keys(const char *keyspace, const char *prefix)
+{
+    Flotilla__V1__Selection selection = FLOTILLA__V1__SELECTION__INIT;
+    selection.target_case = FLOTILLA__V1__SELECTION__TARGET_KEYSPACE;
+    selection.keyspace = (char *)keyspace;
+    selection.key_prefix = slice_to_field(slice_from_text(prefix));
+    selection.interval_ms = INTERVAL_MS;
+    return selection;
+}
+
+/* From now, which it has found by the time that this returns. */
+static struct following *follow(struct subscriber *subscriber, const char *keyspace)
+{
+    Flotilla__V1__Selection selection = select_keys(keyspace, "");
+    struct following *following = subscriber_add(subscriber, &selection);
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    return following;
+}
+
+static void write_every_key(struct sim *sim)
+{
+    for (int i = 0; i < KEY_COUNT; i++) {
+        script_succeed(sim, shards_put(sim, 1, shards_name_key(i)), SHARDS_PATIENCE_MS);
+    }
+}
+
+static void compact_everything(struct sim *sim)
+{
+    const Flotilla__V1__PutResponse *put =
+        script_succeed(sim, shards_put(sim, 1, "00"), SHARDS_PATIENCE_MS);
+    Flotilla__V1__CompactRequest compact = FLOTILLA__V1__COMPACT_REQUEST__INIT;
+    compact.keyspace = "s";
+    compact.key = slice_to_field(slice_from_text("00"));
+    compact.revision = put->revision;
+    script_succeed(sim, script_call(sim, 1, route_kv_compact, &compact.base), SHARDS_PATIENCE_MS);
+}
+
+/* The backlog takes many intervals, because each page waits for a slow worker. */
+SCRIPT(no_progress_overtakes_a_backlog, 3)
+{
+    shards_make_parent(sim);
+    shrink_buffers(sim, 2);
+    sim->scenario.job_us = INTERVAL_MS * US_PER_MS;
+    struct subscriber *subscriber = connect_to(sim, 2);
+    Flotilla__V1__Selection selection = select_keys("s", "");
+    selection.start_case = START(SINCE_TIME_MS);
+    selection.since_time_ms = 1;
+    selection.history_as_rows = true;
+    struct following *backlog = subscriber_add(subscriber, &selection);
+    selection.key_prefix = slice_to_field(slice_from_text("never written"));
+    struct following *eventless = subscriber_add(subscriber, &selection);
+
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    assert_int_equal(backlog->rows, KEY_COUNT);
+    assert_true(backlog->empty_frames + backlog->stalls > 0);
+    sim->scenario.job_us = 100;
+    sim_run_for(sim, 10 * INTERVAL_MS);
+    assert_true(eventless->caught_up_frames > 0 && eventless->rows == 0);
+    subscriber_destroy(subscriber);
+}
+
+SCRIPT(hundreds_of_slow_selections_skip_nothing_in_silence, 3)
+{
+    enum { SELECTION_COUNT = 5 * KEY_COUNT };
+    shards_make_parent(sim);
+    shrink_buffers(sim, 2);
+    struct subscriber *subscriber = connect_to(sim, 2);
+    for (int i = 0; i < SELECTION_COUNT; i++) {
+        Flotilla__V1__Selection selection = select_keys("s", shards_name_key(i % KEY_COUNT));
+        selection.interval_ms = 0;
+        subscriber_add(subscriber, &selection);
+    }
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    subscriber->pause_percent = 100;
+    subscriber->max_pause_ms = 30; /* Too slow even for the empty frames. */
+    write_every_key(sim);
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    VECTOR_FOREACH (following, &subscriber->followings) {
+        assert_int_equal((*following)->rows, 1);
+    }
+
+    subscriber->max_pause_ms = 5000;
+    for (int round = 0; round < 3; round++) {
+        write_every_key(sim);
+    }
+    compact_everything(sim);
+    subscriber->pause_percent = 0;
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    assert_true(sim->situations[SITUATION_FEED_COMPACTED] > 0);
+    subscriber_destroy(subscriber);
+}
+
+/* Node 3 misses so much that it needs a snapshot. */
+static struct following *follow_through_a_snapshot(struct sim *sim, bool compacts)
+{
+    uint64_t flush_ms = sim->scenario.tuning.flush_interval_ms;
+    shards_make_parent(sim);
+    struct following *following = follow(connect_to(sim, 3), "s");
+    script_isolate(sim, 3);
+    /* A log is trimmed to its last flush but one. */
+    for (int round = 0; round < 2; round++) {
+        write_every_key(sim);
+        sim_run_for(sim, 2 * flush_ms);
+    }
+    if (compacts) {
+        compact_everything(sim);
+    }
+    uint64_t installed = sim->situations[SITUATION_SNAPSHOT_INSTALLED];
+    script_heal(sim);
+    script_settle(sim);
+    subscriber_require_all(following->subscriber, SHARDS_PATIENCE_MS);
+    assert_true(sim->situations[SITUATION_SNAPSHOT_INSTALLED] > installed);
+    assert_int_equal(sim->situations[SITUATION_FEED_RESUMED], 0);
+    return following;
+}
+
+SCRIPT(a_feed_goes_on_through_its_nodes_snapshot, 3)
+{
+    struct following *following = follow_through_a_snapshot(sim, false);
+    assert_int_equal(following->rows, 2 * KEY_COUNT);
+    subscriber_destroy(following->subscriber);
+}
+
+SCRIPT(or_says_that_the_history_is_gone, 3)
+{
+    struct following *following = follow_through_a_snapshot(sim, true);
+    assert_string_equal(following->end_reason, "COMPACTED");
+    subscriber_destroy(following->subscriber);
+}
+
+/* Node 3 hears of the split from only one of the parent and the catalog, at first. */
+static void resume_around_a_late_split(struct sim *sim, uint64_t late_group_id)
+{
+    shards_make_parent(sim);
+    script_transfer(sim, "catalog", 1);
+    struct subscriber *subscriber = connect_to(sim, 3);
+    subscriber->waypoint_percent = 100;
+    struct following *following = follow(subscriber, "s");
+    shards_block(sim, late_group_id, 3);
+    const char *const keys[] = {"10", "30"};
+    for (size_t i = 0; i < 8; i++) {
+        if (i == 2) {
+            script_succeed(sim, shards_split(sim, "20", true), SHARDS_PATIENCE_MS);
+        }
+        script_succeed(sim, shards_put(sim, 1, keys[i % 2]), SHARDS_PATIENCE_MS);
+    }
+    sim_run_for(sim, 3 * INTERVAL_MS);
+    script_heal(sim);
+    script_settle(sim);
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    assert_int_equal(following->rows, 8);
+
+    assert_true(following->waypoints.count >= 3);
+    struct subscriber *second = connect_to(sim, 2);
+    VECTOR_FOREACH (waypoint, &following->waypoints) {
+        subscriber_add_from(second, waypoint);
+    }
+    subscriber_require_all(second, SHARDS_PATIENCE_MS);
+    assert_int_equal(second->followings.items[0]->rows, 8);
+    assert_int_equal(sim->situations[SITUATION_FEED_COMPACTED], 0);
+    subscriber_destroy(second);
+    subscriber_destroy(subscriber);
+}
+
+SCRIPT(every_position_around_a_late_split_resumes, 3)
+{
+    resume_around_a_late_split(sim, PARENT);
+}
+
+SCRIPT(so_does_every_position_around_a_late_shard_map, 3)
+{
+    resume_around_a_late_split(sim, CATALOG_GROUP_ID);
+}
+
+SCRIPT(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows, 3)
+{
+    for (uint64_t node = 2; node >= 1; node--) {
+        struct following *following = follow(connect_to(sim, node), "");
+        script_settle(sim);
+        script_isolate(sim, node);
+        sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
+        following->empty_frames = following->stalls = 0;
+        sim_run_for(sim, 10 * INTERVAL_MS);
+        assert_int_equal(following->empty_frames, 0);
+        assert_in_range(following->stalls, 9, 12);
+
+        script_write(sim, 3, "missed", "yes");
+        script_heal(sim);
+        subscriber_require_all(following->subscriber, SHARDS_PATIENCE_MS);
+        assert_int_equal(following->rows, 1);
+        subscriber_destroy(following->subscriber);
+    }
+}
+
+static uint64_t forbid_messages(uint64_t from, uint64_t to, const struct raft_message *message)
+{
+    (void)message;
+    fail_msg("n%d woke n%d", (int)from, (int)to);
+    return 0;
+}
+
+SCRIPT(a_followed_group_sleeps_and_its_frames_go_on, 3)
+{
+    struct following *following = follow(connect_to(sim, 2), "");
+    script_settle(sim);
+    script_filter(sim, forbid_messages);
+    following->empty_frames = 0;
+    sim_run_for(sim, 100 * INTERVAL_MS);
+    assert_in_range(following->empty_frames, 99, 120);
+    assert_int_equal(following->stalls, 0);
+    subscriber_destroy(following->subscriber);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_progress_overtakes_a_backlog),
+        cmocka_unit_test(hundreds_of_slow_selections_skip_nothing_in_silence),
+        cmocka_unit_test(a_feed_goes_on_through_its_nodes_snapshot),
+        cmocka_unit_test(or_says_that_the_history_is_gone),
+        cmocka_unit_test(every_position_around_a_late_split_resumes),
+        cmocka_unit_test(so_does_every_position_around_a_late_shard_map),
+        cmocka_unit_test(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows),
+        cmocka_unit_test(a_followed_group_sleeps_and_its_frames_go_on),
+    };
+    return cmocka_run_group_tests_name("feed", tests, NULL, NULL);
+}
