@@ -2,7 +2,7 @@
  * that to a second mirror. All three split and merge as they please. The model is each key's
  * versions as plain reads saw them: the feed must tell just those, and the mirror must hold those
  * at its marks.
- */
+ * MODEL_SEEDS in the environment sets how many seeds are run. */
 #include <stdio.h>
 
 #include "groups/machines/kv/kv_feed_rows.h"

@@ -274,6 +274,20 @@ SHARD_SET_TEST(a_cut_removes_stale_keys_in_steps_and_nobody_sees_it_half_done)
     assert_int_equal(shard_get_reason(shard), REASON_COMPACTED);
 }
 
+SHARD_SET_TEST(a_reader_from_before_a_cut_is_refused_after_a_split_too)
+{
+    struct shard *parent = shard_set_open(set, mirror_options);
+    carry_out(parent, copy_one(parent, "x", 7));
+    carry_out(parent, cut_of(parent, 50));
+    struct shard *child = shard_set_split(set, slice_from_text("m"));
+    KvFeedQuery *query = query_changes(child, span_of("m", ""), 7);
+    const KvReferral *referral = shard_feed(child, query)->referral;
+    assert_non_null(referral);
+    query->last_revision = referral->last_revision;
+    assert_null(shard_feed(parent, query));
+    assert_int_equal(shard_get_reason(parent), REASON_COMPACTED);
+}
+
 SHARD_SET_TEST(a_mirror_that_lacks_a_page_is_promoted_only_by_force)
 {
     struct shard *shard = shard_set_open(set, mirror_options);
@@ -346,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_run_that_never_ends_is_refused_and_leaves_nothing_behind),
         cmocka_unit_test(much_work_is_done_in_steps_that_end_between_transactions),
         cmocka_unit_test(a_cut_removes_stale_keys_in_steps_and_nobody_sees_it_half_done),
+        cmocka_unit_test(a_reader_from_before_a_cut_is_refused_after_a_split_too),
         cmocka_unit_test(a_mirror_that_lacks_a_page_is_promoted_only_by_force),
         cmocka_unit_test(ttls_run_from_the_copy_and_leases_from_the_promotion),
         cmocka_unit_test(a_lease_goes_with_its_last_key),
