@@ -112,7 +112,7 @@ static void slow_search_goes_on_until_it_has_seen_enough(void **state)
     struct router router = {.platform = &(struct platform){.now_ms = read_clock}};
     struct search_bounds bounds = {UINT64_MAX, (uint64_t)STEP_COUNT * STEP_BYTES};
     reshape_key_find(&router, 1, false, bounds, take_key, NULL);
-    for (uint8_t step = 0; step < STEP_COUNT; step++) {
+    for (int step = 0; step < STEP_COUNT; step++) {
         assert_int_equal(found.lower_weight, 0);
         assert_int_equal(asked.deadline_ms, now_ms + RESHAPE_KEY_STEP_MS);
         now_ms += RESHAPE_KEY_STEP_MS / 2;
