@@ -15,6 +15,7 @@
 #include "groups/host/host.h"
 #include "groups/host/timers.h"
 #include "groups/routing/feed/feed_hub.h"
+#include "groups/routing/feed/pace.h"
 #include "groups/routing/feed/shard_map.h"
 
 /* Reads in flight take slots, which bounds their replies and their share of the state worker. */
@@ -40,6 +41,7 @@ struct feed_hub {
     struct tail *tails;          /* By group id. */
     struct shard_map_cache maps;
 
+    struct pace pace;
     size_t used_slots;
     size_t queued_bytes; /* Of all streams. */
     size_t kept_bytes;   /* What selections and sources are reckoned to take. */

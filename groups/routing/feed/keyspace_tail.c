@@ -2,7 +2,6 @@
  * a page reads that for itself. */
 #include "groups/routing/feed/keyspace_tail.h"
 
-#include "groups/routing/feed/frames.h"
 #include "groups/routing/feed/pulse.h"
 
 /* ---- Handing out ---- */
@@ -41,8 +40,7 @@ static void hand_to_part(const struct handout *handout, const struct prefix_matc
     }
     if (rows.n_changes > 0 && part_can_take(part) && (page->has_previous || !wants_previous)) {
         part->mark = page->answer->revision;
-        rows.caught_up = !misses_some && pulse_is_caught_up(part);
-        frames_send_rows(part, &rows);
+        pulse_send_shared_rows(part, &rows, !misses_some);
     } else if (rows.n_changes > 0) {
         misses_some = true;
     }

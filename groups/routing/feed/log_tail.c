@@ -2,7 +2,6 @@
  * large for a page, reads that for itself. */
 #include "groups/routing/feed/log_tail.h"
 
-#include "groups/routing/feed/frames.h"
 #include "groups/routing/feed/pulse.h"
 
 struct slice log_tail_pack_question(struct feed_hub *hub, const LogQuestion *question)
@@ -41,8 +40,7 @@ static void hand_to_part(struct part *part, const LogAnswer *answer)
         rows.n_records = answer->next_offset - mark;
         rows.records = answer->records + (answer->n_records - rows.n_records);
         part->mark = answer->next_offset;
-        rows.caught_up = !lacks_index && pulse_is_caught_up(part);
-        frames_send_rows(part, &rows);
+        pulse_send_shared_rows(part, &rows, !lacks_index);
     }
     if (lacks_index) {
         part_fall_back(part);

@@ -71,10 +71,17 @@ static bool is_caught_up(const struct source *source)
     return true;
 }
 
-bool pulse_is_caught_up(const struct part *part)
+void pulse_send_shared_rows(struct part *part, Flotilla__V1__Rows *rows, bool is_all)
 {
-    const struct source *source = part->source;
-    return source->settled_count == source->part_count && !source->stalled && is_level(part);
+    struct source *source = part->source;
+    rows->caught_up =
+        is_all && source->settled_count == source->part_count && !source->stalled && is_level(part);
+    /* With one part, such rows tell all that a pulse would. */
+    if (rows->caught_up && source->part_count == 1) {
+        source->pulse_needless_until_ms = source->hub->now_ms + source->selection->interval_ms;
+    }
+    pace_count_frame(&source->hub->pace, source->hub->now_ms);
+    frames_send_rows(part, rows);
 }
 
 void pulse_report_settled(struct part *part)
@@ -160,6 +167,11 @@ static void beat(struct host *host, struct timer *timer)
 {
     (void)host;
     struct source *source = CONTAINER_OF(timer, struct source, timer);
+    uint64_t due_ms = MIN(source->pulse_needless_until_ms, source->refresh_ms);
+    if (source->hub->now_ms < due_ms) {
+        timers_set(&source->hub->timers, timer, due_ms);
+        return;
+    }
     hub_set_timer(source->hub, timer, source->selection->interval_ms);
     if (source->sequence > 0 && stream_has_room(source->stream)) {
         pulse_send(source);

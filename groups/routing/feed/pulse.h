@@ -11,5 +11,6 @@ void pulse_send(struct source *source);
 /* The part has just become live or done. */
 void pulse_report_settled(struct part *part);
 
-/* For rows from a tail, which cannot afford to look at every part. */
-bool pulse_is_caught_up(const struct part *part);
+/* Sends rows that were read for many parts, and fills in `caught_up` without a look at all the
+ * source's parts. Unless `is_all`, the part has more to read. */
+void pulse_send_shared_rows(struct part *part, Flotilla__V1__Rows *rows, bool is_all);

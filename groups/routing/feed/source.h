@@ -87,6 +87,7 @@ struct source {
     uint64_t created_ms;
     uint64_t refresh_ms;
     uint64_t pulse_count;
+    uint64_t pulse_needless_until_ms;
     bool pulse_due;
 
     Flotilla__V1__EndCause end_cause; /* Once set, it has no parts, and only waits to say so. */

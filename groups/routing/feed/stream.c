@@ -46,7 +46,7 @@ void stream_fail(struct feed_stream *stream, const struct status *status)
 static bool is_below(const struct feed_stream *stream, size_t max_bytes)
 {
     if (!stream->paused) {
-        return !is_over(stream); /* All that is queued leaves within this event. */
+        return !is_over(stream); /* At most one response is still gathering. */
     }
     return !is_over(stream) && stream->queued_bytes < max_bytes &&
            stream->hub->queued_bytes < MAX_HUB_QUEUED_BYTES;
@@ -85,7 +85,25 @@ static void hand_over(struct feed_stream *stream)
             break;
         }
         stream->paused = !stream->owner->respond(stream->owner, buffer_slice(&response->bytes));
+        stream->responded_ms = stream->hub->now_ms;
         drop_response(stream, response);
+    }
+}
+
+static void end_gathering(struct host *host, struct timer *timer)
+{
+    (void)host;
+    stream_stir(CONTAINER_OF(timer, struct feed_stream, gathering));
+}
+
+static void hand_over_or_gather(struct feed_stream *stream)
+{
+    struct feed_hub *hub = stream->hub;
+    uint64_t due_ms = stream->responded_ms + pace_get_response_ms(&hub->pace, hub->now_ms);
+    if (hub->now_ms >= due_ms || stream->queued_bytes >= get_reading_bytes(stream)) {
+        hand_over(stream);
+    } else if (!TAILQ_EMPTY(&stream->responses)) {
+        timers_set(&hub->timers, &stream->gathering, due_ms);
     }
 }
 
@@ -165,6 +183,7 @@ static void destroy(struct feed_stream *stream)
         drop_response(stream, response);
     }
     withdraw(stream);
+    timers_cancel(&stream->hub->timers, &stream->gathering);
     TAILQ_REMOVE(&stream->hub->streams, stream, link);
     if (stream->owner != NULL) {
         stream->owner->finish(stream->owner, &stream->failure);
@@ -174,10 +193,10 @@ static void destroy(struct feed_stream *stream)
 
 void stream_attend(struct feed_stream *stream)
 {
-    hand_over(stream);
+    hand_over_or_gather(stream);
     if (!is_over(stream)) {
         backlog_work(stream->backlog);
-        hand_over(stream);
+        hand_over_or_gather(stream);
     }
     /* Only now, since all of that stirs it. */
     TAILQ_REMOVE(&stream->hub->stirred, stream, stirred_link);
@@ -214,6 +233,7 @@ struct feed_stream *feed_stream_open(struct router *router, struct feed_stream_o
     struct feed_stream *stream = ALLOC(struct feed_stream);
     stream->hub = router->feed;
     stream->owner = owner;
+    stream->gathering.fire = end_gathering;
     stream->backlog = backlog_create(stream);
     TAILQ_INIT(&stream->sources);
     TAILQ_INIT(&stream->woken);

@@ -25,6 +25,8 @@ struct feed_stream {
     TAILQ_HEAD(response_queue, response) responses;
     size_t queued_bytes;
     bool paused;
+    uint64_t responded_ms;
+    struct timer gathering;
 };
 
 /* Has the hub attend to it at the end of the event. */

@@ -5,9 +5,6 @@
 #include "groups/routing/feed/source.h"
 #include "groups/routing/router_parts.h"
 
-/* Between two queries, so that a busy group's writes share one. A lone write never waits. */
-enum { PACE_MS = 2 };
-
 enum { MAX_LEVEL_OVERDUE_MS = 100 };
 
 bool tail_admits(const struct tail *tail, uint64_t mark)
@@ -106,10 +103,11 @@ static void take_reply(void *context, const struct host_reply *reply)
         return;
     }
     tail->trouble = (struct trouble){0};
-    if (tail->more || hub->now_ms >= tail->asked_ms + PACE_MS) {
+    uint64_t due_ms = tail->asked_ms + pace_get_query_ms(&hub->pace, hub->now_ms);
+    if (tail->more || hub->now_ms >= due_ms) {
         ask(tail);
     } else {
-        timers_set(&hub->timers, &tail->timer, tail->asked_ms + PACE_MS);
+        timers_set(&hub->timers, &tail->timer, due_ms);
     }
 }
 
