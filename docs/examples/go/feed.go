@@ -9,6 +9,8 @@ import (
 	"time"
 
 	api "election/flotilla/v1"
+
+	"google.golang.org/grpc"
 )
 
 // A healthy stream has a frame every second.
@@ -22,7 +24,7 @@ func awaitDeletion(ctx context.Context, feed api.FeedClient, key []byte, revisio
 	watchdog := time.AfterFunc(silence, cancel)
 	defer watchdog.Stop()
 
-	stream, err := feed.Subscribe(ctx)
+	stream, err := feed.Subscribe(ctx, grpc.MaxCallRecvMsgSize(8<<20))
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,10 @@ async def pause() -> None:
 
 class Nodes:
     def __init__(self, addresses: Sequence[str]) -> None:
-        options = [("grpc.max_reconnect_backoff_ms", 2000)]
+        options = [
+            ("grpc.max_reconnect_backoff_ms", 2000),
+            ("grpc.max_receive_message_length", 8 << 20),
+        ]
         self.channels = [grpc.aio.insecure_channel(address, options) for address in addresses]
         self._current = 0
 

@@ -62,7 +62,7 @@ final class Subscription {
 
   /** Returns once the source is sealed and the copy has all of it. */
   void read(Channel channel, Selection selection) throws BrokenException, InterruptedException {
-    var call = FeedGrpc.newBlockingV2Stub(channel).subscribe();
+    var call = FeedGrpc.newBlockingV2Stub(channel).withMaxInboundMessageSize(8 << 20).subscribe();
     try {
       var add = selection.toBuilder().addAllCursor(copy.getCursor());
       call.write(SubscribeRequest.newBuilder().addAdd(add).build(), SILENCE_SECONDS, SECONDS);
