@@ -38,11 +38,16 @@ static void hand_to_part(const struct handout *handout, const struct prefix_matc
         rows.changes[rows.n_changes++] =
             page->has_previous && !wants_previous ? &handout->plain[hit->key_number] : change;
     }
-    if (rows.n_changes > 0 && part_can_take(part) && (page->has_previous || !wants_previous)) {
-        part->mark = page->answer->revision;
+    if (rows.n_changes > 0 && (!part_can_take(part) || (wants_previous && !page->has_previous))) {
+        part_fall_back(part);
+        return;
+    }
+    /* Even without rows, or a crowd would bring it to this same page for ever. */
+    if (!page->starts_inside) {
+        part->mark = MAX(mark, page->answer->revision);
+    }
+    if (rows.n_changes > 0) {
         pulse_send_shared_rows(part, &rows, !misses_some);
-    } else if (rows.n_changes > 0) {
-        misses_some = true;
     }
     if (misses_some) {
         part_fall_back(part);
