@@ -71,9 +71,6 @@ static bool read_changes(struct kv_run *run, const KvFeedQuery *query, KvFeedRep
     const KvFeedChanges *asked = query->changes;
     uint64_t after_revision = asked->after_revision;
     uint64_t until_revision = get_last_revision(run, query);
-    if (asked->until_revision != 0) {
-        until_revision = MIN(until_revision, asked->until_revision);
-    }
     reply->revision = after_revision;
     if (asked->next_sequence != 0) {
         reply->more = after_revision + 1 < until_revision;
@@ -116,14 +113,6 @@ static bool check_owner(const struct kv_shard *shard, const KvFeedQuery *query,
     return asks_about_past(query) || kv_shard_check_range(shard, kv_feed_get_range(query), status);
 }
 
-static bool is_complete(const struct kv_run *run, const KvFeedQuery *query,
-                        const KvFeedReply *reply)
-{
-    const KvMode *mode = run->shard->shape->mode;
-    return mode != NULL && mode->sealed && !asks_about_past(query) &&
-           reply->revision >= run->header->last_change_revision;
-}
-
 static bool is_well_formed(const KvFeedQuery *query)
 {
     return query != NULL &&
@@ -145,11 +134,7 @@ static bool answer(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *re
     case KV_QUESTION(LOCATE):
         return locate(run, query, reply, status);
     case KV_QUESTION(CHANGES):
-        if (!read_changes(run, query, reply, status)) {
-            return false;
-        }
-        reply->complete = is_complete(run, query, reply);
-        return true;
+        return read_changes(run, query, reply, status);
     default:
         return kv_feed_rows_read_contents(run, query, reply, status);
     }

@@ -89,13 +89,13 @@ SHARD_SET_TEST(a_query_that_matches_nothing_still_stops_for_its_work_and_moves_o
     assert_field_equal(reply->changes[0]->key, "b");
 }
 
-SHARD_SET_TEST(reading_stops_at_until_revision_and_waits_for_a_revision_to_come)
+SHARD_SET_TEST(reading_stops_at_last_revision_and_waits_for_a_revision_to_come)
 {
     struct shard *shard = shard_set_open(set, (struct shard_options){0});
     uint64_t first = put(shard, "a");
     uint64_t second = put(shard, "b");
     KvFeedQuery *query = query_changes(shard, all, 0);
-    query->changes->until_revision = first;
+    query->last_revision = first;
     const KvFeedReply *reply = shard_feed(shard, query);
     assert_true(reply->n_changes == 1 && reply->revision == first && !reply->more);
     assert_int_equal(reply->shard_revision, second);
@@ -250,7 +250,7 @@ int main(void)
         cmocka_unit_test(a_page_grows_to_finish_a_transaction_and_cuts_only_a_larger_one),
         cmocka_unit_test(the_largest_change_fits_a_reply_with_its_previous_value),
         cmocka_unit_test(a_query_that_matches_nothing_still_stops_for_its_work_and_moves_on),
-        cmocka_unit_test(reading_stops_at_until_revision_and_waits_for_a_revision_to_come),
+        cmocka_unit_test(reading_stops_at_last_revision_and_waits_for_a_revision_to_come),
         cmocka_unit_test(compaction_refuses_just_those_who_would_miss_a_change),
         cmocka_unit_test(a_time_since_which_nothing_has_expired_is_found),
         cmocka_unit_test(a_wall_clock_that_steps_back_hides_no_change_from_a_search_by_time),

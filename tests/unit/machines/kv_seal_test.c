@@ -96,25 +96,6 @@ SHARD_SET_TEST(shards_merge_only_if_both_or_neither_are_sealed)
     assert_int_equal(shard_get_reason(upper), REASON_STALE_ROUTE);
 }
 
-SHARD_SET_TEST(the_feed_is_told_when_it_has_the_last_change)
-{
-    struct shard *parent = shard_set_open(set, (struct shard_options){0});
-    try_put(parent, "x");
-    try_put(parent, "y");
-    KvFeedQuery *query = query_changes(parent, span_of("m", ""), 1);
-    assert_false(shard_feed(parent, query)->complete);
-    seal(parent);
-    assert_true(shard_feed(parent, query)->complete);
-    query->max_bytes = 1;
-    assert_false(shard_feed(parent, query)->complete);
-
-    struct shard *child = shard_set_split(set, slice_from_text("m"));
-    const KvFeedReply *reply = shard_feed(child, query);
-    assert_false(reply->complete);
-    query->changes->after_revision = reply->referral->last_revision;
-    assert_true(shard_feed(child, query)->complete);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,7 +103,6 @@ int main(void)
         cmocka_unit_test(a_retry_of_an_earlier_write_gets_its_result),
         cmocka_unit_test(a_child_is_sealed_if_its_parent_was_at_the_hand_over),
         cmocka_unit_test(shards_merge_only_if_both_or_neither_are_sealed),
-        cmocka_unit_test(the_feed_is_told_when_it_has_the_last_change),
     };
     return cmocka_run_group_tests_name("kv_seal", tests, NULL, NULL);
 }
