@@ -46,6 +46,7 @@ struct watch {
     struct feed_client feed;
     struct cursor_file file;
     uint64_t line_count;
+    uint64_t stalled_ms; /* In all. */
 };
 
 static volatile sig_atomic_t stopping_signal;
@@ -128,8 +129,7 @@ static bool restore_cursor(struct watch *watch, const struct saved_cursor *saved
             continue;
         }
         Flotilla__V1__Selection *selection = &watched->selection;
-        if (selection->target_case == TARGET(GROUP_PREFIX) &&
-            selection->start_case == START(_NOT_SET)) {
+        if (selection->target_case == TARGET(GROUP_PREFIX)) {
             /* Any group that the cursor lacks was made after the first run began. */
             selection->start_case = START(CONTENTS);
             selection->contents = true;
@@ -246,6 +246,15 @@ static void take_end(void *context, struct feed_source *source, const Flotilla__
     }
 }
 
+/* A run that is meant to end must not wait for a quorum for ever. */
+static void take_stall(void *context, struct feed_source *source, const Flotilla__V1__Error *error)
+{
+    struct watch *watch = context;
+    if (watch->options->once && watch->stalled_ms >= watch->cli->client.timeout_ms) {
+        take_refusal(watch, source->handshake->selection, error);
+    }
+}
+
 /* ---- Running ---- */
 
 static void note_signal(int number)
@@ -271,7 +280,10 @@ static bool follow(struct watch *watch)
     uint64_t saved_ms = 0;
     bool is_over = false;
     while (!is_over) {
+        uint64_t polled_ms = system_now_ms();
+        bool was_stalled = feed_subscriber_count(watch->feed.subscriber).stalled > 0;
         bool is_served = feed_client_poll(&watch->feed, SAVE_INTERVAL_MS, &cli->failure);
+        watch->stalled_ms += was_stalled ? system_now_ms() - polled_ms : 0;
         is_over = (settle(watch) && watch->options->once) || !is_served ||
                   cli->failure.exit_code != CLI_OK || is_at_limit(watch) || stopping_signal != 0 ||
                   feed_subscriber_count(watch->feed.subscriber).selections == 0;
@@ -293,6 +305,7 @@ static bool subscribe(struct watch *watch)
     struct feed_subscriber_options events = {.context = watch,
                                              .takes_checkpoint_parts = true,
                                              .on_batch = take_batch,
+                                             .on_stall = take_stall,
                                              .on_end = take_end,
                                              .on_refusal = take_refusal};
     struct feed_subscriber *subscriber = feed_subscriber_create(&events);

@@ -121,6 +121,16 @@ def test_a_cursor_file_resumes_without_gap_or_repeat(cluster, name, tmp_path):
     assert "--contents" in cluster.cli("watch", *arguments, exit_code=3).stderr
 
 
+def test_a_group_made_between_two_runs_is_printed_whole_whatever_since_says(
+    cluster, name, tmp_path
+):
+    arguments = ["--group-prefix", name, "--since", "1ms", "--cursor-file", tmp_path / "cursor"]
+    assert watch_once(cluster, *arguments) == []
+    cluster.create_group(name)
+    propose(cluster[0], name, b"early")
+    assert watch_once(cluster, *arguments) == [["record", "0", "early"]]
+
+
 def test_a_cursor_file_that_does_not_fit_is_refused_and_left_alone(cluster, name, tmp_path):
     path = tmp_path / "cursor"
     watch_once(cluster, name, "--cursor-file", path)
