@@ -18,11 +18,15 @@ struct subscriber {
 
 /* ---- From the stream ---- */
 
+static bool has_room(struct feed_stream_owner *owner)
+{
+    return rpc_call_is_writable(CONTAINER_OF(owner, struct subscriber, owner)->call);
+}
+
 static bool respond(struct feed_stream_owner *owner, struct slice response)
 {
-    const struct subscriber *subscriber = CONTAINER_OF(owner, struct subscriber, owner);
-    rpc_call_send_bytes(subscriber->call, response);
-    return rpc_call_is_writable(subscriber->call);
+    rpc_call_send_bytes(CONTAINER_OF(owner, struct subscriber, owner)->call, response);
+    return has_room(owner);
 }
 
 static void finish(struct feed_stream_owner *owner, const struct status *status)
@@ -99,7 +103,7 @@ static void subscribe(struct rpc_call *call, void *context)
         return;
     }
     struct subscriber *subscriber = ARENA_NEW(rpc_call_get_arena(call), struct subscriber);
-    subscriber->owner = (struct feed_stream_owner){respond, finish, hear_backlog};
+    subscriber->owner = (struct feed_stream_owner){respond, finish, hear_backlog, has_room};
     subscriber->call = call;
     subscriber->driver = gateway->driver;
     subscriber->stream = feed_stream_open(router, &subscriber->owner);

@@ -108,6 +108,22 @@ def test_a_group_prefix_takes_in_future_groups_from_their_start(cluster, name, s
     assert (len(selection.copies), unmatched.copies) == (3, {})
 
 
+def test_a_group_prefixs_cursor_loses_the_groups_that_are_gone(cluster, name, subscriber):
+    for suffix in "abc":
+        cluster.create_group(name + suffix)
+    first = subscriber.add(group_prefix=name)
+    subscriber.wait(lambda: len(first.cursor) == 3, "the positions")
+    cluster[0].admin.SealSource(admin_pb2.SealSourceRequest(group=f"{name}a"), timeout=30)
+    subscriber.wait(lambda: first.copies[f"{name}a"].end, "the end")
+    for suffix in "ab":
+        delete_group(cluster[0], name + suffix)
+    propose(cluster[0], f"{name}c", b"once")
+
+    subscriber.reconnect()
+    subscriber.wait(lambda: first.copies[f"{name}c"].caught_up, "the group that is left")
+    assert (len(first.cursor), first.copies[f"{name}c"].records) == (1, [b"once"])
+
+
 @pytest.mark.parametrize("kind", ["group", "keyspace"])
 def test_the_handshake_tells_of_labels_and_of_a_seal(cluster, name, subscriber, kind):
     before_ms, target = get_time_ms(), {kind: name}
@@ -216,6 +232,18 @@ def test_a_transaction_is_never_torn_and_has_previous_values_on_request(cluster,
     for copy in (live, past):
         assert all(change.previous.value == values[change.key] for change in copy.rows[1:5])
         assert any(body.continued for body in copy.get("rows") + copy.get("segment"))
+
+
+def test_many_prefixes_get_past_a_transaction_that_is_larger_than_a_page(cluster, name, subscriber):
+    keyspace = Keyspace(cluster, name, no_split=True)
+    keys = [b"%02d" % number for number in range(40)]
+    keyspace.call("Put", key=b"unwatched", value=b"v")
+    operations = [{"put": {"key": key, "value": b"v"}} for key in keys]
+    keyspace.call("Txn", then_operations=[*operations, {"put": {"key": b"x", "value": bytes(MIB)}}])
+
+    selections = [subscriber.add(keyspace=name, key_prefix=key, after_revision=0) for key in keys]
+    subscriber.reconnect()  # Sends them in one request, so that they are behind together.
+    assert [list(copy.keys) for copy in subscriber.catch_up(*selections)] == [[key] for key in keys]
 
 
 def test_a_quiet_group_gives_empty_frames_and_its_clock_and_stays_asleep(cluster, name, subscriber):

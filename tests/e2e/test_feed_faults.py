@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
-from harness import admin_pb2, get_reason, log_pb2, read_records, wait_until
-from harness.feed import Subscriber, group_by_key, propose
+from harness import admin_pb2, get_reason, log_pb2, read_records, run_cli, wait_until
+from harness.feed import Subscriber, feed_pb2, feed_pb2_grpc, group_by_key, propose
 from harness.shards import Counters, Keyspace
 
 KIB = 1 << 10
@@ -139,6 +140,31 @@ def test_a_node_that_is_cut_off_says_so_and_then_goes_on_without_a_gap(make_clus
         assert_every_position_resumes_exactly(subscriber, keys)
 
 
+def test_a_node_that_is_cut_off_does_not_claim_that_nothing_is_new(make_cluster):
+    cluster = make_cluster(proxied=True)
+    lonely = cluster[2]
+    lead_at(cluster, "catalog", cluster[0])
+    with Subscriber(lonely) as subscriber:
+        subscriber.add(group_prefix="new", **OFTEN)
+        subscriber.wait(lambda: subscriber.empty_response_count, "an empty response")
+        cluster.network.cut_off(lonely)
+        cluster[0].admin.CreateGroup(
+            admin_pb2.CreateGroupRequest(name="new", voters=["n1"]), timeout=30
+        )
+        with pytest.raises(grpc.RpcError) as caught:
+            subscriber.wait(lambda: False, "the end of the stream", timeout_s=20)
+        assert get_reason(caught.value) == "NO_QUORUM"
+
+    def watch_once(*arguments):
+        flags = ["--once", "--endpoints", lonely.address, "--timeout", "500ms"]
+        return run_cli("watch", *arguments, *flags, exit_code=5).stderr
+
+    with ThreadPoolExecutor() as pool:
+        groups = pool.submit(watch_once, "--group-prefix", "new")
+        assert "not in touch with a leader of default" in watch_once()
+        assert "not in touch with a leader of the catalog" in groups.result()
+
+
 def test_a_replica_that_applies_a_split_late_skips_nothing(make_cluster):
     cluster = make_cluster(proxied=True)
     keyspace = Keyspace(cluster, "keys")
@@ -169,6 +195,50 @@ def test_a_slow_subscriber_holds_no_writer_up_and_reads_history(cluster, name):
         assert behind.records == records
         assert behind.get("segment")
     cluster.cli("group", "delete", name, "--yes")
+
+
+def test_a_large_change_for_many_streams_does_not_overflow_their_connection(cluster, name):
+    """All its copies together are more than a node queues for one connection."""
+    keyspace = Keyspace(cluster, name, replicas=1)
+    keyspace.call("Put", key=b"key", value=bytes(2 * MIB))
+    wanted = {"keyspace": name, "previous_values": True, "history_as_rows": True}
+    request = feed_pb2.SubscribeRequest(add=[wanted])
+
+    def find_rows(call, condition):
+        frames = (frame for response in call for frame in response.frames)
+        return next(frame.rows for frame in frames if condition(frame.rows))
+
+    def take_revision(call):
+        return find_rows(call, lambda rows: rows.changes).revision
+
+    options = [("grpc.max_receive_message_length", 8 * MIB), ("grpc.http2.bdp_probe", 0)]
+    with cluster[0].open_channel(options) as channel, Subscriber(cluster[0]) as other:
+        stub = feed_pb2_grpc.FeedStub(channel)
+        calls = [stub.Subscribe(iter([request]), timeout=60) for _ in range(48)]
+        for call in calls:
+            find_rows(call, lambda rows: rows.caught_up)
+        revision = keyspace.call("Put", key=b"key", value=bytes(2 * MIB)).revision
+        # By then the node could have read it for all of them.
+        for _ in range(6):
+            other.follow(since_time_ms=1, keyspace=name)
+        with ThreadPoolExecutor(len(calls)) as pool:
+            assert set(pool.map(take_revision, calls)) == {revision}
+    cluster.cli("keyspace", "delete", name, "--yes")
+
+
+def test_a_node_refuses_selections_beyond_its_memory_until_some_go(cluster, name):
+    Keyspace(cluster, name, hashed=True, shards=32, replicas=1)
+    with Subscriber(cluster[0]) as subscriber:
+        wanted = {"keyspace": name, "key_prefix": b"k" * 16 * KIB, "interval_ms": 60_000}
+        selections = [subscriber.add(**wanted) for _ in range(200)]
+        subscriber.wait(lambda: all(one.accepted or one.error for one in selections), "answers")
+        assert selections[100].accepted
+        assert selections[-1].error.reason == "OVERLOADED"
+        for selection in selections[:2]:
+            subscriber.drop(selection)
+        another = subscriber.add(**wanted)
+        subscriber.wait(lambda: another.accepted, "room")
+    cluster.cli("keyspace", "delete", name, "--yes")
 
 
 def test_hundreds_of_slow_watches_each_get_every_change_or_compacted(cluster, name):

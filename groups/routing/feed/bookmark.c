@@ -5,8 +5,13 @@
 
 #include "base/checksum.h"
 #include "base/reader.h"
+#include "groups/common/limits.h"
 
-enum { VERSION = 1, CHECKSUM_BYTES = 4 };
+enum {
+    VERSION = 1,
+    CHECKSUM_BYTES = 4,
+    MAX_BYTES = 2 * LIMIT_KEY_BYTES + 256, /* Its range comes back in every frame. */
+};
 
 void bookmark_encode(const struct bookmark *bookmark, struct buffer *bytes)
 {
@@ -24,7 +29,7 @@ void bookmark_encode(const struct bookmark *bookmark, struct buffer *bytes)
 
 static bool is_intact(struct slice bytes)
 {
-    if (bytes.size <= CHECKSUM_BYTES) {
+    if (bytes.size <= CHECKSUM_BYTES || bytes.size > MAX_BYTES) {
         return false;
     }
     struct reader reader = reader_make(bytes);

@@ -16,6 +16,8 @@ struct feed_stream_owner {
     void (*finish)(struct feed_stream_owner *owner, const struct status *status);
     /* May be NULL. Requests have been carried out, and this much of them is left. */
     void (*hear_backlog)(struct feed_stream_owner *owner, size_t bytes);
+    /* May be NULL. As the result of `respond`, for an owner whose room other streams can use up. */
+    bool (*has_room)(struct feed_stream_owner *owner);
 };
 
 /* Run a turn of the host after each of these. */

@@ -68,6 +68,7 @@ static void end_event(struct feed_hub *hub)
             break;
         }
     }
+    hub->event_bytes = 0;
     if (!TAILQ_EMPTY(&hub->streams)) {
         uint64_t due_ms = MIN(timers_get_next_ms(&hub->timers), hub->now_ms + MAX_SLEEP_MS);
         wake_by(hub, can_step(hub) ? hub->now_ms : due_ms);

@@ -44,6 +44,7 @@ struct feed_hub {
     struct pace pace;
     size_t used_slots;
     size_t queued_bytes; /* Of all streams. */
+    size_t event_bytes;  /* Queued since this event began. */
     size_t kept_bytes;   /* What selections and sources are reckoned to take. */
 
     uint64_t last_group_id;

@@ -84,7 +84,6 @@ void selection_close(struct selection *selection)
     if (LIST_EMPTY(&selection->sources)) {
         stream->hub->kept_bytes -= selection->kept_bytes;
         free(selection->group_prefix);
-        free(selection->bookmarks);
         free(selection);
     }
 }
@@ -151,36 +150,54 @@ static int compare_sources(const void *left, const void *right)
     return (a->source > b->source) - (a->source < b->source);
 }
 
-/* Keeps the furthest of each source: the directory may not have heard of its group yet. */
-static void keep_bookmarks(struct selection *selection, const struct start *start)
+/* The furthest bookmark of each group, in order of source. */
+static size_t sort_bookmarks(const struct start *start, struct bookmark *sorted)
 {
-    struct bookmark *kept = alloc_zeroed(start->bookmark_count + 1, sizeof *kept);
     for (size_t i = 0; i < start->bookmark_count; i++) {
-        kept[i] = start->bookmarks[i];
-        kept[i].range = (struct key_span){0};
+        sorted[i] = start->bookmarks[i];
     }
-    qsort(kept, start->bookmark_count, sizeof *kept, compare_sources);
+    qsort(sorted, start->bookmark_count, sizeof *sorted, compare_sources);
     size_t count = 0;
     for (size_t i = 0; i < start->bookmark_count; i++) {
-        if (count == 0 || kept[i].source != kept[count - 1].source) {
-            kept[count++] = kept[i];
-        } else if (kept[i].mark > kept[count - 1].mark) {
-            kept[count - 1] = kept[i];
+        if (count == 0 || sorted[i].source != sorted[count - 1].source) {
+            sorted[count++] = sorted[i];
+        } else if (sorted[i].mark > sorted[count - 1].mark) {
+            sorted[count - 1] = sorted[i];
         }
     }
-    selection->bookmarks = kept;
-    selection->bookmark_count = count;
-    keep_bytes(selection, start->bookmark_count * sizeof *kept);
+    return count;
 }
 
-static void take_group(struct selection *selection, const struct directory_group *group,
-                       struct start start)
+static void take_present_groups(struct selection *selection, const struct start *asked)
 {
-    struct bookmark wanted = {.source = source_make_fingerprint(group->source, group->name)};
-    start.bookmarks = bsearch(&wanted, selection->bookmarks, selection->bookmark_count,
-                              sizeof wanted, compare_sources);
-    start.bookmark_count = start.bookmarks != NULL;
-    source_begin(selection, &log_source_kind, group->id, &start);
+    struct feed_hub *hub = selection->stream->hub;
+    struct bookmark *sorted = ARENA_ARRAY(&hub->scratch, struct bookmark, asked->bookmark_count);
+    size_t count = sort_bookmarks(asked, sorted);
+    bool *is_used = ARENA_ARRAY(&hub->scratch, bool, count);
+    const struct directory_group *group = NULL;
+    while ((group = find_next_match(hub_get_directory(hub), selection->group_prefix, group)) !=
+           NULL) {
+        struct start start = count > 0 ? (struct start){.kind = START_CONTENTS} : *asked;
+        struct bookmark wanted = {.source = source_make_fingerprint(group->source, group->name)};
+        start.bookmarks = bsearch(&wanted, sorted, count, sizeof wanted, compare_sources);
+        if (start.bookmarks != NULL) {
+            start.bookmark_count = 1;
+            is_used[start.bookmarks - sorted] = true;
+        }
+        source_begin(selection, &log_source_kind, group->id, &start);
+    }
+    /* The sources take turns at replacing the positions of deleted groups, or the cursor would grow
+     * with every group that ever was. */
+    struct source *source = NULL;
+    for (size_t i = 0; i < count && !LIST_EMPTY(&selection->sources); i++) {
+        if (!is_used[i]) {
+            source = source != NULL ? LIST_NEXT(source, selection_link) : NULL;
+            source = source != NULL ? source : LIST_FIRST(&selection->sources);
+            VECTOR_PUSH(&source->former_parts,
+                        bookmark_name_part(sorted[i].source, sorted[i].range));
+            keep_bytes(selection, sizeof(uint64_t));
+        }
+    }
 }
 
 void selection_take_new_groups(struct selection *selection)
@@ -198,19 +215,45 @@ void selection_take_new_groups(struct selection *selection)
             stream_fail(stream, &status);
             return;
         }
-        take_group(selection, group, (struct start){.kind = START_CONTENTS});
+        source_begin(selection, &log_source_kind, group->id,
+                     &(struct start){.kind = START_CONTENTS});
     }
 }
 
-/* With no source to send frames, an empty response shows that the stream lives. */
+static bool fail_for_catalog(struct status *status)
+{
+    return status_fail(status, REASON_NO_QUORUM,
+                       "this node is not in touch with a leader of the catalog, so it cannot tell "
+                       "which groups there are; try again, or another node");
+}
+
+static void take_catalog_touch(void *context, const struct host_reply *reply)
+{
+    struct feed_stream *stream = context;
+    if (stream->source_count > 0 || stream->paused || reply->status->reason == REASON_CLOSED) {
+        return;
+    }
+    if (reply->in_touch) {
+        stream_send(stream,
+                    &(Flotilla__V1__SubscribeResponse)FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT);
+        return;
+    }
+    struct status status;
+    fail_for_catalog(&status);
+    stream_fail(stream, &status);
+}
+
+/* With no source to send frames, an empty response shows that no group has gone unnoticed. */
 static void show_life(struct host *host, struct timer *timer)
 {
     (void)host;
     struct selection *selection = CONTAINER_OF(timer, struct selection, timer);
     struct feed_stream *stream = selection->stream;
-    if (stream->source_count == 0 && !stream->paused) {
-        stream_send(stream,
-                    &(Flotilla__V1__SubscribeResponse)FLOTILLA__V1__SUBSCRIBE_RESPONSE__INIT);
+    if (stream->source_count == 0 && !query_is_out(&stream->catalog_touch)) {
+        struct host_request request =
+            hub_make_catalog_read(stream->hub, take_catalog_touch, stream);
+        request.kind = HOST_FOLLOW;
+        query_submit(stream->hub, &stream->catalog_touch, request, 0);
     }
     hub_set_timer(stream->hub, timer, selection->interval_ms);
 }
@@ -238,11 +281,7 @@ static bool add_groups(struct feed_stream *stream, const Flotilla__V1__Selection
     selection->last_group_id = stream->hub->last_group_id;
     selection->timer.fire = show_life;
     hub_set_timer(stream->hub, &selection->timer, selection->interval_ms);
-    keep_bookmarks(selection, start);
-    while ((group = find_next_match(directory, asked->group_prefix, group)) != NULL) {
-        take_group(selection, group,
-                   start->bookmark_count > 0 ? (struct start){.kind = START_CONTENTS} : *start);
-    }
+    take_present_groups(selection, start);
     accept_if_introduced(selection);
     return true;
 }
@@ -317,7 +356,8 @@ static bool try_to_add(struct feed_stream *stream, const Flotilla__V1__Selection
                            "this node is still loading its catalog; try again, or another node");
     }
     if (asked->target_case == SELECTION_TARGET(GROUP_PREFIX)) {
-        return add_groups(stream, asked, &start, status);
+        return catalog_current ? add_groups(stream, asked, &start, status)
+                               : fail_for_catalog(status);
     }
     return check_room(stream, 1, status) &&
            (asked->target_case == SELECTION_TARGET(GROUP)

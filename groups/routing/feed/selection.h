@@ -35,15 +35,13 @@ struct selection {
 
     /* The rest is for a group prefix. */
     char *group_prefix;
-    uint64_t last_group_id;     /* It has looked at those up to this one. */
-    struct bookmark *bookmarks; /* One for each source, in order. */
-    size_t bookmark_count;
+    uint64_t last_group_id; /* It has looked at those up to this one. */
     struct timer timer;
 
     uint8_t key_prefix_bytes[];
 };
 
-/* Sends a refusal if it cannot. Unless `catalog_current`, the directory may lack a name. */
+/* Sends a refusal if it cannot. Unless `catalog_current`, the directory may lack a group. */
 void selection_add(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
                    bool catalog_current);
 

@@ -36,6 +36,17 @@ static bool check_bookmarks(const struct source *source, const struct start *sta
     return true;
 }
 
+/* What a source that has just begun keeps of its cursor. */
+static size_t count_cursor_bytes(const struct source *source)
+{
+    size_t bytes = source->former_parts.count * sizeof *source->former_parts.items;
+    const struct part *part = NULL;
+    TAILQ_FOREACH (part, &source->parts, link) {
+        bytes += part->bounds.size;
+    }
+    return bytes;
+}
+
 void source_begin(struct selection *selection, const struct source_kind *kind, uint64_t id,
                   const struct start *start)
 {
@@ -70,6 +81,7 @@ void source_begin(struct selection *selection, const struct source_kind *kind, u
         size_t part_bytes =
             sizeof(struct part) + PREFIX_COPIES_PER_PART * selection->key_prefix.size;
         source->kept_bytes += kind->begin(source, start) * part_bytes;
+        source->kept_bytes += count_cursor_bytes(source);
         pulse_start(source);
     } else {
         source_end_failed(source, &status);

@@ -12,6 +12,8 @@ enum {
      * also the size up to which frames share a response. */
     READING_SHARE = 8,
     MAX_HUB_QUEUED_BYTES = 64 * MIB,
+    /* One change may be for thousands of streams. The rest read it for themselves, in turn. */
+    MAX_EVENT_BYTES = 32 * MIB,
 };
 
 /* Packed messages of one type, joined, are one message with the repeated fields of all. */
@@ -43,13 +45,16 @@ void stream_fail(struct feed_stream *stream, const struct status *status)
 
 /* ---- Responses ---- */
 
-static bool is_below(const struct feed_stream *stream, size_t max_bytes)
+static bool is_below(struct feed_stream *stream, size_t max_bytes)
 {
-    if (!stream->paused) {
-        return !is_over(stream); /* At most one response is still gathering. */
+    if (is_over(stream)) {
+        return false;
     }
-    return !is_over(stream) && stream->queued_bytes < max_bytes &&
-           stream->hub->queued_bytes < MAX_HUB_QUEUED_BYTES;
+    struct feed_stream_owner *owner = stream->owner;
+    stream->paused = stream->paused || (owner->has_room != NULL && !owner->has_room(owner));
+    /* Unless it is paused, at most one response is still gathering. */
+    return !stream->paused ||
+           (stream->queued_bytes < max_bytes && stream->hub->queued_bytes < MAX_HUB_QUEUED_BYTES);
 }
 
 static size_t get_reading_bytes(const struct feed_stream *stream)
@@ -57,14 +62,15 @@ static size_t get_reading_bytes(const struct feed_stream *stream)
     return stream->hub->tuning.queue_bytes / READING_SHARE;
 }
 
-bool stream_has_room(const struct feed_stream *stream)
+bool stream_has_room(struct feed_stream *stream)
 {
     return is_below(stream, get_reading_bytes(stream));
 }
 
-bool stream_can_take(const struct feed_stream *stream)
+bool stream_can_take(struct feed_stream *stream)
 {
-    return is_below(stream, stream->hub->tuning.queue_bytes);
+    return stream->hub->event_bytes < MAX_EVENT_BYTES &&
+           is_below(stream, stream->hub->tuning.queue_bytes);
 }
 
 static void drop_response(struct feed_stream *stream, struct response *response)
@@ -121,6 +127,7 @@ void stream_send(struct feed_stream *stream, const Flotilla__V1__SubscribeRespon
     }
     stream->queued_bytes += size;
     stream->hub->queued_bytes += size;
+    stream->hub->event_bytes += size;
     stream_stir(stream);
 }
 
@@ -137,7 +144,7 @@ Flotilla__V1__Error *stream_make_error(const struct feed_stream *stream,
 
 /* ---- Turns ---- */
 
-static bool can_step(const struct feed_stream *stream)
+static bool can_step(struct feed_stream *stream)
 {
     return !TAILQ_EMPTY(&stream->woken) && stream->used_slots < SLOTS_OF_STREAM &&
            stream_has_room(stream);
@@ -171,6 +178,7 @@ void stream_step(struct feed_stream *stream)
 static void destroy(struct feed_stream *stream)
 {
     backlog_destroy(stream->backlog);
+    query_cancel(&stream->catalog_touch);
     while (!TAILQ_EMPTY(&stream->sources)) {
         source_destroy(TAILQ_FIRST(&stream->sources));
     }

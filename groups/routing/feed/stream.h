@@ -21,6 +21,7 @@ struct feed_stream {
     size_t source_count;
     uint32_t next_ordinal;
     size_t used_slots;
+    struct query catalog_touch; /* While it has a group prefix, but no source. */
 
     TAILQ_HEAD(response_queue, response) responses;
     size_t queued_bytes;
@@ -39,10 +40,10 @@ void stream_offer(struct feed_stream *stream);
 void stream_fail(struct feed_stream *stream, const struct status *status);
 
 /* Whether it is worth reading for. */
-bool stream_has_room(const struct feed_stream *stream);
+bool stream_has_room(struct feed_stream *stream);
 
 /* Whether it can take what has been read anyway. */
-bool stream_can_take(const struct feed_stream *stream);
+bool stream_can_take(struct feed_stream *stream);
 
 /* Queues the fields of a response, which may leave together with others. */
 void stream_send(struct feed_stream *stream, const Flotilla__V1__SubscribeResponse *response);

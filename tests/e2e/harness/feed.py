@@ -20,7 +20,7 @@ from harness.errors import get_reason
 from harness.stubs import log_pb2
 
 feed_pb2 = importlib.import_module("flotilla.v1.feed_pb2")
-_feed_pb2_grpc = importlib.import_module("flotilla.v1.feed_pb2_grpc")
+feed_pb2_grpc = importlib.import_module("flotilla.v1.feed_pb2_grpc")
 
 NO_INDEX = bytes(16)
 # Without probing, gRPC takes in little more than what has been asked for.
@@ -261,7 +261,7 @@ class _Stream:
         self.requests, self.responses = queue.Queue(), queue.Queue()
         self._wanted = threading.Semaphore()
         self._channel = node.open_channel(_CHANNEL_OPTIONS)
-        self._call = _feed_pb2_grpc.FeedStub(self._channel).Subscribe(iter(self.requests.get, None))
+        self._call = feed_pb2_grpc.FeedStub(self._channel).Subscribe(iter(self.requests.get, None))
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self):

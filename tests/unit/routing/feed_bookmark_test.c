@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 #include "base/macros.h"
+#include "groups/common/limits.h"
 #include "tests/support/rng.h"
 #include "tests/support/unit.h"
 
@@ -66,6 +67,20 @@ static void damage_is_refused(void **state)
     buffer_free(&bytes);
 
     bytes = encode_sample(span("m", "k"));
+    assert_int_equal(decode(buffer_slice(&bytes)), REASON_INVALID_ARGUMENT);
+    buffer_free(&bytes);
+}
+
+static void a_range_is_no_larger_than_two_keys(void **state)
+{
+    (void)state;
+    static const uint8_t zeros[2 * LIMIT_KEY_BYTES];
+    struct slice key = slice_make(zeros, LIMIT_KEY_BYTES);
+    struct buffer bytes = encode_sample((struct key_span){key, slice_make(zeros, key.size + 1)});
+    assert_int_equal(decode(buffer_slice(&bytes)), REASON_OK);
+    buffer_free(&bytes);
+
+    bytes = encode_sample((struct key_span){key, slice_make(zeros, sizeof zeros)});
     assert_int_equal(decode(buffer_slice(&bytes)), REASON_INVALID_ARGUMENT);
     buffer_free(&bytes);
 }
@@ -161,6 +176,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stored_form_does_not_change),
         cmocka_unit_test(damage_is_refused),
+        cmocka_unit_test(a_range_is_no_larger_than_two_keys),
         cmocka_unit_test(later_version_is_told_from_damage),
         cmocka_unit_test(parts_differ_by_source_and_by_either_bound),
         cmocka_unit_test(each_key_resumes_at_the_furthest_position_that_covers_it),
