@@ -84,17 +84,28 @@ static bool has_neighbours_in_use(const struct replica *replica)
                                         : sharing->latest_until_ms);
 }
 
-static bool must_give_way(const struct replica *replica, size_t payload_bytes)
+/* Which of the group's writes may become entries now. */
+enum turn { TURN_OF_ALL, TURN_OF_SMALL, TURN_OF_NONE };
+
+static enum turn find_turn(const struct replica *replica)
 {
     struct raft_status status = raft_get_status(replica->raft);
-    return status.role == RAFT_LEADER && has_neighbours_in_use(replica) &&
-           (status.unapplied_bytes >= replica->host->tuning->share_bytes ||
-            (is_large(replica->host, payload_bytes) && is_pausing(replica)));
+    if (status.role != RAFT_LEADER || !has_neighbours_in_use(replica)) {
+        return TURN_OF_ALL;
+    }
+    if (status.unapplied_bytes >= replica->host->tuning->share_bytes) {
+        return TURN_OF_NONE;
+    }
+    return is_pausing(replica) ? TURN_OF_SMALL : TURN_OF_ALL;
 }
 
 bool proposals_must_wait(const struct replica *replica, size_t payload_bytes)
 {
-    return !TAILQ_EMPTY(&replica->tasks.held) || must_give_way(replica, payload_bytes);
+    enum turn turn = find_turn(replica);
+    if (turn == TURN_OF_SMALL) {
+        return is_large(replica->host, payload_bytes);
+    }
+    return turn == TURN_OF_NONE || !TAILQ_EMPTY(&replica->tasks.held);
 }
 
 uint64_t proposals_get_due_ms(const struct replica *replica)
@@ -159,8 +170,12 @@ void proposals_release(struct replica *replica)
     struct task *task = NULL;
     struct task *next = NULL;
     TAILQ_FOREACH_SAFE (task, &replica->tasks.held, link, next) {
-        if (must_give_way(replica, task->query_size)) {
+        enum turn turn = find_turn(replica);
+        if (turn == TURN_OF_NONE) {
             break;
+        }
+        if (turn == TURN_OF_SMALL && is_large(replica->host, task->query_size)) {
+            continue;
         }
         uint64_t due_ms = task->timer.due_ms;
         task_stop_waiting(task);

@@ -6,7 +6,8 @@
  *
  * An entry that is a whole share by itself is large. It still delays all that come behind it, and
  * so do the flushes that it causes. So the group's next large entry waits for a lull in the loop's
- * small requests, until many have had their turn, or for as long as the tuning allows. */
+ * small requests, until many have had their turn, or for as long as the tuning allows. The
+ * group's own small writes pass it meanwhile: one may renew a lease, or be a step of a split. */
 #pragma once
 
 #include "groups/host/tasks.h"

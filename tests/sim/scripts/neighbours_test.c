@@ -229,6 +229,28 @@ SCRIPT(a_small_write_does_not_wait_for_the_pause_after_a_large_one, 3)
     assert_int_equal(small->reason, REASON_OK);
 }
 
+/* A lease's renewal, or a step of a split, cannot wait for all their pauses. */
+SCRIPT(small_writes_pass_the_large_ones_that_wait_for_a_pause, 3)
+{
+    struct flood flood;
+    use_neighbours(sim);
+    start_flood(sim, &flood);
+    uint64_t start_us = sim->now_us;
+    uint64_t small_count = 0;
+    while (!has_ebbed(sim, &flood)) {
+        struct outcome *small = put(sim, 1, "", 1);
+        for (uint64_t ms = 0; !small->answered; ms++) {
+            assert_in_range(ms, 0, get_all_pauses_ms(sim) / (FLOOD_COUNT - 1));
+            read_neighbours(sim);
+            sim_run_for(sim, 1);
+        }
+        small_count++;
+        /* Nor do they keep the large ones from their turn. */
+        assert_in_range((sim->now_us - start_us) / US_PER_MS, 0, 2 * get_all_pauses_ms(sim));
+    }
+    assert_int_equal(get_version(sim, 1, ""), FLOOD_COUNT + small_count);
+}
+
 SCRIPT(writes_that_wait_their_turn_follow_a_new_leader_and_count_once, 3)
 {
     struct flood flood;
@@ -279,6 +301,7 @@ int main(void)
         cmocka_unit_test(large_writes_pause_until_a_lull_or_many_small_requests),
         cmocka_unit_test(a_request_that_is_served_slowly_is_no_lull),
         cmocka_unit_test(a_small_write_does_not_wait_for_the_pause_after_a_large_one),
+        cmocka_unit_test(small_writes_pass_the_large_ones_that_wait_for_a_pause),
         cmocka_unit_test(writes_that_wait_their_turn_follow_a_new_leader_and_count_once),
         cmocka_unit_test(without_the_catalogs_quorum_a_group_serves_after_its_nodes_crash),
     };
