@@ -59,9 +59,13 @@ def wait_for_install(cluster, group, node):
     node.wait_for_log(f"group {cluster.get_group(group).group.id}: installed a snapshot")
 
 
-def assert_holds(cluster, node, values):
+def assert_has_values(node, values):
     for key, value in values.items():
         assert node.kv.Get(kv_pb2.GetRequest(key=key, consistency=STALE)).item.value == value
+
+
+def assert_holds(cluster, node, values):
+    assert_has_values(node, values)
     cluster.cli("safety", GROUP)
     wait_until(
         lambda: not any(any((one.data_dir / "snapshots").iterdir()) for one in cluster.nodes),
@@ -87,6 +91,41 @@ def test_a_shard_catches_up_by_snapshot_and_keeps_it_through_a_kill(make_cluster
     behind.kill()
     behind.start()
     assert_holds(cluster, behind, values)
+
+
+@pytest.mark.slow
+def test_a_kill_at_each_sync_of_an_install_from_table_files_ends_in_the_new_state(make_cluster):
+    cluster = make_cluster(flags=NO_SLACK, disks=True)
+    put(cluster[0], b"deleted", b"while the node is down")
+    wait_until(lambda: cluster[2].kv.Get(kv_pb2.GetRequest(key=b"deleted")).found, "the key")
+    behind, values = leave_last_node_behind(cluster, 2 * MIB)
+    cluster[0].kv.Delete(kv_pb2.DeleteRequest(key=b"deleted"))
+    confirmation = f"group {cluster.get_group(GROUP).group.id}: node 3 holds the snapshot"
+
+    def has_died():
+        return behind.process.poll() is not None
+
+    def is_installed():
+        return any(confirmation in node.read_log() for node in cluster.nodes)
+
+    left_a_table = []
+    for sync_number in itertools.count(1):
+        behind.disk.die_during_load(sync_number)
+        behind.start(wait=False)
+        wait_until(lambda: has_died() or is_installed(), "the install to end")
+        was_cut_short = has_died()
+        behind.kill()
+        if not was_cut_short:
+            break
+        left_a_table.append(any((behind.data_dir / "state").glob("load-*")))
+    assert set(left_a_table) == {True, False}, "kills before and after RocksDB took the file"
+
+    behind.disk.heal()
+    behind.start()
+    wait_until(lambda: cluster.cli("safety", GROUP, exit_code=None).returncode == 0, "a pass")
+    assert_has_values(behind, values)
+    assert not behind.kv.Get(kv_pb2.GetRequest(key=b"deleted", consistency=STALE)).found
+    assert not any((behind.data_dir / "state").glob("load-*"))
 
 
 @pytest.mark.threads

@@ -22,6 +22,7 @@ class _Controls(ctypes.Structure):
             "sync_count",
             "held_count",
             "free_bytes",
+            "fatal_load_sync",
         )
     ]
 
@@ -63,9 +64,14 @@ class Disk:
         """One sync of the shared log gets EIO and loses its data. Later ones succeed."""
         self._controls.fail_next_log_sync = 1
 
+    def die_during_load(self, sync_number):
+        """SIGKILL before this sync; number 1 is that of a snapshot's first table file."""
+        self._controls.fatal_load_sync = sync_number
+
     def set_free_bytes(self, count):
         """What the node is told from now on. Zero is the truth again."""
         self._controls.free_bytes = count
 
     def heal(self):
         self._controls.delay_us = self._controls.hold = self._controls.fail_next_log_sync = 0
+        self._controls.fatal_load_sync = 0

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,6 +25,7 @@ struct controls {
     _Atomic uint64_t sync_count;
     _Atomic uint64_t held_count;
     _Atomic uint64_t free_bytes;
+    _Atomic uint64_t fatal_load_sync;
 };
 
 static struct controls *controls;
@@ -42,20 +45,30 @@ __attribute__((constructor)) static void map_controls(void)
     close(fd);
 }
 
-/* RocksDB names its write-ahead logs NUMBER.log, and only the shared log writes to one. */
-static bool is_log(int fd)
+static bool has_name(int fd, const char *pattern)
 {
     char link[64];
-    char path[PATH_MAX];
+    char path[PATH_MAX] = {0};
     snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    ssize_t size = readlink(link, path, sizeof(path));
-    return size > 4 && memcmp(path + size - 4, ".log", 4) == 0;
+    return readlink(link, path, sizeof(path) - 1) > 0 && fnmatch(pattern, path, 0) == 0;
+}
+
+/* Counts all syncs, from the first of a table file that is to be loaded. */
+static void die_if_due(int fd)
+{
+    static _Atomic uint64_t count;
+    uint64_t fatal = controls->fatal_load_sync;
+    if (fatal != 0 && (count > 0 || has_name(fd, "*/state/load-*")) && ++count == fatal) {
+        raise(SIGKILL);
+    }
 }
 
 static int sync_file(long system_call, int fd)
 {
+    die_if_due(fd);
+    /* RocksDB names its write-ahead logs NUMBER.log, and only the shared log writes to one. */
     struct stat file;
-    if (is_log(fd) && fstat(fd, &file) == 0) {
+    if (has_name(fd, "*.log") && fstat(fd, &file) == 0) {
         if (atomic_exchange(&controls->fail_next_log_sync, 0)) {
             if (ftruncate(fd, file.st_ino == log_inode ? log_synced_bytes : 0) != 0) {
                 abort();
