@@ -206,6 +206,7 @@ static const KvReshape describe = {
 struct merge_attempt {
     struct led_group *led;
     uint64_t keeper_group_id;
+    uint64_t donor_bytes;
 };
 
 static void begin_merge(struct led_group *led, uint64_t keeper_group_id)
@@ -220,14 +221,36 @@ static void begin_merge(struct led_group *led, uint64_t keeper_group_id)
     reshaper_ask_catalog(led->reshaper, &command, take_catalog_reply, led);
 }
 
+/* The shard stays as it is for another merge delay. */
+static void put_off_merge(struct led_group *led, const struct status *status)
+{
+    led->calm_since_ms = MAX(led->calm_since_ms, reshaper_get_now_ms(led->reshaper));
+    reshaper_end_attempt(led, status);
+}
+
+/* Otherwise the merge might raise an alarm, and stop writes that both shards took before. */
+static bool leaves_room_in_quota(const struct merge_attempt *attempt, uint64_t keeper_bytes)
+{
+    const struct directory_group *keeper =
+        directory_get_group(attempt->led->reshaper->router->directory, attempt->keeper_group_id);
+    return keeper != NULL && (keeper->plan.quota_bytes == 0 || attempt->donor_bytes == 0 ||
+                              attempt->donor_bytes + keeper_bytes <= keeper->plan.quota_bytes / 2);
+}
+
 static void take_keeper_description(void *context, const struct host_reply *reply)
 {
     struct merge_attempt *attempt = context;
-    if (status_is_ok(reply->status)) {
+    struct arena arena = {0};
+    struct status status;
+    const KvReshapeReply *keeper = reshape_call_read(reply, &arena, &status);
+    if (keeper == NULL) {
+        reshaper_end_attempt(attempt->led, &status);
+    } else if (leaves_room_in_quota(attempt, keeper->key_bytes)) {
         begin_merge(attempt->led, attempt->keeper_group_id);
     } else {
-        reshaper_end_attempt(attempt->led, reply->status);
+        put_off_merge(attempt->led, &status);
     }
+    arena_free(&arena);
     free(attempt);
 }
 
@@ -240,6 +263,7 @@ static void take_donor_description(void *context, const struct host_reply *reply
     struct status status;
     const KvReshapeReply *donor = reshape_call_read(reply, &arena, &status);
     if (donor != NULL && donor->fits_cargo && reshaper_is_small(led->reshaper, donor->key_bytes)) {
+        attempt->donor_bytes = donor->key_bytes;
         /* Once the merge has begun, the donor's keys depend on the keeper's quorum too. */
         reshape_call_submit(led->reshaper->router, &describe,
                             (struct host_request){.group_id = attempt->keeper_group_id,
@@ -248,8 +272,7 @@ static void take_donor_description(void *context, const struct host_reply *reply
                                                   .context = attempt});
     } else {
         /* Such as with too many request ids, which go by themselves. */
-        led->calm_since_ms = MAX(led->calm_since_ms, now_ms);
-        reshaper_end_attempt(led, &status);
+        put_off_merge(led, &status);
         free(attempt);
     }
     arena_free(&arena);
@@ -258,6 +281,6 @@ static void take_donor_description(void *context, const struct host_reply *reply
 void reshape_attempt_merge(struct led_group *led, uint64_t keeper_group_id)
 {
     struct merge_attempt *attempt = ALLOC(struct merge_attempt);
-    *attempt = (struct merge_attempt){led, keeper_group_id};
+    *attempt = (struct merge_attempt){.led = led, .keeper_group_id = keeper_group_id};
     ask_own_replica(led, &describe, take_donor_description, attempt);
 }

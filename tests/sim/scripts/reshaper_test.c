@@ -175,6 +175,36 @@ SCRIPT(keys_do_not_merge_into_a_shard_with_fewer_voters, 3)
     assert_true(sim_run_until(sim, has_merged, NULL, WATCH_MS));
 }
 
+static void set_quota(struct sim *sim, uint64_t bytes)
+{
+    Flotilla__V1__SetQuotaRequest set = FLOTILLA__V1__SET_QUOTA_REQUEST__INIT;
+    set.target_case = FLOTILLA__V1__SET_QUOTA_REQUEST__TARGET_KEYSPACE;
+    set.keyspace = "s";
+    set.quota_bytes = bytes;
+    script_succeed(sim, script_call(sim, 1, route_admin_set_quota, &set.base), SHARDS_PATIENCE_MS);
+}
+
+SCRIPT(no_merge_takes_a_shard_to_its_quota, 3)
+{
+    enum { ALL_VALUE_BYTES = KEY_COUNT * SHARDS_VALUE_BYTES };
+    make_small_child(sim, "35");
+    set_quota(sim, ALL_VALUE_BYTES);
+    free_boundary(sim, "35");
+    sim_run_for(sim, WATCH_MS);
+    script_succeed(sim, shards_put(sim, 1, "38"), SHARDS_PATIENCE_MS);
+    assert_false(has_merged(sim, NULL));
+    set_quota(sim, 3 * ALL_VALUE_BYTES);
+    assert_true(sim_run_until(sim, has_merged, NULL, WATCH_MS));
+}
+
+SCRIPT(an_empty_shard_merges_into_one_that_is_nearly_full, 3)
+{
+    make_small_child(sim, "50");
+    set_quota(sim, (KEY_COUNT + 5) * SHARDS_VALUE_BYTES);
+    free_boundary(sim, "50");
+    assert_true(sim_run_until(sim, has_merged, NULL, WATCH_MS));
+}
+
 /* ---- Retired donors ---- */
 
 enum { DEFAULT_HISTORY_MS = 60 * 60 * 1000 };
@@ -210,6 +240,8 @@ int main(void)
         cmocka_unit_test(no_merge_crosses_a_fixed_boundary_or_takes_a_shard_that_is_in_use),
         cmocka_unit_test(shards_that_are_not_small_stay_apart),
         cmocka_unit_test(keys_do_not_merge_into_a_shard_with_fewer_voters),
+        cmocka_unit_test(no_merge_takes_a_shard_to_its_quota),
+        cmocka_unit_test(an_empty_shard_merges_into_one_that_is_nearly_full),
         cmocka_unit_test(a_merged_donor_sleeps_through_restarts_until_its_history_has_expired),
     };
     return cmocka_run_group_tests_name("reshaper", tests, NULL, NULL);
