@@ -346,6 +346,11 @@ static bool run_watch(struct cli *cli, const void *untyped)
     if (options->cursor_file != NULL && options->cursor_file[0] == '\0') {
         return CLI_FAIL_USAGE(cli, "--cursor-file names no file");
     }
+    for (size_t i = 0; i < cli->word_count; i++) {
+        if (cli->words[i][0] == '\0') {
+            return CLI_FAIL_USAGE(cli, "a key is empty; to watch every key, name none");
+        }
+    }
     struct watch watch = {.cli = cli, .options = options, .file.path = options->cursor_file};
     choose_selections(&watch);
     bool ok = restore_cursors(&watch) && subscribe(&watch);

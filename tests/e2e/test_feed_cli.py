@@ -157,6 +157,7 @@ def test_a_cursor_file_that_does_not_fit_is_refused_and_left_alone(cluster, name
         ["--contents", "--since", "1h"],
         ["--since", "yesterday"],
         ["--count"],
+        ["key", ""],
         ["--limit", "1", "--cursor-file", "unused"],
     ],
     ids=" ".join,
