@@ -4,9 +4,10 @@ import hashlib
 import os
 import time
 
+import grpc
 import pytest
 
-from harness import CODES, admin_pb2, log_pb2, wait_until
+from harness import CODES, admin_pb2, get_reason, log_pb2, wait_until
 from harness.feed import NO_INDEX, Subscriber, feed_pb2, propose
 from harness.shards import Counters, Keyspace
 
@@ -186,16 +187,18 @@ def test_a_logs_index_is_carried_untouched_repeated_and_kept_for_retained_rows(
 
 def test_a_keyspaces_index_is_its_shard_map_and_a_split_is_a_delta(cluster, name, subscriber):
     keyspace = Keyspace(cluster, name, split_at=[b"m/"], unit_depth=1)
-    copy = subscriber.follow(keyspace=name)
+    copy = subscriber.follow(keyspace=name, refresh_interval_ms=1000)
     full = copy.frames[1].index
     assert (full.base_hash, copy.boundaries, copy.layout.unit_depth) == (b"", [b"m/"], 1)
 
     keyspace.split(key=b"t/")
     subscriber.wait(lambda: copy.boundaries == [b"m/", b"t/"], "the split")
-    delta = copy.get("index")[-1]
+    [delta] = (index for index in copy.get("index") if index.base_hash)
     assert (delta.base_hash, list(delta.shards.boundaries)) == (full.hash, [b"t/"])
     keyspace.fill([b"n/", b"u/"], b"v")
     subscriber.wait(lambda: len(copy.keys) == 2, "rows under the new index")
+    subscriber.wait(lambda: not copy.get("index")[-1].base_hash, "the full index again")
+    assert list(copy.get("index")[-1].shards.boundaries) == [b"m/", b"t/"]
 
 
 def test_a_position_does_not_grow_with_the_number_of_shards(cluster, name, subscriber):
@@ -420,8 +423,8 @@ def test_a_bad_selection_is_refused_and_the_stream_goes_on(cluster, name, subscr
         error = subscriber.fail(**fields)
         assert (error.reason, error.code) == ("INVALID_ARGUMENT", 3), fields
         assert error.message.isprintable()
-    too_long = subscriber.fail(keyspace="", key_prefix=b"k" * (16 * KIB + 1))
-    assert too_long.reason == "TOO_LARGE"
+    for fields in ({"key_prefix": b"k" * (16 * KIB + 1)}, {"cursor": [b""] * 65_537}):
+        assert subscriber.fail(keyspace="", **fields).reason == "TOO_LARGE"
     for kind in ("group", "keyspace"):
         error = subscriber.fail(**{kind: f"{name}-absent"})
         assert error.reason == "NOT_FOUND"
@@ -431,6 +434,11 @@ def test_a_bad_selection_is_refused_and_the_stream_goes_on(cluster, name, subscr
     assert subscriber.wait(lambda: log.selection.refusal, "a refusal").reason == "ALREADY_EXISTS"
     propose(cluster[0], name, b"still here")
     subscriber.wait(lambda: log.records == [b"still here"], "the record")
+
+    subscriber.add(keyspace="", cursor=[bytes(4 * MIB + 64 * KIB)])
+    with pytest.raises(grpc.RpcError) as caught:
+        subscriber.wait(lambda: False, "the end of the stream")
+    assert get_reason(caught.value) == "TOO_LARGE"
 
 
 def test_no_progress_overtakes_a_backlog_and_a_watch_without_events_has_some(
