@@ -62,6 +62,13 @@ bool status_fail(struct status *status, enum reason reason, const char *format, 
     return false;
 }
 
+bool status_fail_unconfirmed(struct status *status)
+{
+    return status_fail(status, REASON_OUTCOME_UNKNOWN,
+                       "an attempt at the write was not confirmed, and may still take effect; read "
+                       "to find out, or send it again if it has a request id");
+}
+
 const char *reason_get_name(enum reason reason)
 {
     ASSERT(reason < REASON_COUNT);

@@ -43,6 +43,9 @@ struct status {
 bool status_fail(struct status *status, enum reason reason, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* OUTCOME_UNKNOWN, for a write of which an attempt was lost. Returns false. */
+bool status_fail_unconfirmed(struct status *status);
+
 static inline bool status_is_ok(const struct status *status)
 {
     return status->reason == REASON_OK;

@@ -91,9 +91,7 @@ static void finish(struct host *host, struct request *request, struct host_reply
     if (reply->after_lost_attempt &&
         (reason == REASON_NO_QUORUM || reason == REASON_CLOSED || reason == REASON_OVERLOADED ||
          reason == REASON_NO_SPACE || reason == REASON_STALE_ROUTE)) {
-        status_fail(&unknown, REASON_OUTCOME_UNKNOWN,
-                    "the write was sent to the leader but not confirmed, and may still commit; "
-                    "read to find out, or send it again if it has a request id");
+        status_fail_unconfirmed(&unknown);
         reply->status = &unknown;
     }
     request->asked.on_reply(request->asked.context, reply);

@@ -32,9 +32,8 @@ static void take_commit(void *context, const struct host_reply *reply)
 {
     struct submission *submission = context;
     struct route_call *call = submission->call;
-    /* The catalog records its other refusals under the request id, so they bind a lost attempt. */
-    if (reply->status->reason == REASON_OUTCOME_UNKNOWN ||
-        (reply->status->reason == REASON_OVERLOADED && reply->after_lost_attempt)) {
+    /* What the host lets through after a lost attempt was recorded under the request id. */
+    if (reply->status->reason == REASON_OUTCOME_UNKNOWN) {
         route_refuse(call, REASON_OUTCOME_UNKNOWN,
                      "the change was not confirmed and may still take effect; repeat the call");
         return;

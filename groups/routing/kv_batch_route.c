@@ -63,7 +63,7 @@ static void fail_slots(struct batch *batch, const struct slot *slots, size_t cou
                        const struct status *status)
 {
     struct status unconfirmed;
-    route_refuse_unconfirmed(&unconfirmed);
+    status_fail_unconfirmed(&unconfirmed);
     for (size_t i = 0; i < count; i++) {
         fail_operation(batch, slots[i].number, slots[i].after_lost_attempt ? &unconfirmed : status);
     }

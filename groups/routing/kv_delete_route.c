@@ -146,7 +146,7 @@ static void start_step(void *context, bool closed)
         kv_find_keyspace_again(call, deletion->keyspace_id, &status);
     if (keyspace == NULL) {
         if (deletion->after_lost_attempt) {
-            route_refuse_unconfirmed(&status);
+            status_fail_unconfirmed(&status);
         }
         give_up(deletion, &status);
         return;

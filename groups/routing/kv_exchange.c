@@ -87,7 +87,7 @@ bool kv_check_outcome(const struct host_reply *reply, const KvRequest *request,
                     (request->action_case == KV_ACTION(KEEP_LEASE_ALIVE) &&
                      outcome->reason == REASON_NOT_FOUND);
     if (reply->after_lost_attempt && !is_final) {
-        return route_refuse_unconfirmed(status);
+        return status_fail_unconfirmed(status);
     }
     return status_fail(status, (enum reason)outcome->reason, "%s", outcome->message);
 }
@@ -152,7 +152,7 @@ static void send_question(void *context, bool closed)
         kv_find_keyspace_again(open->call, open->keyspace_id, &status);
     if (keyspace == NULL) {
         if (open->after_lost_attempt) {
-            route_refuse_unconfirmed(&status);
+            status_fail_unconfirmed(&status);
         }
         route_fail_or_restart(open->call, &status);
         return;

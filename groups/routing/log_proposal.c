@@ -87,7 +87,7 @@ void log_take_outcome(const struct host_reply *reply, struct reader *body,
                     "the leader's answer could not be read; the write may have taken effect");
     } else if (!status_is_ok(&outcome->status) && reply->after_lost_attempt &&
                !outcome->remembered) {
-        route_refuse_unconfirmed(&outcome->status);
+        status_fail_unconfirmed(&outcome->status);
     }
 }
 

@@ -158,20 +158,13 @@ const struct directory_group *route_get_group(struct route_call *call, uint64_t 
     return group;
 }
 
-bool route_refuse_unconfirmed(struct status *status)
-{
-    return status_fail(status, REASON_OUTCOME_UNKNOWN,
-                       "an attempt at the write was not confirmed, and may still take effect; read "
-                       "to find out, or send it again if it has a request id");
-}
-
 bool route_check_reply(const struct host_reply *reply, struct status *status)
 {
     if (status_is_ok(reply->status)) {
         return true;
     }
     *status = *reply->status;
-    return reply->after_lost_attempt && route_refuse_unconfirmed(status);
+    return reply->after_lost_attempt && status_fail_unconfirmed(status);
 }
 
 void route_fail_or_restart(struct route_call *call, const struct status *status)

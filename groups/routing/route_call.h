@@ -34,9 +34,6 @@ bool route_require_current_catalog(struct route_call *call);
  * attempt that was lost before it, so after one that is OUTCOME_UNKNOWN. */
 bool route_check_reply(const struct host_reply *reply, struct status *status);
 
-/* Fails with OUTCOME_UNKNOWN, for a write of which an attempt was lost. */
-bool route_refuse_unconfirmed(struct status *status);
-
 /* route_fail(), but STALE_ROUTE brings the catalog up to date and runs the handler again, so use
  * this only while nothing took effect. */
 void route_fail_or_restart(struct route_call *call, const struct status *status);
