@@ -4,11 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_lookups.h"
+#include "groups/routing/admin_node_views.h"
 #include "groups/routing/admin_pages.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 
 /* A page token is a node's id, or this and a group's name. */

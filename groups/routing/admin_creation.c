@@ -9,9 +9,9 @@
 #include "groups/routing/admin_routes.h"
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 
 struct creation {

@@ -2,6 +2,7 @@
 #include "groups/routing/admin_routes.h"
 
 #include "groups/routing/admin_lookups.h"
+#include "groups/routing/admin_replica_views.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/balancer.h"

@@ -5,10 +5,10 @@
  *   3. Wait until the group's leader has reported a configuration that is the plan. */
 #include "groups/routing/admin_routes.h"
 
+#include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_progress.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 
 #define ASKED(name) FLOTILLA__V1__CHANGE_MEMBERS_REQUEST__CHANGE_##name

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "groups/routing/admin_lookups.h"
+#include "groups/routing/admin_node_views.h"
 #include "groups/routing/admin_progress.h"
 #include "groups/routing/admin_sweep.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
 

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/log_proposal.h"
 #include "groups/routing/source_seal.h"

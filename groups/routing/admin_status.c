@@ -2,7 +2,10 @@
 #include "groups/routing/admin_routes.h"
 
 #include "groups/routing/admin_alarms.h"
+#include "groups/routing/admin_group_views.h"
+#include "groups/routing/admin_node_views.h"
 #include "groups/routing/admin_pages.h"
+#include "groups/routing/admin_replica_views.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/router_parts.h"

@@ -1,6 +1,6 @@
 /* ListSources: names from this node's directory, and each log's extent from any of its replicas. */
+#include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/admin_views.h"
 #include "groups/routing/mirror/mirror_log.h"
 #include "groups/routing/mirror/mirror_routes.h"
 
