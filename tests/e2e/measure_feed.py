@@ -176,22 +176,31 @@ def time_python(node, kind, name, rows, as_rows):
     return {"python": elapsed_s, "bytes": sum(map(len, stream.responses))}
 
 
-def compare_catch_ups(options, report, *source):
-    runs = {True: [], False: []}
-    for _, as_rows in itertools.product(range(options.rounds), runs):
-        runs[as_rows].append(time_watch(*source, as_rows) | time_python(*source, as_rows))
-    rows, segments = (
-        {what: statistics.median(run[what] for run in listed) for what in listed[0]}
-        for listed in runs.values()
-    )
-    gains = {what: rows[what] / segments[what] for what in rows}
-    for how, figures in ("rows", rows), ("segments", segments):
-        report.add(f"`watch`, by {how}", round(1000 * figures["watch"]), "ms")
+def time_catch_ups(node, *source):
+    time_watch(node, *source, True)  # So that no way pays for bringing the history into memory.
+    return {
+        "rows": time_watch(node, *source, True) | time_python(node, *source, True),
+        "new segments": time_watch(node, *source, False),
+        "kept segments": time_watch(node, *source, False) | time_python(node, *source, False),
+    }
+
+
+def compare_catch_ups(report, nodes, *source):
+    """Each round asks another node, since a node keeps the segments that it has made."""
+    rounds = [time_catch_ups(node, *source) for node in nodes]
+    ways = {
+        way: {what: statistics.median(one[way][what] for one in rounds) for what in figures}
+        for way, figures in rounds[0].items()
+    }
+    for way, figures in ways.items():
+        report.add(f"`watch`, by {way}", round(1000 * figures["watch"]), "ms")
         report.add("  its CPU", round(1000 * figures["own"]), "ms")
         report.add("  CPU of the node", round(1000 * figures["node"]), "ms")
-    report.add("rows over segments: the time of `watch`", gains["watch"], "x", at_least=5)
-    report.add("  the time of a subscriber in Python", gains["python"], "x")
-    report.add("  the bytes sent", gains["bytes"], "x")
+    rows, new, kept = ways.values()
+    report.add("rows over new segments", rows["watch"] / new["watch"], "x", at_least=5)
+    report.add("rows over kept segments", rows["watch"] / kept["watch"], "x", at_least=5)
+    report.add("  for a subscriber in Python", rows["python"] / kept["python"], "x")
+    report.add("  the bytes sent", rows["bytes"] / kept["bytes"], "x")
 
 
 def measure_catch_up(options, report):
@@ -201,7 +210,8 @@ def measure_catch_up(options, report):
                 size = sum(len(key) * (kind == "keyspace") + len(value) for key, value in rows)
                 report.begin(f"catch-up: a {kind} of {len(rows):,} {name}, {size / MIB:.1f} MiB")
                 write_history(cluster, kind, f"{kind}-{name}", rows)
-                compare_catch_ups(options, report, cluster[0], kind, f"{kind}-{name}", rows)
+                nodes = cluster.nodes[: options.rounds]
+                compare_catch_ups(report, nodes, kind, f"{kind}-{name}", rows)
 
 
 # ---- Many prefixes ----
@@ -297,7 +307,9 @@ def parse_options():
     parser.add_argument("--prefixes", type=int, default=10_000, help="how many are watched")
     parser.add_argument("--groups", type=int, default=1000, help="how many are followed")
     parser.add_argument("--seconds", type=int, default=5, help="measured in each run")
-    parser.add_argument("--rounds", type=int, default=3, help="of `catch-up` and `prefixes`")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="of `prefixes`; of `catch-up`, up to 3"
+    )
     options = parser.parse_args()
     if min(options.rows, options.prefixes, options.groups, options.seconds, options.rounds) <= 0:
         parser.error("the numbers must be above zero")

@@ -71,6 +71,9 @@ static bool read_changes(struct kv_run *run, const KvFeedQuery *query, KvFeedRep
     const KvFeedChanges *asked = query->changes;
     uint64_t after_revision = asked->after_revision;
     uint64_t until_revision = get_last_revision(run, query);
+    if (asked->until_revision != 0) {
+        until_revision = MIN(until_revision, asked->until_revision);
+    }
     reply->revision = after_revision;
     if (asked->next_sequence != 0) {
         reply->more = after_revision + 1 < until_revision;

@@ -104,6 +104,9 @@ static void answer_records(const struct log_state *log,
                                                               : LOG_RECORD_OVERHEAD_BYTES,
                           .end_offset = log_index_find_next_change(&log->index, asked->from_offset),
                           .as_segment = asked->as_segment};
+    if (asked->until_offset > asked->from_offset) {
+        batch.end_offset = MIN(batch.end_offset, asked->until_offset);
+    }
     held_records_visit(&log->map, asked->from_offset, add_to_batch, &batch);
     answer->next_offset += batch.count;
     answer->continued = batch.continued;

@@ -17,6 +17,7 @@
 #include "groups/routing/feed/feed_hub.h"
 #include "groups/routing/feed/pace.h"
 #include "groups/routing/feed/shard_map.h"
+#include "groups/routing/feed/shelf.h"
 
 /* Reads in flight take slots, which bounds their replies and their share of the state worker. */
 enum {
@@ -40,6 +41,7 @@ struct feed_hub {
     struct stream_queue ready;   /* They have a source that can take a step. */
     struct tail *tails;          /* By group id. */
     struct shard_map_cache maps;
+    struct shelf shelf;
 
     struct pace pace;
     size_t used_slots;

@@ -222,6 +222,11 @@ static void take_history(void *context, const struct host_reply *reply)
     }
     bool has_moved =
         answer->revision > part->mark || answer->next_sequence != progress->next_sequence;
+    if (answer->segment != NULL && answer->more && progress->next_sequence == 0 &&
+        answer->next_sequence == 0) {
+        shelf_keep(part, answer->segment, answer->revision);
+    }
+    part->has_read_history = true;
     part->mark = answer->revision;
     progress->next_sequence = answer->next_sequence;
     send_history(part, answer);
@@ -241,6 +246,9 @@ static void take_history(void *context, const struct host_reply *reply)
 static void ask_history(struct part *part)
 {
     KvFeedChanges changes = FLOTILLA__PEER__V1__KV_FEED_QUERY__CHANGES__INIT;
+    if (part->keyspace.former_group_id == 0 && shelf_try_sending(part, &changes.until_revision)) {
+        return;
+    }
     changes.after_revision = part->mark;
     changes.next_sequence = part->keyspace.next_sequence;
     changes.previous_values = part->source->selection->previous_values;

@@ -229,6 +229,12 @@ static void ask_piece(struct part *part)
 
 static void send_records(struct part *part, const LogAnswer *answer)
 {
+    if (answer->segment != NULL && answer->next_offset < answer->end_offset &&
+        part->source->running == NULL && !answer->continued &&
+        answer->next_index_number == answer->index_number) {
+        shelf_keep(part, answer->segment, answer->next_offset);
+    }
+    part->has_read_history = true;
     part->mark = answer->next_offset;
     part->nearby = part->nearby && answer->next_offset == answer->end_offset;
     if (answer->segment != NULL) {
@@ -274,6 +280,9 @@ static void ask_records(struct part *part)
 {
     Flotilla__Disk__V1__LogQuestion__Records records =
         FLOTILLA__DISK__V1__LOG_QUESTION__RECORDS__INIT;
+    if (shelf_try_sending(part, &records.until_offset)) {
+        return;
+    }
     records.from_offset = part->mark;
     records.max_bytes = part->source->hub->tuning.page_bytes;
     records.as_segment = part_wants_segment(part);

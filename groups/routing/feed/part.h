@@ -71,6 +71,7 @@ struct part {
     uint64_t since_time_ms;
     bool has_goal;
     uint64_t goal;
+    bool has_read_history;
     bool nearby; /* It is only a moment behind, so it reads rows and not segments. */
 
     uint64_t name; /* Position.part. */
