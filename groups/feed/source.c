@@ -95,6 +95,10 @@ void source_free(struct source *source)
 
 bool source_take_handshake(struct source *source, const Flotilla__V1__Handshake *handshake)
 {
+    if (handshake->kind != FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_LOG &&
+        handshake->kind != FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_KEYSPACE) {
+        return source_fail(source, FEED_FAULT_MALFORMED, "a handshake is of an unknown kind");
+    }
     const Flotilla__V1__Handshake *known = source->shown.handshake;
     if (known != NULL &&
         (known->selection != handshake->selection || known->kind != handshake->kind ||

@@ -58,6 +58,11 @@ static void a_source_starts_with_a_handshake_under_the_next_ordinal(void **state
     Flotilla__V1__Handshake *other = make_handshake(node, ID, false);
     other->lineage = slice_to_field(slice_from_text("other"));
     REFUSE(node, 0, other, MALFORMED);
+
+    expect_resumption(node, NULL, false);
+    Flotilla__V1__Handshake *kindless = make_handshake(node, ID, false);
+    kindless->kind = FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_UNSPECIFIED;
+    REFUSE(node, 1, kindless, MALFORMED);
 }
 
 static void offsets_follow_each_other_and_a_checkpoint(void **state)
