@@ -140,7 +140,9 @@ static bool find_subject(struct route_call *call,
     if (request->subject_case == FLOTILLA__V1__CLEAR_ALARM_REQUEST__SUBJECT_GROUP) {
         struct group_expectation expected = {.lineage = request->expected_lineage};
         const struct directory_group *group = admin_find_group(call, request->group, expected);
-        command->group_id = group != NULL ? group->id : 0;
+        if (group != NULL) {
+            command->group_id = group->id;
+        }
         return group != NULL;
     }
     if (request->subject_case != FLOTILLA__V1__CLEAR_ALARM_REQUEST__SUBJECT_NODE ||
@@ -150,7 +152,9 @@ static bool find_subject(struct route_call *call,
         return false;
     }
     const struct directory_node *node = admin_find_node(call, request->node, 0);
-    command->node_id = node != NULL ? node->id : 0;
+    if (node != NULL) {
+        command->node_id = node->id;
+    }
     return node != NULL;
 }
 

@@ -6,9 +6,12 @@ enum { TOKEN_OVERHEAD_BYTES = 112 };
 bool kv_start_translator(struct kv_translator *translator, struct route_call *call,
                          const char *keyspace)
 {
-    *translator = (struct kv_translator){.arena = call->arena};
-    translator->keyspace = route_find_keyspace(call, keyspace);
-    return translator->keyspace != NULL;
+    const struct directory_keyspace *found = route_find_keyspace(call, keyspace);
+    if (found == NULL) {
+        return false;
+    }
+    *translator = (struct kv_translator){.arena = call->arena, .keyspace = found};
+    return true;
 }
 
 const struct directory_keyspace *kv_find_keyspace_again(const struct route_call *call, uint64_t id,

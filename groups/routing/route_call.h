@@ -18,9 +18,10 @@ const struct directory *route_get_directory(const struct route_call *call);
 uint64_t route_get_cluster_id(const struct route_call *call);
 
 /* A result lasts until the handler returns. NULL means that the call was taken over, and the
- * handler must return at once: it is refused for a bad name, or this node's catalog is brought up
- * to date and the handler run again from the start, or, if that was done already, it gets
- * NOT_FOUND. An empty keyspace name means `default`. Groups are of any kind. */
+ * handler must return at once, since the call's arena may be gone: it is refused for a bad name, or
+ * this node's catalog is brought up to date and the handler run again from the start, or, if that
+ * was done already, it gets NOT_FOUND. An empty keyspace name means `default`. Groups are of any
+ * kind. */
 const struct directory_keyspace *route_find_keyspace(struct route_call *call, const char *name);
 const struct directory_group *route_find_group(struct route_call *call, const char *name);
 const struct directory_group *route_get_group(struct route_call *call, uint64_t id);
