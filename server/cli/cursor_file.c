@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "base/reader.h"
 #include "server/cli/input.h"
+#include "server/cli/output.h"
 #include "server/cli/script.h"
 #include "server/cli/text.h"
 #include "server/peers/key_file.h"
@@ -81,8 +82,15 @@ bool cursor_file_read(struct cli *cli, struct cursor_file *file, saved_cursors *
         return CLI_FAIL_USAGE(cli, "the cursor file %s is not a regular file", path);
     }
     struct slice text;
-    return input_read_file(cli, file->path, MAX_FILE_BYTES, &text) &&
-           (text.size == 0 || parse(cli, path, text, cursors));
+    if (!input_read_file(cli, file->path, MAX_FILE_BYTES, &text)) {
+        return false;
+    }
+    if (text.size == 0) {
+        /* As mktemp makes it, but also as a failed copy leaves it. */
+        output_note("%s is empty, so this watch starts anew",
+                    text_escape(slice_from_text(path), &cli->arena));
+    }
+    return text.size == 0 || parse(cli, path, text, cursors);
 }
 
 bool cursor_file_write(struct cli *cli, struct cursor_file *file, const saved_cursors *cursors)

@@ -88,7 +88,8 @@ def test_a_cursor_file_resumes_without_gap_or_repeat(cluster, name, tmp_path):
     path.touch()
     link.symlink_to(path)
     keyspace.fill([b"before"], b"v")
-    assert watch_once(cluster, *arguments) == []
+    first = cluster.cli("watch", *arguments, "--once")
+    assert (first.stdout, "starts anew" in first.stderr) == ("", True)
 
     keyspace.fill([b"a", b"z"], b"v")
     cluster.create_group(f"{name}-log")
