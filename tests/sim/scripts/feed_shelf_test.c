@@ -22,14 +22,26 @@ static void fill(struct sim *sim)
     create.name = "events";
     script_succeed(sim, script_call(sim, 1, route_admin_create_group, &create.base), PATIENCE_MS);
 
+    Flotilla__V1__CreateKeyspaceRequest hashed = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    hashed.name = "hashed";
+    hashed.hashed = true;
+    hashed.shards = 1;
+    script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &hashed.base),
+                   PATIENCE_MS);
+
     ProtobufCBinaryData record = slice_to_field(slice_from_text(value));
     Flotilla__V1__ProposeRequest propose = FLOTILLA__V1__PROPOSE_REQUEST__INIT;
     propose.group = "events";
     propose.n_records = 1;
     propose.records = &record;
+    Flotilla__V1__PutRequest put = FLOTILLA__V1__PUT_REQUEST__INIT;
+    put.keyspace = "hashed";
+    put.value = record;
     for (int i = 0; i < ROW_COUNT; i++) {
         script_succeed(sim, script_call(sim, 1, route_log_propose, &propose.base), PATIENCE_MS);
-        script_write(sim, 1, i % 2 == 0 ? "even" : "odd", value);
+        script_write(sim, 1, "key", value);
+        put.key = slice_to_field(slice_from_text(i % 2 == 0 ? "even" : "odd"));
+        script_succeed(sim, script_call(sim, 1, route_kv_put, &put.base), PATIENCE_MS);
     }
     script_settle(sim);
     sim->scenario.job_us = 50 * US_PER_MS;
@@ -87,6 +99,9 @@ SCRIPT(another_prefix_or_previous_values_get_their_own_segments, 3)
 {
     fill(sim);
     Flotilla__V1__Selection selection = select_changes(0);
+    selection.keyspace = "hashed"; /* There a prefix does not narrow the range. */
+    selection.start_case = FLOTILLA__V1__SELECTION__START_SINCE_TIME_MS;
+    selection.since_time_ms = 1;
     catch_up(sim, selection, ROW_COUNT, "");
     selection.previous_values = true;
     catch_up(sim, selection, ROW_COUNT, "");
