@@ -45,6 +45,34 @@ static Flotilla__V1__NodeState view_node_state(Flotilla__Disk__V1__NodeState sta
     }
 }
 
+static bool is_planned_voter(const struct directory_group *group, uint64_t node_id)
+{
+    const struct directory_planned_member *member = directory_find_planned_member(group, node_id);
+    return member != NULL && member->voter;
+}
+
+/* With no other node to take it, the vote stays. */
+static bool is_catalog_vote_leaving(const struct directory *directory,
+                                    const struct directory_node *node)
+{
+    const struct directory_group *catalog = directory_get_group(directory, CATALOG_GROUP_ID);
+    if (!node->record->draining || catalog == NULL) {
+        return false;
+    }
+    if (!is_planned_voter(catalog, node->id)) {
+        const struct directory_member *member = directory_find_member(catalog, node->id);
+        return member != NULL && member->voter;
+    }
+    for (const struct directory_node *other = directory_next_node(directory, 0); other != NULL;
+         other = directory_next_node(directory, other->id)) {
+        if (other->record->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE &&
+            !other->record->draining && !is_planned_voter(catalog, other->id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct directory_node *node)
 {
     Flotilla__V1__Node *view = message_create(&flotilla__v1__node__descriptor, call->arena);
@@ -60,6 +88,7 @@ Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct direct
     view->denied = record->denied;
     view->reopened = record->slot_reopened;
     view->draining = record->draining;
+    view->catalog_vote_leaving = is_catalog_vote_leaving(call->router->directory, node);
     view->n_pins = record->n_pins;
     view->pins = ARENA_ARRAY(call->arena, char *, record->n_pins);
     for (size_t i = 0; i < record->n_pins; i++) {

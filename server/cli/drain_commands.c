@@ -41,6 +41,11 @@ static Flotilla__V1__Node *find_node(const struct waiting *waiting)
     return NULL;
 }
 
+static bool is_drained(const Flotilla__V1__Node *node)
+{
+    return node->replica_count == 0 && !node->catalog_vote_leaving;
+}
+
 static bool has_ended(struct waiting *waiting)
 {
     const Flotilla__V1__ListNodesResponse *list = waiting->reply;
@@ -48,8 +53,12 @@ static bool has_ended(struct waiting *waiting)
         return waiting_describe(waiting, "the catalog has no quorum in reach");
     }
     const Flotilla__V1__Node *node = find_node(waiting);
-    if (node == NULL || !node->draining || node->replica_count == 0) {
+    if (node == NULL || !node->draining || is_drained(node)) {
         return true;
+    }
+    if (node->replica_count == 0) {
+        waiting->done_count = waiting->total_count;
+        return waiting_describe(waiting, "its vote in the catalog is left");
     }
     /* Its shards may split meanwhile. */
     waiting->total_count = MAX(waiting->total_count, node->replica_count);
@@ -71,8 +80,10 @@ static bool print_drain(struct cli *cli, Flotilla__V1__Node *node)
     if (output_as_json(cli, &reply.base)) {
         return true;
     }
-    if (node->replica_count == 0) {
+    if (is_drained(node)) {
         printf("drained node %s\n", cli->words[0]);
+    } else if (node->replica_count == 0) {
+        printf("draining node %s: its vote in the catalog is left\n", cli->words[0]);
     } else {
         printf("draining node %s: %" PRIu32 " replica%s left\n", cli->words[0], node->replica_count,
                output_plural(node->replica_count));
@@ -87,7 +98,7 @@ static bool run_drain(struct cli *cli, const void *untyped)
     if (reply == NULL) {
         return false;
     }
-    if (reply->node->replica_count == 0 || options->wait_ms == 0) {
+    if (is_drained(reply->node) || options->wait_ms == 0) {
         return print_drain(cli, reply->node);
     }
     Flotilla__V1__ListNodesRequest request = FLOTILLA__V1__LIST_NODES_REQUEST__INIT;

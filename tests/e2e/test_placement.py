@@ -8,6 +8,7 @@ import pytest
 from harness import WriteLoad, kv_pb2, refused, wait_until
 from harness import admin_pb2 as pb
 
+IN_PROGRESS = 6
 INTERVAL_S = 0.1
 DELAY_S = 0.5
 BALANCING = ["--balance-interval", f"{INTERVAL_S * 1000:.0f}ms"]
@@ -78,7 +79,6 @@ def test_a_new_node_takes_its_share_and_a_drained_one_is_removed_under_load(make
         cluster.cli("node", "drain", old.name)
         rest = cluster.get_others(old)
         assert count_replicas(cluster) == {node.name: 16 for node in rest}
-        wait_until(lambda: old.name not in get_catalog_voters(cluster), "its vote to move")
         assert get_catalog_voters(cluster) == [node.name for node in rest]
 
         old.stop()
@@ -86,6 +86,22 @@ def test_a_new_node_takes_its_share_and_a_drained_one_is_removed_under_load(make
         cluster.cli("node", "remove", old.name)
         load.wait_for_every_group()
     load.verify(cluster[0])
+
+
+def test_a_drain_ends_only_once_the_catalogs_vote_has_moved(make_cluster):
+    cluster = make_cluster(flags=BALANCING)
+    pause(cluster)
+    cluster.cli("group", "remove-replica", "default:0", "--node", "n1")
+    assert cluster.cli("node", "drain", "n1").stdout == "drained node n1\n"  # Nobody can take it.
+    cluster.cli("node", "undrain", "n1")
+
+    heir = cluster.add_node()
+    heir.stop()
+    late = cluster.cli("node", "drain", "n1", "--wait", "200ms", exit_code=IN_PROGRESS)
+    assert "its vote in the catalog is left" in late.stderr
+    heir.start()
+    assert cluster.cli("node", "drain", "n1").stdout == "drained node n1\n"
+    assert get_catalog_voters(cluster) == ["n2", "n3", "n4"]
 
 
 def test_the_replicas_and_the_vote_of_a_dead_node_are_rebuilt_even_while_paused(make_cluster):
