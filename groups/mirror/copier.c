@@ -98,6 +98,7 @@ static struct copier_call build_survey(struct copier *copier)
     request->kind = options->kind;
     request->name = (char *)options->name;
     request->is_prefix = options->is_prefix;
+    request->current = options->surveys_are_current;
     if (copier->survey_after != NULL) {
         request->after_name = copier->survey_after;
     } else {
@@ -122,10 +123,24 @@ static bool is_selected(const struct copier_options *options,
     return !options->is_prefix || (starts_with(listed->name, options->name) && !may_be_own);
 }
 
+static void forget_lane(struct copier *copier, struct lane *lane)
+{
+    HASH_DEL(copier->lanes, lane);
+    copier->next_lane = NULL;
+    lane_destroy(lane);
+}
+
 static void take_listed(struct copier *copier, const Flotilla__V1__ListedSource *listed)
 {
     struct lane *lane = NULL;
     HASH_FIND_STR(copier->lanes, listed->name, lane);
+    bool is_known = lane != NULL && slice_equal(buffer_slice(&lane->listed_identity),
+                                                slice_from_field(listed->source->identity));
+    if (lane != NULL && !is_known && lane->state == LANE_ENDED &&
+        copier->commons.options.is_prefix) {
+        forget_lane(copier, lane);
+        lane = NULL;
+    }
     if (lane == NULL) {
         lane = lane_create(&copier->commons, listed);
         HASH_ADD_STR(copier->lanes, name, lane);
@@ -133,6 +148,18 @@ static void take_listed(struct copier *copier, const Flotilla__V1__ListedSource 
                slice_equal(slice_from_field(listed->source->identity),
                            slice_from_field(lane->original->identity))) {
         lane_log_take_survey(lane, listed->extent);
+    }
+    lane->listed_survey = copier->commons.survey_count;
+}
+
+/* Or groups that come and go under a prefix would use ever more memory. */
+static void forget_deleted_groups(struct copier *copier)
+{
+    for (struct lane *lane = copier->lanes, *next; lane != NULL; lane = next) {
+        next = lane->hh.next;
+        if (lane->state == LANE_ENDED && lane->listed_survey != copier->commons.survey_count) {
+            forget_lane(copier, lane);
+        }
     }
 }
 
@@ -152,6 +179,8 @@ static void take_survey(struct copier *copier, const struct status *status,
         copier->has_surveyed |= !page->more;
         if (page->more && page->n_sources > 0) {
             copier->survey_after = alloc_string(page->sources[page->n_sources - 1]->name);
+        } else if (options->is_prefix) {
+            forget_deleted_groups(copier);
         }
     } else if (reason_is_hopeless(status->reason) || status->reason == REASON_NOT_FOUND) {
         copier->refusal = *status;

@@ -22,8 +22,9 @@ struct copier_options {
     Flotilla__V1__SourceKind kind;
     const char *name;
     bool is_prefix;
-    const char *mirror_name; /* Takes the place of `name`, and so of a prefix. */
-    uint32_t id;             /* Random, and not zero. */
+    const char *mirror_name;  /* Takes the place of `name`, and so of a prefix. */
+    bool surveys_are_current; /* See ListSourcesRequest, and copier_is_current(). */
+    uint32_t id;              /* Random, and not zero. */
 
     /* Zero takes the default. */
     uint32_t interval_ms;        /* See Selection. */
@@ -80,7 +81,8 @@ struct copier_report {
 
 struct copier_report copier_report(const struct copier *copier);
 
-/* Each mirror has all that its original had when this copier began, or has been left alone. */
+/* Each mirror has all that its original had when this copier began, or has been left alone.
+ * Without surveys_are_current, a lagging node may have hidden a group, a checkpoint or a trim. */
 bool copier_is_current(const struct copier *copier);
 
 /* NULL while there is more to do. Then success if all is copied and sealed, or else the cause. */

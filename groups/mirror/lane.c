@@ -91,6 +91,7 @@ struct lane *lane_create(struct lane_commons *commons, const Flotilla__V1__Liste
     lane->mirror_name = alloc_format(
         "%s%s", commons->options.mirror_name,
         commons->options.is_prefix ? listed->name + strlen(commons->options.name) : "");
+    buffer_assign(&lane->listed_identity, slice_from_field(listed->source->identity));
     flotilla__v1__retention__init(&lane->retention);
     if (listed->retention != NULL) {
         lane->retention.max_age_ms = listed->retention->max_age_ms;
@@ -107,6 +108,7 @@ void lane_destroy(struct lane *lane)
     lane_log_free(lane);
     feed_cursor_free(&lane->cursor);
     buffer_free(&lane->cut_key);
+    buffer_free(&lane->listed_identity);
     replace_message(lane->original, NULL);
     replace_message(lane->shards, NULL);
     free(lane->name);

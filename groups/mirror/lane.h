@@ -42,11 +42,12 @@ struct lane_log {
     VECTOR(Flotilla__V1__Index *) index; /* The original's: a full one, and its deltas. */
 
     /* The checkpoint that is on its way: from the feed, or fetched page by page. */
-    struct evp_md_ctx_st *hashing; /* NULL if there is none. */
+    struct sha256 *hashing; /* NULL if there is none. */
     uint64_t upload;
     uint64_t upload_offset;
     uint64_t piece_count;
     bool fetching;
+    struct buffer fetched_hash; /* As surveyed: a read by name could meet another group. */
     struct buffer page_token;
 
     Flotilla__V1__LogExtent surveyed; /* Without its checkpoint. */
@@ -70,6 +71,8 @@ struct lane {
     char *name;
     char *mirror_name;
     Flotilla__V1__Retention retention;
+    struct buffer listed_identity; /* When the lane was made. */
+    uint64_t listed_survey;        /* The last that had its name. */
 
     enum { LANE_INTRODUCING, LANE_OPENING, LANE_COPYING, LANE_ENDED } state;
     struct status ending;

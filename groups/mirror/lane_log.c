@@ -1,8 +1,6 @@
 /* Turns a log's batches into copies. The feed tells nothing of trims, nor of a checkpoint that the
  * reader does not need, so those follow from the copier's surveys. */
-#include <openssl/evp.h>
-
-#include "base/assert.h"
+#include "base/sha256.h"
 #include "groups/mirror/lane.h"
 
 #define STEP(name) FLOTILLA__V1__CHECKPOINT_COPY__STEP_##name
@@ -13,7 +11,9 @@ typedef Flotilla__V1__FeedRecord Record;
 
 static void drop_upload(struct lane_log *log)
 {
-    EVP_MD_CTX_free(log->hashing);
+    if (log->hashing != NULL) {
+        sha256_destroy(log->hashing);
+    }
     log->hashing = NULL;
     log->fetching = false;
 }
@@ -23,6 +23,7 @@ void lane_log_free(struct lane *lane)
     struct lane_log *log = &lane->log;
     drop_upload(log);
     buffer_free(&log->checkpoint_hash);
+    buffer_free(&log->fetched_hash);
     buffer_free(&log->page_token);
     arena_free(&log->index_arena);
     VECTOR_FREE(&log->index);
@@ -160,9 +161,7 @@ static struct copy *add_upload_step(struct lane *lane, Flotilla__V1__CheckpointC
 static void begin_upload(struct lane *lane, uint64_t offset)
 {
     struct lane_log *log = &lane->log;
-    log->hashing = EVP_MD_CTX_new();
-    bool started = EVP_DigestInit_ex(log->hashing, EVP_sha256(), NULL) == 1;
-    ASSERT(started);
+    log->hashing = sha256_create();
     log->upload_offset = offset;
     log->piece_count = 0;
     add_upload_step(lane, STEP(BEGIN_OFFSET))->log.checkpoint->begin_offset = offset;
@@ -172,8 +171,7 @@ static void upload(struct lane *lane, struct slice bytes)
 {
     while (bytes.size > 0) {
         struct slice piece = slice_make(bytes.data, MIN(bytes.size, MAX_PIECE_BYTES));
-        bool hashed = EVP_DigestUpdate(lane->log.hashing, piece.data, piece.size) == 1;
-        ASSERT(hashed);
+        sha256_add(lane->log.hashing, piece);
         struct copy *copy = add_upload_step(lane, STEP(PIECE));
         copy->log.checkpoint->piece = copy_keep(copy, slice_to_field(piece));
         lane_count_bytes(lane, copy, piece.size);
@@ -185,14 +183,11 @@ static void upload(struct lane *lane, struct slice bytes)
 static void finish_upload(struct lane *lane)
 {
     struct lane_log *log = &lane->log;
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned size = 0;
-    bool hashed = EVP_DigestFinal_ex(log->hashing, digest, &size) == 1;
-    ASSERT(hashed);
-    drop_upload(log);
     struct copy *copy = add_upload_step(lane, STEP(SHA256));
-    copy->log.checkpoint->sha256 = copy_keep(copy, slice_to_field(slice_make(digest, size)));
-    buffer_assign(&log->checkpoint_hash, slice_make(digest, size));
+    struct slice digest = sha256_finish(log->hashing, &copy->arena);
+    drop_upload(log);
+    copy->log.checkpoint->sha256 = slice_to_field(digest);
+    buffer_assign(&log->checkpoint_hash, digest);
     log->checkpoint_offset = log->upload_offset;
     if (log->checkpoint_offset > log->end_offset) {
         log->oldest_offset = log->end_offset = log->checkpoint_offset;
@@ -286,6 +281,7 @@ void lane_log_take_survey(struct lane *lane, const Flotilla__V1__LogExtent *exte
         follow_survey(lane);
     } else if (checkpoint->next_offset <= log->end_offset) {
         log->fetching = true;
+        buffer_assign(&log->fetched_hash, slice_from_field(checkpoint->sha256));
         buffer_clear(&log->page_token);
     }
 }
@@ -297,7 +293,9 @@ void lane_log_take_page(struct lane *lane, const Flotilla__V1__ReadCheckpointRes
         return;
     }
     if (page == NULL || page->checkpoint == NULL ||
-        page->checkpoint->next_offset > log->end_offset) {
+        page->checkpoint->next_offset > log->end_offset ||
+        !slice_equal(slice_from_field(page->checkpoint->sha256),
+                     buffer_slice(&log->fetched_hash))) {
         drop_upload(log);
         return;
     }

@@ -9,7 +9,6 @@ static Flotilla__V1__MirrorProgress *describe_progress(const struct lane *lane, 
 {
     Flotilla__V1__MirrorProgress *progress =
         message_create(&flotilla__v1__mirror_progress__descriptor, &copy->arena);
-    progress->lineage = copy_keep(copy, lane->original->lineage);
     progress->time_ms = MAX(lane->time_ms, copy->time_ms);
     struct buffer cursor = {0};
     if (feed_cursor_count_parts(&lane->cursor) > 0) {

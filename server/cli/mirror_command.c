@@ -171,6 +171,7 @@ static bool copy(struct mirroring *run, struct copier_options wanted)
     }
     wanted.mirror_name = options->mirror_name != NULL ? options->mirror_name : wanted.name;
     wanted.id = (uint32_t)(system_draw_u64() % UINT32_MAX) + 1;
+    wanted.surveys_are_current = options->once;
     wanted.context = run;
     wanted.now_ms = get_now_ms;
     wanted.wall_ms = get_wall_ms;

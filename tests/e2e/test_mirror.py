@@ -188,6 +188,51 @@ def test_a_prefix_takes_in_later_groups_and_leaves_strangers_alone(east, west, n
     west.cli("group", "status", f"other-{name}", exit_code=3)
 
 
+def test_a_prefix_takes_in_a_group_that_is_made_again(east, west, name):
+    east.create_group(name)
+    with start_copier(east, west, "--group-prefix", name) as copier:
+        wait_until_alike(describe_log, east, west, name)
+        for cluster in (west, east):
+            cluster.cli("group", "delete", name, "--yes")
+        east.create_group(name)
+        append(east, name, b"again")
+        wait_until_alike(describe_log, east, west, name)
+        assert "leaving it alone" in copier.read_notes()
+
+
+def test_once_does_not_take_the_word_of_a_node_that_is_behind(make_cluster, west, name):
+    origin = make_cluster(3)
+    origin[0].stop()
+    origin[1].admin.CreateGroup(admin_pb2.CreateGroupRequest(name=name), timeout=30)
+    for node in origin.get_running():
+        node.stop()
+    origin[0].start(wait=False)
+    sides = ("--from", origin[0].address, "--to", west.endpoints)
+    origin[0].channel.unary_unary("/grpc.health.v1.Health/Check")(
+        b"", wait_for_ready=True, timeout=30
+    )
+    run_cli("mirror", *sides, "--group-prefix", name, "--once", "--timeout", "2s", exit_code=5)
+
+
+def test_a_checkpoint_of_another_group_of_that_name_is_not_copied(east, west, name):
+    for group, offset in ((name, 1), (f"{name}-successor", 2)):
+        east.create_group(group)
+        append(east, group, b"0", b"1")
+        write_checkpoint(east, group, offset, group.encode(), trim=False)
+    pages = [east[0].log.ReadCheckpoint(log_pb2.ReadCheckpointRequest(group=f"{name}-successor"))]
+
+    def swap_first_page(method, _, replies):
+        if method == "ReadCheckpoint" and pages:
+            list(replies)
+            return [pages.pop().SerializeToString()]
+        return replies
+
+    with Relay(east[0], swap_first_page) as relay:
+        copy_once(SimpleNamespace(endpoints=relay.address), west, "--group", name)
+    assert not pages
+    assert describe_log(west, name) == describe_log(east, name)
+
+
 def test_the_contents_are_copied_again_once_the_history_is_gone(east, west, name):
     keys = Keyspace(east, name)
     keys.fill([b"gone", b"changed", b"same"], b"old")

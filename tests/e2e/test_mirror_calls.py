@@ -111,6 +111,22 @@ def test_shards_skip_the_changes_that_they_have_had(cluster, call, open_mirror, 
     assert read_keys(cluster[1], name) == {b"a": b"3"}
 
 
+@pytest.mark.parametrize("kind", [LOG, KEYSPACE])
+def test_a_mirror_keeps_to_one_history_before_it_has_any_progress(open_mirror, kind):
+    open_mirror(kind)
+    twin = {"kind": kind, "identity": b"i" * 16, "lineage": b"t" * 16}
+    with refused("LINEAGE_MISMATCH"):
+        open_mirror(kind, copier_id=2, original=twin)
+
+
+def test_labels_that_come_late_do_not_replace_later_ones(cluster, call, open_mirror, name):
+    earlier, later = open_mirror(LOG).handle, open_mirror(LOG, copier_id=2).handle
+    for handle, revision in ((later, 3), (earlier, 2)):
+        original = {"identity": b"i" * 16, "lineage": b"l" * 16, "metadata": b"%d" % revision}
+        call("UpdateMirror", handle=handle, original=original | {"revision": revision})
+    assert cluster.get_group(name).source.metadata == b"3"
+
+
 def test_requests_that_make_no_sense_are_refused(cluster, call, open_mirror, name):
     log, keys = open_mirror(LOG).handle, open_mirror(KEYSPACE).handle
     for method, fields in [

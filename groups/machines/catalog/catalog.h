@@ -86,6 +86,12 @@ bool catalog_check_original(const Flotilla__Disk__V1__CatalogSource *original,
 bool catalog_check_source_change(const Flotilla__Disk__V1__CatalogCommand__ChangeSource *change,
                                  struct status *status);
 
+/* Fails with ALREADY_EXISTS or LINEAGE_MISMATCH unless `existing` is a mirror of `original`, or for
+ * NULL a source of its own. */
+bool catalog_check_same_original(const Flotilla__Disk__V1__CatalogSource *existing,
+                                 const Flotilla__Disk__V1__CatalogSource *original,
+                                 const char *name, struct status *status);
+
 /* Fails with OVERLOADED. */
 bool catalog_check_applicant_room(const Flotilla__Disk__V1__CatalogApplicants *list,
                                   struct status *status);

@@ -31,10 +31,6 @@ bool catalog_change_source(struct catalog_action *action);
 Flotilla__Disk__V1__CatalogSource *
 catalog_build_source(const struct catalog_action *action,
                      const Flotilla__Disk__V1__CatalogSource *original);
-/* Fails with ALREADY_EXISTS unless `existing` is what a creation with `original` asks for. */
-bool catalog_check_same_original(const Flotilla__Disk__V1__CatalogSource *existing,
-                                 const Flotilla__Disk__V1__CatalogSource *original,
-                                 const char *name, struct status *status);
 
 /* ---- catalog_plans.c ---- */
 

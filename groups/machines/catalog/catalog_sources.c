@@ -160,6 +160,8 @@ Source *catalog_build_source(const struct catalog_action *action, const Source *
     source->anchor_time_ms = original->anchor_time_ms;
     source->metadata = original->metadata;
     source->mirror = true;
+    source->original_lineage = original->original_lineage;
+    source->original_revision = original->original_revision;
     set_labels(source, original->labels, original->n_labels, arena);
     return source;
 }
@@ -178,10 +180,16 @@ bool catalog_check_same_original(const Source *existing, const Source *original,
                            "delete it first",
                            name);
     }
-    return existing->mirror ||
-           status_fail(
-               status, REASON_ALREADY_EXISTS,
-               "'%s' is the original, or a mirror that has been promoted; pick another name", name);
+    if (!existing->mirror) {
+        return status_fail(
+            status, REASON_ALREADY_EXISTS,
+            "'%s' is the original, or a mirror that has been promoted; pick another name", name);
+    }
+    return slice_equal(slice_from_field(existing->original_lineage),
+                       slice_from_field(original->original_lineage)) ||
+           status_fail(status, REASON_LINEAGE_MISMATCH,
+                       "the mirror is of another history of this source; copy from the cluster "
+                       "that it came from, or delete it first");
 }
 
 /* ---- A change ---- */
@@ -207,11 +215,15 @@ static bool edit_source(struct catalog_action *action, Source *source, bool *cha
     if (!check_author(source, change, action->status)) {
         return false;
     }
+    if (change->original_revision != 0 && change->original_revision <= source->original_revision) {
+        return true;
+    }
     struct slice before = message_pack(&source->base, arena);
     change_labels(source, change, arena);
     if (change->sets_metadata) {
         source->metadata = change->metadata;
     }
+    source->original_revision = MAX(source->original_revision, change->original_revision);
     source->seal = MAX(source->seal, change->seal);
     source->mirror = source->mirror && !change->promotes;
     *changed = !slice_equal(before, message_pack(&source->base, arena));

@@ -9,7 +9,8 @@ enum {
     FLAG_HAS_DETAILS = 2,
     FLAG_FORCED = 4,
     FLAG_TRIMMING = 8,
-    ALL_FLAGS = 15,
+    FLAG_WHOLE = 16,
+    ALL_FLAGS = 31,
 
     QUERY_HAS_OFFSET = 1,
     QUERY_ALLOWS_CHECKPOINT = 2,
@@ -26,7 +27,8 @@ void log_operation_begin(const struct log_operation *operation, size_t data_byte
     buffer_append_varint(command, (operation->has_offset ? FLAG_HAS_OFFSET : 0U) |
                                       (has_details ? FLAG_HAS_DETAILS : 0U) |
                                       (operation->forced ? FLAG_FORCED : 0U) |
-                                      (operation->trimming ? FLAG_TRIMMING : 0U));
+                                      (operation->trimming ? FLAG_TRIMMING : 0U) |
+                                      (operation->whole ? FLAG_WHOLE : 0U));
     buffer_append_varint(command, operation->offset);
     buffer_append_varint(command, operation->writer_epoch);
     buffer_append_sized(command, operation->request_id);
@@ -93,7 +95,8 @@ bool log_operation_take(struct reader *command, struct log_operation *operation)
     *operation = (struct log_operation){.kind = (enum log_operation_kind)kind,
                                         .has_offset = (flags & FLAG_HAS_OFFSET) != 0,
                                         .forced = (flags & FLAG_FORCED) != 0,
-                                        .trimming = (flags & FLAG_TRIMMING) != 0};
+                                        .trimming = (flags & FLAG_TRIMMING) != 0,
+                                        .whole = (flags & FLAG_WHOLE) != 0};
     operation->offset = reader_take_varint(command);
     operation->writer_epoch = reader_take_varint(command);
     operation->request_id = reader_take_sized(command);

@@ -66,8 +66,10 @@ enum log_operation_kind {
      *
      * One that is `forced` stands alone and only raises the number, to interrupt a copier. */
     LOG_COPY = 10,
-    LOG_SKIP = 11,    /* Only in a copy: removes all records, and goes on at `offset`. */
-    LOG_PROMOTE = 12, /* A mirror takes writes from then on, and no more copies. */
+    LOG_SKIP = 11, /* Only in a copy: removes all records, and goes on at `offset`. */
+    /* A mirror takes writes from then on, and no more copies. Unless this is `forced`, its last
+     * copy must have said that it is `whole`. */
+    LOG_PROMOTE = 12,
 };
 
 struct log_operation {
@@ -75,6 +77,7 @@ struct log_operation {
     bool has_offset;
     bool forced;
     bool trimming;
+    bool whole;
     uint64_t offset;
     uint64_t writer_epoch;
     struct slice request_id;

@@ -74,6 +74,10 @@ bool log_check_own(const struct log_state *log, uint64_t end_offset,
         return check_unsealed(log->sealed, status);
     case LOG_TRIM:
         return check_trim(log, operation, status);
+    case LOG_PROMOTE:
+        return !log->read_only || log->whole || operation->forced ||
+               status_fail(status, REASON_PRECONDITION_FAILED,
+                           "the mirror does not hold all of its original's contents yet");
     default:
         return true;
     }

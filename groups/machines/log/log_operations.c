@@ -231,6 +231,7 @@ void log_turn_copy(struct log_turn *turn, const log_step_list *steps, struct log
         turn->log->copy_count++;
     }
     if (accepted && !steps->items[0].operation.forced) {
+        turn->log->whole = steps->items[0].operation.whole;
         log_state_store_cursor(turn->log, steps->items[0].operation.data);
     }
     describe_end(turn, &outcome->effect);

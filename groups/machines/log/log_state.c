@@ -39,6 +39,7 @@ static void load_header(struct log_state *log, struct slice header)
     log->writer_epoch = reader_take_varint(&reader);
     log->sealed = reader_take_u8(&reader) != 0;
     log->read_only = reader_take_u8(&reader) != 0;
+    log->whole = reader_take_u8(&reader) != 0;
     log->copy_count = reader_take_varint(&reader);
     log->retention.rests_until_ms = reader_take_varint(&reader);
     offset_map_decode(&log->map, &reader);
@@ -70,6 +71,7 @@ void log_state_save(const struct log_state *log)
     buffer_append_varint(&header, log->writer_epoch);
     buffer_append_u8(&header, log->sealed);
     buffer_append_u8(&header, log->read_only);
+    buffer_append_u8(&header, log->whole);
     buffer_append_varint(&header, log->copy_count);
     buffer_append_varint(&header, log->retention.rests_until_ms);
     offset_map_encode(&log->map, &header);

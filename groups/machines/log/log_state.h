@@ -16,6 +16,7 @@ struct log_state {
     uint64_t writer_epoch;
     bool sealed;
     bool read_only; /* It is a mirror. */
+    bool whole;     /* The last copy has left it fit to be promoted. */
     uint64_t copy_count;
     struct offset_map map;
     struct log_retention retention;

@@ -36,6 +36,7 @@ void frames_send_handshake(struct source *source, const struct source_view *view
     }
     handshake.metadata = record->metadata;
     handshake.anchor_time_ms = record->anchor_time_ms;
+    handshake.revision = record->revision;
     handshake.complete = source->complete;
 
     Flotilla__V1__Frame frame = start_frame(FRAME_BODY(HANDSHAKE));

@@ -213,9 +213,11 @@ void route_mirror_copy_records(struct route_call *call)
         return;
     }
     struct buffer command = {0};
-    log_operation_append(
-        &(struct log_operation){.kind = LOG_COPY, .offset = request->copy_count, .data = note},
-        &command);
+    log_operation_append(&(struct log_operation){.kind = LOG_COPY,
+                                                 .whole = request->progress->whole,
+                                                 .offset = request->copy_count,
+                                                 .data = note},
+                         &command);
     append_steps(request, &command);
     bool adds_data =
         request->n_records > 0 || request->n_indexes > 0 || request->checkpoint != NULL;

@@ -1,7 +1,7 @@
 /* OpenMirror:
  *
- *   1. Make the mirror, or have the catalog check that it is one of this original.
- *   2. Read what it stores, and check its lineage and its copier. So far nobody is disturbed.
+ *   1. Make the mirror, or have the catalog check that it is one of this original and lineage.
+ *   2. Read what it stores, and check its copier. So far nobody is disturbed.
  *   3. Claim it. Each shard of a keyspace takes the copier's number. A log's count of copies is
  *      first raised, which stops even a busy copier, and its note then takes the number.
  *
@@ -29,18 +29,10 @@ static bool admit(struct opening *opening, struct mirror_note note, bool promote
 {
     struct route_call *call = opening->target.call;
     const Flotilla__V1__OpenMirrorRequest *request = opening->request;
-    ProtobufCBinaryData lineage = request->original->lineage;
     bool is_own = (uint32_t)note.copier == request->copier_id;
     if (promoted) {
         route_refuse(call, REASON_PRECONDITION_FAILED,
                      "the mirror has been promoted, and takes no more copies");
-        return false;
-    }
-    if (note.progress->lineage.len > 0 &&
-        !slice_equal(slice_from_field(note.progress->lineage), slice_from_field(lineage))) {
-        route_refuse(call, REASON_LINEAGE_MISMATCH,
-                     "the mirror is of another history of this source; copy from the cluster "
-                     "that it came from, or delete it first");
         return false;
     }
     if (!is_own && request->handle != NULL) {
@@ -49,7 +41,6 @@ static bool admit(struct opening *opening, struct mirror_note note, bool promote
     }
     opening->copier = is_own ? note.copier : ((note.copier >> 32) + 1) << 32 | request->copier_id;
     opening->response.progress = note.progress;
-    opening->response.progress->lineage = lineage;
     return true;
 }
 
@@ -107,6 +98,7 @@ static void take_log_state(void *context, const Flotilla__Disk__V1__LogAnswer *s
     }
     /* Even if the mirror is its own: a copy that it has given up on must not arrive later. */
     note.copier = opening->copier;
+    copy.whole = note.progress->whole;
     copy.offset = state->copy_count;
     copy.data = mirror_note_encode(note, arena);
     mirror_log_write(&opening->target, &copy, take_log_claim, opening);
@@ -249,22 +241,19 @@ static uint64_t find_id(const struct opening *opening)
     return group != NULL && group->source != NULL ? group->id : 0;
 }
 
-static void open_existing(struct opening *opening)
+static void open_existing(struct opening *opening,
+                          const Flotilla__Disk__V1__CatalogSource *original)
 {
     const Flotilla__Disk__V1__CatalogSource *source = mirror_get_source(&opening->target);
     if (source == NULL) {
         return;
     }
-    bool is_same = slice_equal(slice_from_field(source->identity),
-                               slice_from_field(opening->request->original->identity));
-    if (is_same && source->mirror) {
+    struct status status;
+    if (catalog_check_same_original(source, original, opening->request->name, &status)) {
         read_mirror(opening);
-        return;
+    } else {
+        route_fail(opening->target.call, &status);
     }
-    route_refuse(opening->target.call, REASON_ALREADY_EXISTS,
-                 "'%s' %s; pick another name, or delete it first", opening->request->name,
-                 is_same ? "is the original, or a mirror that has been promoted"
-                         : "exists, and is no mirror of this source");
 }
 
 static bool check_request(const Flotilla__V1__OpenMirrorRequest *request, struct status *status)
@@ -298,12 +287,12 @@ void route_mirror_open(struct route_call *call)
                                 .response = FLOTILLA__V1__OPEN_MIRROR_RESPONSE__INIT};
     if (request->handle != NULL) {
         if (mirror_find_opened(call, request->handle, &opening->target)) {
-            open_existing(opening);
+            open_existing(opening, original);
         }
     } else if (route_require_current_catalog(call)) {
         opening->target.id = find_id(opening);
         if (opening->target.id != 0) {
-            open_existing(opening);
+            open_existing(opening, original);
         } else {
             create_mirror(opening, original);
         }

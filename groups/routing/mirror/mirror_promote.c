@@ -33,31 +33,16 @@ static void record_promotion(const struct mirror_target *target)
     mirror_change_source(target, &change, take_record, target->call);
 }
 
-/* False if the call was refused. */
-static bool check_whole(const struct mirror_target *target, bool whole)
+static void refuse_incomplete(const struct mirror_target *target)
 {
-    if (!whole && !is_forced(target)) {
-        route_refuse(target->call, REASON_PRECONDITION_FAILED,
-                     "the mirror's contents have not all been copied; let its copier finish, or "
-                     "force the promotion and do without the rest");
-        return false;
-    }
-    return true;
+    route_refuse(target->call, REASON_PRECONDITION_FAILED,
+                 "the mirror's contents have not all been copied; let its copier finish, or "
+                 "force the promotion and do without the rest");
 }
 
 static void take_log_promotion(void *context, const struct log_effect *effect)
 {
-    (void)effect;
-    record_promotion(context);
-}
-
-static void promote_log(void *context, const Flotilla__Disk__V1__LogAnswer *state,
-                        struct mirror_note note)
-{
-    if (check_whole(context, note.progress->whole || !state->read_only)) {
-        mirror_log_write(context, &(struct log_operation){.kind = LOG_PROMOTE}, take_log_promotion,
-                         context);
-    }
+    (effect != NULL ? record_promotion : refuse_incomplete)(context);
 }
 
 static void take_shard_promotions(void *context, const struct mirror_tally *tally)
@@ -69,7 +54,8 @@ static void take_shard_promotions(void *context, const struct mirror_tally *tall
 static void promote_shards(void *context, const struct mirror_tally *tally)
 {
     const struct mirror_target *target = context;
-    if (!check_whole(target, !tally->incomplete)) {
+    if (tally->incomplete && !is_forced(target)) {
+        refuse_incomplete(target);
         return;
     }
     Flotilla__Disk__V1__KvControl control = FLOTILLA__DISK__V1__KV_CONTROL__INIT;
@@ -93,6 +79,8 @@ void route_mirror_promote(struct route_call *call)
     } else if (target->is_keyspace) {
         mirror_shards_tell(target, KV_CONTROL(DESCRIBE), 0, promote_shards, target);
     } else {
-        mirror_log_read(target, promote_log, target);
+        mirror_log_write(target,
+                         &(struct log_operation){.kind = LOG_PROMOTE, .forced = request->force},
+                         take_log_promotion, target);
     }
 }

@@ -1,4 +1,4 @@
-/* ListSources: names from this node's directory, and each log's extent from any of its replicas. */
+/* ListSources: names from this node's directory, and each log's extent from its group. */
 #include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/mirror/mirror_log.h"
@@ -58,6 +58,7 @@ static void take_extent(void *context, const struct host_reply *reply)
 static void add_log(struct listing *listing, const struct directory_group *group)
 {
     struct route_call *call = listing->call;
+    const Flotilla__V1__ListSourcesRequest *request = (const void *)call->request;
     struct inquiry *inquiry = ARENA_NEW(call->arena, struct inquiry);
     *inquiry = (struct inquiry){listing,
                                 add_source(listing, group->name, group->source, group->retention)};
@@ -66,7 +67,7 @@ static void add_log(struct listing *listing, const struct directory_group *group
     log_question_append(&question, &query);
     listing->pending_count++;
     route_submit(call,
-                 (struct host_request){.kind = HOST_FOLLOW,
+                 (struct host_request){.kind = request->current ? HOST_READ : HOST_FOLLOW,
                                        .group_id = group->id,
                                        .payload = buffer_slice(&query),
                                        .deadline_ms = route_limit_wait(call, SURVEY_BRIEF_WAIT_MS),

@@ -89,6 +89,8 @@ Flotilla__Disk__V1__CatalogSource *mirror_read_original(struct route_call *call,
         message_create(&flotilla__disk__v1__catalog_source__descriptor, call->arena);
     source->identity = original->identity;
     source->anchor_time_ms = original->anchor_time_ms;
+    source->original_lineage = original->lineage;
+    source->original_revision = original->revision;
     source->metadata = original->metadata;
     source->n_labels = original->n_labels;
     source->labels = ARENA_ARRAY(call->arena, Flotilla__Disk__V1__SourceLabel *, source->n_labels);

@@ -1,5 +1,6 @@
 /* UpdateMirror. Each call sets the labels, takes at most one step towards the original's
  * boundaries, and once there is none left, seals. With nothing to do it writes nothing. */
+#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/mirror/mirror_routes.h"
 #include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/reshaper.h"
@@ -136,18 +137,6 @@ static void update_shape(struct update *update)
 
 /* ---- Labels and metadata ---- */
 
-static bool is_labelled_alike(const Flotilla__Disk__V1__CatalogSource *a,
-                              const Flotilla__Disk__V1__CatalogSource *b)
-{
-    bool alike = a->n_labels == b->n_labels &&
-                 slice_equal(slice_from_field(a->metadata), slice_from_field(b->metadata));
-    for (size_t i = 0; alike && i < a->n_labels; i++) {
-        alike = strcmp(a->labels[i]->name, b->labels[i]->name) == 0 &&
-                strcmp(a->labels[i]->value, b->labels[i]->value) == 0;
-    }
-    return alike;
-}
-
 static void take_labels(void *context, const Flotilla__Disk__V1__CatalogResult *result,
                         struct position position)
 {
@@ -169,15 +158,16 @@ void route_mirror_update(struct route_call *call)
     }
     const Flotilla__Disk__V1__CatalogSource *source = mirror_get_source(&update->target);
     if (update->target.is_keyspace != (request->shards != NULL) ||
-        !slice_equal(slice_from_field(source->identity), slice_from_field(original->identity))) {
+        !catalog_check_same_original(source, original, "", &(struct status){0})) {
         route_refuse(call, REASON_INVALID_ARGUMENT,
                      "pass the handshake of the mirror's own original, and only for a keyspace "
                      "its shards");
-    } else if (is_labelled_alike(source, original)) {
+    } else if (original->original_revision <= source->original_revision) {
         update_shape(update);
     } else {
         ChangeSource change = FLOTILLA__DISK__V1__CATALOG_COMMAND__CHANGE_SOURCE__INIT;
         change.copied = change.clears_labels = change.sets_metadata = true;
+        change.original_revision = original->original_revision;
         change.labels = original->labels;
         change.n_labels = original->n_labels;
         change.metadata = original->metadata;

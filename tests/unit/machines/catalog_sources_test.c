@@ -259,9 +259,15 @@ static void mirror_is_like_its_original_and_changes_only_by_copies_until_promote
     ChangeSource *own = with_label(make_change(id, 0), "a", "own");
     ChangeSource *copied = with_label(make_change(id, 0), "a", "copied");
     copied->copied = true;
+    copied->original_revision = 3;
+    ChangeSource *late = with_label(make_change(id, 0), "a", "late");
+    late->copied = true;
+    late->original_revision = 2;
     assert_int_equal(send_change(own), REASON_PRECONDITION_FAILED);
     assert_int_equal(seal(id, 0, SEAL(BEGUN)), REASON_PRECONDITION_FAILED);
     assert_int_equal(send_change(copied), REASON_OK);
+    assert_int_equal(send_change(late), REASON_OK);
+    assert_labels(catalog->groups[id]->source, "a=copied b=1");
 
     ChangeSource *promotion = make_change(id, 0);
     promotion->promotes = true;
@@ -281,6 +287,9 @@ static void mirror_is_never_taken_for_another_source_of_its_name(void **state)
     assert_true(catalog->result->already_existed);
     assert_int_equal(create_mirror("copy", make_original("fedcba9876543210")),
                      REASON_ALREADY_EXISTS);
+    Source *twin = make_original("0123456789abcdef");
+    twin->original_lineage = field_of("another history.");
+    assert_int_equal(create_mirror("copy", twin), REASON_LINEAGE_MISMATCH);
     assert_int_equal(create_mirror("copy", NULL), REASON_ALREADY_EXISTS);
     assert_int_equal(create_mirror("plain", NULL), REASON_OK);
     assert_int_equal(create_mirror("plain", catalog->groups[catalog->result->id]->source),

@@ -107,7 +107,7 @@ static void mirror_takes_writes_instead_of_copies_once_it_is_promoted(void **sta
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         assert_log_outcome(APPLY_LOG(log, own[i]), PRECONDITION_FAILED);
     }
-    APPLY_LOG(log, {.kind = LOG_PROMOTE});
+    APPLY_LOG(log, {.kind = LOG_PROMOTE, .forced = true});
     machine_fixture_reopen(log);
     assert_false(ask_log_mirror(log)->read_only);
     assert_log_outcome(APPLY_LOG(log, COPY(1, "two"), copied(1, 1, "x")), PRECONDITION_FAILED);
@@ -118,12 +118,28 @@ static void mirror_takes_writes_instead_of_copies_once_it_is_promoted(void **sta
     }
 }
 
+static void only_a_mirror_whose_last_copy_left_it_whole_is_promoted(void **state)
+{
+    struct machine_fixture *log = *state;
+    struct log_operation promotion = {.kind = LOG_PROMOTE};
+    assert_log_outcome(APPLY_LOG(log, promotion), PRECONDITION_FAILED);
+    APPLY_LOG(log, {.kind = LOG_COPY, .whole = true});
+    APPLY_LOG(log, COPY(1, "inside"), copied(0, 1, "a"));
+    assert_log_outcome(APPLY_LOG(log, promotion), PRECONDITION_FAILED);
+
+    APPLY_LOG(log, {.kind = LOG_COPY, .offset = 2, .whole = true}, copied(1, 1, "b"));
+    APPLY_LOG(log, {.kind = LOG_COPY, .forced = true});
+    machine_fixture_reopen(log);
+    assert_log_outcome(APPLY_LOG(log, promotion), OK);
+    assert_false(ask_log_mirror(log)->read_only);
+}
+
 static void copied_seal_outlasts_a_promotion(void **state)
 {
     struct machine_fixture *log = *state;
     APPLY_LOG(log, COPY(0, "one"), copied(0, 1, "a"), {.kind = LOG_SEAL});
     assert_log_outcome(APPLY_LOG(log, COPY(1, "two"), LOG_BEGIN(2)), PRECONDITION_FAILED);
-    APPLY_LOG(log, {.kind = LOG_PROMOTE});
+    APPLY_LOG(log, {.kind = LOG_PROMOTE, .forced = true});
     assert_log_outcome(APPLY_LOG(log, log_proposal_of("b")), PRECONDITION_FAILED);
 }
 
@@ -135,6 +151,7 @@ int main(void)
         MIRROR_TEST(new_copier_shuts_out_the_old_and_finds_its_cursor),
         MIRROR_TEST(checkpoint_beyond_the_end_takes_the_mirror_there_once_it_is_whole),
         MIRROR_TEST(mirror_takes_writes_instead_of_copies_once_it_is_promoted),
+        MIRROR_TEST(only_a_mirror_whose_last_copy_left_it_whole_is_promoted),
         MIRROR_TEST(copied_seal_outlasts_a_promotion),
     };
     return cmocka_run_group_tests_name("log copies", tests, NULL, NULL);
