@@ -7,6 +7,7 @@
 #include "tests/sim/checks/settling.h"
 #include "tests/sim/load/audience.h"
 #include "tests/sim/load/load.h"
+#include "tests/sim/load/mirrors.h"
 #include "tests/sim/load/operations.h"
 #include "tests/sim/load/watchers.h"
 #include "tests/sim/world/fleet.h"
@@ -73,6 +74,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
 
     load_start(load);
     struct audience *audience = audience_create(load);
+    struct mirrors *mirrors = mirrors_create(load);
     struct storm *storm = storm_begin(sim);
     sim_run_for(sim, scenario.storm_ms);
     storm_end(storm);
@@ -91,6 +93,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     }
     load_require_service(load, limit_ms);
     load_require_expiry(load, limit_ms);
+    mirrors_require_equal(mirrors, rest_limit_ms);
     require_balance(sim, load, rest_limit_ms);
     watchers_require_truth(load, limit_ms);
     audience_require_truth(audience, rest_limit_ms);

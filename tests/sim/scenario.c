@@ -117,6 +117,7 @@ static void draw_feed(struct rng *rng, struct scenario *scenario)
         .hold_ms = scenario->tuning.timing.election_min_ms,
         .stall_ms = scenario->tuning.timing.election_max_ms,
     };
+    scenario->chores[CHORE_MIRRORS] = rng_chance(rng, 35);
 }
 
 /* Only splits, merges and moves are left to disturb the clients. */

@@ -91,6 +91,11 @@
     X(REPLICA_COUNT_REACHED, "a replica count reached within its call")                       \
     X(OLD_LEASE_TRIED, "a deposed leader's lease tried after its successor's first commit")   \
     X(INDEX_OUTLIVED_TRIM, "an index read that was set before the oldest record")             \
+    X(MIRROR_RECOPIED, "a mirror's contents copied again")                                    \
+    X(MIRROR_SPLIT, "a mirror split apart from its original")                                 \
+    X(COPIER_FENCED, "a copier shut out of a mirror")                                         \
+    X(MIRROR_PROMOTED, "a promoted keyspace written to")                                      \
+    X(MIRROR_PROMOTED_BEHIND, "a log's mirror promoted while it was behind")                  \
     X(CHECKPOINT_READ, "a checkpoint of several pages read")                                  \
     X(KEYSPACE_SEALED, "a keyspace sealed")                                                   \
     X(FEED_RESUMED, "a selection resumed from a cursor")                                      \

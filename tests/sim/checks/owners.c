@@ -89,8 +89,9 @@ static uint64_t digest_keys(const struct shard *shard, struct key_span range)
         struct kv_version version;
         if (key_layout_is_within(&get_machine(shard)->layout, range, kv_row_get_subject(row)) &&
             kv_version_decode(value, &version) && kv_version_exists(&version)) {
-            uint64_t facts[] = {version.number, version.create_revision, version.place.revision,
-                                version.lease, version.expires_ms != 0};
+            uint64_t facts[] = {version.number, version.create_revision,
+                                kv_version_get_mod_revision(&version), version.lease,
+                                version.expires_ms != 0};
             digest = checksum_hash64(row, checksum_hash64(version.value, digest));
             digest = checksum_hash64(slice_make(facts, sizeof facts), digest);
         }
@@ -312,6 +313,7 @@ bool owners_describe(const struct sim *sim, uint64_t group_id, struct holding *h
     apply_through(shard, shard->seen_index);
     *holding = (struct holding){
         .range = shard->range,
+        .is_one_unit = get_machine(shard)->layout.no_split,
         .serves = shard->serves,
         .key_bytes = get_machine(shard)->header.key_bytes,
         .stray_count = count_strays(shard, KV_TABLE_LATEST) + count_strays(shard, KV_TABLE_LEASES) +

@@ -23,6 +23,7 @@ uint64_t owners_find_transit(const struct sim *sim);
 /* A shard after all that it has committed. */
 struct holding {
     struct key_span range;
+    bool is_one_unit;
     bool serves;
     uint64_t key_bytes;
     size_t stray_count; /* Of keys, leases and request ids outside the range. */

@@ -6,7 +6,6 @@
 #include "base/reader.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
-#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/directory.h"
 #include "groups/routing/router_parts.h"
 #include "tests/sim/checks/ledger.h"
@@ -189,7 +188,7 @@ static const char *judge_size(const struct sim *sim, const struct directory_shar
 {
     const struct reshaper_tuning *tuning = &sim->scenario.router.reshaper;
     bool is_large = tuning->split_bytes > 0 && holding->key_bytes > tuning->split_bytes &&
-                    shard->group->keyspace_id != CATALOG_DEFAULT_KEYSPACE_ID;
+                    !holding->is_one_unit;
     if (is_large != shard->group->oversized) {
         return is_large ? "is too large, and has no alarm" : "has an alarm for a size that is gone";
     }

@@ -25,7 +25,7 @@ static void draw_target(struct load *load, Flotilla__V1__Selection *selection)
 {
     static const char *const keyspaces[] = {SHARDED_KEYSPACE, SHARDED_KEYSPACE, ""};
     static const char *const key_prefixes[] = {"", "", "", "key", "key0", "mortal", "none"};
-    static const char *const group_prefixes[] = {"log1", "log", "", "pass"};
+    static const char *const group_prefixes[] = {"log1", "log", "pass", ""};
     struct rng *rng = &load->sim->rng;
     const struct known_source *newest =
         load->sim->sources.all.items[load->sim->sources.all.count - 1];
@@ -40,7 +40,9 @@ static void draw_target(struct load *load, Flotilla__V1__Selection *selection)
         selection->previous_values = rng_chance(rng, 50);
     } else if (rng_chance(rng, 35)) {
         selection->target_case = TARGET(GROUP_PREFIX);
-        selection->group_prefix = draw_text(rng, group_prefixes, COUNT_OF(group_prefixes));
+        /* The last would take in the mirrors, of which the chronicle knows nothing. */
+        size_t count = COUNT_OF(group_prefixes) - load->sim->scenario.chores[CHORE_MIRRORS];
+        selection->group_prefix = draw_text(rng, group_prefixes, count);
     } else {
         selection->target_case = TARGET(GROUP);
         selection->group = load->logs[0].object.name;
