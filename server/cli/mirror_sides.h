@@ -11,15 +11,17 @@ struct side_options {
     const char *key_file;
 };
 
+#define SIDE_OFFSET(type, side, field) (offsetof(type, side) + offsetof(struct side_options, field))
+
 /* clang-format off */
-#define SIDE_FLAGS(type, side, whose)                                              \
-    {#side, FLAG_TEXT, offsetof(type, side.endpoints), "HOST:PORT,...",            \
-     .help = "Any nodes of " whose " cluster"},                                    \
-    {#side "-tls-ca", FLAG_TEXT, offsetof(type, side.authorities_file), "FILE",    \
-     .help = "Reach them by TLS, and trust these authorities"},                    \
-    {#side "-tls-cert", FLAG_TEXT, offsetof(type, side.certificate_file), "FILE",  \
-     .help = "The certificate to show them"},                                      \
-    {#side "-tls-key", FLAG_TEXT, offsetof(type, side.key_file), "FILE",           \
+#define SIDE_FLAGS(type, side, whose)                                                 \
+    {#side, FLAG_TEXT, SIDE_OFFSET(type, side, endpoints), "HOST:PORT,...",           \
+     .help = "Any nodes of " whose " cluster"},                                       \
+    {#side "-tls-ca", FLAG_TEXT, SIDE_OFFSET(type, side, authorities_file), "FILE",   \
+     .help = "Reach them by TLS, and trust these authorities"},                       \
+    {#side "-tls-cert", FLAG_TEXT, SIDE_OFFSET(type, side, certificate_file), "FILE", \
+     .help = "The certificate to show them"},                                         \
+    {#side "-tls-key", FLAG_TEXT, SIDE_OFFSET(type, side, key_file), "FILE",          \
      .help = "Its key"}
 /* clang-format on */
 
