@@ -26,11 +26,15 @@ bool mirror_find_named(struct route_call *call, Flotilla__V1__SourceKind kind, c
     *target = (struct mirror_target){.call = call, .is_keyspace = kind == MIRROR_KIND(KEYSPACE)};
     if (target->is_keyspace) {
         const struct directory_keyspace *keyspace = route_find_keyspace(call, name);
-        target->id = keyspace != NULL ? keyspace->id : 0;
+        if (keyspace != NULL) {
+            target->id = keyspace->id;
+        }
         return keyspace != NULL;
     }
     const struct directory_group *group = log_find_group(call, name);
-    target->id = group != NULL ? group->id : 0;
+    if (group != NULL) {
+        target->id = group->id;
+    }
     return group != NULL;
 }
 
