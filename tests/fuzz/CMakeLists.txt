@@ -25,6 +25,7 @@ if(FLOTILLA_SANITIZE MATCHES "fuzzer-no-link")
   add_executable(flotilla_fuzz $<TARGET_OBJECTS:fuzz_targets>)
   target_link_libraries(flotilla_fuzz fuzz_input routing rpc test_support -fsanitize=fuzzer
                         -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray
-                        -Wl,--wrap=vasprintf,--wrap=free)
+                        -Wl,--wrap=vasprintf,--wrap=free
+                        -Wl,--wrap=protobuf_c_message_unpack,--wrap=protobuf_c_message_free_unpacked)
   set_target_properties(flotilla_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -24,6 +24,8 @@ extern const struct fuzz_target token_target;
 extern const struct fuzz_target configuration_target;
 extern const struct fuzz_target stamp_target;
 extern const struct fuzz_target witness_target;
+extern const struct fuzz_target feed_frames_target;
+extern const struct fuzz_target feed_cursor_target;
 
 void fuzz_add_seed(struct slice bytes);
 void fuzz_write_file(const char *path, struct slice bytes);
@@ -41,6 +43,9 @@ _Noreturn void fuzz_abandon_input(void);
 /* Each of these puts checksums right in place, so that what lies behind them is reached. */
 void fuzz_repair_trailing_crc(uint8_t *bytes, size_t size);
 void fuzz_repair_run(uint8_t *bytes, size_t size);
+/* Checks the input as it is, and then repaired. */
+void fuzz_try_both_ways(struct slice input, void (*repair)(uint8_t *bytes, size_t size),
+                        void (*check)(struct slice bytes));
 
 /* Frames a message as gRPC does, with deflate if it is to be compressed. */
 void fuzz_append_grpc_message(struct buffer *stream, struct slice message, bool compressed);

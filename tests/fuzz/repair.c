@@ -1,6 +1,7 @@
 /* Puts checksums right after a mutation. */
 #include <endian.h>
 
+#include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/reader.h"
 #include "groups/raft/entry.h"
@@ -46,4 +47,15 @@ void fuzz_repair_run(uint8_t *bytes, size_t size)
         memcpy(bytes + size - reader.rest.size, &(uint64_t){htobe64(header.previous_chain)},
                sizeof(uint64_t));
     }
+}
+
+void fuzz_try_both_ways(struct slice input, void (*repair)(uint8_t *bytes, size_t size),
+                        void (*check)(struct slice bytes))
+{
+    check(input);
+    uint8_t *repaired = alloc_bytes(input.size);
+    slice_copy_to(input, repaired);
+    repair(repaired, input.size);
+    check(slice_make(repaired, input.size));
+    free(repaired);
 }

@@ -1,11 +1,14 @@
 /* Makes a script's calls as the gRPC services do, and checks that each is answered once. */
 #include "tests/fuzz/script.h"
 
+#include "groups/common/limits.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/admission.h"
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/log_routes.h"
+#include "groups/routing/mirror/mirror_routes.h"
 #include "rpc/wire/fields.h"
+#include "tests/fuzz/feeds.h"
 #include "tests/fuzz/fuzz.h"
 
 extern const uint8_t fuzz_samples[];
@@ -13,6 +16,7 @@ extern const size_t fuzz_samples_size;
 
 enum {
     CALL_TIMEOUT_MS = 2000,
+    MAX_UPLOAD_MS = 3 * LIMIT_DEFAULT_TIMEOUT_MS, /* Each of its steps has its own deadline. */
     MAX_WAIT_MS = 5000,
     MAX_STEPS = 256,
     FIRST_CALL = FUZZ__STEP__KIND_KV_PUT
@@ -69,6 +73,18 @@ static route_handler *const handlers[] = {
     route_admin_set_placement,
     route_admin_drain_node,
     route_admin_set_balancing,
+    route_log_set_index,
+    route_log_get_index,
+    feeds_route_write_checkpoint,
+    route_log_read_checkpoint,
+    route_admin_label_source,
+    route_admin_seal_source,
+    route_mirror_list_sources,
+    route_mirror_open,
+    route_mirror_update,
+    route_mirror_copy_records,
+    route_mirror_copy_changes,
+    route_mirror_promote,
 };
 
 struct call {
@@ -115,6 +131,9 @@ static void finish_call(struct route_call *route, const struct status *status,
         message_pack(response, &call->arena);
         keep_bytes(player, response, "token", &player->token);
         keep_bytes(player, response, "next_page_token", &player->page_token);
+        if (response->descriptor == &flotilla__v1__open_mirror_response__descriptor) {
+            player->handle = *((const Flotilla__V1__OpenMirrorResponse *)response)->handle;
+        }
     } else {
         player->failed_calls++;
     }
@@ -139,6 +158,17 @@ void player_fill_tokens(struct player *player, const Fuzz__Step *step)
         if (count > 0 && tokens->len > 0) {
             *tokens = slice_to_field(i == 0 ? player->page_token : player->token);
             ASSERT(tokens->len > 0);
+        }
+    }
+    if (step->kind_case >= FUZZ__STEP__KIND_MIRROR_UPDATE &&
+        step->kind_case <= FUZZ__STEP__KIND_MIRROR_COPY_CHANGES) {
+        /* Each of these starts with its handle. */
+        *step->mirror_update->handle = player->handle;
+    }
+    for (size_t i = 0; step->kind_case == FUZZ__STEP__KIND_SUBSCRIBE && i < step->subscribe->n_add;
+         i++) {
+        if (step->subscribe->add[i]->n_cursor > 0) {
+            step->subscribe->add[i]->cursor[0] = slice_to_field(player->position);
         }
     }
 }
@@ -170,12 +200,15 @@ static void start_call(struct player *player, struct node *node, const Fuzz__Ste
         .finish = finish_call,
     };
     player->open_calls++;
+    player->has_uploaded |= step->kind_case == FUZZ__STEP__KIND_LOG_WRITE_CHECKPOINT;
     router_start_call(&call->route);
 }
 
 void player_take_step(struct player *player, struct node *node, const Fuzz__Step *step)
 {
-    if (step_get_request(step) != NULL) {
+    if (step->kind_case == FUZZ__STEP__KIND_SUBSCRIBE) {
+        feeds_subscribe(player, node, step->subscribe);
+    } else if (step_get_request(step) != NULL) {
         start_call(player, node, step);
     } else if (step->kind_case == FUZZ__STEP__KIND_RESTART) {
         node_stop(node);
@@ -199,7 +232,7 @@ Fuzz__Script *player_read_script(struct player *player, struct slice input)
 
 Fuzz__Samples *script_get_samples(struct arena *arena)
 {
-    ASSERT(fuzz__step__descriptor.n_fields == FIRST_CALL - 1 + COUNT_OF(handlers));
+    ASSERT(fuzz__step__descriptor.n_fields == FIRST_CALL + COUNT_OF(handlers));
     return message_unpack(&fuzz__samples__descriptor, slice_make(fuzz_samples, fuzz_samples_size),
                           arena);
 }
@@ -207,7 +240,7 @@ Fuzz__Samples *script_get_samples(struct arena *arena)
 static void await_calls(struct player *player)
 {
     for (uint64_t waited_ms = 0; player->open_calls > 0; waited_ms += 100) {
-        ASSERT(waited_ms <= CALL_TIMEOUT_MS);
+        ASSERT(waited_ms <= (player->has_uploaded ? MAX_UPLOAD_MS : CALL_TIMEOUT_MS));
         cluster_run(player->cluster, 100);
     }
 }
@@ -225,6 +258,15 @@ void player_start(struct player *player)
         player_take_step(player, player->cluster->nodes, setup->steps[i]);
         await_calls(player);
         ASSERT(player->failed_calls == 0);
+    }
+}
+
+void player_play_sample(struct player *player, const Fuzz__Script *sample)
+{
+    player_start(player);
+    for (size_t i = 0; i < sample->n_steps; i++) {
+        player_fill_tokens(player, sample->steps[i]);
+        player_take_step(player, player->cluster->nodes, sample->steps[i]);
     }
 }
 

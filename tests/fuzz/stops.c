@@ -1,5 +1,6 @@
 /* Lets the fuzzer go on after fatal_stop(). The jump abandons all that the input had allocated, so
  * the linker sends our allocations through here to be listed. */
+#include <protobuf-c/protobuf-c.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,6 +21,13 @@ void *listed_reallocarray(void *memory, size_t count, size_t size) __asm__("__wr
 int listed_vasprintf(char **text, const char *format,
                      va_list arguments) __asm__("__wrap_vasprintf");
 void listed_free(void *memory) __asm__("__wrap_free");
+
+__typeof__(protobuf_c_message_unpack) real_unpack __asm__("__real_protobuf_c_message_unpack");
+__typeof__(protobuf_c_message_unpack) listed_unpack __asm__("__wrap_protobuf_c_message_unpack");
+__typeof__(protobuf_c_message_free_unpacked)
+    real_free_unpacked __asm__("__real_protobuf_c_message_free_unpacked");
+__typeof__(protobuf_c_message_free_unpacked)
+    listed_free_unpacked __asm__("__wrap_protobuf_c_message_free_unpacked");
 
 enum { MAX_BLOCKS = 1 << 20 };
 
@@ -84,6 +92,32 @@ void listed_free(void *memory)
 {
     unlist(memory);
     real_free(memory);
+}
+
+static void *allocate_for_message(void *context, size_t size)
+{
+    (void)context;
+    return listed_malloc(size);
+}
+
+static void free_for_message(void *context, void *memory)
+{
+    (void)context;
+    listed_free(memory);
+}
+
+/* In place of protobuf-c's default, which calls malloc() from inside its own library. */
+static ProtobufCAllocator listed_allocator = {allocate_for_message, free_for_message, NULL};
+
+ProtobufCMessage *listed_unpack(const ProtobufCMessageDescriptor *type,
+                                ProtobufCAllocator *allocator, size_t size, const uint8_t *bytes)
+{
+    return real_unpack(type, allocator != NULL ? allocator : &listed_allocator, size, bytes);
+}
+
+void listed_free_unpacked(ProtobufCMessage *message, ProtobufCAllocator *allocator)
+{
+    real_free_unpacked(message, allocator != NULL ? allocator : &listed_allocator);
 }
 
 /* OpenSSL allocates for itself, so a stop leaves a snapshot's hashing behind. Whatever else loses

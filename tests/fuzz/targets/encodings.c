@@ -5,17 +5,6 @@
 #include "groups/raft/entry.h"
 #include "tests/fuzz/fuzz.h"
 
-static void try_both_ways(struct slice input, void (*repair)(uint8_t *bytes, size_t size),
-                          void (*check)(struct slice bytes))
-{
-    check(input);
-    uint8_t *repaired = alloc_bytes(input.size);
-    slice_copy_to(input, repaired);
-    repair(repaired, input.size);
-    check(slice_make(repaired, input.size));
-    free(repaired);
-}
-
 static void check_run(struct slice bytes)
 {
     struct raft_entries entries = {0};
@@ -39,7 +28,7 @@ static void check_run(struct slice bytes)
 
 static void try_run(struct slice input)
 {
-    try_both_ways(input, fuzz_repair_run, check_run);
+    fuzz_try_both_ways(input, fuzz_repair_run, check_run);
 }
 
 static void make_runs(void)
@@ -85,7 +74,7 @@ static void check_token(struct slice bytes)
 
 static void try_token(struct slice input)
 {
-    try_both_ways(input, fuzz_repair_trailing_crc, check_token);
+    fuzz_try_both_ways(input, fuzz_repair_trailing_crc, check_token);
 }
 
 static void make_tokens(void)
