@@ -76,6 +76,18 @@ struct keyspace_story *chronicle_get_keyspace(struct sim *sim, uint64_t keyspace
     return chronicle->keyspaces.items[keyspace_id];
 }
 
+void chronicle_note_install(struct sim_node *node, uint64_t group_id)
+{
+    struct sim *sim = node->sim;
+    const Flotilla__Disk__V1__CatalogGroup *group = census_find_group(&sim->census, group_id);
+    if (group != NULL) {
+        struct install_times *installs =
+            group->keyspace_id != 0 ? &chronicle_get_keyspace(sim, group->keyspace_id)->installs
+                                    : &chronicle_get_log(sim, group_id)->installs;
+        installs->latest_us[node->number - 1] = sim->now_us;
+    }
+}
+
 static void note_time(struct time_order *times, uint64_t time_ms)
 {
     times->is_broken = times->is_broken || time_ms < times->last_ms;
@@ -83,6 +95,11 @@ static void note_time(struct time_order *times, uint64_t time_ms)
 }
 
 /* ---- Keyspaces ---- */
+
+uint64_t tenure_get_parent_id(const struct sim *sim, const struct tenure *tenure)
+{
+    return sim->census.groups.items[tenure->group_id].record->origin->parent_group_id;
+}
 
 size_t keyspace_story_find(const struct keyspace_story *story, struct slice key)
 {
@@ -157,18 +174,22 @@ struct slice log_story_get_hash(const struct log_story *story, size_t index_coun
                            : slice_make(zero, sizeof zero);
 }
 
+bool log_story_has_digest(const struct log_story *story, uint64_t next_offset, struct slice sha256)
+{
+    VECTOR_FOREACH (checkpoint, &story->checkpoints) {
+        if (checkpoint->next_offset == next_offset && slice_equal(checkpoint->sha256, sha256)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool log_story_has_checkpoint(const struct log_story *story, uint64_t next_offset,
                               struct slice bytes)
 {
     uint8_t sha256[SHA256_DIGEST_LENGTH];
     SHA256(bytes.data, bytes.size, sha256);
-    VECTOR_FOREACH (checkpoint, &story->checkpoints) {
-        if (checkpoint->next_offset == next_offset &&
-            slice_equal(checkpoint->sha256, slice_make(sha256, sizeof sha256))) {
-            return true;
-        }
-    }
-    return false;
+    return log_story_has_digest(story, next_offset, slice_make(sha256, sizeof sha256));
 }
 
 static void note_records(struct chronicle *chronicle, struct log_story *story,

@@ -6,8 +6,10 @@
 
 #include "base/vector.h"
 #include "groups/machines/kv/key_layout.h"
+#include "tests/sim/scenario.h"
 
 struct sim;
+struct sim_node;
 
 struct key_change {
     uint64_t serial; /* Counts the changes and records of all groups. */
@@ -40,11 +42,17 @@ struct time_order {
     bool is_broken;
 };
 
+/* When each machine last installed a snapshot of a log group, or of any shard of a keyspace. */
+struct install_times {
+    uint64_t latest_us[SIM_MAX_MACHINES];
+};
+
 struct keyspace_story {
     struct key_layout layout;
     VECTOR(struct key_story) keys; /* As they first appeared. */
     VECTOR(struct tenure) tenures;
     struct time_order times;
+    struct install_times installs;
     bool is_sealed; /* A client has been told so, and so no key may be put. */
 };
 
@@ -76,6 +84,7 @@ struct log_story {
     uint64_t oldest_offset;
     uint64_t lost_offset; /* The highest that it has been with no checkpoint to stand in. */
     struct time_order times;
+    struct install_times installs;
     bool is_sealed;
 };
 
@@ -89,6 +98,11 @@ uint64_t chronicle_get_serial(const struct sim *sim);
 struct keyspace_story *chronicle_get_keyspace(struct sim *sim, uint64_t keyspace_id);
 struct log_story *chronicle_get_log(struct sim *sim, uint64_t group_id);
 
+void chronicle_note_install(struct sim_node *node, uint64_t group_id);
+
+/* Zero unless its shard was split off another. */
+uint64_t tenure_get_parent_id(const struct sim *sim, const struct tenure *tenure);
+
 /* The key's place in `keys`, or their count if it was never written. */
 size_t keyspace_story_find(const struct keyspace_story *story, struct slice key);
 
@@ -98,5 +112,6 @@ struct slice log_story_get_hash(const struct log_story *story, size_t index_coun
 uint64_t log_story_get_checkpoint_offset(const struct log_story *story, uint64_t if_none);
 
 /* Whether the log has ever had this checkpoint. */
+bool log_story_has_digest(const struct log_story *story, uint64_t next_offset, struct slice sha256);
 bool log_story_has_checkpoint(const struct log_story *story, uint64_t next_offset,
                               struct slice bytes);

@@ -1,5 +1,6 @@
 /* What a snapshot installs must be what applying the committed entries would have left. */
 #include "base/checksum.h"
+#include "tests/sim/checks/chronicle.h"
 #include "tests/sim/checks/sighting.h"
 #include "tests/support/memory_engine.h"
 
@@ -117,6 +118,7 @@ void install_rules_check_state(struct sighting *seen, uint64_t index)
                 "has installed a snapshot without entry %" PRIu64 ", which holds records", kept);
     }
 
+    chronicle_note_install(seen->node, ledger->group_id);
     uint64_t *situations = seen->sim->situations;
     situations[SITUATION_SNAPSHOT_INSTALLED]++;
     situations[SITUATION_SNAPSHOT_WITH_RECORDS] += replayed.retained_index <= index;

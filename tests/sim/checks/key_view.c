@@ -209,6 +209,11 @@ static void take_claim(struct key_view *view, struct claim claim)
 void key_view_take_changes(struct key_view *view, Flotilla__V1__Change *const *changes,
                            size_t count, struct claim claim)
 {
+    /* A start from now may show first in its first change. */
+    if (count > 0 && view->selection->start_case == FLOTILLA__V1__SELECTION__START__NOT_SET &&
+        find_key_frontier(view, slice_from_field(changes[0]->key)) == 0) {
+        take_claim(view, (struct claim){claim.range, changes[0]->revision - 1});
+    }
     for (size_t i = 0; i < count; i++) {
         struct slice key = slice_from_field(changes[i]->key);
         REQUIRE(view, key,
@@ -299,6 +304,41 @@ uint64_t key_view_find_debt_us(struct key_view *view)
         }
     }
     return debt_us;
+}
+
+bool key_view_selects_nothing(const struct key_view *view)
+{
+    VECTOR_FOREACH (key, &get_story(view)->keys) {
+        if (is_selected(view, key->key)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_before_birth(const struct key_view *view, const struct tenure *child)
+{
+    struct slice boundary = child->range.start;
+    uint64_t frontier = find_frontier(view, boundary);
+    VECTOR_FOREACH (claim, &view->claims) {
+        if (claim->revision == frontier && frontier <= child->first_revision &&
+            key_span_contains(claim->range, boundary) &&
+            !slice_equal(claim->range.start, boundary)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool key_view_is_before_split(const struct key_view *view)
+{
+    VECTOR_FOREACH (tenure, &get_story(view)->tenures) {
+        if (tenure_get_parent_id(view->sim, tenure) != 0 &&
+            tenure->last_revision > tenure->first_revision && is_before_birth(view, tenure)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool key_view_is_placed(const struct key_view *view)

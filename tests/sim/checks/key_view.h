@@ -46,6 +46,11 @@ bool key_view_lacks_history(const struct key_view *view);
 /* When the oldest change that it certainly is owed was applied, or UINT64_MAX. */
 uint64_t key_view_find_debt_us(struct key_view *view);
 
+/* Whether no key that it selects has ever been written. */
+bool key_view_selects_nothing(const struct key_view *view);
+/* Whether one of its latest positions spans a later split, whose child has been written to. */
+bool key_view_is_before_split(const struct key_view *view);
+
 /* Whether its positions cover every key. */
 bool key_view_is_placed(const struct key_view *view);
 /* What it was told adds up to what the shards hold. */

@@ -100,7 +100,7 @@ void source_view_take_index(struct source_view *view, const Flotilla__V1__Index 
     }
 }
 
-static uint64_t find_debt_us(struct source_view *view)
+uint64_t source_view_find_debt_us(struct source_view *view)
 {
     return view->source->is_keyspace ? key_view_find_debt_us(&view->keys)
                                      : log_view_find_debt_us(&view->log);
@@ -109,7 +109,7 @@ static uint64_t find_debt_us(struct source_view *view)
 static bool has_rows_until(struct source_view *view, uint64_t time_us)
 {
     return (view->source->is_keyspace ? key_view_is_placed(&view->keys) : view->log.is_placed) &&
-           find_debt_us(view) >= time_us;
+           source_view_find_debt_us(view) >= time_us;
 }
 
 static void take_keys(struct source_view *view, const struct feed_batch *batch, struct arena *arena)
@@ -157,8 +157,8 @@ void source_view_require_fresh(struct source_view *view, const struct sim_node *
                                uint64_t reading_since_us)
 {
     const struct sim *sim = view->sim;
-    uint64_t since_us =
-        MAX(MAX(find_debt_us(view), view->moved_us), MAX(reading_since_us, node->paused_until_us));
+    uint64_t since_us = MAX(MAX(source_view_find_debt_us(view), view->moved_us),
+                            MAX(reading_since_us, node->paused_until_us));
     uint64_t timeouts =
         NOTICING_TIMEOUTS + (sim->scenario.weather.straggler_percent > 0 ? STRAGGLER_TIMEOUTS : 0);
     REQUIRE(view,

@@ -17,7 +17,8 @@ struct source_view {
 
     /* On the present stream. */
     uint64_t sent_us;
-    uint64_t moved_us; /* When it began, last got rows, or was told why not. */
+    uint64_t moved_us;     /* When it began, last got rows, or was told why not. */
+    uint64_t caught_up_us; /* When it first was, or zero. */
     const Flotilla__V1__Handshake *handshake;
     size_t state_revision; /* The lowest that fits it. */
     uint8_t index_hash[FEED_HASH_BYTES];
@@ -43,6 +44,9 @@ void source_view_take_batch(struct source_view *view, const struct feed_batch *b
 void source_view_take_stall(struct source_view *view);
 /* `error` is NULL for a source that is complete. */
 void source_view_take_end(struct source_view *view, const Flotilla__V1__Error *error);
+
+/* When the oldest row that it certainly is owed was applied, or UINT64_MAX. */
+uint64_t source_view_find_debt_us(struct source_view *view);
 
 /* The node has said that there is nothing new, to a subscriber that has read since then. That may
  * be wrong only for as long as it takes a node to notice that it is cut off. */

@@ -29,7 +29,7 @@ static void draw_target(struct load *load, Flotilla__V1__Selection *selection)
     struct rng *rng = &load->sim->rng;
     const struct known_source *newest =
         load->sim->sources.all.items[load->sim->sources.all.count - 1];
-    if (strcmp(newest->name, PASSING_NAME) == 0 && rng_chance(rng, 25)) {
+    if (strcmp(newest->name, PASSING_NAME) == 0 && rng_chance(rng, 40)) {
         selection->target_case = newest->is_keyspace ? TARGET(KEYSPACE) : TARGET(GROUP);
         selection->group = PASSING_NAME;
     } else if (rng_chance(rng, 55)) {
@@ -140,7 +140,10 @@ static void act(struct sim *sim, struct event *event)
     struct subscriber *subscriber =
         audience->subscribers.items[rng_below(rng, audience->subscribers.count)];
     struct following *some = draw_following(subscriber);
-    if (rng_chance(rng, 20)) {
+    if (rng_chance(rng, 10)) {
+        /* So that one which has caught up falls behind. */
+        subscriber->pause_percent = subscriber->pause_percent < 100 ? 100 : 0;
+    } else if (rng_chance(rng, 20)) {
         subscriber_connect(subscriber, sim_draw_member(sim));
     } else if (count_open(subscriber) >= MAX_OPEN_SELECTIONS) {
         if (!some->is_dropped) {
@@ -184,6 +187,18 @@ struct audience *audience_create(struct load *load)
     return audience;
 }
 
+/* Their names may have been taken again, which the storm alone seldom leaves time for. */
+static void go_back_to_deleted_sources(struct subscriber *subscriber)
+{
+    for (size_t i = subscriber->followings.count; i-- > 0;) {
+        const struct following *following = subscriber->followings.items[i];
+        const struct known_source *source = following->view.first_placed;
+        if (source != NULL && source_is_deleted(subscriber->sim, source)) {
+            go_back(subscriber, following);
+        }
+    }
+}
+
 void audience_require_truth(struct audience *audience, uint64_t limit_ms)
 {
     struct sim *sim = audience->load->sim;
@@ -191,6 +206,7 @@ void audience_require_truth(struct audience *audience, uint64_t limit_ms)
     calm_down(audience);
     size_t open_count = 0;
     VECTOR_FOREACH (subscriber, &audience->subscribers) {
+        go_back_to_deleted_sources(*subscriber);
         subscriber_require_all(*subscriber, limit_ms);
         open_count += count_open(*subscriber);
     }

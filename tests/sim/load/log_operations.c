@@ -219,6 +219,7 @@ static void start_read(struct client *client)
     read->start_case = FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
     read->from_offset = rng_between(&client->sim->rng, 0, log->object.floor);
     read->limit = 8;
+    read->allow_checkpoint = client->sim->scenario.chores[CHORE_FEED] && client_draw(client, 50);
     read->consistency = client_draw_consistency(client);
     if (client_draw(client, 30)) {
         read->consistency = FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE;
@@ -226,6 +227,21 @@ static void start_read(struct client *client)
             client_make_read_stale(client, &log->bookmark, &read->tokens, &read->n_tokens);
     }
     client_send(client, route_log_read, &read->base);
+}
+
+static void check_offer(struct client *client, const Flotilla__V1__ReadRequest *read,
+                        const Flotilla__V1__ReadResponse *page)
+{
+    const Flotilla__V1__Checkpoint *offered = page->checkpoint;
+    SIM_REQUIRE(read->allow_checkpoint && read->from_offset < page->oldest_offset &&
+                    page->n_records == 0,
+                "%s offered a checkpoint that was not allowed or not needed", read->group);
+    SIM_REQUIRE(offered->next_offset >= page->oldest_offset &&
+                    log_story_has_digest(client_get_log_story(client), offered->next_offset,
+                                         slice_from_field(offered->sha256)),
+                "%s offered a checkpoint that nobody wrote, or that its records do not follow",
+                read->group);
+    SIM_REACH(client->sim, CHECKPOINT_OFFERED);
 }
 
 static void check_read(struct client *client, const void *request, const void *response)
@@ -236,7 +252,12 @@ static void check_read(struct client *client, const void *request, const void *r
     uint64_t from = read->start_case != 0 ? read->from_offset : page->oldest_offset;
     SIM_REQUIRE(page->oldest_offset <= log->trim_asked_to, "%s lost records that nobody trimmed",
                 log->object.name);
-    SIM_REQUIRE(page->n_records > 0 || from >= page->end_offset, "a page is empty before the end");
+    if (page->checkpoint != NULL) {
+        check_offer(client, read, page);
+    } else {
+        SIM_REQUIRE(page->n_records > 0 || from >= page->end_offset,
+                    "a page is empty before the end");
+    }
     for (size_t i = 0; i < page->n_records; i++) {
         SIM_REQUIRE(page->records[i]->offset == from + i, "a page has a gap");
         history_see(&client->load->history, &log->object, from + i + 1,
@@ -249,8 +270,9 @@ static void check_refused_read(struct client *client, const void *request,
                                const struct status *status)
 {
     const Flotilla__V1__ReadRequest *read = request;
-    SIM_REQUIRE(status->reason == REASON_COMPACTED &&
-                    read->from_offset < client_get_log(client)->trim_asked_to,
+    uint64_t lost_offset = read->allow_checkpoint ? client_get_log_story(client)->lost_offset
+                                                  : client_get_log(client)->trim_asked_to;
+    SIM_REQUIRE(status->reason == REASON_COMPACTED && read->from_offset < lost_offset,
                 "a read got %s: %s", reason_get_name(status->reason), status->message);
     SIM_REACH(client->sim, RECORDS_TRIMMED);
 }

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "tests/sim/checks/feed_situations.h"
+
 enum { RECONNECT_US = 30 * 1000, LOOK_EVERY_MS = 50 };
 
 static struct following *find_following(struct subscriber *subscriber, uint64_t selection_id)
@@ -30,6 +32,7 @@ static void take_handshake(void *context, struct feed_source *source)
     if (source->context == NULL) {
         source->context =
             selection_view_take_source(&get_following(subscriber, source)->view, source->handshake);
+        feed_situations_note_begin(source->context);
     }
     source_view_take_handshake(source->context, source->handshake, &subscriber->arena);
 }
@@ -64,6 +67,8 @@ static void take_batch(void *context, struct feed_source *source, const struct f
     following->empty_frames += row_count == 0 && batch->kind == FEED_BATCH_CHANGES;
     following->caught_up_frames += batch->caught_up;
     source_view_take_batch(source->context, batch, &subscriber->arena);
+    feed_situations_note_batch(source->context, batch, subscriber->node,
+                               subscriber->reading_since_us);
     if (batch->caught_up || batch->position == NULL) {
         source_view_require_fresh(source->context, subscriber->node, subscriber->reading_since_us);
     }
@@ -95,6 +100,9 @@ static void take_source_end(void *context, struct feed_source *source,
     selection_view_take_end(&following->view, source->context, error);
     if (error != NULL) {
         snprintf(following->end_reason, sizeof following->end_reason, "%s", error->reason);
+    }
+    if (error != NULL && strcmp(error->reason, "COMPACTED") == 0) {
+        feed_situations_note_compacted(source->context, subscriber->reading_since_us);
     }
 }
 

@@ -82,10 +82,11 @@ SCRIPT(no_progress_overtakes_a_backlog, 3)
 
     subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
     assert_int_equal(backlog->rows, KEY_COUNT);
-    assert_true(backlog->empty_frames + backlog->stalls > 0);
+    assert_true(sim->situations[SITUATION_FEED_PROGRESS_IN_BACKLOG] > 0);
     sim->scenario.job_us = 100;
     sim_run_for(sim, 10 * INTERVAL_MS);
     assert_true(eventless->caught_up_frames > 0 && eventless->rows == 0);
+    assert_true(sim->situations[SITUATION_FEED_EVENTLESS_PROGRESS] > 0);
     subscriber_destroy(subscriber);
 }
 
@@ -116,7 +117,7 @@ SCRIPT(hundreds_of_slow_selections_skip_nothing_in_silence, 3)
     compact_everything(sim);
     subscriber->pause_percent = 0;
     subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
-    assert_true(sim->situations[SITUATION_FEED_COMPACTED] > 0);
+    assert_true(sim->situations[SITUATION_FEED_SLOW_COMPACTED] > 0);
     subscriber_destroy(subscriber);
 }
 
@@ -148,6 +149,11 @@ SCRIPT(a_feed_goes_on_through_its_nodes_snapshot, 3)
 {
     struct following *following = follow_through_a_snapshot(sim, false);
     assert_int_equal(following->rows, 2 * KEY_COUNT);
+    /* Those rows may have come from the leader, before the snapshot was in. */
+    write_every_key(sim);
+    subscriber_require_all(following->subscriber, SHARDS_PATIENCE_MS);
+    assert_int_equal(following->rows, 3 * KEY_COUNT);
+    assert_true(sim->situations[SITUATION_FEED_THROUGH_SNAPSHOT] > 0);
     subscriber_destroy(following->subscriber);
 }
 
@@ -170,7 +176,7 @@ static void resume_around_a_late_split(struct sim *sim, uint64_t late_group_id)
     const char *const keys[] = {"10", "30"};
     for (size_t i = 0; i < 8; i++) {
         if (i == 2) {
-            script_succeed(sim, shards_split(sim, "20", true), SHARDS_PATIENCE_MS);
+            script_succeed(sim, shards_split(sim, "20", false), SHARDS_PATIENCE_MS);
         }
         script_succeed(sim, shards_put(sim, 1, keys[i % 2]), SHARDS_PATIENCE_MS);
     }
@@ -187,6 +193,7 @@ static void resume_around_a_late_split(struct sim *sim, uint64_t late_group_id)
     }
     subscriber_require_all(second, SHARDS_PATIENCE_MS);
     assert_int_equal(second->followings.items[0]->rows, 8);
+    assert_true(sim->situations[SITUATION_FEED_RESUMED_BEFORE_SPLIT] > 0);
     assert_int_equal(sim->situations[SITUATION_FEED_COMPACTED], 0);
     subscriber_destroy(second);
     subscriber_destroy(subscriber);
@@ -195,6 +202,7 @@ static void resume_around_a_late_split(struct sim *sim, uint64_t late_group_id)
 SCRIPT(every_position_around_a_late_split_resumes, 3)
 {
     resume_around_a_late_split(sim, PARENT);
+    assert_true(sim->situations[SITUATION_FEED_LATE_SPLIT] > 0);
 }
 
 SCRIPT(so_does_every_position_around_a_late_shard_map, 3)
