@@ -244,9 +244,8 @@ void state_store_load_rows(struct engine *engine, uint64_t group_id, const struc
             ENGINE_PUT, ENGINE_COLUMN_MAIN,
             arena_copy(&arena, make_key(&key, group_id, rows[i].key)), rows[i].value};
     }
-    /* RocksDB takes rows in order several times faster. */
     qsort(changes, count, sizeof *changes, compare_engine_changes);
-    engine->ops->write(engine, changes, count);
+    engine->ops->load(engine, changes, count);
     buffer_free(&key);
     arena_free(&arena);
 }

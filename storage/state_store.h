@@ -36,11 +36,11 @@ struct state_row {
 };
 
 /* Writes straight to the engine, from any thread. No view of the group has been opened since it
- * was removed, so nothing of it is gathered or cached. */
+ * was removed, so nothing of it is gathered or cached. Each key comes once, in any order. */
 void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,
                            size_t count);
 
-/* The same for rows that come in key order: gathered, they go down far more cheaply. */
+/* The same for rows that come one by one, in key order. */
 struct state_load {
     uint64_t group_id; /* The rest starts as zeros. */
     struct arena arena;

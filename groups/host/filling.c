@@ -13,7 +13,6 @@
 enum {
     MIN_PAUSE_MS = 5,
     WAIT_PER_PAUSE = 16, /* The pause between cuts is this fraction of the wait so far. */
-    CHUNKS_PER_STEP = 4,
     FLUSH_EVERY_BYTES = 64 * MIB, /* Bounds the rows that the engine holds in memory. */
 };
 
@@ -76,7 +75,7 @@ void filling_stop(struct replica *replica)
 
 static size_t get_step_bytes(const struct host *host)
 {
-    return CHUNKS_PER_STEP * transfer_get_tuning(host)->chunk_bytes;
+    return transfer_get_tuning(host)->load_bytes;
 }
 
 /* With the digest as its chain value, replicas that inherited different rows find out at once. */
@@ -124,8 +123,9 @@ static void copy(struct job *job)
     if (filling->rows.count > 0) {
         state_store_load_rows(engine, replica->log.group_id, filling->rows.items,
                               filling->rows.count);
-        filling->rows.count = 0;
-        arena_reset(&filling->row_bytes);
+        /* Many children may be filling by turns. */
+        VECTOR_FREE(&filling->rows);
+        arena_free(&filling->row_bytes);
     }
     if (filling->inheritance == MACHINE_INHERITANCE_DONE) {
         close_cut(filling);

@@ -13,7 +13,7 @@ struct snapshot_tuning {
     size_t max_small_transfers;
     size_t chunk_bytes;  /* Made, sent, checked or installed in one step. */
     size_t window_bytes; /* Sent and not yet spooled, in one transfer. */
-    size_t load_bytes;   /* Of rows that an install gathers, before it writes them. */
+    size_t load_bytes;   /* Of rows that an install or a filling gathers for one write. */
     uint64_t resend_ms;  /* Without an answer, after which the offer is repeated. */
     uint64_t stall_ms;   /* Without progress, after which a transfer and its spools are given up. */
 

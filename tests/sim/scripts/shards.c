@@ -41,6 +41,7 @@ const char *shards_name_key(int number)
 void shards_make_parent(struct sim *sim)
 {
     sim->scenario.tuning.snapshots.chunk_bytes = 256;
+    sim->scenario.tuning.snapshots.load_bytes = KIB;
     sim->scenario.tuning.snapshots.slack_bytes = 0;
     sim->scenario.tuning.min_trim_entries = 1;
     script_retune(sim);
