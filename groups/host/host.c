@@ -32,7 +32,7 @@ struct host_tuning host_get_default_tuning(void)
         .min_trim_entries = 64,
         .max_ticks_per_slice = 128,
         .share_bytes = 512 * KIB,
-        .large_write_bytes_per_second = 8 * MIB,
+        .large_write_bytes_per_second = 4 * MIB,
         .row_cache_bytes = 64 * MIB,
         .max_gathered_bytes = 8 * MIB,
         .max_request_bytes = 128 * MIB,

@@ -69,7 +69,7 @@ const struct flag settings_table[] = {
      .fallback = "256MiB", .variable = "FLOTILLA_MIN_FREE_SPACE", .max = UINT64_MAX / 2},
     {"large-write-rate", FLAG_SIZE, FIELD(large_write_bytes_per_second), "SIZE",
      "How much a second a group's writes of 512 KiB or more may be slowed to, beside busy groups.",
-     .fallback = "8MiB", .variable = "FLOTILLA_LARGE_WRITE_RATE", .min = 4 * MIB},
+     .fallback = "4MiB", .variable = "FLOTILLA_LARGE_WRITE_RATE", .min = 4 * MIB},
     {"max-snapshot-size", FLAG_SIZE, FIELD(max_snapshot_bytes), "SIZE",
      "The largest group that this node accepts a snapshot of. By default, any.",
      .variable = "FLOTILLA_MAX_SNAPSHOT_SIZE"},
