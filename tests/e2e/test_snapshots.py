@@ -285,7 +285,9 @@ def test_an_idle_node_gets_the_room_of_deleted_data_back(make_cluster, how):
 @pytest.mark.slow
 @pytest.mark.release
 def test_the_logs_disk_use_levels_off_under_overwrites_with_a_node_down(make_cluster):
-    written_bytes = 256 * MIB
+    # It rises and falls: the engine drops trimmed entries once it has four files of 32 MiB, and
+    # holds two more meanwhile. So this is four rounds of that.
+    written_bytes = 512 * MIB
     flags = ["--flush-interval", "500ms", "--log-slack", "8MiB"]
     cluster = make_cluster(flags=flags, loops=1)
     cluster.create_keyspace("hot", history=admin_pb2.Retention(max_bytes=MIB, max_age_ms=1000))
@@ -295,6 +297,5 @@ def test_the_logs_disk_use_levels_off_under_overwrites_with_a_node_down(make_clu
     peak_bytes = 0
     for number in range(written_bytes // MIB):
         put(leader, b"%d" % (number % 4), value, keyspace="hot")
-        if number % 32 == 0:
-            peak_bytes = max(peak_bytes, get_disk_bytes(leader, "log"))
+        peak_bytes = max(peak_bytes, get_disk_bytes(leader, "log"))
     assert peak_bytes < written_bytes / 2
