@@ -2,6 +2,7 @@
 #include "storage/rocks_load.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -50,7 +51,9 @@ char *rocks_load_ingest(const char *folder, size_t number, rocksdb_t *db)
 /* What a crash leaves may be a second name of a live file, so it must not be written again. */
 void rocks_load_remove_leftovers(const char *folder)
 {
-    DIR *files = opendir(folder);
+    /* ThreadSanitizer would take opendir()'s descriptor for the socket that last had its number. */
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *files = descriptor < 0 ? NULL : fdopendir(descriptor);
     if (files == NULL) {
         fatal_stop(FATAL_STORAGE, "cannot list %s: %m", folder);
     }

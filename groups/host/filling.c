@@ -12,7 +12,7 @@
 
 enum {
     MIN_PAUSE_MS = 5,
-    WAIT_PER_PAUSE = 16, /* The pause between cuts is this fraction of the wait so far. */
+    WAIT_PER_PAUSE = 16,          /* The pause between cuts is this fraction of the wait so far. */
     FLUSH_EVERY_BYTES = 64 * MIB, /* Bounds the rows that the engine holds in memory. */
 };
 
