@@ -59,8 +59,7 @@ stage_lint() {
 }
 
 stage_tidy() {
-    list_files '*.c' | xargs -n 4 -P "$(nproc)" clang-tidy -p build-asan --quiet 2>&1 |
-        sed -E '/^[0-9]+ warnings? generated\.$/d'
+    list_files '*.c' | xargs python3 tests/runner/tidy.py build-asan "$CACHE/tidy"
 }
 
 stage_unit() {
