@@ -49,6 +49,10 @@ static bool check_part(const struct part *part, struct status *status)
         ((tail->placed && !tail->in_touch) || tail_get_overdue_ms(tail) >= hub->tuning.stall_ms)) {
         return explain(part, REASON_NO_QUORUM, status);
     }
+    if (part->source->asking == part &&
+        hub->now_ms - part->source->asked_ms >= hub->tuning.stall_ms) {
+        return explain(part, part->has_goal ? REASON_OVERLOADED : REASON_NO_QUORUM, status);
+    }
     return !trouble_has_lasted(&part->trouble, hub) || explain(part, part->trouble.reason, status);
 }
 
