@@ -150,7 +150,8 @@ static void answer_piece(const struct log_state *log,
     if (checkpoint->number == 0) {
         return;
     }
-    uint64_t number = asked->checkpoint_number == checkpoint->number ? asked->number : 0;
+    uint64_t number =
+        asked->checkpoint_number == log->checkpoints.installed_count ? asked->number : 0;
     bool exists = number < checkpoint->piece_count;
     struct slice bytes =
         exists ? log_checkpoints_load_piece(&log->checkpoints, number) : SLICE_EMPTY;
@@ -176,7 +177,7 @@ static void describe_log(const struct log_state *log, Answer *answer)
     answer->sealed = log->sealed;
     answer->read_only = log->read_only;
     answer->copy_count = log->copy_count;
-    answer->checkpoint_number = checkpoints->current.number;
+    answer->checkpoint_number = checkpoints->installed_count;
     if (checkpoints->current.number != 0) {
         answer->checkpoint =
             message_create(&flotilla__v1__checkpoint__descriptor, log->context->scratch);

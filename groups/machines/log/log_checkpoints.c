@@ -47,6 +47,7 @@ void log_checkpoints_encode(const struct log_checkpoints *checkpoints, struct bu
         append_upload(bytes, &checkpoints->uploads[i]);
     }
     buffer_append_varint(bytes, checkpoints->last_number);
+    buffer_append_varint(bytes, checkpoints->installed_count);
     buffer_append_varint(bytes, checkpoints->discarded_count);
 }
 
@@ -58,6 +59,7 @@ void log_checkpoints_decode(struct log_checkpoints *checkpoints, struct reader *
         checkpoints->uploads[i] = take_upload(reader);
     }
     checkpoints->last_number = reader_take_varint(reader);
+    checkpoints->installed_count = reader_take_varint(reader);
     checkpoints->discarded_count = reader_take_varint(reader);
 }
 
@@ -143,6 +145,7 @@ void log_checkpoints_install(struct log_checkpoints *checkpoints, struct log_upl
 {
     log_checkpoints_discard(checkpoints, &checkpoints->current);
     checkpoints->current = *upload;
+    checkpoints->installed_count++;
     slice_copy_to(sha256, checkpoints->sha256);
     *upload = (struct log_upload){0};
 }

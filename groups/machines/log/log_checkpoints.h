@@ -23,6 +23,7 @@ struct log_checkpoints {
     uint8_t sha256[LOG_CHECKPOINT_HASH_BYTES];
     struct log_upload uploads[LOG_MAX_UPLOADS];
     uint64_t last_number;
+    uint64_t installed_count; /* Readers' number for `current`, since uploads end in any order. */
     uint64_t discarded_count;
 };
 

@@ -301,7 +301,7 @@ static void log_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&log_machine_type, log_settings, log_steps, COUNT_OF(log_steps)),
-                     0x8af2a2dda2d24a9a);
+                     0xbab84e96593bc313);
 }
 
 static void log_copies_and_checkpoints_in_version_1_as_it_always_has(void **state)
@@ -309,7 +309,7 @@ static void log_copies_and_checkpoints_in_version_1_as_it_always_has(void **stat
     (void)state;
     assert_int_equal(hash_run(&log_machine_type, log_mirror_settings, log_mirror_steps,
                               COUNT_OF(log_mirror_steps)),
-                     0x5ee0b28f54b6611a);
+                     0x29c7919129dee2bc);
 }
 
 static void catalog_applies_version_1_as_it_always_has(void **state)

@@ -80,6 +80,19 @@ static void checkpoint_that_was_overtaken_during_its_upload_is_refused(void **st
     assert_checkpoint(log, 2, "two");
 }
 
+/* A feed waits for a replica whose number is lower than one that it has seen. */
+static void checkpoints_number_rises_even_if_an_earlier_upload_ends_later(void **state)
+{
+    struct machine_fixture *log = *state;
+    APPLY_LOG(log, log_proposal_of("a b c"));
+    uint64_t slow = begin(log, 2);
+    write_checkpoint(log, 1, "quick", false);
+    uint64_t quick_number = ask_log_where(log)->checkpoint_number;
+    machine_fixture_reopen(log);
+    assert_log_outcome(APPLY_LOG(log, LOG_FINISH(slow, 0, false)), OK);
+    assert_true(ask_log_where(log)->checkpoint_number > quick_number);
+}
+
 static void reader_is_sent_to_the_checkpoint_only_while_no_record_after_it_is_gone(void **state)
 {
     struct machine_fixture *log = *state;
@@ -177,6 +190,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         LOG_TEST(upload_is_unseen_until_it_is_whole_and_any_step_may_be_repeated),
         LOG_TEST(checkpoint_that_was_overtaken_during_its_upload_is_refused),
+        LOG_TEST(checkpoints_number_rises_even_if_an_earlier_upload_ends_later),
         LOG_TEST(reader_is_sent_to_the_checkpoint_only_while_no_record_after_it_is_gone),
         LOG_TEST(asker_of_a_replaced_checkpoint_gets_the_start_of_the_new_one),
         LOG_TEST(idle_uploads_give_up_their_places_and_every_piece),
