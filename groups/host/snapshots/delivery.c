@@ -109,9 +109,10 @@ void delivery_take_answer(struct delivery *delivery, const snapshot_message *mes
         delivery->next_offset = MAX(delivery->next_offset, offset);
         delivery->progress_ms = delivery->heard_ms = now_ms;
     } else if (verdict == VERDICT(SEND_FROM) && in_spool) {
-        if (offset > delivery->spooled_offset) {
+        if (!delivery->admitted || offset > delivery->spooled_offset) {
             delivery->progress_ms = now_ms;
         }
+        delivery->admitted = true;
         delivery->offering = false;
         delivery->round++;
         delivery->spooled_offset = delivery->next_offset = offset;

@@ -10,6 +10,7 @@ struct delivery {
     struct source *source;
 
     bool offering;
+    bool admitted; /* The receiver has given it a place, at least once. */
     uint64_t round;
     uint64_t spooled_offset;
     uint64_t next_offset;

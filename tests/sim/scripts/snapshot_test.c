@@ -377,6 +377,31 @@ static bool drop_pieces(uint64_t from, uint64_t to, struct slice frame, uint64_t
     return to != BEHIND || frame.size < 400;
 }
 
+static bool delay_by_200_ms(uint64_t from, uint64_t to, struct slice frame, uint64_t *delay_us)
+{
+    (void)frame;
+    *delay_us += from == BEHIND || to == BEHIND ? 200 * US_PER_MS : 0;
+    return true;
+}
+
+/* Otherwise two groups could each give up, for ever, the place that the other waits for. */
+SCRIPT(a_sender_keeps_the_place_that_it_gets_at_the_end_of_its_patience, 3)
+{
+    keep_no_slack(sim);
+    fall_behind(sim, 20);
+    node_start(script_node(sim, BEHIND));
+    for (size_t i = 0; i < script_node(sim, BEHIND)->loop_count; i++) {
+        script_node(sim, BEHIND)->loops[i].host->options.tuning.snapshots.max_transfers = 0;
+    }
+    assert_true(sim_run_until(sim, is_sending, NULL, PATIENCE_MS));
+    sim->network.filter = delay_by_200_ms;
+    sim_run_for(sim, STALL_MS - sim->scenario.tuning.snapshots.resend_ms / 2);
+    assert_true(COUNT(sim, BEHIND, refused_busy) > 0);
+    adopt_tuning(sim);
+    await_catching_up(sim, DEFAULT_GROUP_ID);
+    assert_int_equal(COUNT(sim, 1, abandoned), 0);
+}
+
 SCRIPT(a_stalled_transfer_is_abandoned_and_the_log_stays_bounded, 3)
 {
     keep_no_slack(sim);
@@ -676,6 +701,7 @@ int main(void)
         cmocka_unit_test(a_stopped_receiver_resumes_from_what_it_spooled),
         cmocka_unit_test(a_snapshot_inside_a_deposed_leaders_tail_replaces_that_tail),
         cmocka_unit_test(one_slow_snapshot_is_enough_under_writes_and_changes_of_leader),
+        cmocka_unit_test(a_sender_keeps_the_place_that_it_gets_at_the_end_of_its_patience),
         cmocka_unit_test(a_stalled_transfer_is_abandoned_and_the_log_stays_bounded),
         cmocka_unit_test(a_spool_damaged_at_the_sender_is_refused_and_made_again),
         cmocka_unit_test(so_is_one_damaged_at_the_receiver),
