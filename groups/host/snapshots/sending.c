@@ -267,8 +267,10 @@ static void tick(struct outgoing *outgoing)
         still_ms = host->now_ms - outgoing->delivery.progress_ms;
     }
     uint64_t idle_ms = transfer_get_idle_ms(host);
-    uint64_t small_stall_ms = MAX(idle_ms, tuning->stall_ms / SMALL_STALL_DIVISOR);
-    if (still_ms >= (outgoing->size_class == SNAPSHOT_SMALL ? small_stall_ms : tuning->stall_ms)) {
+    uint64_t stall_ms =
+        tuning->stall_ms / (outgoing->size_class == SNAPSHOT_SMALL ? SMALL_STALL_DIVISOR : 1);
+    /* It outwaits a place that the receiver still keeps for an attempt that was given up. */
+    if (still_ms >= MAX(stall_ms, 2 * idle_ms)) {
         give_up(outgoing, "it made no progress");
         return;
     }
