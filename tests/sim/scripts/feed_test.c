@@ -230,6 +230,28 @@ SCRIPT(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows, 3)
     }
 }
 
+static uint64_t drop_reads(uint64_t from, uint64_t to, const struct raft_message *message)
+{
+    (void)from;
+    (void)to;
+    return message->type == RAFT_READ ? SCRIPT_DROP : 0;
+}
+
+/* The node hears the leader all the while. Its first read takes 3 s to fail. */
+SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
+{
+    script_settle(sim);
+    script_filter(sim, drop_reads);
+    struct subscriber *subscriber = connect_to(sim, 2);
+    Flotilla__V1__Selection selection = select_keys("", "");
+    struct following *following = subscriber_add(subscriber, &selection);
+    sim_run_for(sim, 2500);
+    assert_true(following->stalls > 0);
+    script_heal(sim);
+    subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
+    subscriber_destroy(subscriber);
+}
+
 static uint64_t forbid_messages(uint64_t from, uint64_t to, const struct raft_message *message)
 {
     (void)message;
@@ -259,6 +281,7 @@ int main(void)
         cmocka_unit_test(every_position_around_a_late_split_resumes),
         cmocka_unit_test(so_does_every_position_around_a_late_shard_map),
         cmocka_unit_test(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows),
+        cmocka_unit_test(a_source_whose_own_read_is_overdue_says_so),
         cmocka_unit_test(a_followed_group_sleeps_and_its_frames_go_on),
     };
     return cmocka_run_group_tests_name("feed", tests, NULL, NULL);
