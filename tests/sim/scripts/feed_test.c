@@ -245,7 +245,10 @@ SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
     struct subscriber *subscriber = connect_to(sim, 2);
     Flotilla__V1__Selection selection = select_keys("", "");
     struct following *following = subscriber_add(subscriber, &selection);
-    sim_run_for(sim, 2500);
+    sim_run_for(sim, 2200);
+    following->empty_frames = following->stalls = 0;
+    sim_run_for(sim, 6 * INTERVAL_MS);
+    assert_int_equal(following->empty_frames, 0);
     assert_true(following->stalls > 0);
     script_heal(sim);
     subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
