@@ -237,17 +237,20 @@ static uint64_t drop_reads(uint64_t from, uint64_t to, const struct raft_message
     return message->type == RAFT_READ ? SCRIPT_DROP : 0;
 }
 
-/* The node hears the leader all the while. Its first read takes 3 s to fail. */
+/* The node hears the leader all the while. */
 SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
 {
+    sim->scenario.router.feed.stall_ms = 3 * INTERVAL_MS;
+    node_stop(script_node(sim, 2));
+    node_start(script_node(sim, 2));
     script_settle(sim);
     script_filter(sim, drop_reads);
     struct subscriber *subscriber = connect_to(sim, 2);
     Flotilla__V1__Selection selection = select_keys("", "");
     struct following *following = subscriber_add(subscriber, &selection);
-    sim_run_for(sim, 2200);
+    sim_run_for(sim, 5 * INTERVAL_MS);
     following->empty_frames = following->stalls = 0;
-    sim_run_for(sim, 6 * INTERVAL_MS);
+    sim_run_for(sim, 3 * INTERVAL_MS);
     assert_int_equal(following->empty_frames, 0);
     assert_true(following->stalls > 0);
     script_heal(sim);
