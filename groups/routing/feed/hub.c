@@ -209,6 +209,7 @@ struct feed_hub *feed_hub_create(struct router *router, const struct feed_tuning
         .page_bytes = tuning->page_bytes != 0 ? tuning->page_bytes : SEGMENT_TARGET_BYTES,
         .tail_bytes = tuning->tail_bytes != 0 ? tuning->tail_bytes : 256 * KIB,
         .queue_bytes = tuning->queue_bytes != 0 ? tuning->queue_bytes : 2 * MIB,
+        .loop_queue_bytes = tuning->loop_queue_bytes != 0 ? tuning->loop_queue_bytes : 64 * MIB,
         .crowd_size = tuning->crowd_size != 0 ? tuning->crowd_size : 16,
         .hold_ms = tuning->hold_ms != 0 ? tuning->hold_ms : 1000,
         .stall_ms = tuning->stall_ms != 0 ? tuning->stall_ms : 2000,

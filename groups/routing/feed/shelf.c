@@ -130,6 +130,8 @@ bool shelf_try_sending(struct part *part, uint64_t *next_start_mark)
     segment.decoded_bytes = next->decoded_bytes;
     part->mark = next->end_mark;
     frames_send_segment(part, &segment);
+    /* Its next step may follow at once, and must know whether the owner has room. */
+    stream_hand_over(part->source->stream);
     part_go_on(part);
     return true;
 }

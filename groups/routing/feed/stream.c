@@ -11,7 +11,6 @@ enum {
     /* Reading stops at this share of the queue's bound, which leaves the rest to live rows. It is
      * also the size up to which frames share a response. */
     READING_SHARE = 8,
-    MAX_HUB_QUEUED_BYTES = 64 * MIB,
     /* One change may be for thousands of streams. The rest read it for themselves, in turn. */
     MAX_EVENT_BYTES = 32 * MIB,
 };
@@ -53,8 +52,8 @@ static bool is_below(struct feed_stream *stream, size_t max_bytes)
     struct feed_stream_owner *owner = stream->owner;
     stream->paused = stream->paused || (owner->has_room != NULL && !owner->has_room(owner));
     /* Unless it is paused, at most one response is still gathering. */
-    return !stream->paused ||
-           (stream->queued_bytes < max_bytes && stream->hub->queued_bytes < MAX_HUB_QUEUED_BYTES);
+    return !stream->paused || (stream->queued_bytes < max_bytes &&
+                               stream->hub->queued_bytes < stream->hub->tuning.loop_queue_bytes);
 }
 
 static size_t get_reading_bytes(const struct feed_stream *stream)
@@ -82,7 +81,7 @@ static void drop_response(struct feed_stream *stream, struct response *response)
     free(response);
 }
 
-static void hand_over(struct feed_stream *stream)
+void stream_hand_over(struct feed_stream *stream)
 {
     struct response *response = NULL;
     struct response *next = NULL;
@@ -107,7 +106,7 @@ static void hand_over_or_gather(struct feed_stream *stream)
     struct feed_hub *hub = stream->hub;
     uint64_t due_ms = stream->responded_ms + pace_get_response_ms(&hub->pace, hub->now_ms);
     if (hub->now_ms >= due_ms || stream->queued_bytes >= get_reading_bytes(stream)) {
-        hand_over(stream);
+        stream_hand_over(stream);
     } else if (!TAILQ_EMPTY(&stream->responses)) {
         timers_set(&hub->timers, &stream->gathering, due_ms);
     }
@@ -118,7 +117,7 @@ void stream_send(struct feed_stream *stream, const Flotilla__V1__SubscribeRespon
     size_t size = protobuf_c_message_get_packed_size(&response->base);
     struct response *last = TAILQ_LAST(&stream->responses, response_queue);
     if (last == NULL || last->bytes.size + size > get_reading_bytes(stream)) {
-        hand_over(stream);
+        stream_hand_over(stream);
         last = ALLOC(struct response);
         TAILQ_INSERT_TAIL(&stream->responses, last, link);
     }

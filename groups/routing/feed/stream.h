@@ -48,6 +48,9 @@ bool stream_can_take(struct feed_stream *stream);
 /* Queues the fields of a response, which may leave together with others. */
 void stream_send(struct feed_stream *stream, const Flotilla__V1__SubscribeResponse *response);
 
+/* Gives the owner what has gathered now, unless it is paused. */
+void stream_hand_over(struct feed_stream *stream);
+
 /* In the hub's scratch. */
 Flotilla__V1__Error *stream_make_error(const struct feed_stream *stream,
                                        const struct status *status);

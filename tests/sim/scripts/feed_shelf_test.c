@@ -3,8 +3,10 @@
 #include "flotilla/v1/kv.pb-c.h"
 #include "flotilla/v1/log.pb-c.h"
 #include "groups/routing/admin_routes.h"
+#include "groups/routing/feed/hub.h"
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/log_routes.h"
+#include "groups/routing/router_parts.h"
 #include "tests/sim/load/subscriber.h"
 #include "tests/sim/scripts/script.h"
 
@@ -14,7 +16,8 @@ static const char value[] = "a value that is long enough for a page to hold only
 
 static void fill(struct sim *sim)
 {
-    sim->scenario.router.feed = (struct feed_tuning){.page_bytes = 300};
+    sim->scenario.router.feed.page_bytes = 300;
+    sim->scenario.router.feed.queue_bytes = KIB;
     sim->scenario.max_loops = 1; /* Each has its own shelf. */
     node_stop(script_node(sim, 2));
     node_start(script_node(sim, 2));
@@ -129,12 +132,37 @@ SCRIPT(kept_segments_bring_no_removed_history_back, 3)
     catch_up(sim, select_changes(0), 0, "COMPACTED");
 }
 
+SCRIPT(a_herd_that_stops_reading_keeps_to_the_loops_bound, 3)
+{
+    enum { HERD_SIZE = 40 };
+    sim->scenario.router.feed.loop_queue_bytes = 1;
+    fill(sim);
+    sim->scenario.job_us = 100;
+    catch_up(sim, select_records(0), ROW_COUNT, "");
+    struct subscriber *herd[HERD_SIZE];
+    Flotilla__V1__Selection selection = select_records(0);
+    for (size_t i = 0; i < HERD_SIZE; i++) {
+        herd[i] = subscriber_create(sim, 1 + i);
+        herd[i]->pause_percent = 20;
+        herd[i]->max_pause_ms = PATIENCE_MS;
+        subscriber_connect(herd[i], script_node(sim, 2));
+        subscriber_add(herd[i], &selection);
+    }
+    sim_run_for(sim, 500);
+    /* The frames of the step that passed it. */
+    assert_in_range(script_node(sim, 2)->loops[0].router->feed->queued_bytes, 0, KIB);
+    for (size_t i = 0; i < HERD_SIZE; i++) {
+        subscriber_destroy(herd[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_later_subscriber_falls_into_step_with_the_kept_segments_for_a_minute),
         cmocka_unit_test(another_prefix_or_previous_values_get_their_own_segments),
         cmocka_unit_test(kept_segments_bring_no_removed_history_back),
+        cmocka_unit_test(a_herd_that_stops_reading_keeps_to_the_loops_bound),
     };
     return cmocka_run_group_tests_name("feed_shelf", tests, NULL, NULL);
 }
