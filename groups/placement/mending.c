@@ -4,7 +4,6 @@
 #include "base/macros.h"
 
 enum {
-    MIN_CATALOG_VOTERS = 3,
     /* A search takes time, and where it has met only busy nodes the next is likely to as well. */
     MAX_BUSY_SEARCHES = 256,
     RANK_TERMS = 5,
@@ -57,9 +56,9 @@ static size_t count_wanted_voters(const struct round *round, const struct planne
         return group->wanted_voters;
     }
     size_t odd_count = round->staying_count - (round->staying_count % 2 == 0);
-    return round->staying_count > MIN_CATALOG_VOTERS
+    return round->staying_count > PLANNER_MIN_CATALOG_VOTERS
                ? odd_count
-               : MIN(group->wanted_voters, MIN_CATALOG_VOTERS);
+               : MIN(group->wanted_voters, PLANNER_MIN_CATALOG_VOTERS);
 }
 
 static enum flaw_kind judge_member(const struct round *round, const struct planner_group *group,

@@ -70,6 +70,7 @@ struct planner_input {
 };
 
 enum { PLANNER_REASON_BYTES = 128 };
+enum { PLANNER_MIN_CATALOG_VOTERS = 3 }; /* It keeps these even on nodes that are draining. */
 
 /* `to` takes the place of `from` in the group's plan, or as its leader. A step that only adds or
  * only removes a voter has PLANNER_NO_NODE for the other. */

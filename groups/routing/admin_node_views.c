@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "groups/placement/planner.h"
 #include "groups/routing/router_parts.h"
 
 uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
@@ -51,7 +52,7 @@ static bool is_planned_voter(const struct directory_group *group, uint64_t node_
     return member != NULL && member->voter;
 }
 
-/* With no other node to take it, the vote stays. */
+/* The planner hands it to another node, or else drops it if the catalog has votes to spare. */
 static bool is_catalog_vote_leaving(const struct directory *directory,
                                     const struct directory_node *node)
 {
@@ -63,14 +64,19 @@ static bool is_catalog_vote_leaving(const struct directory *directory,
         const struct directory_member *member = directory_find_member(catalog, node->id);
         return member != NULL && member->voter;
     }
+    size_t staying_count = 0;
     for (const struct directory_node *other = directory_next_node(directory, 0); other != NULL;
          other = directory_next_node(directory, other->id)) {
-        if (other->record->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE &&
-            !other->record->draining && !is_planned_voter(catalog, other->id)) {
+        if (other->record->state != FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE ||
+            other->record->draining || other->record->denied) {
+            continue;
+        }
+        if (!is_planned_voter(catalog, other->id)) {
             return true;
         }
+        staying_count++;
     }
-    return false;
+    return !catalog->plan.manual && staying_count >= PLANNER_MIN_CATALOG_VOTERS;
 }
 
 Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct directory_node *node)

@@ -104,6 +104,15 @@ def test_a_drain_ends_only_once_the_catalogs_vote_has_moved(make_cluster):
     assert get_catalog_voters(cluster) == ["n2", "n3", "n4"]
 
 
+def test_a_drain_waits_for_a_vote_that_the_catalog_can_spare(make_cluster):
+    cluster = make_cluster(5, flags=BALANCING)
+    pause(cluster)
+    holders = cluster.get_group("default:0").group.voters
+    idle = next(node for node in cluster.nodes if node.name not in holders)
+    cluster.cli("node", "drain", idle.name)
+    assert idle.name not in get_catalog_voters(cluster)
+
+
 def test_the_replicas_and_the_vote_of_a_dead_node_are_rebuilt_even_while_paused(make_cluster):
     dead_after_s = 3
     cluster = make_cluster(4, flags=[*BALANCING, "--dead-after", f"{dead_after_s}s"])
