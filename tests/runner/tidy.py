@@ -25,7 +25,7 @@ def read_input(file: Path, entry: dict[str, str]) -> bytes:
     )
     settings = (folder / ".clang-tidy" for folder in file.parents if folder.is_relative_to(ROOT))
     parts = [shlex.join(flags).encode(), *(one.read_bytes() for one in settings if one.exists())]
-    return b"\0".join([*parts, text]).replace(bytes(ROOT), b"")
+    return b"\0".join([*parts, file.read_bytes(), text]).replace(bytes(ROOT), b"")
 
 
 def main(build: str, cache: str, *names: str) -> int:

@@ -1,7 +1,7 @@
 /* Applies fixed commands of payload version 1, and compares a hash of every result and state.
  *
- * Replicas on different builds must get the same from the same entries. So if this fails, do not
- * change a hash: keep the old behaviour for version 1, and give the new one a later version. */
+ * Replicas on different builds must get the same from the same entries. So once version 1 is
+ * released, change no hash: keep its behaviour, and give the new one a later version. */
 #include <stdlib.h>
 
 #include "base/checksum.h"
