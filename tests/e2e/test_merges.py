@@ -91,8 +91,9 @@ def test_merges_survive_kills(make_cluster):
 
     with Counters(keyspace, counted, retrying=True, pause_s=0.05) as counters:
         for part in (KEYS[:100], KEYS[100:]):
+            wait_for_merge = keyspace.expect_reshaping()
             keyspace.call("Batch", operations=[{"delete": {"key": key}} for key in part])
-            victim = keyspace.wait_for_reshaping()
+            victim = wait_for_merge()
             time.sleep(random.uniform(0, 0.02))
             victim.kill()
             victim.start()

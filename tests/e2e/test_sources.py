@@ -130,10 +130,11 @@ def test_a_seal_amid_splits_keeps_every_acknowledged_write_and_no_other(make_clu
             written[key] = put["value"]
         raise AssertionError("the keyspace still takes writes")
 
+    wait_for_split = keyspace.expect_reshaping()
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(write_until_sealed, writer) for writer in range(3)]
         try:
-            keyspace.wait_for_reshaping()
+            wait_for_split()
         finally:
             seal(cluster[1], keyspace="users")
         at_seal = keyspace.read()

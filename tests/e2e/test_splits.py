@@ -122,8 +122,9 @@ def test_splits_survive_kills_and_a_node_that_sleeps_through_them(make_cluster):
 
     with Counters(keyspace, counted, retrying=True, pause_s=0.02) as counters:
         for batch in rounds[:2]:
+            wait_for_split = keyspace.expect_reshaping()
             keyspace.fill(batch, b"v" * KIB)
-            victim = keyspace.wait_for_reshaping()
+            victim = wait_for_split()
             time.sleep(random.uniform(0, 0.1))
             victim.kill()
             victim.start()

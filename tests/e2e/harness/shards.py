@@ -1,6 +1,7 @@
 """A keyspace whose shards split and merge, and writers that must not notice."""
 
 import itertools
+import re
 import threading
 import time
 
@@ -61,14 +62,21 @@ class Keyspace:
 
         return wait_until(look, f"the shards of {self.name}", timeout_s)
 
-    def wait_for_reshaping(self):
-        """Returns the node that leads a shard which splits or merges."""
+    def expect_reshaping(self):
+        """Returns a function that waits for the next split or merge, and gives its node.
+
+        It reads the logs, since a shard's status may show it too briefly to be seen.
+        """
+
+        def count(node):
+            return len(re.findall("splitting off group|merging into group", node.read_log()))
+
+        counts = [(node, count(node)) for node in self.cluster.nodes]
 
         def look():
-            groups = [shard.group for shard in self.get_shards()]
-            return next((group.leader for group in groups if group.reshaping), None)
+            return next((node for node, before in counts if count(node) > before), None)
 
-        return self.cluster[wait_until(look, "a split or a merge")]
+        return lambda: wait_until(look, "a split or a merge")
 
     def count_keys(self, shard):
         replicas = self.cluster.get_group(shard.group.name).replicas
