@@ -1,29 +1,21 @@
 """docs/operations.md works: its shell blocks run in order on one cluster, as an operator's would.
 
-A line that is only a comment is a step on a machine, which the Operator takes.
+A line that is only a comment is a step on a machine, which the Administrator takes.
 """
 
-import os
 import re
-import signal
-import subprocess
 
 import pytest
 
-from harness import BINARY, ENVIRONMENT, NEXT_BINARY, ROOT, run_cli, wait_until
+from harness import NEXT_BINARY, ROOT, run_cli, wait_until
+from harness.manual import Operator, get_blocks
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 
 
-def get_blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
-
-
-class Operator:
-    """A step may return shell code, which the block then runs."""
-
+class Administrator(Operator):
     def __init__(self, cluster):
-        self.cluster = cluster
+        super().__init__(cluster)
         self.steps = {
             r"Restart (\w+) with SIGTERM.*": lambda name: cluster[name].restart(),
             r"Start (\w+)\.": self.add,
@@ -76,39 +68,6 @@ class Operator:
         self.cluster[name].binary = NEXT_BINARY
         self.cluster[name].restart()
 
-    def take_step(self, text):
-        for pattern, step in self.steps.items():
-            if found := re.fullmatch(pattern, text):
-                return step(found[1]) or ""
-        raise AssertionError(f"the manual has an unknown step: {text}")
-
-    def run(self, block):
-        """Returns what the block printed."""
-        script = re.sub(r"(?m)^ *# (.*)$", r'echo "STEP \1"; read -r code; eval "$code"', block)
-        script = script.replace("|| break", "")
-        environment = ENVIRONMENT | {
-            "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
-            "FLOTILLA_ENDPOINTS": self.cluster.endpoints,
-        }
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        output = ""
-        command = ["sh", "-exc", script]
-        shell = subprocess.Popen(command, env=environment, text=True, process_group=0, **pipes)
-        try:
-            for line in shell.stdout:
-                print(line, end="")
-                if line.startswith("STEP "):
-                    print(self.take_step(line[5:].strip()), file=shell.stdin, flush=True)
-                else:
-                    output += line
-        except BaseException:
-            os.killpg(shell.pid, signal.SIGKILL)  # Its command may wait for an hour.
-            raise
-        finally:
-            shell.communicate()
-        assert shell.returncode == 0
-        return output
-
 
 @pytest.mark.slow
 def test_every_task_works_as_the_manual_says(make_cluster):
@@ -121,8 +80,8 @@ def test_every_task_works_as_the_manual_says(make_cluster):
     cluster.create_keyspace("users", hashed=True, shards=2)
     cluster.cli("log", "append", "events", "born")
     cluster.cli("put", "ada", "London", "--keyspace", "users")
-    operator = Operator(cluster)
-    blocks = iter(get_blocks("sh"))
+    operator = Administrator(cluster)
+    blocks = iter(get_blocks("operations.md"))
 
     def run_next(command):
         block = next(blocks)
