@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
     grpc-proto libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler
     libbsd-dev libhttp-parser-dev libisal-dev libjansson-dev libjemalloc-dev libnghttp2-dev
     librocksdb-dev libssl-dev libstdc++-12-dev libuv1-dev libxxhash-dev libyaml-dev uthash-dev
-    libzstd-dev zlib1g-dev
+    libcsv-dev libzstd-dev zlib1g-dev
 )
 
 is_debian_12() {

@@ -3,7 +3,6 @@
 #include "server/cli/waiting.h"
 
 #include <stdarg.h>
-#include <unistd.h>
 
 #include "base/macros.h"
 #include "base/quantity.h"
@@ -12,10 +11,6 @@
 #include "server/runtime/system.h"
 
 enum { FIRST_PAUSE_MS = 20, MAX_PAUSE_MS = 1000, FIRST_NOTE_MS = 2000, NOTE_INTERVAL_MS = 10000 };
-
-#define BAR_FULL "##############################"
-#define BAR_EMPTY ".............................."
-#define ERASE_LINE "\r\x1b[K"
 
 bool waiting_describe(struct waiting *waiting, const char *format, ...)
 {
@@ -42,16 +37,6 @@ static bool was_refused(const struct cli *cli)
     return exit_code != CLI_OK && exit_code != CLI_UNAVAILABLE && exit_code != CLI_OUTCOME_UNKNOWN;
 }
 
-static void draw_bar(struct waiting *waiting)
-{
-    int width = (int)strlen(BAR_FULL);
-    int filled = (int)(waiting->done_count * (uint64_t)width / waiting->total_count);
-    /* Cut short, because a line that wraps cannot be erased. */
-    (void)fprintf(stderr, ERASE_LINE "[%.*s%.*s] %.45s", filled, BAR_FULL, width - filled,
-                  BAR_EMPTY, text_escape(slice_from_text(waiting->progress), &waiting->arena));
-    waiting->shows_bar = true;
-}
-
 static bool ask_until_over(struct cli *cli, struct waiting *waiting, uint64_t wait_ms)
 {
     uint64_t deadline_ms = system_now_ms() + wait_ms;
@@ -62,8 +47,9 @@ static bool ask_until_over(struct cli *cli, struct waiting *waiting, uint64_t wa
         if (was_refused(cli) || now_ms >= deadline_ms) {
             return false;
         }
-        if (waiting->total_count > 0 && !output_is_json(cli) && isatty(STDERR_FILENO)) {
-            draw_bar(waiting);
+        if (waiting->total_count > 0 && !output_is_json(cli) && progress_has_terminal()) {
+            progress_show(&waiting->bar, waiting->done_count, waiting->total_count, "%s",
+                          waiting->progress);
         } else if (now_ms >= next_note_ms && !output_is_json(cli)) {
             output_note("waiting: %s",
                         text_escape(slice_from_text(waiting->progress), &waiting->arena));
@@ -80,9 +66,7 @@ static bool ask_until_over(struct cli *cli, struct waiting *waiting, uint64_t wa
 bool waiting_run(struct cli *cli, struct waiting *waiting, uint64_t wait_ms)
 {
     bool is_over = ask_until_over(cli, waiting, wait_ms);
-    if (waiting->shows_bar) {
-        (void)fputs(ERASE_LINE, stderr);
-    }
+    progress_clear(&waiting->bar);
     return is_over;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/cli/command.h"
+#include "server/cli/progress.h"
 
 enum { WAITING_MAX_MS = 7 * 24 * 60 * 60 * 1000, WAITING_PROGRESS_BYTES = 512 };
 
@@ -25,7 +26,7 @@ struct waiting {
     /* `is_over` may set these. A terminal then shows a bar, unless the total is zero. */
     uint64_t done_count;
     uint64_t total_count;
-    bool shows_bar;
+    struct progress bar;
 };
 
 /* Asks at least once, and goes on while the cluster is unavailable. Returns whether the wait came
