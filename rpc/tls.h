@@ -1,4 +1,4 @@
-/* TLS for servers and channels, with ALPN "h2" and without resumption. Any thread may call. */
+/* TLS for servers and channels, without resumption. Any thread may call. */
 #pragma once
 
 #include "base/arena.h"
@@ -15,6 +15,7 @@ struct rpc_tls_options {
     bool checks_host_name;         /* A channel wants its host in the server's certificate. */
     bool needs_client_certificate; /* Otherwise a server asks for one if it has authorities. */
     bool allows_tls_1_2;
+    bool serves_http_1; /* ALPN is "http/1.1" or absent. Otherwise it must be "h2". */
 };
 
 struct rpc_tls_error {
@@ -37,6 +38,8 @@ struct rpc_certificate {
     uint8_t key_hash[RPC_TLS_HASH_BYTES]; /* SHA-256 of its SubjectPublicKeyInfo. */
     const char **uris;                    /* Its subject's alternative names of that kind. */
     size_t uri_count;
+    const char *common_name; /* Its subject's, in UTF-8. Empty unless there is exactly one. */
+    uint64_t expiry_ms;      /* The Unix time of its notAfter. */
 };
 
 /* NULL if there is none. */

@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "server/access/client_tls.h"
 #include "server/enrolment.h"
 #include "server/http_health.h"
 #include "server/joining/admission_check.h"
@@ -26,6 +27,7 @@ struct node {
     struct refusal *refusal;
     int signal_fd;
     struct identity *identity;
+    struct client_tls client_tls;
     struct arena arena;
 
     uv_loop_t uv;
@@ -144,6 +146,12 @@ static void reload(struct node *node)
         LOG_INFO("reload: read the secret and the certificates again");
     } else {
         LOG_ERROR("reload: nothing has changed, because %s", refusal.message);
+    }
+    if (!client_tls_load(&node->client_tls, node->settings, &refusal)) {
+        LOG_ERROR("reload: clients get the same certificate as before, because %s",
+                  refusal.message);
+    } else if (node->client_tls.grpc != NULL) {
+        LOG_INFO("reload: read the certificates for clients again");
     }
 }
 
@@ -284,6 +292,7 @@ static void start_loops(struct node *node)
             .index = i,
             .settings = node->settings,
             .identity = node->identity,
+            .client_tls = node->client_tls.grpc,
             .bulletin = node->bulletin,
             .progress = &node->progress,
         });
@@ -347,7 +356,8 @@ bool node_run(const struct settings *settings, struct data_directory *directory,
     refusal->exit_code = EXIT_CODE_CLEAN;
     system_init_loop(&node.uv);
     /* In this order, a mistake in a port or a file leaves nothing to undo. */
-    if (ports_open(&node.ports, &node.uv, settings, refusal) && open_identity(&node)) {
+    if (ports_open(&node.ports, &node.uv, settings, refusal) &&
+        client_tls_load(&node.client_tls, settings, refusal) && open_identity(&node)) {
         start(&node);
     } else {
         ports_close_all(&node.ports);
@@ -357,6 +367,7 @@ bool node_run(const struct settings *settings, struct data_directory *directory,
     if (node.identity != NULL) {
         identity_close(node.identity);
     }
+    client_tls_free(&node.client_tls);
     arena_free(&node.arena);
     return refusal->exit_code == EXIT_CODE_CLEAN;
 }

@@ -161,7 +161,7 @@ static void *run_loop(void *argument)
 {
     struct serving_loop *loop = argument;
     const struct serving_loop_options *options = &loop->options;
-    loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin);
+    loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls);
     loop->door = (struct door){.settings = options->settings,
                                .identity = options->identity,
                                .bulletin = options->bulletin,

@@ -23,6 +23,7 @@ struct serving_loop_options {
     size_t index;
     const struct settings *settings;
     struct identity *identity;
+    struct rpc_tls *client_tls; /* NULL for none. */
     struct bulletin *bulletin;
     uv_async_t *progress; /* Sent whenever the loop completes a stage, or learns of a dismissal. */
 };

@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "groups/host/host.h"
+#include "groups/routing/access/caller.h"
 
 /* Called on the router's loop, first from inside router_create(). Records are borrowed. */
 struct router_observer {
@@ -54,6 +55,7 @@ struct route_call {
     const ProtobufCMessage *request;
     struct arena *arena;
     uint64_t deadline_ms; /* On the platform's clock. */
+    struct caller caller;
     /* `response` is NULL unless the status is success. Both are borrowed. */
     void (*finish)(struct route_call *call, const struct status *status,
                    const ProtobufCMessage *response);

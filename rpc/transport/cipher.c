@@ -13,6 +13,7 @@
 struct cipher {
     SSL *ssl;
     uint64_t generation;
+    bool needs_protocol;
     struct slice input;
     struct buffer output;
     char *failure;
@@ -63,7 +64,8 @@ struct cipher *rpc_cipher_create(struct rpc_tls *tls, const char *host_name)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_bio_method);
     struct cipher *cipher = ALLOC(struct cipher);
-    cipher->ssl = rpc_credentials_make_ssl(tls, host_name, &cipher->generation);
+    cipher->ssl =
+        rpc_credentials_make_ssl(tls, host_name, &cipher->generation, &cipher->needs_protocol);
     BIO *bio = BIO_new(bio_method);
     ASSERT(bio != NULL);
     BIO_set_data(bio, cipher);
@@ -115,10 +117,10 @@ bool rpc_cipher_shake_hands(struct cipher *cipher)
     const uint8_t *protocol = NULL;
     unsigned size = 0;
     SSL_get0_alpn_selected(cipher->ssl, &protocol, &size);
-    if (size == 0) {
+    if (size == 0 && cipher->needs_protocol) {
         cipher->failure = alloc_string("TLS failed: the peer does not name h2 in ALPN");
     }
-    return size > 0;
+    return cipher->failure == NULL;
 }
 
 bool rpc_cipher_decrypt(struct cipher *cipher, struct slice *plain)

@@ -11,13 +11,16 @@
 
 enum { MAX_CHAIN_BYTES = 32 * KIB };
 
-static const uint8_t protocols[] = {2, 'h', '2'};
+/* As ALPN lists them, each after its length. */
+static const char http_1[] = "\x08http/1.1";
+static const char http_2[] = "\x02h2";
 
 struct credentials {
     SSL_CTX *context;
     bool has_authorities;
     bool checks_host_name;
     bool needs_client_certificate;
+    bool serves_http_1;
 };
 
 struct rpc_tls {
@@ -123,8 +126,8 @@ static int select_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_siz
                            const uint8_t *offered, unsigned offered_size, void *argument)
 {
     (void)ssl;
-    (void)argument;
-    return SSL_select_next_proto((uint8_t **)chosen, chosen_size, protocols, sizeof protocols,
+    struct slice ours = slice_from_text(argument);
+    return SSL_select_next_proto((uint8_t **)chosen, chosen_size, ours.data, (unsigned)ours.size,
                                  offered, offered_size) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK
                : SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -143,8 +146,9 @@ static SSL_CTX *create_context(const struct rpc_tls_options *options)
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_max_cert_list(context, MAX_CHAIN_BYTES);
-    SSL_CTX_set_alpn_select_cb(context, select_protocol, NULL);
-    ASSERT(SSL_CTX_set_alpn_protos(context, protocols, sizeof protocols) == 0);
+    struct slice protocols = slice_from_text(options->serves_http_1 ? http_1 : http_2);
+    SSL_CTX_set_alpn_select_cb(context, select_protocol, (void *)protocols.data);
+    ASSERT(SSL_CTX_set_alpn_protos(context, protocols.data, (unsigned)protocols.size) == 0);
     if (options->authorities.size == 0) {
         SSL_CTX_set_cert_verify_callback(context, accept_any_chain, NULL);
     }
@@ -165,7 +169,7 @@ struct rpc_tls *rpc_tls_create(const struct rpc_tls_options *options, struct rpc
     struct rpc_tls *tls = ALLOC(struct rpc_tls);
     pthread_mutex_init(&tls->lock, NULL);
     tls->current = (struct credentials){context, has_authorities, options->checks_host_name,
-                                        options->needs_client_certificate};
+                                        options->needs_client_certificate, options->serves_http_1};
     return tls;
 }
 
@@ -237,11 +241,13 @@ static void expect_host(SSL *ssl, const char *host_name)
     }
 }
 
-SSL *rpc_credentials_make_ssl(struct rpc_tls *tls, const char *host_name, uint64_t *generation)
+SSL *rpc_credentials_make_ssl(struct rpc_tls *tls, const char *host_name, uint64_t *generation,
+                              bool *needs_protocol)
 {
     pthread_mutex_lock(&tls->lock);
     struct credentials current = tls->current;
     *generation = tls->generation;
+    *needs_protocol = !current.serves_http_1;
     SSL *ssl = SSL_new(current.context);
     pthread_mutex_unlock(&tls->lock);
     ASSERT(ssl != NULL);
@@ -285,6 +291,29 @@ static void list_uris(const X509 *certificate, struct rpc_certificate *facts, st
     GENERAL_NAMES_free(names);
 }
 
+static const char *get_common_name(const X509 *certificate, struct arena *arena)
+{
+    const X509_NAME *subject = X509_get_subject_name(certificate);
+    int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0) {
+        return "";
+    }
+    uint8_t *text = NULL;
+    int size =
+        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+    bool is_whole = size > 0 && strlen((const char *)text) == (size_t)size;
+    const char *name = is_whole ? arena_string(arena, (const char *)text) : "";
+    OPENSSL_free(text);
+    return name;
+}
+
+static uint64_t get_expiry_ms(const X509 *certificate)
+{
+    struct tm parts;
+    time_t seconds = ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &parts) ? timegm(&parts) : 0;
+    return (uint64_t)MAX(seconds, 0) * 1000;
+}
+
 const struct rpc_certificate *rpc_credentials_describe(const X509 *certificate, struct arena *arena)
 {
     uint8_t *key = NULL;
@@ -296,5 +325,7 @@ const struct rpc_certificate *rpc_credentials_describe(const X509 *certificate, 
     SHA256(key, (size_t)size, facts->key_hash);
     OPENSSL_free(key);
     list_uris(certificate, facts, arena);
+    facts->common_name = get_common_name(certificate, arena);
+    facts->expiry_ms = get_expiry_ms(certificate);
     return facts;
 }

@@ -21,6 +21,12 @@ struct settings {
     const char *peer_cert_file;
     const char *peer_key_file;
     const char *peer_ca_file;
+    const char *tls_cert_file;
+    const char *tls_key_file;
+    const char *tls_client_ca_file;
+    const char *admin_password_file;
+    const char *admin_token_file;
+    bool insecure;
     const char *listen;
     const char *peer_listen;
     const char *http_listen;

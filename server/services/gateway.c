@@ -24,6 +24,7 @@ struct adapted_call {
     struct route_call routed;
     struct rpc_call *call;
     enum route_effect effect;
+    struct presentation presented;
 };
 
 /* A little less than the client allows, so that it learns our reason, which says whether a write
@@ -80,6 +81,14 @@ struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call)
     return router;
 }
 
+static struct presentation read_presentation(const struct rpc_call *call)
+{
+    struct presentation presented = {.tls_peer = rpc_call_get_tls_peer(call),
+                                     .remote_host = rpc_call_get_remote_host(call)};
+    (void)rpc_call_find_metadata(call, "authorization", 0, &presented.authorization);
+    return presented;
+}
+
 static void handle_call(struct rpc_call *call, void *context)
 {
     const struct binding *binding = context;
@@ -99,8 +108,9 @@ static void handle_call(struct rpc_call *call, void *context)
         .deadline_ms = system_now_ms() + choose_timeout_ms(call),
         .finish = finish_call,
     };
-    router_start_call(&adapted->routed);
-    driver_request_turn(binding->gateway->driver);
+    adapted->presented = read_presentation(call);
+    authenticator_start_call(binding->gateway->authenticator, &adapted->presented,
+                             &adapted->routed);
 }
 
 void gateway_add_routes(struct gateway *gateway, const struct route *routes, size_t count)
@@ -121,7 +131,8 @@ void gateway_add_routes(struct gateway *gateway, const struct route *routes, siz
     rpc_server_add_methods(gateway->server, methods, count);
 }
 
-struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin)
+struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
+                               struct rpc_tls *tls)
 {
     struct rpc_server_options options = {
         .reason_trailer = CALL_REASON_TRAILER,
@@ -130,11 +141,13 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
         .descriptor_set = slice_make(api_descriptor_set, api_descriptor_set_size),
         .max_connections = MAX_CONNECTIONS,
         .max_message_bytes = LIMIT_REQUEST_BYTES,
+        .tls = tls,
     };
     struct gateway *gateway = ALLOC(struct gateway);
     gateway->server = rpc_server_create(loop, &options);
     gateway->driver = driver;
     gateway->bulletin = bulletin;
+    gateway->authenticator = authenticator_create(driver);
     rpc_server_set_serving(gateway->server, false);
     kv_service_add(gateway);
     log_service_add(gateway);
@@ -146,6 +159,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
 
 void gateway_destroy(struct gateway *gateway)
 {
+    authenticator_destroy(gateway->authenticator);
     arena_free(&gateway->arena);
     free(gateway);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rpc/server.h"
+#include "server/access/authenticator.h"
 #include "server/founding/bulletin.h"
 #include "server/runtime/driver.h"
 
@@ -22,11 +23,13 @@ struct gateway {
     struct rpc_server *server; /* Reports NOT_SERVING at first. */
     struct driver *driver;
     struct bulletin *bulletin;
+    struct authenticator *authenticator;
     struct arena arena;
 };
 
-/* Serves KV, Log, Feed, Admin, health and reflection. */
-struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin);
+/* Serves KV, Log, Feed, Admin, health and reflection. `tls` may be NULL. */
+struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
+                               struct rpc_tls *tls);
 
 /* Once its server is destroyed and the loop has ended. */
 void gateway_destroy(struct gateway *gateway);

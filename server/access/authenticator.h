@@ -1,0 +1,24 @@
+/* Finds who is calling, from what a connection and a request present, whatever their protocol.
+ * There is one for each serving loop, and all calls are on that loop's thread. */
+#pragma once
+
+#include "groups/routing/router.h"
+#include "rpc/tls.h"
+
+/* Borrowed until the call is finished. */
+struct presentation {
+    struct slice authorization;          /* `Bearer TOKEN` or `Basic BASE64`. Empty for none. */
+    const struct rpc_tls_peer *tls_peer; /* NULL without TLS. */
+    const char *remote_host;             /* Numeric. Password checks are shared out by it. */
+};
+
+struct driver;
+
+struct authenticator *authenticator_create(struct driver *driver);
+void authenticator_destroy(struct authenticator *authenticator);
+
+/* Takes the place of router_start_call() for a client's call: sets `call->caller`, checks its
+ * rights, runs the handler, and asks for a turn. A refusal finishes the call: UNAUTHENTICATED,
+ * PERMISSION_DENIED, or OVERLOADED if too many passwords wait to be checked. */
+void authenticator_start_call(struct authenticator *authenticator,
+                              const struct presentation *presented, struct route_call *call);
