@@ -69,6 +69,14 @@ directory_get_applicants(const struct directory *directory)
     return directory->applicants != NULL ? directory->applicants : &none;
 }
 
+const Flotilla__Disk__V1__CatalogWitnesses *
+directory_get_witnesses(const struct directory *directory)
+{
+    static const Flotilla__Disk__V1__CatalogWitnesses none =
+        FLOTILLA__DISK__V1__CATALOG_WITNESSES__INIT;
+    return directory->witnesses != NULL ? directory->witnesses : &none;
+}
+
 uint32_t directory_get_cluster_version(const struct directory *directory)
 {
     return directory->cluster_version;

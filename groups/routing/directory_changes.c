@@ -315,6 +315,9 @@ void directory_apply(struct directory *directory, const Flotilla__Disk__V1__Cata
         directory->applicants =
             keep_message(&change->applicants->base, &directory->applicant_arena);
         break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_WITNESSES:
+        directory->witnesses = keep_message(&change->witnesses->base, &directory->witness_arena);
+        break;
     default:
         break;
     }
@@ -346,5 +349,6 @@ void directory_destroy(struct directory *directory)
     VECTOR_FREE(&directory->nodes);
     buffer_free(&directory->catalog_record);
     arena_free(&directory->applicant_arena);
+    arena_free(&directory->witness_arena);
     free(directory);
 }

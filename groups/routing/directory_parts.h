@@ -43,6 +43,8 @@ struct directory {
     struct buffer catalog_record;
     const Flotilla__Disk__V1__CatalogApplicants *applicants;
     struct arena applicant_arena;
+    const Flotilla__Disk__V1__CatalogWitnesses *witnesses;
+    struct arena witness_arena;
     uint32_t cluster_version;
     struct raft_timing timing;
     bool balancing_paused;

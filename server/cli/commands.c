@@ -39,6 +39,8 @@ const struct command_section command_sections[] = {
     {"Cluster",
      COMMANDS(&status_command, &timing_set_command, &quota_set_command, &alarm_list_command,
               &alarm_clear_command, &cluster_raise_version_command)},
+    {"Lost quorum", COMMANDS(&fence_sign_command, &witness_keygen_command, &witness_add_command,
+                             &witness_list_command, &witness_remove_command)},
     {"Tools", COMMANDS(&mirror_command, &safety_command, &bench_command, &version_command)},
     {0},
 };

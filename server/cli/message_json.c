@@ -81,7 +81,7 @@ static bool holds_tokens(const ProtobufCFieldDescriptor *field)
 static bool holds_hash(const ProtobufCFieldDescriptor *field)
 {
     return strcmp(field->name, "hash") == 0 || strcmp(field->name, "sha256") == 0 ||
-           strcmp(field->name, "identity") == 0;
+           strcmp(field->name, "identity") == 0 || strcmp(field->name, "public_key") == 0;
 }
 
 static json_t *build_hex(struct slice bytes)

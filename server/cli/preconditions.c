@@ -23,18 +23,29 @@ bool preconditions_parse_cluster(struct cli *cli, const struct preconditions *ex
                           expected->cluster);
 }
 
+bool preconditions_read_lineage(const char *text, struct lineage *lineage)
+{
+    return parse_id(text, '/', &lineage->cluster_id) &&
+           parse_id(text + ID_DIGITS + 1, '\0', &lineage->epoch);
+}
+
 bool preconditions_parse_lineage(struct cli *cli, const struct preconditions *expected,
                                  Flotilla__V1__Lineage **lineage)
 {
     if (expected->lineage == NULL) {
         return true;
     }
+    struct lineage read;
+    if (!preconditions_read_lineage(expected->lineage, &read)) {
+        return CLI_FAIL_USAGE(
+            cli,
+            "--expect-lineage takes ID/EPOCH as `flotilla group status` shows it, "
+            "not '%s'",
+            expected->lineage);
+    }
     *lineage = ARENA_NEW(&cli->arena, Flotilla__V1__Lineage);
     flotilla__v1__lineage__init(*lineage);
-    return (parse_id(expected->lineage, '/', &(*lineage)->cluster_id) &&
-            parse_id(expected->lineage + ID_DIGITS + 1, '\0', &(*lineage)->epoch)) ||
-           CLI_FAIL_USAGE(cli,
-                          "--expect-lineage takes ID/EPOCH as `flotilla group status` shows it, "
-                          "not '%s'",
-                          expected->lineage);
+    (*lineage)->cluster_id = read.cluster_id;
+    (*lineage)->epoch = read.epoch;
+    return true;
 }

@@ -1,7 +1,10 @@
 /* The `--expect-` flags, which keep a stale script from changing anything. */
 #pragma once
 
+#include <inttypes.h>
+
 #include "flotilla/v1/admin.pb-c.h"
+#include "groups/common/identity.h"
 #include "server/cli/command.h"
 
 /* A command's options hold this as `expected`, and its flags name the parts that it takes. */
@@ -43,3 +46,7 @@ static inline enum call_effect preconditions_choose_effect(uint64_t expected_val
 {
     return expected_value != 0 ? CALL_WRITES_ONCE : CALL_WRITES_REPEATABLY;
 }
+
+/* How a cluster's id and an epoch are printed, and read back. */
+#define LINEAGE_FORMAT "%016" PRIx64 "/%016" PRIx64
+bool preconditions_read_lineage(const char *text, struct lineage *lineage);

@@ -154,6 +154,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
     feed_service_add(gateway);
     admin_service_add(gateway);
     mirror_service_add(gateway);
+    witnesses_service_add(gateway);
     return gateway;
 }
 

@@ -47,3 +47,4 @@ void log_service_add(struct gateway *gateway);
 void feed_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
 void mirror_service_add(struct gateway *gateway);
+void witnesses_service_add(struct gateway *gateway);

@@ -41,6 +41,7 @@ enum {
     CATALOG_MAX_PINS = 2,         /* Of one node. */
     CATALOG_MAX_TEXT_BYTES = 300, /* A zone, an address or a release. */
     CATALOG_MAX_APPLICANTS = 64,
+    CATALOG_MAX_WITNESSES = 8,
 };
 
 /* The admission of founder `node_id`, which follows from the settings alone. It is in `arena`, and
@@ -78,6 +79,8 @@ bool catalog_check_keyspace_spec(const Flotilla__Disk__V1__KeyspaceSpec *spec,
 bool catalog_check_split_key(const struct key_layout *layout, struct slice at,
                              struct status *status);
 bool catalog_check_timing(const Flotilla__Disk__V1__Timing *timing, struct status *status);
+bool catalog_check_witness(const Flotilla__Disk__V1__CatalogWitness *witness,
+                           struct status *status);
 bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, struct status *status);
 
 /* Likewise, but these may also fail with TOO_LARGE. The first is for what a mirror is made from. */

@@ -91,6 +91,11 @@ bool catalog_set_quota(struct catalog_action *action);
 bool catalog_clear_alarm(struct catalog_action *action);
 bool catalog_raise_version(struct catalog_action *action);
 
+/* ---- catalog_witnesses.c ---- */
+
+bool catalog_add_witness(struct catalog_action *action);
+bool catalog_remove_witness(struct catalog_action *action);
+
 /* ---- catalog_arrival.c ---- */
 
 bool catalog_admit_node(struct catalog_action *action);

@@ -32,6 +32,8 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(DRAIN_NODE)] = catalog_drain_node,
     [ACTION(PAUSE_BALANCING)] = catalog_pause_balancing,
     [ACTION(CHANGE_SOURCE)] = catalog_change_source,
+    [ACTION(ADD_WITNESS)] = catalog_add_witness,
+    [ACTION(REMOVE_WITNESS)] = catalog_remove_witness,
 };
 
 bool catalog_run_command(struct catalog_store *store, Flotilla__Disk__V1__CatalogCommand *command,

@@ -30,6 +30,7 @@ enum table {
     TABLE_APPLICANTS = 10,
     TABLE_SHARDS = 11,
     TABLE_REMOVALS = 12,
+    TABLE_WITNESSES = 20,
 };
 
 /* ---- Keys and records ---- */
@@ -145,6 +146,10 @@ static void announce_record(struct catalog_store *store, enum table table, void 
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
         change.keyspace = record;
         break;
+    case TABLE_WITNESSES:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_WITNESSES;
+        change.witnesses = record;
+        break;
     case TABLE_APPLICANTS:
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_APPLICANTS;
         change.applicants = record;
@@ -206,6 +211,7 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
     announce_table(store, TABLE_GROUPS, &flotilla__disk__v1__catalog_group__descriptor);
     announce_table(store, TABLE_KEYSPACES, &flotilla__disk__v1__catalog_keyspace__descriptor);
     announce_table(store, TABLE_APPLICANTS, &flotilla__disk__v1__catalog_applicants__descriptor);
+    announce_table(store, TABLE_WITNESSES, &flotilla__disk__v1__catalog_witnesses__descriptor);
     return true;
 }
 
@@ -301,6 +307,21 @@ void catalog_store_update_applicants(struct catalog_store *store,
 {
     put_record(store, make_key(store, TABLE_APPLICANTS, SLICE_EMPTY), &applicants->base);
     announce_record(store, TABLE_APPLICANTS, applicants);
+}
+
+Flotilla__Disk__V1__CatalogWitnesses *catalog_store_get_witnesses(struct catalog_store *store)
+{
+    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_witnesses__descriptor;
+    Flotilla__Disk__V1__CatalogWitnesses *witnesses =
+        get_record(store, make_key(store, TABLE_WITNESSES, SLICE_EMPTY), type);
+    return witnesses != NULL ? witnesses : message_create(type, store->arena);
+}
+
+void catalog_store_update_witnesses(struct catalog_store *store,
+                                    Flotilla__Disk__V1__CatalogWitnesses *witnesses)
+{
+    put_record(store, make_key(store, TABLE_WITNESSES, SLICE_EMPTY), &witnesses->base);
+    announce_record(store, TABLE_WITNESSES, witnesses);
 }
 
 /* ---- Loads ---- */

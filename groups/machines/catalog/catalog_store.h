@@ -7,6 +7,7 @@
  *   5 | id       -> CatalogKeyspace     10        -> CatalogApplicants
  *                                       11 | keyspace id | id of one of its shards -> nothing
  *                                       12 | removal time | id of a merged shard  -> nothing
+ *                                       20        -> CatalogWitnesses
  *
  * Ids are 64 bits, big-endian. What a look-up returns is in the store's arena. */
 #pragma once
@@ -56,6 +57,7 @@ Flotilla__Disk__V1__CatalogKeyspace *catalog_store_find_keyspace(struct catalog_
 Flotilla__Disk__V1__CatalogLoad *catalog_store_get_load(struct catalog_store *store,
                                                         uint64_t node_id);
 Flotilla__Disk__V1__CatalogApplicants *catalog_store_get_applicants(struct catalog_store *store);
+Flotilla__Disk__V1__CatalogWitnesses *catalog_store_get_witnesses(struct catalog_store *store);
 
 /* A spent pin is given to no node that does not have it. Storing a node spends its pins. */
 bool catalog_store_is_pin_spent(struct catalog_store *store, struct slice pin);
@@ -86,6 +88,8 @@ void catalog_store_update_keyspace(struct catalog_store *store,
                                    Flotilla__Disk__V1__CatalogKeyspace *keyspace);
 void catalog_store_update_applicants(struct catalog_store *store,
                                      Flotilla__Disk__V1__CatalogApplicants *applicants);
+void catalog_store_update_witnesses(struct catalog_store *store,
+                                    Flotilla__Disk__V1__CatalogWitnesses *witnesses);
 void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_remove_keyspace(struct catalog_store *store,
