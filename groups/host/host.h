@@ -142,6 +142,8 @@ enum host_request_kind {
     /* A stale read that first waits, for up to `hold_ms`, until the replica has applied more than
      * `after.index`, in any term. It neither wakes a quiet group nor counts as load. */
     HOST_FOLLOW = 8,
+    /* A flotilla.peer.v1.SurvivorOrder for the node that is named, in whatever lineage it is. */
+    HOST_SURVIVOR = 16,
 };
 
 struct host_reply {

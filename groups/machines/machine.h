@@ -96,6 +96,10 @@ struct machine_type {
                   struct machine_result *result);
     /* For RAFT_ENTRY_TICK: expiry, retention and compaction up to the entry's clock_ms. */
     void (*tick)(struct machine *machine, const struct raft_entry *entry);
+    /* For the first entry of a lineage that a recovery began, which follows all that was kept and
+     * comes before any command. `configuration->recovered` has the ancestry. May be NULL. */
+    void (*recover)(struct machine *machine, const struct raft_entry *entry,
+                    const Flotilla__Disk__V1__Configuration *configuration);
     /* Changes nothing. `clock_ms` is the group's clock now, for showing the time left. */
     void (*query)(struct machine *machine, struct slice query, uint64_t clock_ms,
                   struct machine_result *result);

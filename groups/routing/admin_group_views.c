@@ -95,6 +95,7 @@ static void view_reshaping(const struct route_call *call, const struct directory
         [DIRECTORY_SPLITTING] = FLOTILLA__V1__RESHAPING__RESHAPING_SPLITTING,
         [DIRECTORY_DONATING] = FLOTILLA__V1__RESHAPING__RESHAPING_MERGING,
         [DIRECTORY_KEEPING] = FLOTILLA__V1__RESHAPING__RESHAPING_ABSORBING,
+        [DIRECTORY_FITTING] = FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED,
     };
     view->reshaping = roles[group->reshaping.role];
     view->reshaping_with = admin_name_group(call, group->reshaping.other_group_id);

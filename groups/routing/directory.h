@@ -47,14 +47,16 @@ enum directory_role {
     DIRECTORY_SPLITTING, /* The parent. Its child has no mark. */
     DIRECTORY_DONATING,
     DIRECTORY_KEEPING,
+    DIRECTORY_FITTING, /* After a recovery. The other group is itself. */
 };
 
 /* A split or a merge under way, or all zero. */
 struct directory_reshaping {
     uint64_t id;
     enum directory_role role;
-    uint64_t other_group_id; /* The child, the keeper or the donor. */
-    struct slice at;         /* Of a split. The parent's range already ends there. */
+    uint64_t other_group_id;   /* The child, the keeper or the donor. */
+    struct slice at;           /* Of a split. The parent's range already ends there. */
+    uint64_t highest_revision; /* For a fitting. */
 };
 
 /* Zero means no bound. */
@@ -78,6 +80,17 @@ struct directory_group {
     uint64_t keeper_group_id;
     const Flotilla__Disk__V1__CatalogSource *source; /* NULL unless it is a log group. */
     bool oversized;                                  /* A shard that should split, and cannot. */
+
+    /* Its ancestry, as in its origin: the last steps, the newest first, of `recovery_count`. */
+    Flotilla__Disk__V1__Recovery *const *recoveries;
+    size_t known_recovery_count;
+    uint64_t recovery_count;
+    /* These three are as in its record. */
+    uint64_t recovery_attempt;
+    Flotilla__Disk__V1__Doubt doubt;
+    bool gap;
+    const uint64_t *dropped_node_ids;
+    size_t dropped_node_count;
 
     /* The last configuration that was reported as committed. The group's own log may be ahead. */
     uint64_t configuration_index;
@@ -107,6 +120,8 @@ struct directory_keyspace {
     uint32_t replicas; /* Both as last set for all its shards. */
     const char *leader_zone;
     struct directory_retention history;
+    uint64_t unsettled_id; /* Both as in its record. */
+    uint64_t known_reshaping_id;
     const Flotilla__Disk__V1__CatalogSource *source;
 };
 

@@ -66,7 +66,6 @@ static struct group_item *add_group(struct directory *directory,
         .id = origin->id,
         .name = item->name,
         .kind = origin->kind,
-        .lineage = {origin->lineage->cluster_id, origin->lineage->epoch},
         .keyspace_id = record->keyspace_id,
         .parent_group_id = origin->parent_group_id,
     };
@@ -76,6 +75,39 @@ static struct group_item *add_group(struct directory *directory,
     item->listing = (struct listing){.id = origin->id, .name = item->name};
     listing_index_add(&directory->groups, &item->listing);
     return item;
+}
+
+static void set_lineage(struct group_item *item, const Flotilla__Disk__V1__GroupOrigin *origin)
+{
+    struct directory_group *group = &item->group;
+    group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
+    if (origin->recovery_count == group->recovery_count) {
+        return;
+    }
+    Flotilla__Disk__V1__GroupOrigin ancestry = FLOTILLA__DISK__V1__GROUP_ORIGIN__INIT;
+    ancestry.recoveries = origin->recoveries;
+    ancestry.n_recoveries = origin->n_recoveries;
+    struct buffer bytes = {0};
+    message_append(&ancestry.base, &bytes);
+    flotilla__disk__v1__group_origin__free_unpacked(item->ancestry, NULL);
+    item->ancestry = flotilla__disk__v1__group_origin__unpack(NULL, bytes.size, bytes.data);
+    ASSERT(item->ancestry != NULL);
+    buffer_free(&bytes);
+    group->recoveries = item->ancestry->recoveries;
+    group->known_recovery_count = item->ancestry->n_recoveries;
+    group->recovery_count = origin->recovery_count;
+}
+
+static void set_dropped(struct group_item *item, const Flotilla__Disk__V1__CatalogGroup *record)
+{
+    size_t count = record->n_dropped_node_ids;
+    free(item->dropped_node_ids);
+    item->dropped_node_ids = count > 0 ? alloc_zeroed(count, sizeof(uint64_t)) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        item->dropped_node_ids[i] = record->dropped_node_ids[i];
+    }
+    item->group.dropped_node_ids = item->dropped_node_ids;
+    item->group.dropped_node_count = count;
 }
 
 static void set_plan(struct group_item *item, const Flotilla__Disk__V1__GroupPlan *plan)
@@ -130,11 +162,14 @@ static void set_shard(struct group_item *item, const Flotilla__Disk__V1__Catalog
 
     struct directory_group *group = &item->group;
     group->oversized = record->shard->oversized;
+    group->gap = record->shard->gap;
+    group->keeper_group_id = 0;
     group->reshaping = (struct directory_reshaping){0};
     if (record->reshaping != NULL) {
         group->reshaping.id = record->reshaping->id;
         group->reshaping.role = (enum directory_role)record->reshaping->role;
         group->reshaping.other_group_id = record->reshaping->other_group_id;
+        group->reshaping.highest_revision = record->reshaping->highest_revision;
     }
     if (group->reshaping.role == DIRECTORY_SPLITTING) {
         group->reshaping.at = slice_make(bounds.data + start.size, end.size);
@@ -189,6 +224,10 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
     struct group_item *item = listing != NULL ? CONTAINER_OF(listing, struct group_item, listing)
                                               : add_group(directory, record);
     tally_work(directory, &item->group, -1);
+    set_lineage(item, record->origin);
+    set_dropped(item, record);
+    item->group.recovery_attempt = record->recovery_attempt;
+    item->group.doubt = record->doubt;
     set_plan(item, record->plan);
     set_committed(item, record->committed);
     item->group.source = keep_source(&item->source, record->source);
@@ -248,6 +287,8 @@ static void set_keyspace(struct directory *directory,
         .replicas = record->replicas,
         .leader_zone = item->leader_zone,
         .history = copy_retention(record->spec->history),
+        .unsettled_id = record->unsettled_id,
+        .known_reshaping_id = record->known_reshaping_id,
         .source = keep_source(&item->source, record->source),
     };
 }
@@ -262,6 +303,8 @@ static void remove_group(struct directory *directory, uint64_t id)
         tally_work(directory, &item->group, -1);
         free(item->members);
         free(item->planned_members);
+        free(item->dropped_node_ids);
+        flotilla__disk__v1__group_origin__free_unpacked(item->ancestry, NULL);
         free(item->leader_zone);
         buffer_free(&item->range_bounds);
         keep_source(&item->source, NULL);

@@ -17,6 +17,8 @@ struct group_item {
     struct buffer range_bounds; /* Of a shard: its start, and then its end. */
     struct slice range_start;
     Flotilla__Disk__V1__CatalogSource *source;
+    Flotilla__Disk__V1__GroupOrigin *ancestry; /* Only its recoveries. NULL without any. */
+    uint64_t *dropped_node_ids;
     char name[];
 };
 
