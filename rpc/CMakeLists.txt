@@ -3,6 +3,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 pkg_check_modules(rpc_loop REQUIRED IMPORTED_TARGET GLOBAL libuv)
 pkg_check_modules(rpc_wire REQUIRED IMPORTED_TARGET GLOBAL libnghttp2 libssl libcrypto zlib)
+find_library(HTTP_PARSER http_parser REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 
@@ -24,7 +25,7 @@ flotilla_embed(rpc_proto rpc_builtin_descriptor_set ${generated}/builtin.binpb)
 target_include_directories(rpc_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(rpc_proto PUBLIC PkgConfig::protobuf_c)
 
-flotilla_layer(rpc USES base rpc_proto PkgConfig::rpc_loop HIDES PkgConfig::rpc_wire)
+flotilla_layer(rpc USES base rpc_proto PkgConfig::rpc_loop HIDES PkgConfig::rpc_wire ${HTTP_PARSER})
 
 # Debian added this function to its 1.52, so the version does not tell.
 set(CMAKE_REQUIRED_LIBRARIES PkgConfig::rpc_wire)

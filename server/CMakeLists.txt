@@ -1,9 +1,8 @@
 pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET GLOBAL libuv libcrypto yaml-0.1 jansson)
-find_library(HTTP_PARSER http_parser REQUIRED)
 find_library(CSV csv REQUIRED)
 
 flotilla_layer(server USES routing mirror rpc proto PkgConfig::server_libraries Threads::Threads
-                      HIDES ${HTTP_PARSER} ${CSV} m)
+                      HIDES ${CSV} m)
 target_compile_definitions(server PUBLIC FLOTILLA_VERSION="${PROJECT_VERSION}")
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)

@@ -8,7 +8,7 @@
 
 #include "server/access/client_tls.h"
 #include "server/enrolment.h"
-#include "server/http_health.h"
+#include "server/http/web.h"
 #include "server/joining/admission_check.h"
 #include "server/runtime/system.h"
 #include "server/self_description.h"
@@ -37,7 +37,7 @@ struct node {
     uv_work_t opening;
 
     struct ports ports;
-    struct http_health *health;
+    struct web *web;
 
     struct bulletin *bulletin;
     struct enrolment *enrolment; /* NULL unless founding or joining. */
@@ -94,7 +94,7 @@ static void begin_stopping(struct node *node)
     node->stopping = true;
     uv_poll_stop(&node->signals);
     close_enrolment(node);
-    http_health_set_ready(node->health, false);
+    web_set_ready(node->web, false);
     if (!node->opening_stores) {
         order_stage(node, STAGE_HANDING_OVER);
         uv_timer_start(&node->stage_timer, on_hand_over_timeout, HAND_OVER_TIMEOUT_MS, 0);
@@ -120,7 +120,7 @@ static void finish_stopping(struct node *node)
     if (node->setup.roster != NULL) {
         roster_destroy(node->setup.roster);
     }
-    http_health_destroy(node->health);
+    web_destroy(node->web);
     bulletin_destroy(node->bulletin);
     uv_close((uv_handle_t *)&node->signals, NULL);
     uv_close((uv_handle_t *)&node->progress, NULL);
@@ -133,7 +133,7 @@ static void deal_connection(void *context, enum port_kind kind, size_t number, i
 {
     struct node *node = context;
     if (kind == PORT_HTTP) {
-        http_health_adopt(node->health, fd);
+        web_adopt(node->web, fd);
     } else {
         serving_loop_adopt(node->loops[number % node->settings->loops], kind, fd);
     }
@@ -185,7 +185,7 @@ static void announce_serving(struct node *node)
         LOG_WARN("on an empty directory, this command line would found a second cluster; give it "
                  "--join and the addresses of the other nodes");
     }
-    http_health_set_ready(node->health, true);
+    web_set_ready(node->web, true);
 }
 
 static void on_progress(uv_async_t *progress)
@@ -313,7 +313,9 @@ static void start(struct node *node)
     node->stage_timer.data = node->opening.data = node;
     uv_poll_start(&node->signals, UV_READABLE, on_signal);
 
-    node->health = http_health_create(&node->uv);
+    node->web = web_create(&node->uv, &(struct web_options){.settings = settings,
+                                                            .tls = node->client_tls.http,
+                                                            .loops = node->loops});
     node->bulletin = bulletin_create();
     data_directory_stamp(node->directory, settings);
     struct pin pin = identity_get_pin(node->identity);

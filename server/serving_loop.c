@@ -17,6 +17,7 @@ struct orders {
     enum stage stage;
     const struct host_setup *setup;
     VECTOR(struct accepted_socket) sockets; /* Bounded by the limit on open files. */
+    VECTOR(struct loop_task *) tasks;
 };
 
 struct serving_loop {
@@ -144,6 +145,10 @@ static void take_orders(uv_async_t *doorbell)
         }
     }
     VECTOR_FREE(&orders.sockets);
+    VECTOR_FOREACH (task, &orders.tasks) {
+        (*task)->run(*task, loop->stage < STAGE_DRAINING ? loop->gateway : NULL);
+    }
+    VECTOR_FREE(&orders.tasks);
 
     while (loop->stage < orders.stage) {
         loop->stage++;
@@ -217,6 +222,13 @@ void serving_loop_adopt(struct serving_loop *loop, enum port_kind port, int fd)
 {
     pthread_mutex_lock(&loop->lock);
     VECTOR_PUSH(&loop->orders.sockets, (struct accepted_socket){port, fd});
+    ring_and_unlock(loop);
+}
+
+void serving_loop_post(struct serving_loop *loop, struct loop_task *task)
+{
+    pthread_mutex_lock(&loop->lock);
+    VECTOR_PUSH(&loop->orders.tasks, task);
     ring_and_unlock(loop);
 }
 

@@ -38,6 +38,15 @@ struct mailbox *serving_loop_get_mailbox(const struct serving_loop *loop);
 /* Gives the loop a connected socket of the client port or the peer port. */
 void serving_loop_adopt(struct serving_loop *loop, enum port_kind port, int fd);
 
+struct gateway;
+
+/* Work for a loop's thread. `gateway` is NULL if the loop takes no more calls. */
+struct loop_task {
+    void (*run)(struct loop_task *task, struct gateway *gateway);
+};
+
+void serving_loop_post(struct serving_loop *loop, struct loop_task *task);
+
 /* Orders STAGE_SERVING. A loop that never gets this passes the later stages without a host. */
 void serving_loop_serve(struct serving_loop *loop, const struct host_setup *setup);
 

@@ -1,6 +1,7 @@
 /* rpc's addresses and listeners, with the messages of a command line. */
 #include "server/config/address.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -47,6 +48,17 @@ const char *address_format(const struct rpc_address *address, struct arena *aren
 bool address_is_wildcard(const struct rpc_address *address)
 {
     return strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0;
+}
+
+bool address_is_loopback(const struct rpc_address *address)
+{
+    struct in_addr four;
+    struct in6_addr six;
+    if (inet_pton(AF_INET, address->host, &four) == 1) {
+        return ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    }
+    return inet_pton(AF_INET6, address->host, &six) == 1 ? IN6_IS_ADDR_LOOPBACK(&six)
+                                                         : strcmp(address->host, "localhost") == 0;
 }
 
 bool address_overlaps(const struct rpc_address *a, const struct rpc_address *b)

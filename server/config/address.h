@@ -17,6 +17,9 @@ const char *address_format(const struct rpc_address *address, struct arena *aren
 /* Whether the host stands for every address of this machine. */
 bool address_is_wildcard(const struct rpc_address *address);
 
+/* Whether only this machine can reach it. Of names, only `localhost` counts. */
+bool address_is_loopback(const struct rpc_address *address);
+
 /* Whether listening on one rules out listening on the other. */
 bool address_overlaps(const struct rpc_address *a, const struct rpc_address *b);
 

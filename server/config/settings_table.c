@@ -39,7 +39,7 @@ const struct flag settings_table[] = {
      "Where to serve other nodes. By default, the port after that of --listen.",
      .variable = "FLOTILLA_PEER_LISTEN"},
     {"http-listen", FLAG_TEXT, FIELD(http_listen), "HOST:PORT",
-     "Where to serve /healthz and /readyz. By default, two ports after that of --listen.",
+     "Where to serve HTTP. By default, two ports after that of --listen.",
      .variable = "FLOTILLA_HTTP_LISTEN"},
     {"founders", FLAG_TEXT, FIELD(founders), "NAME=HOST:PORT,...",
      "The first nodes and their peer addresses, the same on each. If they are a cluster already, "

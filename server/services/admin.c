@@ -1,4 +1,5 @@
 /* The methods of flotilla.v1.Admin. */
+#include "base/assert.h"
 #include "groups/routing/admin_routes.h"
 #include "server/services/gateway.h"
 #include "server/services/watch_leadership.h"
@@ -74,6 +75,16 @@ static const struct route routes[] = {
     {"/flotilla.v1.Admin/SafetyReport", &flotilla__v1__safety_report_request__descriptor,
      route_admin_safety_report, ROUTE_READS},
 };
+
+const struct route *admin_service_get_route(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        if (strcmp(strrchr(routes[i].path, '/') + 1, name) == 0) {
+            return &routes[i];
+        }
+    }
+    UNREACHABLE();
+}
 
 void admin_service_add(struct gateway *gateway)
 {

@@ -47,4 +47,7 @@ void log_service_add(struct gateway *gateway);
 void feed_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
 void mirror_service_add(struct gateway *gateway);
+
+/* The unary method of Admin with that name, such as "GetStatus". Any thread may call. */
+const struct route *admin_service_get_route(const char *name);
 void witnesses_service_add(struct gateway *gateway);

@@ -131,7 +131,7 @@ def test_the_http_port_answers_probes_whatever_else_it_is_sent(cluster):
     def ask(request):
         with connect() as connection, connection.makefile("rb") as answer:
             connection.sendall(request)
-            return int(answer.read().split()[1])
+            return int(answer.readline().split()[1])
 
     assert ask(b"HEAD /readyz?verbose HTTP/1.0\r\n\r\n") == 200
     assert ask(b"GET /other HTTP/1.1\r\n\r\n") == 404
@@ -139,7 +139,7 @@ def test_the_http_port_answers_probes_whatever_else_it_is_sent(cluster):
     assert ask(b"\x16\x03\x01 not HTTP") == 400
     assert ask(b"GET /" + b"a" * 20_000) == 431
     with contextlib.ExitStack() as idle:
-        for _ in range(200):
+        for _ in range(300):
             idle.enter_context(connect())
         assert node.http_get("/healthz") == (200, b"ok\n")
 

@@ -15,6 +15,7 @@ struct fuzz_target {
 
 extern const struct fuzz_target grpc_connection_target;
 extern const struct fuzz_target grpc_messages_target;
+extern const struct fuzz_target http_requests_target;
 extern const struct fuzz_target api_calls_target;
 extern const struct fuzz_target peer_frames_target;
 extern const struct fuzz_target stored_log_target;

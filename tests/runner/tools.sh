@@ -5,7 +5,7 @@
 TEST_PACKAGES=(
     clang libclang-rt-14-dev llvm iproute2 nftables
     ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
-    fish man-db mandoc shellcheck strace zsh
+    curl fish jq man-db mandoc shellcheck strace zsh
     checkstyle maven openjdk-17-jdk-headless
 )
 
