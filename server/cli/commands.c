@@ -17,6 +17,7 @@ const struct command_section command_sections[] = {
     {"Keys", COMMANDS(&put_command, &get_command, &del_command, &scan_command, &txn_command,
                       &batch_command, &watch_command, &compact_command, &lease_grant_command,
                       &lease_keep_alive_command, &lease_show_command, &lease_revoke_command)},
+    {"Files of keys", COMMANDS(&import_command, &export_command)},
     {"Logs",
      COMMANDS(&log_append_command, &log_read_command, &log_claim_command, &log_trim_command,
               &log_barrier_command, &log_wait_command, &index_set_command, &index_get_command,

@@ -15,6 +15,7 @@ extern const struct flag common_flags[];
 /* Each is defined beside its code. */
 extern const struct command put_command, get_command, del_command, scan_command, compact_command;
 extern const struct command txn_command, batch_command, watch_command;
+extern const struct command import_command, export_command;
 extern const struct command lease_grant_command, lease_keep_alive_command, lease_revoke_command,
     lease_show_command;
 extern const struct command log_append_command, log_read_command, log_claim_command,

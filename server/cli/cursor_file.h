@@ -1,8 +1,5 @@
-/* The file in which `watch` keeps a cursor for each of its selections. Its one line is
- *
- *   flotilla-cursor 1 WORD
- *   WORD, in base64url: for each selection: u64 its name | sized cursor; then u32 CRC-32C of those
- */
+/* The bookmark in which `watch` keeps a cursor for each of its selections. Its content is, for
+ * each: u64 its name | sized cursor. */
 #pragma once
 
 #include "groups/feed/cursor.h"
@@ -18,6 +15,7 @@ typedef VECTOR(struct saved_cursor) saved_cursors;
 struct cursor_file {
     const char *path;
     struct buffer written;
+    bool is_written;
 };
 
 /* The same for all selections of the same keys or groups. */

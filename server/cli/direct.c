@@ -39,7 +39,9 @@ static void take_result(void *context, const struct rpc_result *result)
 {
     struct round *round = ((struct open_call *)context)->round;
     struct direct_call *call = ((struct open_call *)context)->call;
-    guide_learn(round->guide, call->key, call->channel, result);
+    if (round->guide != NULL) {
+        guide_learn(round->guide, call->key, call->channel, result);
+    }
     if (result->status.code == RPC_OK) {
         call->reply = message_unpack(round->method->reply_type, result->bytes, round->arena);
     }

@@ -5,7 +5,7 @@
 #include "server/cli/guide.h"
 
 struct direct_call {
-    struct rpc_channel *channel; /* From guide_choose(), and not NULL. */
+    struct rpc_channel *channel; /* From guide_choose(), or an endpoint's. Not NULL. */
     struct slice key;            /* The one that it was chosen for. */
     const ProtobufCMessage *request;
     void *reply;      /* NULL unless it succeeded. */
@@ -19,6 +19,6 @@ struct guide *direct_create_guide(struct client *client, const char *keyspace);
 struct rpc_channel *direct_choose(struct guide *guide, struct slice key);
 
 /* The method must be safe to repeat. Replies are in `arena`. Takes at most half of the client's
- * timeout, and returns what is left of that. */
+ * timeout, and returns what is left of that. The guide may be NULL. */
 uint64_t direct_call_all(struct client *client, struct guide *guide, const struct method *method,
                          struct direct_call *calls, size_t count, struct arena *arena);

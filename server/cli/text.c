@@ -62,6 +62,23 @@ char *text_encode_base64(struct slice bytes, struct arena *arena)
     return (char *)text;
 }
 
+bool text_decode_base64(struct slice text, struct arena *arena, struct slice *bytes)
+{
+    if (text.size % 4 != 0 || text.size >= INT_MAX / 2) {
+        return false;
+    }
+    size_t padding = 0;
+    while (padding < MIN(text.size, 2) && text.data[text.size - 1 - padding] == '=') {
+        padding++;
+    }
+    unsigned char *decoded = arena_zeroed(arena, text.size + 1, 1);
+    *bytes = slice_make(decoded, text.size / 4 * 3 - padding);
+    /* OpenSSL forgives spaces and misplaced padding, so only text that round-trips counts. */
+    return text.size == 0 ||
+           (EVP_DecodeBlock(decoded, text.data, (int)text.size) >= 0 &&
+            slice_equal(slice_from_text(text_encode_base64(*bytes, arena)), text));
+}
+
 char *text_encode_hex(struct slice bytes, struct arena *arena)
 {
     char *text = arena_zeroed(arena, 2 * bytes.size + 1, 1);
@@ -91,7 +108,7 @@ bool text_decode_token(const char *word, struct arena *arena, struct slice *toke
 {
     size_t length = strlen(word);
     size_t padded_length = howmany(length, 4) * 4;
-    if (length == 0 || padded_length > INT_MAX) {
+    if (length == 0 || strpbrk(word, "+/=") != NULL) {
         return false;
     }
     char *padded = arena_zeroed(arena, padded_length + 1, 1);
@@ -99,10 +116,5 @@ bool text_decode_token(const char *word, struct arena *arena, struct slice *toke
     slice_copy_to(slice_from_text(word), padded);
     replace_all(padded, '-', '+');
     replace_all(padded, '_', '/');
-
-    unsigned char *bytes = arena_zeroed(arena, padded_length, 1);
-    *token = slice_make(bytes, length * 3 / 4);
-    /* OpenSSL forgives spaces and misplaced padding, so only a word that round-trips counts. */
-    return EVP_DecodeBlock(bytes, (unsigned char *)padded, (int)padded_length) >= 0 &&
-           strcmp(text_encode_token(*token, arena), word) == 0;
+    return text_decode_base64(slice_from_text(padded), arena, token);
 }

@@ -9,6 +9,8 @@ void text_append_escaped(struct buffer *out, struct slice bytes);
 char *text_escape(struct slice bytes, struct arena *arena);
 
 char *text_encode_base64(struct slice bytes, struct arena *arena);
+/* Takes only what text_encode_base64() gives. */
+bool text_decode_base64(struct slice text, struct arena *arena, struct slice *bytes);
 
 /* In lower case. */
 char *text_encode_hex(struct slice bytes, struct arena *arena);
