@@ -100,16 +100,14 @@ static void take_reply(void *context, const struct host_reply *reply)
     call->finish(call, &upload->outcome.status, NULL);
 }
 
-static bool check_token(const struct token *token, const struct directory_group *group,
-                        struct status *status)
+static bool check_token(const struct route_call *call, const struct token *token,
+                        const struct directory_group *group, struct status *status)
 {
     if (token->lineage.cluster_id == group->lineage.cluster_id && token->group_id != group->id) {
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "the token is of another group; use one that this log returned");
     }
-    return lineage_equal(token->lineage, group->lineage) ||
-           status_fail(status, REASON_LINEAGE_MISMATCH,
-                       "the token is from another cluster, or another history of this group");
+    return route_check_token(call, token, group, status);
 }
 
 static void route_step(struct route_call *call)
@@ -122,8 +120,15 @@ static void route_step(struct route_call *call)
         return;
     }
     struct status status;
-    if (beginning && upload->has_token && !check_token(&upload->token, group, &status)) {
-        route_fail(call, &status);
+    if (beginning && upload->has_token && !check_token(call, &upload->token, group, &status)) {
+        route_fail_or_restart(call, &status);
+        return;
+    }
+    /* Its records may have been lost, and its number given to another upload. */
+    if (!beginning && !lineage_equal(upload->lineage, group->lineage)) {
+        route_refuse(call, REASON_LINEAGE_MISMATCH,
+                     "the group was recovered during the upload; check the checkpoint against the "
+                     "log, and write it again");
         return;
     }
     upload->group_id = group->id;

@@ -260,7 +260,8 @@ bool kv_courier_read(struct route_call *call, const struct kv_dispatch *dispatch
 {
     const struct directory_group *owner = dispatch->shard->group;
     struct host_request read = {0};
-    if (!route_prepare_read(owner, freshness, &read, status)) {
+    if (!route_prepare_read(owner, freshness, &read, status) ||
+        !route_check_range_tokens(call, dispatch->shard, freshness, status)) {
         return false;
     }
     struct parcel *parcel = make_parcel(call, dispatch);

@@ -188,7 +188,7 @@ void kv_ask(struct route_call *call, const struct kv_question *question)
     struct status status;
     if (asked != NULL && !route_read_freshness(call, asked->consistency, asked->tokens,
                                                asked->token_count, &open->freshness, &status)) {
-        route_fail(call, &status);
+        route_fail_or_restart(call, &status);
         return;
     }
     send_question(open, false);

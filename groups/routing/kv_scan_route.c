@@ -236,7 +236,7 @@ void route_kv_scan(struct route_call *call)
     if (operation == NULL ||
         !route_read_freshness(call, asked->consistency, asked->tokens, asked->n_tokens,
                               &scan->freshness, &translator.status)) {
-        route_fail(call, &translator.status);
+        route_fail_or_restart(call, &translator.status);
         return;
     }
     const struct directory_keyspace *keyspace = translator.keyspace;

@@ -18,7 +18,8 @@ static struct probe *make_probe(struct route_call *call, const struct token *tok
     struct probe *probe = ARENA_NEW(call->arena, struct probe);
     probe->call = call;
     probe->token = *token;
-    probe->freshness = (struct route_freshness){HOST_STALE_READ, &probe->token, 1};
+    probe->freshness = (struct route_freshness){
+        .kind = HOST_STALE_READ, .tokens = &probe->token, .token_count = 1};
     probe->left = (struct key_span){token->range_start, token->range_end};
 
     KvScan *scan = KV_NEW(call->arena, scan);

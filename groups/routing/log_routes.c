@@ -160,7 +160,7 @@ void route_log_read(struct route_call *call)
     if (!route_read_freshness(call, request->consistency, request->tokens, request->n_tokens,
                               &freshness, &status) ||
         !route_prepare_read(group, &freshness, &read, &status)) {
-        route_fail(call, &status);
+        route_fail_or_restart(call, &status);
         return;
     }
     bool has_offset = request->start_case == FLOTILLA__V1__READ_REQUEST__START_FROM_OFFSET;
@@ -223,7 +223,7 @@ void route_log_wait_applied(struct route_call *call)
     struct status status;
     if (!route_read_freshness(call, FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &request->token,
                               1, &freshness, &status)) {
-        route_fail(call, &status);
+        route_fail_or_restart(call, &status);
         return;
     }
     if (freshness.tokens[0].keyspace_id != 0) {

@@ -10,6 +10,7 @@
 #include "base/vector.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/token_fate.h"
 
 enum {
     MAX_STALE_ROUTES = 8,    /* One refresh mends a name, unless the catalog changes meanwhile. */
@@ -221,6 +222,41 @@ static bool refuse_lineage(struct status *status)
                        "without it");
 }
 
+static bool refuse_lost(struct status *status)
+{
+    return status_fail(status, REASON_LINEAGE_MISMATCH,
+                       "the token is from before a recovery that is not known to have kept its "
+                       "write; treat that as lost, and read again without the token");
+}
+
+static bool check_fate(const struct token *token, const struct directory_group *group,
+                       struct status *status)
+{
+    enum token_fate fate = token_find_fate(token, group);
+    return fate == TOKEN_KEPT ||
+           (fate == TOKEN_LOST ? refuse_lost(status) : refuse_lineage(status));
+}
+
+/* The token may be from after a recovery that this node has yet to hear of. */
+static bool check_lineage_known(const struct route_call *call, const struct token *token,
+                                struct status *status)
+{
+    if (token->lineage.cluster_id != call->router->cluster_id) {
+        return refuse_lineage(status);
+    }
+    const struct directory_group *group =
+        directory_get_group(call->router->directory, token->group_id);
+    return call->catalog_refreshed || group == NULL ||
+           token_find_fate(token, group) != TOKEN_FOREIGN ||
+           status_fail(status, REASON_STALE_ROUTE, "this node may be behind the token; try again");
+}
+
+bool route_check_token(const struct route_call *call, const struct token *token,
+                       const struct directory_group *group, struct status *status)
+{
+    return check_lineage_known(call, token, status) && check_fate(token, group, status);
+}
+
 static int compare_groups(const void *left, const void *right)
 {
     uint64_t a = ((const struct token *)left)->group_id;
@@ -236,7 +272,7 @@ static bool read_tokens(struct route_call *call, const ProtobufCBinaryData *enco
     for (size_t i = 0; i < count; i++) {
         struct token token;
         if (!token_decode(slice_from_field(encoded[i]), &token, status) ||
-            !(token.lineage.cluster_id == call->router->cluster_id || refuse_lineage(status))) {
+            !check_lineage_known(call, &token, status)) {
             VECTOR_FREE(&tokens);
             return false;
         }
@@ -247,6 +283,7 @@ static bool read_tokens(struct route_call *call, const ProtobufCBinaryData *enco
         qsort(tokens.items, count, sizeof(struct token), compare_groups);
         freshness->tokens = memcpy(arena_bytes(call->arena, bytes), tokens.items, bytes);
         freshness->token_count = count;
+        freshness->checked_break = ARENA_NEW(call->arena, uint64_t);
     }
     VECTOR_FREE(&tokens);
     return true;
@@ -298,11 +335,44 @@ bool route_prepare_read(const struct directory_group *group,
     for (size_t i = find_first_token(freshness, group->id);
          i < freshness->token_count && freshness->tokens[i].group_id == group->id; i++) {
         const struct token *token = &freshness->tokens[i];
-        if (!lineage_equal(token->lineage, group->lineage)) {
-            return refuse_lineage(status);
+        if (!check_fate(token, group, status)) {
+            return false;
         }
         if (token->position.index > request->after.index) {
             request->after = token->position;
+        }
+    }
+    return true;
+}
+
+bool route_check_range_tokens(const struct route_call *call, const struct directory_shard *shard,
+                              const struct route_freshness *freshness, struct status *status)
+{
+    const struct directory *directory = call->router->directory;
+    const struct directory_group *owner = shard->group;
+    const struct directory_keyspace *keyspace =
+        directory_get_keyspace(directory, owner->keyspace_id);
+    if (freshness->token_count > 0 &&
+        owner->doubt != FLOTILLA__DISK__V1__DOUBT__DOUBT_UNSPECIFIED) {
+        return status_fail(status, REASON_NO_QUORUM,
+                           "a recovery has yet to settle which writes the shard keeps; try again");
+    }
+    if (freshness->token_count == 0 || keyspace->source->n_breaks == 0) {
+        return true;
+    }
+    struct key_span range = {shard->range_start, shard->range_end};
+    /* So many would be too slow to hold against each shard of a scan. */
+    if (freshness->token_count > MAX_COMPARED_TOKENS) {
+        uint64_t latest = keyspace->source->breaks[keyspace->source->n_breaks - 1]->revision;
+        if (*freshness->checked_break == latest) {
+            return true;
+        }
+        *freshness->checked_break = latest;
+        range = (struct key_span){0};
+    }
+    for (size_t i = 0; i < freshness->token_count; i++) {
+        if (!token_is_kept_in_range(&freshness->tokens[i], directory, keyspace, range)) {
+            return refuse_lost(status);
         }
     }
     return true;

@@ -61,9 +61,11 @@ struct route_freshness {
     enum host_request_kind kind;
     const struct token *tokens; /* In order of group id. */
     size_t token_count;
+    uint64_t *checked_break; /* With many tokens: the latest that all were held against. */
 };
 
-/* Fails with INVALID_ARGUMENT, VERSION_UNSUPPORTED, or LINEAGE_MISMATCH for another cluster. */
+/* Fails with INVALID_ARGUMENT, VERSION_UNSUPPORTED, LINEAGE_MISMATCH for another cluster, or
+ * STALE_ROUTE, so the status is for route_fail_or_restart(). */
 bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency consistency,
                           const ProtobufCBinaryData *tokens, size_t token_count,
                           struct route_freshness *freshness, struct status *status);
@@ -73,6 +75,15 @@ bool route_read_freshness(struct route_call *call, Flotilla__V1__Consistency con
 bool route_prepare_read(const struct directory_group *group,
                         const struct route_freshness *freshness, struct host_request *request,
                         struct status *status);
+
+/* Judges one of the group's own tokens, as those two do together. */
+bool route_check_token(const struct route_call *call, const struct token *token,
+                       const struct directory_group *group, struct status *status);
+
+/* Fails with LINEAGE_MISMATCH if a recovery may have lost a token's write to the shard's keys,
+ * whichever shard took it, and with NO_QUORUM while that is undecided. */
+bool route_check_range_tokens(const struct route_call *call, const struct directory_shard *shard,
+                              const struct route_freshness *freshness, struct status *status);
 
 /* What a stale read within `range` of a keyspace must reach to see the writes of its tokens, other
  * than those of `awaited_group_id`: zero if none bears on it, UINT64_MAX if there are too many.

@@ -1,6 +1,7 @@
 /* The state machine of a log group: gives offsets to the proposals that it accepts. */
 #include "base/checksum.h"
 #include "base/macros.h"
+#include "groups/machines/leap.h"
 #include "groups/machines/log/log_answers.h"
 #include "groups/machines/log/log_operations.h"
 #include "groups/machines/log/log_pages.h"
@@ -127,6 +128,21 @@ static void tick(struct machine *machine, const struct raft_entry *entry)
     log->unsaved = true;
 }
 
+/* A lost claim may have fenced the last writer that is known, so all must claim again. A log that
+ * was never known to be claimed stays open to its writers, who could not. */
+static void recover(struct machine *machine, const struct raft_entry *entry,
+                    const Flotilla__Disk__V1__Configuration *configuration)
+{
+    (void)configuration;
+    struct log_machine *log = get_log(machine);
+    struct log_state *state = &log->state;
+    state->epoch_floor = leap_past(MAX(state->writer_epoch, state->epoch_floor), entry->wall_ms);
+    if (state->writer_epoch != 0) {
+        state->writer_epoch = state->epoch_floor;
+    }
+    log->unsaved = true;
+}
+
 /* ---- Looking ---- */
 
 static void answer_query(struct machine *machine, struct slice bytes, uint64_t clock_ms,
@@ -177,6 +193,7 @@ const struct machine_type log_machine_type = {
     .close = close_log,
     .apply = apply,
     .tick = tick,
+    .recover = recover,
     .query = answer_query,
     .save = save,
     .summarize = summarize,

@@ -172,7 +172,7 @@ static bool perform(struct log_turn *turn, const struct log_step *step, struct l
         append_records(turn, step, &outcome->effect);
         return true;
     case LOG_CLAIM:
-        log->writer_epoch++;
+        log->writer_epoch = MAX(log->writer_epoch, log->epoch_floor) + 1;
         return true;
     case LOG_TRIM:
         trim_to(log, operation->offset);

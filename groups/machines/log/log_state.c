@@ -45,6 +45,7 @@ static void load_header(struct log_state *log, struct slice header)
     offset_map_decode(&log->map, &reader);
     log_index_decode(&log->index, &reader);
     log_checkpoints_decode(&log->checkpoints, &reader);
+    log->epoch_floor = reader.rest.size > 0 ? reader_take_varint(&reader) : 0;
     if (version != STATE_VERSION || !reader_is_done(&reader)) {
         fatal_stop(FATAL_STATE_MACHINE, "the state of group %" PRIu64 " is damaged",
                    log->context->group_id);
@@ -77,6 +78,9 @@ void log_state_save(const struct log_state *log)
     offset_map_encode(&log->map, &header);
     log_index_encode(&log->index, &header);
     log_checkpoints_encode(&log->checkpoints, &header);
+    if (log->epoch_floor != 0) {
+        buffer_append_varint(&header, log->epoch_floor);
+    }
     state_put(log->context->state, slice_make(header_key, sizeof header_key),
               buffer_slice(&header));
     buffer_free(&header);

@@ -19,7 +19,7 @@ void frames_send_handshake(struct source *source, const struct source_view *view
     const Flotilla__Disk__V1__CatalogSource *record = view->record;
     struct buffer lineage = {0};
     buffer_append_u64(&lineage, source->lineage.cluster_id);
-    buffer_append_u64(&lineage, source->lineage.epoch);
+    buffer_append_u64(&lineage, source->history);
 
     Flotilla__V1__Handshake handshake = FLOTILLA__V1__HANDSHAKE__INIT;
     handshake.selection = source->selection->id;

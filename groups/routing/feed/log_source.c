@@ -19,12 +19,14 @@ static void ask(struct part *part, enum host_request_kind kind, const LogQuestio
              is_page ? SLOTS_OF_PAGE : SLOTS_OF_QUESTION);
 }
 
-/* NULL if the part now rests. A replica that is short of the goal could mislead. */
+/* NULL if the part now rests. A replica that is short of the goal could mislead, and so could a
+ * recovered one, which uses lost offsets again. */
 static const LogAnswer *open_reply(struct part *part, const struct host_reply *reply)
 {
     const LogAnswer *answer =
         part_take_reply(part, reply, &flotilla__disk__v1__log_answer__descriptor);
-    if (answer != NULL && part->has_goal && answer->end_offset < part->goal) {
+    if (answer != NULL && ((part->has_goal && answer->end_offset < part->goal) ||
+                           !lineage_equal(reply->lineage, part->source->lineage))) {
         part_rest(part, REASON_OK);
         return NULL;
     }

@@ -76,10 +76,5 @@ static bool take_answer(struct tail *tail, const void *body)
     return true;
 }
 
-static bool is_current(const struct tail *tail)
-{
-    return directory_get_group(hub_get_directory(tail->hub), tail->group_id) != NULL;
-}
-
-const struct tail_kind log_tail_kind = {is_current, make_query,
+const struct tail_kind log_tail_kind = {NULL, make_query,
                                         &flotilla__disk__v1__log_answer__descriptor, take_answer};

@@ -27,7 +27,7 @@ static struct buffer make_subject(const struct part *part)
     const struct source *source = part->source;
     struct buffer subject = {0};
     buffer_append_u64(&subject, source->id);
-    buffer_append_u64(&subject, source->lineage.epoch);
+    buffer_append_u64(&subject, source->history);
     buffer_append_u8(&subject, (uint8_t)source->kind->kind);
     if (source->kind == &log_source_kind) {
         buffer_append_u64(&subject, part->log.index_number);

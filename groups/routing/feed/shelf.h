@@ -1,4 +1,4 @@
-/* The segments of history that a loop has lately sent. Committed history never changes, so others
+/* The segments of history that a loop has lately sent. A source's history never changes, so others
  * that catch up over the same stretch get them with no read and no compression. */
 #pragma once
 

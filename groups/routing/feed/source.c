@@ -47,6 +47,12 @@ static size_t count_cursor_bytes(const struct source *source)
     return bytes;
 }
 
+static uint64_t name_history(const struct source_view *view)
+{
+    size_t count = view->record->n_breaks;
+    return view->lineage.epoch + (count > 0 ? view->record->breaks[count - 1]->revision : 0);
+}
+
 void source_begin(struct selection *selection, const struct source_kind *kind, uint64_t id,
                   const struct start *start)
 {
@@ -62,6 +68,7 @@ void source_begin(struct selection *selection, const struct source_kind *kind, u
         .kind = kind,
         .id = id,
         .lineage = view.lineage,
+        .history = name_history(&view),
         .fingerprint = source_make_fingerprint(view.record, view.name),
         .kept_bytes = sizeof *source,
         .unreached_mark =
@@ -226,12 +233,18 @@ void source_step(struct source *source)
 {
     leave_queue(source);
     struct source_view view;
-    if (source->kind->find(source->hub, source->id, &view)) {
-        introduce(source, &view);
-    } else {
-        struct status status;
+    struct status status;
+    if (!source->kind->find(source->hub, source->id, &view)) {
         status_fail(&status, REASON_NOT_FOUND, "the %s has been deleted", source->kind->noun);
         source_end_failed(source, &status);
+    } else if (!lineage_equal(view.lineage, source->lineage)) {
+        status_fail(&status, REASON_LINEAGE_MISMATCH,
+                    "the %s has been recovered, and may have lost what you were sent; start again "
+                    "from the contents",
+                    source->kind->noun);
+        source_end_failed(source, &status);
+    } else {
+        introduce(source, &view);
     }
     if (is_all_sent(source)) {
         source_end(source, END_CAUSE(COMPLETE));

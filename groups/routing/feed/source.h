@@ -45,8 +45,10 @@ struct source {
     struct feed_stream *stream;
     struct selection *selection;
     const struct source_kind *kind;
-    uint64_t id; /* Of the group or the keyspace. */
-    struct lineage lineage;
+    uint64_t id;            /* Of the group or the keyspace. */
+    struct lineage lineage; /* Of its positions. */
+    /* For its handshakes. A keyspace's also changes with a recovery of any of its shards. */
+    uint64_t history;
     uint64_t fingerprint;
     size_t kept_bytes;
     TAILQ_ENTRY(source) link;

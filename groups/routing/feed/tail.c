@@ -75,7 +75,7 @@ static void end_pause(struct host *host, struct timer *timer)
 static bool take_answer(struct tail *tail, const struct host_reply *reply)
 {
     struct feed_hub *hub = tail->hub;
-    const void *answer = status_is_ok(reply->status)
+    const void *answer = status_is_ok(reply->status) && lineage_equal(reply->lineage, tail->lineage)
                              ? message_unpack(tail->kind->answer_type, reply->body, &hub->scratch)
                              : NULL;
     if (answer == NULL) {
@@ -120,6 +120,7 @@ static struct tail *create(struct feed_hub *hub, const struct tail_kind *kind, u
     tail->hub = hub;
     tail->kind = kind;
     tail->group_id = group_id;
+    tail->lineage = directory_get_group(hub_get_directory(hub), group_id)->lineage;
     tail->timer.fire = end_pause;
     TAILQ_INIT(&tail->parts);
     crowd_init(&tail->crowd);
@@ -177,13 +178,21 @@ static void dissolve(struct tail *tail)
     destroy(tail);
 }
 
+static bool is_current(const struct tail *tail)
+{
+    const struct directory_group *group =
+        directory_get_group(hub_get_directory(tail->hub), tail->group_id);
+    return group != NULL && lineage_equal(group->lineage, tail->lineage) &&
+           (tail->kind->is_current == NULL || tail->kind->is_current(tail));
+}
+
 void tail_join(struct part *part, const struct tail_kind *kind, uint64_t group_id,
                const struct directory_shard *shard)
 {
     struct feed_hub *hub = part->source->hub;
     struct tail *tail = NULL;
     HASH_FIND_U64(hub->tails, &group_id, tail);
-    if (tail != NULL && !kind->is_current(tail)) {
+    if (tail != NULL && !is_current(tail)) {
         dissolve(tail);
         tail = NULL;
     } else if (tail != NULL && part->tail == tail) {
@@ -206,7 +215,7 @@ void tails_review(struct feed_hub *hub)
     struct tail *tail = NULL;
     struct tail *next = NULL;
     HASH_ITER (hh, hub->tails, tail, next) {
-        if (!tail->kind->is_current(tail)) {
+        if (!is_current(tail)) {
             dissolve(tail);
         }
     }

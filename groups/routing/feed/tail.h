@@ -5,7 +5,7 @@
 #include "groups/routing/feed/crowd.h"
 
 struct tail_kind {
-    /* Whether the directory still has the group as the tail knows it. */
+    /* Whether the group, which is in the directory, is still as the tail knows it. May be NULL. */
     bool (*is_current)(const struct tail *tail);
     /* In the hub's scratch: where the group stands, or once placed what follows the mark. */
     struct slice (*make_query)(struct tail *tail);
@@ -19,6 +19,7 @@ struct tail {
     struct feed_hub *hub;
     const struct tail_kind *kind;
     uint64_t group_id;
+    struct lineage lineage; /* It takes no answer from another. */
     UT_hash_handle hh;
 
     struct part_list parts;

@@ -137,6 +137,28 @@ static void claim_fences_every_earlier_writer(void **state)
     expect_page(FROM(0), "a b");
 }
 
+static void recover_and_reopen(void)
+{
+    log_machine_type.recover(fixture->machine, &(struct raft_entry){0}, NULL);
+    machine_fixture_reopen(fixture);
+}
+
+static void recovery_gives_no_epoch_twice_and_fences_the_last_writer(void **state)
+{
+    (void)state;
+    struct log_operation claim = {.kind = LOG_CLAIM};
+    recover_and_reopen();
+    assert_int_equal(propose(PLAIN, "a"), REASON_OK);
+    uint64_t first = apply_log_operation(fixture, claim).effect.writer_epoch;
+    assert_true(first > UINT32_MAX);
+
+    recover_and_reopen();
+    struct log_operation last_known = {.kind = LOG_PROPOSE, .writer_epoch = first};
+    assert_int_equal(propose(last_known, "no"), REASON_PRECONDITION_FAILED);
+    assert_true(apply_log_operation(fixture, claim).effect.writer_epoch > first + UINT32_MAX);
+    expect_page(FROM(0), "a");
+}
+
 static void request_id_takes_effect_once(void **state)
 {
     (void)state;
@@ -299,6 +321,7 @@ int main(void)
         TEST(refused_proposals_leave_no_gap),
         TEST(records_carry_the_leaders_time),
         TEST(claim_fences_every_earlier_writer),
+        TEST(recovery_gives_no_epoch_twice_and_fences_the_last_writer),
         TEST(request_id_takes_effect_once),
         TEST(slow_attempt_does_not_succeed_after_its_retry_was_refused),
         TEST(page_keeps_its_bounds_but_is_never_empty),

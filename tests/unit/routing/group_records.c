@@ -69,6 +69,7 @@ void announce_keyspace(struct directory *directory, uint64_t id, char *name, boo
     keyspace.id = id;
     keyspace.name = name;
     keyspace.spec = &spec;
+    keyspace.source = &(Flotilla__Disk__V1__CatalogSource)FLOTILLA__DISK__V1__CATALOG_SOURCE__INIT;
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE;
     change.keyspace = &keyspace;
