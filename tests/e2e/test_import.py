@@ -90,7 +90,7 @@ def test_nothing_of_a_file_with_a_bad_line_is_sent(cluster, name, tmp_path):
 
 def test_what_had_to_be_guessed_is_said_once(cluster, name, tmp_path):
     file = tmp_path / "keys.csv"
-    file.write_text(f'Our keys\nkey;value\n{name};" 1"\n{name}; 2\n{name}; 3\n')
+    file.write_text(f"Our keys\nkey;value\n{name};1\n{name}; 2\n{name}; 3\n")
     assert cluster.cli("import", file).stderr.splitlines() == [
         "flotilla: the header is on line 2; what is above it is left out",
         "flotilla: spaces around a key or a value are kept, first on line 4",

@@ -21,7 +21,6 @@ struct row {
     bool is_too_wide;
     bool is_whole;
     bool lacks_line_end;
-    bool has_bare_spaces; /* Around its key or value, outside quotes. */
 };
 
 struct csv_reader {
@@ -42,10 +41,6 @@ static void take_cell(void *data, size_t size, void *context)
 {
     struct csv_reader *reader = context;
     struct row *row = &reader->row;
-    if (row->count == reader->places[KEY] || row->count == reader->places[VALUE]) {
-        row->has_bare_spaces |=
-            !reader->parser.quoted && lines_trim(slice_make(data, size)).size < size;
-    }
     if (row->count < MAX_COLUMNS) {
         row->cells[row->count++] = arena_copy(&reader->parsing->arena, slice_make(data, size));
     } else {
@@ -82,7 +77,7 @@ static void start_row(struct csv_reader *reader)
     arena_reset(&reader->parsing->arena);
     reader->parsing->pair_line = reader->parsing->lines.number;
     row->count = 0;
-    row->is_too_wide = row->is_whole = row->has_bare_spaces = false;
+    row->is_too_wide = row->is_whole = false;
 }
 
 static bool feed(struct csv_reader *reader, struct slice line)
@@ -307,10 +302,16 @@ static bool decode_cell(struct csv_reader *reader, enum column column, enum colu
                           column_names[encoding_column]);
 }
 
+static bool is_padded(const struct csv_reader *reader, enum column column)
+{
+    struct slice cell = get_cell(reader, reader->places[column]);
+    return lines_trim(cell).size < cell.size;
+}
+
 static void remark_on_spaces(struct csv_reader *reader)
 {
     struct parsing *parsing = reader->parsing;
-    if (reader->row.has_bare_spaces && !reader->has_remarked_on_spaces) {
+    if (!reader->has_remarked_on_spaces && (is_padded(reader, KEY) || is_padded(reader, VALUE))) {
         buffer_append_format(&parsing->remark,
                              "%sspaces around a key or a value are kept, first on line %" PRIu64,
                              parsing->remark.size > 0 ? "; " : "", parsing->pair_line);
