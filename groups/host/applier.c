@@ -43,6 +43,7 @@ void state_worker_write_down(struct state_worker *worker)
         applier->type->save(applier->machine);
         applied_position_save(applier->context.state, &applier->applied);
         arena_reset(&worker->scratch);
+        raft_entries_free(&applier->context.unsynced);
         mark_unsaved(applier, false);
     }
     state_store_write_down(worker->store);
@@ -89,7 +90,25 @@ void applier_close(struct applier *applier)
         state_view_close(applier->context.state);
         applier->worker = NULL;
     }
+    raft_entries_free(&applier->context.unsynced);
     buffer_free(&applier->settings);
+}
+
+void applier_keep_unsynced(struct applier *applier, struct raft_entry *entry,
+                           uint64_t durable_index)
+{
+    struct raft_entries *kept = &applier->context.unsynced;
+    size_t synced_count = 0;
+    while (synced_count < kept->count && kept->items[synced_count]->index <= durable_index) {
+        raft_entry_release(kept->items[synced_count++]);
+    }
+    if (synced_count > 0) {
+        kept->count -= synced_count;
+        memmove(kept->items, kept->items + synced_count, kept->count * sizeof(struct raft_entry *));
+    }
+    if (entry->index > durable_index && applier->type->reads_own_log) {
+        VECTOR_PUSH(kept, raft_entry_retain(entry));
+    }
 }
 
 static void check_entry(const struct applier *applier, const struct raft_entry *entry)

@@ -33,7 +33,8 @@ void state_worker_init(struct state_worker *worker, struct state_store *store,
                        struct log_store *log_store);
 void state_worker_free(struct state_worker *worker);
 
-/* Writes every group's changes down together with its applied position. */
+/* Writes every group's changes down together with its applied position. The log must hold all that
+ * was applied: see state_queue.h. */
 void state_worker_write_down(struct state_worker *worker);
 
 /* On the loop, before any of the rest. */
@@ -43,6 +44,10 @@ void applier_open(struct applier *applier, struct state_worker *worker);
 
 /* Drops what was not written down. Works also if it was never opened. */
 void applier_close(struct applier *applier);
+
+/* Call before applying `entry`, when the stored log is known to reach `durable_index`. */
+void applier_keep_unsynced(struct applier *applier, struct raft_entry *entry,
+                           uint64_t durable_index);
 
 /* The build can follow the entry's version. `result` is NULL if nobody waits. */
 void applier_apply(struct applier *applier, const struct raft_entry *entry,

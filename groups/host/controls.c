@@ -52,6 +52,9 @@ void controls_answer(struct task *task, Flotilla__Peer__V1__Evidence *evidence)
     out.replica_id = replica->id;
     out.role = roles[status.role];
     out.quiet = status.quiet;
+    out.marked = status.marked;
+    out.suspended = status.suspended;
+    out.fenced = status.fenced;
     out.term = status.term;
     out.leader_node_id = status.leader_node_id;
     out.first_index = replica->floor_index;
@@ -98,8 +101,9 @@ static bool start_transfer(struct task *task, uint64_t to_node_id)
     }
     return (host_is_node_live(replica->host, to_node_id) &&
             raft_transfer(replica->raft, replica->host->now_ms, member->replica_id) == RAFT_OK) ||
-           status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
-                       "that voter is not answering, or another transfer is under way");
+           status_fail(
+               &task->result.status, REASON_PRECONDITION_FAILED,
+               "that voter is not answering or is suspended, or another transfer is under way");
 }
 
 static bool start_campaign(struct task *task)
@@ -110,7 +114,7 @@ static bool start_campaign(struct task *task)
     return status.role == RAFT_LEADER ||
            raft_campaign(replica->raft, replica->host->now_ms) == RAFT_OK ||
            status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
-                       "the replica is not a voter; name one that is");
+                       "the replica is not a voter, or is suspended; name another");
 }
 
 static bool has_outcome(const struct task *task, const struct raft_status *status)

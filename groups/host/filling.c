@@ -178,7 +178,8 @@ static void record(struct filling *filling)
     base->chain = first_entry.chain;
     base->clock_ms = first_entry.clock_ms;
     filling->base = base;
-    filling->hard_state = (struct raft_hard_state){status.term, status.voted_for, base->index};
+    filling->hard_state =
+        (struct raft_hard_state){status.term, status.voted_for, base->index, status.suspended};
     filling->phase = RECORDING;
 
     replica_halt(replica);

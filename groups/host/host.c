@@ -21,6 +21,7 @@ struct host_tuning host_get_default_tuning(void)
                 .max_unsynced_bytes = 16 * MIB,
                 .max_apply_bytes = 4 * MIB,
                 .max_cached_bytes = MIB,
+                .max_held_bytes = 4 * MIB,
             },
         .timing = RAFT_DEFAULT_TIMING,
         .snapshots = SNAPSHOT_DEFAULT_TUNING,
@@ -156,6 +157,7 @@ void host_close(struct host *host)
             replica_halt(group->replica);
         }
     }
+    log_writes_submit(host);
     answer_everyone(host);
     outbox_flush(host);
 }
@@ -165,7 +167,7 @@ void host_destroy(struct host *host)
     ASSERT(host->closed && !host->state_queue.job_is_out);
     answer_everyone(host);
     state_queue_free_steps(host);
-    state_worker_write_down(&host->state_queue.worker);
+    state_queue_write_down_last(host);
     snapshots_free(host);
     struct group *group = NULL;
     struct group *next = NULL;

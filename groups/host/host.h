@@ -79,7 +79,8 @@ struct host_options {
 /* Loads this loop's stored replicas. It blocks, so call it before the loop serves. */
 struct host *host_create(const struct host_options *options);
 
-/* Ends every request with CLOSED or OUTCOME_UNKNOWN, and starts no more writes or jobs. */
+/* Ends every request with CLOSED or OUTCOME_UNKNOWN, and submits the last write, which clears the
+ * replicas' marks. Then it starts no more writes or jobs. */
 void host_close(struct host *host);
 
 /* Call after host_close(), once every job has finished. Writes the gathered state down. */
@@ -179,6 +180,8 @@ struct host_request {
     bool repeatable;
     /* A write that gets NO_SPACE during an alarm of the group, or of a member's disk. */
     bool adds_data;
+    /* A write that is synced by a majority under either policy, since other groups build on it. */
+    bool needs_sync;
     uint64_t deadline_ms; /* On the platform's clock. */
     host_reply_handler *on_reply;
     void *context;

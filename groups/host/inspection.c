@@ -83,7 +83,8 @@ struct log_check {
     struct timer timer;
     atomic_bool abandoned; /* The asker's time is up. */
     uint64_t first_index;
-    struct raft_base applied; /* The log must reach at least this entry, which cannot change. */
+    /* The log must reach at least this entry, which cannot change. Its chain value may be zero. */
+    struct raft_base applied;
     Flotilla__Peer__V1__Evidence evidence;
 };
 
@@ -91,7 +92,8 @@ static bool note_entry(void *context, struct raft_entry *entry)
 {
     struct log_check *check = context;
     if (check->abandoned || check->task->replica->host->closed ||
-        (entry->index == check->applied.index && entry->chain != check->applied.chain)) {
+        (entry->index == check->applied.index && check->applied.chain != 0 &&
+         entry->chain != check->applied.chain)) {
         return false;
     }
     check->evidence.verified_entries++;
@@ -148,6 +150,15 @@ static void abandon(struct host *host, struct timer *timer)
     CONTAINER_OF(timer, struct log_check, timer)->abandoned = true;
 }
 
+/* Under the replicated policy the last applied entries may not be stored yet. */
+static struct raft_base find_last_stored_and_applied(const struct replica *replica)
+{
+    uint64_t durable_index = raft_get_status(replica->raft).durable_index;
+    return replica->applied.entry.index <= durable_index
+               ? replica->applied.entry
+               : (struct raft_base){.index = durable_index};
+}
+
 void inspection_start(struct task *task)
 {
     struct replica *replica = task->replica;
@@ -157,7 +168,7 @@ void inspection_start(struct task *task)
         .task = task,
         .timer.fire = abandon,
         .first_index = replica->floor_index,
-        .applied = replica->applied.entry,
+        .applied = find_last_stored_and_applied(replica),
         .evidence = FLOTILLA__PEER__V1__EVIDENCE__INIT,
     };
     replica->log_readers++;

@@ -76,6 +76,7 @@ void log_writes_put_hard_state(struct replica *replica, const struct raft_hard_s
     record.term = state->term;
     record.voted_for_replica_id = state->voted_for;
     record.commit_index = state->commit_index;
+    record.marked = state->marked;
     log_writes_put_record(replica, LOG_RECORD_HARD_STATE, &record.base);
     replica->stored_commit_index = state->commit_index;
 }
@@ -121,6 +122,11 @@ void log_writes_put_raft_write(struct replica *replica, const struct raft_write 
     log_writes_when_durable(replica, report_to_core, write->number);
 }
 
+uint64_t log_writes_get_latest_number(const struct host *host)
+{
+    return host->log_writes.last_number + (host->log_writes.batch != NULL);
+}
+
 void log_writes_submit(struct host *host)
 {
     struct log_writes *writes = &host->log_writes;
@@ -142,6 +148,7 @@ void log_writes_submit(struct host *host)
 void host_report_durable(struct host *host, uint64_t batch_number)
 {
     struct log_writes *writes = &host->log_writes;
+    writes->durable_number = MAX(writes->durable_number, batch_number);
     if (host->closed) {
         return;
     }

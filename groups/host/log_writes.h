@@ -20,6 +20,7 @@ struct log_writes {
     struct unsynced_batch *open; /* What waits for it. */
     STAILQ_HEAD(, unsynced_batch) submitted;
     uint64_t last_number;
+    uint64_t durable_number;
     size_t unsynced_bytes;
 };
 
@@ -37,6 +38,9 @@ void log_writes_put_raft_write(struct replica *replica, const struct raft_write 
 /* Calls `handler` once this turn's batch, which is not empty, is synced. */
 typedef void durable_handler(struct replica *replica, uint64_t argument);
 void log_writes_when_durable(struct replica *replica, durable_handler *handler, uint64_t argument);
+
+/* Of the batch with the latest write so far, submitted or not. */
+uint64_t log_writes_get_latest_number(const struct host *host);
 
 void log_writes_submit(struct host *host);
 

@@ -134,6 +134,7 @@ void proposals_make(struct task *task, struct slice payload, uint64_t due_ms)
         .payload_version = task->write.payload_version,
         .body_crc = task->write.payload_crc,
         .body = payload,
+        .needs_sync = task->write.needs_sync,
     };
     switch (replica_propose(replica, proposal, &task->entry)) {
     case RAFT_OK:

@@ -28,8 +28,9 @@ struct replica {
     struct log_id log;
     Flotilla__Disk__V1__GroupKind kind;
     struct buffer origin;     /* A packed GroupOrigin. */
-    uint64_t parent_group_id; /* From there. */
-    bool empty;               /* The child of a split, without a state so far: see filling.h. */
+    uint64_t parent_group_id; /* From there, as is its policy. */
+    bool replicated;
+    bool empty; /* The child of a split, without a state so far: see filling.h. */
 
     struct timer timer;
     struct pacing_place pacing;

@@ -54,6 +54,7 @@ static void keep_origin(struct replica *replica, const Flotilla__Disk__V1__Group
 {
     message_append(&origin->base, &replica->origin);
     replica->parent_group_id = origin->parent_group_id;
+    replica->replicated = origin->policy == FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
 }
 
 Flotilla__Disk__V1__GroupOrigin *replica_unpack_origin(const struct replica *replica,
@@ -90,6 +91,7 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
         .hard_state = hard_state,
         .applied_index = applied.index,
         .empty = is_empty_at(replica, base),
+        .replicated = replica->replicated,
     };
     replica->empty = options.empty;
     replica->opened = false;
@@ -235,8 +237,9 @@ static void load_hard_state(void *context, uint64_t group_id, struct slice bytes
         unpack_record(loading, &flotilla__disk__v1__hard_state__descriptor, group_id, bytes);
     if (state != NULL) {
         VECTOR_PUSH(&loading->hard_states,
-                    (struct stored_hard_state){
-                        group_id, {state->term, state->voted_for_replica_id, state->commit_index}});
+                    (struct stored_hard_state){group_id,
+                                               {state->term, state->voted_for_replica_id,
+                                                state->commit_index, state->marked}});
     }
 }
 
@@ -346,11 +349,23 @@ void replica_load_all(struct host *host)
 
 /* ---- Ending ---- */
 
+/* The log already has, or is about to have, every entry that the core has acknowledged. */
+static void clear_mark(struct replica *replica)
+{
+    struct raft_status status = raft_get_status(replica->raft);
+    if (status.marked && !status.suspended) {
+        log_writes_put_hard_state(replica,
+                                  &(struct raft_hard_state){status.term, status.voted_for,
+                                                            replica->stored_commit_index, false});
+    }
+}
+
 void replica_halt(struct replica *replica)
 {
     if (replica->raft == NULL) {
         return;
     }
+    clear_mark(replica);
     raft_destroy(replica->raft);
     replica->raft = NULL;
     timers_cancel(&replica->host->timers, &replica->timer);

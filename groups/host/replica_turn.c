@@ -83,7 +83,8 @@ uint64_t replica_choose_successor(const struct replica *replica)
         struct raft_member_status other =
             raft_get_member(replica->raft, (i + replica->group->id) % count);
         const struct peer *peer = peers_find(replica->host, other.member.node_id);
-        if (other.member.voter && peer != NULL && !peer->silent && !peer->report.stopping &&
+        if (other.member.voter && !other.suspended && peer != NULL && !peer->silent &&
+            !peer->report.stopping &&
             (best.member.replica_id == 0 || other.match_index > best.match_index)) {
             best = other;
         }
@@ -160,6 +161,7 @@ static void send_message(struct replica *replica, const struct raft_message *mes
 
 static void hand_entries_to_worker(struct replica *replica, const struct raft_output *output)
 {
+    uint64_t durable_index = raft_get_status(replica->raft).durable_index;
     for (size_t i = 0; i < output->committed_count; i++) {
         struct raft_entry *entry = output->committed[i];
         replica->handed = (struct position){entry->term, entry->index};
@@ -169,6 +171,9 @@ static void hand_entries_to_worker(struct replica *replica, const struct raft_ou
             .entry = raft_entry_retain(entry),
             .task = tasks_claim_write(replica, entry),
             .ends_run = i + 1 == output->committed_count,
+            .durable_index = durable_index,
+            .log_batch =
+                entry->index > durable_index ? log_writes_get_latest_number(replica->host) : 0,
         };
         state_queue_add(replica->host, step);
     }
@@ -209,8 +214,9 @@ void replica_drain(struct replica *replica)
     status = raft_get_status(replica->raft);
     if (replica->group->id == CATALOG_GROUP_ID &&
         status.commit_index > replica->stored_commit_index) {
-        log_writes_put_hard_state(
-            replica, &(struct raft_hard_state){status.term, status.voted_for, status.commit_index});
+        log_writes_put_hard_state(replica,
+                                  &(struct raft_hard_state){status.term, status.voted_for,
+                                                            status.commit_index, status.marked});
     }
     uint64_t due_ms =
         MIN(MIN(output.next_tick_ms, steward_ms), get_machine_tick_ms(replica, &status));

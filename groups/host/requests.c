@@ -26,6 +26,7 @@ struct request {
     unsigned refused_count;
     unsigned lost_count;
     bool over_budget;
+    bool found_fenced; /* By the last replica that refused it. */
     struct timer timer;
     TAILQ_ENTRY(request) all_link;
     TAILQ_ENTRY(request) ready_link;
@@ -232,6 +233,7 @@ static void send_attempt(struct host *host, struct request *request, const struc
     message.payload_crc = request->payload_crc;
     message.payload_version = host->cluster_version;
     message.adds_data = request->asked.adds_data;
+    message.needs_sync = request->asked.needs_sync;
     message.after_term = request->asked.after.term;
     message.after_index = request->asked.after.index;
     message.hold_ms = get_hold_ms(host, request);
@@ -250,6 +252,18 @@ static void send_attempt(struct host *host, struct request *request, const struc
     }
 }
 
+static const char *explain_lateness(const struct group *group, const struct request *request)
+{
+    const struct replica *replica = group_get_running_replica(group);
+    if (replica != NULL ? raft_get_status(replica->raft).fenced : request->found_fenced) {
+        return "the group is fenced: most of its voters crashed with writes that were only in "
+               "memory; see `flotilla group status`, and run `flotilla recover`";
+    }
+    return request->asked.after.index != 0 && request->asked.kind != HOST_FOLLOW
+               ? "the token's entry was not applied here in time; try again, or another node"
+               : "no leader with a quorum answered in time; try again, or another node";
+}
+
 static void attempt(struct host *host, struct request *request)
 {
     const struct host_request *asked = &request->asked;
@@ -264,10 +278,7 @@ static void attempt(struct host *host, struct request *request)
         give_up(host, request, REASON_STALE_ROUTE, "the group has been removed");
     } else if (host->now_ms >= asked->deadline_ms ||
                (may_have_appended(request) && !asked->repeatable)) {
-        give_up(host, request, REASON_NO_QUORUM,
-                asked->after.index != 0 && asked->kind != HOST_FOLLOW
-                    ? "the token's entry was not applied here in time; try again, or another node"
-                    : "no leader with a quorum answered in time; try again, or another node");
+        give_up(host, request, REASON_NO_QUORUM, explain_lateness(group, request));
     } else {
         uint64_t node_id = choose_node(host, group, request);
         if (node_id != 0) {
@@ -355,6 +366,7 @@ void requests_take_reply(struct host *host, uint64_t from_node_id,
         bool has_lead = reply->leader_node_id != 0 && reply->leader_node_id != from_node_id;
         bool first_refusal = request->refused_count == 0;
         pause_after_refusal(host, request);
+        request->found_fenced = reply->fenced;
         request->hint_node_id = has_lead ? reply->leader_node_id : 0;
         if (has_lead && first_refusal) {
             make_ready(host, request);

@@ -1,6 +1,7 @@
 /* Runs steps on the state worker, and acts on their results on the loop. */
 #include "groups/host/state_queue.h"
 
+#include "base/assert.h"
 #include "base/message.h"
 #include "base/reader.h"
 #include "groups/host/inspection.h"
@@ -24,6 +25,7 @@ static void run_apply(struct state_worker *worker, struct step *step)
 {
     struct applier *applier = &step->replica->applier;
     replica_require_version(step->replica, step->entry);
+    applier_keep_unsynced(applier, step->entry, step->durable_index);
     applier_apply(applier, step->entry, step->task != NULL ? &step->task->result : NULL);
     if (step->entry->kind == RAFT_ENTRY_HASH) {
         state_worker_write_down(worker);
@@ -68,6 +70,51 @@ static void run_step(struct state_worker *worker, struct step *step)
     }
 }
 
+static bool is_log_level(const struct state_queue *queue)
+{
+    return queue->applied_batch <= queue->durable_batch;
+}
+
+static bool has_gathered_enough(const struct host *host)
+{
+    return state_store_get_gathered_bytes(host->state_queue.worker.store) >=
+           host->tuning->max_gathered_bytes;
+}
+
+/* The batch that must be synced before the step runs, or zero. */
+static uint64_t find_awaited_batch(const struct host *host, const struct step *step)
+{
+    uint64_t applied_batch = host->state_queue.applied_batch;
+    if (step->kind == STEP_QUERY || step->kind == STEP_PURGE) {
+        return 0;
+    }
+    if (step->kind != STEP_OPEN && step->kind != STEP_APPLY) {
+        return applied_batch;
+    }
+    if (step->kind == STEP_APPLY && step->entry->kind == RAFT_ENTRY_HASH) {
+        return MAX(applied_batch, step->log_batch);
+    }
+    bool may_announce = step->replica->log.group_id == CATALOG_GROUP_ID;
+    return may_announce || has_gathered_enough(host) ? applied_batch : 0;
+}
+
+/* False if the job has to end here. */
+static bool admit_step(struct host *host, const struct step *step)
+{
+    struct state_queue *queue = &host->state_queue;
+    queue->awaited_batch = find_awaited_batch(host, step);
+    bool would_hold_notices_up =
+        queue->worker.notices.size > 0 && step->log_batch > queue->durable_batch;
+    if (queue->awaited_batch > queue->durable_batch || would_hold_notices_up) {
+        return false;
+    }
+    if (is_log_level(queue) && has_gathered_enough(host)) {
+        state_worker_write_down(&queue->worker);
+    }
+    queue->applied_batch = MAX(queue->applied_batch, step->log_batch);
+    return true;
+}
+
 static void run(struct job *job)
 {
     struct host *host = get_host(job);
@@ -76,20 +123,21 @@ static void run(struct job *job)
     size_t next = queue->done_count;
     size_t end = MIN(queue->running.count, next + FULL_STEP_COUNT);
     size_t result_bytes = 0;
-    while (next < end && result_bytes < FULL_RESULT_BYTES) {
+    while (next < end && result_bytes < FULL_RESULT_BYTES &&
+           admit_step(host, &queue->running.items[next])) {
         struct step *step = &queue->running.items[next++];
         run_step(worker, step);
         atomic_store_explicit(&queue->done_count, next, memory_order_relaxed);
         result_bytes += step->task != NULL ? step->task->result.body.size : 0;
         /* Large entries gain nothing from gathering, and several at once make a long pause. */
         bool is_large = step->entry != NULL && step->entry->body_size >= LARGE_ENTRY_BYTES;
-        if (is_large ||
-            state_store_get_gathered_bytes(worker->store) >= host->tuning->max_gathered_bytes) {
+        if (is_log_level(queue) && (is_large || has_gathered_enough(host))) {
             state_worker_write_down(worker);
         }
     }
     /* So any loop's flush covers every change of the catalog that it has heard: see removal.h. */
     if (worker->notices.size > 0) {
+        ASSERT(is_log_level(queue));
         state_worker_write_down(worker);
     }
 }
@@ -222,7 +270,7 @@ void state_queue_expose(struct host *host, uint64_t group_id)
 void state_queue_dispatch(struct host *host)
 {
     struct state_queue *queue = &host->state_queue;
-    if (queue->job_is_out) {
+    if (queue->job_is_out || queue->awaited_batch > host->log_writes.durable_number) {
         return;
     }
     if (queue->done_count == queue->running.count) {
@@ -235,6 +283,7 @@ void state_queue_dispatch(struct host *host)
     }
     if (queue->running.count > 0) {
         queue->job_is_out = true;
+        queue->durable_batch = host->log_writes.durable_number;
         queue->seen_done_count = queue->done_count;
         queue->progress_ms = host->now_ms;
         host_execute(host, JOB_LANE_STATE, &queue->job);
@@ -270,6 +319,15 @@ static void free_steps(step_list *steps, size_t from)
         }
     }
     VECTOR_FREE(steps);
+}
+
+void state_queue_write_down_last(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    queue->durable_batch = host->log_writes.durable_number;
+    if (is_log_level(queue)) {
+        state_worker_write_down(&queue->worker);
+    }
 }
 
 void state_queue_free_steps(struct host *host)

@@ -1,7 +1,11 @@
 /* The way from a loop to its state worker and back.
  *
  * Steps run in the order in which they were added, so a query sees every entry added before it.
- * One job is out at a time; what arrives meanwhile is the next. */
+ * One job is out at a time; what arrives meanwhile is the next.
+ *
+ * Under the replicated policy an entry may be applied before it is synced. The state must never be
+ * stored ahead of the log, so a step that may write it down, a call included, waits until the log
+ * holds all that has been applied. */
 #pragma once
 
 #include "groups/host/applier.h"
@@ -31,6 +35,8 @@ struct step {
     struct raft_entry *entry; /* A reference of its own. */
     struct task *task;        /* May be NULL for an entry. */
     struct state_call *call;
+    uint64_t durable_index; /* Of the replica, when the entry was handed over. */
+    uint64_t log_batch;     /* Unless zero, the entry is synced only once this batch is. */
 
     /* Filled in by the worker. */
     struct machine_summary summary;
@@ -51,6 +57,9 @@ struct state_queue {
     step_list running;
     atomic_size_t done_count; /* The loop watches it for progress. */
     struct state_worker worker;
+    uint64_t durable_batch; /* As of when the job went out. */
+    uint64_t applied_batch; /* The latest that an applied entry is in. */
+    uint64_t awaited_batch; /* By the next step. */
 
     size_t finished_count; /* Of the running steps, on the loop. */
 };
@@ -59,6 +68,9 @@ void state_queue_init(struct host *host);
 
 /* No job is out. Drops the steps that have not run. */
 void state_queue_free_steps(struct host *host);
+
+/* No job is out. If the log lacks what was applied, it is left to the next start. */
+void state_queue_write_down_last(struct host *host);
 
 void state_queue_add(struct host *host, struct step step);
 void state_queue_call(struct host *host, struct state_call *call);

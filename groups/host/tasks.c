@@ -36,6 +36,7 @@ static void send_reply(struct host *host, const struct replica *replica, const s
     if (replica != NULL && replica->raft != NULL) {
         struct raft_status status = raft_get_status(replica->raft);
         reply.leader_node_id = status.leader_node_id;
+        reply.fenced = status.fenced;
         /* One that waits for a snapshot or for its disk hears its leader, but applies nothing. */
         reply.in_touch = status.in_touch && replica->incoming == NULL && !host->stuck;
         reply.clock_ms = raft_read_clock(replica->raft, host->now_ms);
@@ -178,6 +179,10 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
         let_read_catch_up(task, due_ms);
         return;
     }
+    if (raft_get_status(replica->raft).fenced) {
+        task_refuse(task, REASON_NOT_LEADER, "the group is fenced");
+        return;
+    }
     replica_stir(replica);
     if (request->kind == HOST_LEASE_READ &&
         raft_read_under_lease(replica->raft, replica->host->now_ms, &task->read_index)) {
@@ -240,7 +245,8 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
         .asker = asker,
         .timer.fire = expire,
         .write = {request->kind == HOST_HASH ? RAFT_ENTRY_HASH : RAFT_ENTRY_COMMAND,
-                  request->payload_version, request->payload_crc, request->adds_data},
+                  request->payload_version, request->payload_crc, request->adds_data,
+                  request->needs_sync},
         .result.wanted = true,
         .query_size = query.size,
     };

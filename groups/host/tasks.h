@@ -34,6 +34,7 @@ struct task_write {
     uint32_t payload_version;
     uint32_t payload_crc;
     bool adds_data;
+    bool needs_sync;
 };
 
 TAILQ_HEAD(task_list, task);

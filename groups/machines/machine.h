@@ -30,6 +30,8 @@ struct machine_context {
     struct state_view *state;
     struct log_store *log_store; /* With `log`, the group's own entries: see stored_entries.h. */
     struct log_id log;
+    /* If it reads its own log: the last entries applied, which the store may not have yet. */
+    struct raft_entries unsynced;
     struct arena *scratch; /* Reset after each call into the machine. */
     /* The catalog tells every loop of its changes: the bytes reach host_observer, in order, before
      * any reply that follows from them. At most MACHINE_MAX_RESULT_BYTES at a time. */

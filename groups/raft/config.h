@@ -5,7 +5,7 @@
 #include "flotilla/disk/v1/group.pb-c.h"
 #include "groups/raft/entry.h"
 
-enum { RAFT_MAX_VOTERS = 7, RAFT_MAX_MEMBERS = 512 };
+enum { RAFT_MAX_VOTERS = 7, RAFT_MAX_MEMBERS = 512, RAFT_MIN_REPLICATED_VOTERS = 3 };
 
 enum {
     RAFT_MIN_HEARTBEAT_MS = 10,

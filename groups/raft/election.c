@@ -18,7 +18,7 @@ void raft_election_restart_timer(struct raft *raft)
 static bool may_campaign(const struct raft *raft)
 {
     return raft_membership_may_lead(raft) && !raft->empty && !raft->campaigns_stopped &&
-           !raft_writes_are_stalled(raft);
+           raft->suspension == 0 && !raft_writes_are_stalled(raft);
 }
 
 static bool is_campaigning(const struct raft *raft)
@@ -121,7 +121,7 @@ void raft_election_force(struct raft *raft)
 enum raft_result raft_campaign(struct raft *raft, uint64_t now_ms)
 {
     raft->now_ms = now_ms;
-    if (!raft_membership_may_lead(raft)) {
+    if (!raft_membership_may_lead(raft) || raft->suspension != 0) {
         return RAFT_NOT_VOTER;
     }
     raft_election_force(raft);
@@ -142,8 +142,12 @@ bool raft_election_is_loyal(const struct raft *raft)
                                     raft->now_ms < raft->following.loyal_until_ms);
 }
 
+/* A suspended replica cannot tell, since its own log may be short. */
 static bool is_up_to_date(const struct raft *raft, const struct raft_message *request)
 {
+    if (raft->suspension != 0) {
+        return false;
+    }
     struct raft_base last = raft_log_get_last(&raft->log);
     return request->log_term > last.term ||
            (request->log_term == last.term && request->index >= last.index);
@@ -208,7 +212,7 @@ static void request_vote(struct raft *raft, const struct raft_peer *voter)
 static void answer_candidate(struct raft *raft, const struct raft_peer *candidate)
 {
     struct raft_message *reply = raft_send(raft, candidate, RAFT_VOTE_REPLY);
-    reply->granted = raft->voted_for == candidate->member.replica_id;
+    reply->granted = raft->voted_for == candidate->member.replica_id && raft->suspension == 0;
     reply->promise_ms = reply->granted ? raft_lease_get_promise_ms(raft) : 0;
 }
 

@@ -131,6 +131,9 @@ static bool store_entries(struct raft *raft, const struct raft_message *append)
         if (entry->kind == RAFT_ENTRY_CONFIG) {
             raft_membership_append(raft, raft_config_from_entry(entry));
         }
+        if (entry->index > append->commit_index) {
+            raft_mark_note_entry(raft, entry);
+        }
         stored = true;
     }
     if (stored && raft->config_changed) {

@@ -15,6 +15,11 @@ uint64_t raft_leader_append(struct raft *raft, const struct raft_proposal *propo
         .previous_chain = last.chain,
     };
     raft_log_append(&raft->log, raft_entry_create(&header, proposal->body));
+    raft_mark_note_entry(raft, &header);
+    if (proposal->needs_sync ||
+        (header.kind != RAFT_ENTRY_COMMAND && header.kind != RAFT_ENTRY_TICK)) {
+        raft->leading.needs_sync_index = header.index;
+    }
     return header.index;
 }
 
@@ -42,10 +47,16 @@ static uint64_t measure_durable(const struct raft *raft, const struct raft_peer 
     return peer == raft->self ? raft->log.durable_index : peer->progress.match_index;
 }
 
+static uint64_t measure_counted(const struct raft *raft, const struct raft_peer *voter)
+{
+    return voter->suspension.is_on ? 0 : measure_durable(raft, voter);
+}
+
 void raft_leader_advance_commit(struct raft *raft)
 {
     /* An entry of an earlier term can be overwritten even when a majority holds it. */
-    uint64_t agreed_index = raft_find_agreed(raft, measure_durable);
+    uint64_t agreed_index =
+        raft_mark_find_committable(raft, raft_find_agreed(raft, measure_counted));
     if (agreed_index >= raft->leading.term_start_index && !raft_lease_may_run_elsewhere(raft)) {
         raft->log.commit_index = MAX(raft->log.commit_index, agreed_index);
     }
@@ -67,11 +78,16 @@ uint64_t raft_leader_find_unneeded_index(const struct raft *raft)
     return index;
 }
 
-bool raft_leader_is_live(const struct raft *raft, const struct raft_peer *peer)
+bool raft_leader_hears(const struct raft *raft, const struct raft_peer *peer)
 {
     bool lately =
         raft->quiet || raft->now_ms <= peer->heard_ms + raft->config->timing.election_min_ms;
     return peer == raft->self || (!peer->silent && peer->answered && lately);
+}
+
+bool raft_leader_is_live(const struct raft *raft, const struct raft_peer *peer)
+{
+    return raft_leader_hears(raft, peer) && !peer->suspension.is_on;
 }
 
 static void beat_within(struct raft *raft, uint64_t heartbeat_ms)
@@ -91,7 +107,7 @@ static void keep_pace_with(struct raft *raft, const struct raft_peer *peer)
 void raft_leader_prepare_timing(struct raft *raft, const struct raft_timing *timing)
 {
     RAFT_FOREACH_MEMBER (peer, raft) {
-        if (raft_leader_is_live(raft, peer)) {
+        if (raft_leader_hears(raft, peer)) {
             peer->heard_ms = raft->now_ms;
         }
     }
@@ -137,8 +153,10 @@ enum raft_result raft_handle_ack(struct raft *raft, struct raft_peer *from,
     }
 
     hear_follower(raft, from, message);
-    raft_lease_count_ack(raft, from, message);
-    from->sequence = MAX(from->sequence, message->sequence);
+    if (message->suspension == 0) {
+        raft_lease_count_ack(raft, from, message);
+        from->sequence = MAX(from->sequence, message->sequence);
+    }
     from->quiet |= message->quiet && message->sequence == raft->leading.sequence;
     if (raft_progress_record_ack(&from->progress, message->index, message->accepted_index)) {
         raft_leader_advance_commit(raft);
@@ -170,7 +188,10 @@ void raft_handle_reject(struct raft *raft, struct raft_peer *from,
 
 static uint64_t measure_heard(const struct raft *raft, const struct raft_peer *voter)
 {
-    return voter == raft->self ? raft->now_ms : voter->heard_ms;
+    if (voter == raft->self) {
+        return raft->now_ms;
+    }
+    return voter->suspension.is_on ? 0 : voter->heard_ms;
 }
 
 /* A steady flow of entries and their acknowledgements does a heartbeat's work. When it ends, a

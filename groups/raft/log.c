@@ -154,7 +154,7 @@ void raft_log_mark_durable(struct raft_log *log, uint64_t index)
 
 void raft_log_mark_applied(struct raft_log *log, uint64_t index)
 {
-    ASSERT(index <= log->commit_index && index <= log->durable_index);
+    ASSERT(index <= log->commit_index);
     log->unapplied_bytes -= count_bytes(log, log->applied_index, index);
     log->applied_index = MAX(log->applied_index, index);
 }

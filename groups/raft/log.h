@@ -21,7 +21,7 @@ struct raft_log {
     uint64_t last_index;
     uint64_t commit_index;  /* At most last_index. */
     uint64_t durable_index; /* At most last_index. */
-    uint64_t applied_index; /* At most both of those. */
+    uint64_t applied_index; /* At most commit_index, and under the durable policy durable_index. */
 
     VECTOR(struct raft_term_start) terms; /* Rising; the first covers the base. */
     struct raft_entries slots;            /* The first `spent_slots` are no longer in use. */

@@ -5,7 +5,7 @@
 #include "flotilla/peer/v1/raft.pb-c.h"
 
 _Static_assert((int)RAFT_LAST_MESSAGE_TYPE ==
-                   (int)FLOTILLA__PEER__V1__RAFT_MESSAGE__TYPE__TYPE_NEWER_TERM,
+                   (int)FLOTILLA__PEER__V1__RAFT_MESSAGE__TYPE__TYPE_REINSTATE,
                "the two lists of types are numbered alike");
 
 bool raft_message_is_append(const struct raft_message *message)
@@ -43,6 +43,8 @@ void raft_message_encode(const struct raft_message *message, struct buffer *byte
     wire.leases_ended_term = message->leases_ended_term;
     wire.heartbeat_ms = message->heartbeat_ms;
     wire.promise_ms = message->promise_ms;
+    wire.held_index = message->held.index;
+    wire.suspension = message->suspension;
     wire.run = slice_to_field(buffer_slice(&run));
     message_append(&wire.base, bytes);
     buffer_free(&run);
@@ -89,6 +91,8 @@ enum raft_decoding raft_message_decode(struct slice bytes, struct arena *scratch
         .leases_ended_term = wire->leases_ended_term,
         .heartbeat_ms = wire->heartbeat_ms,
         .promise_ms = wire->promise_ms,
+        .held = {wire->held_index},
+        .suspension = wire->suspension,
         .entries = entries->items,
         .entry_count = entries->count,
     };

@@ -28,7 +28,16 @@ enum raft_message_type {
     RAFT_NOT_LEADING = 15, /* The sender does not lead in `term`, whether or not it did. */
     RAFT_NEWER_TERM = 16,  /* Answers a request from an earlier term. */
 
-    RAFT_LAST_MESSAGE_TYPE = RAFT_NEWER_TERM
+    RAFT_HELD = 17,      /* The leader's log is in memory here through `held`, with `chain`. */
+    RAFT_REINSTATE = 18, /* Ends the suspension `read_nonce`, if the log is synced through index. */
+
+    RAFT_LAST_MESSAGE_TYPE = RAFT_REINSTATE
+};
+
+/* How far a log is held in memory, which a crash may undo. It has a type of its own so that it
+ * cannot pass for an index that is synced. */
+struct raft_held {
+    uint64_t index;
 };
 
 struct raft_message {
@@ -42,6 +51,7 @@ struct raft_message {
     uint64_t term;
     uint64_t timing_generation; /* Of the sender's latest configuration. */
     uint64_t leases_ended_term; /* No leader of this term or an earlier one has a lease any more. */
+    uint64_t suspension;        /* Unless zero, the sender is suspended, and this is its nonce. */
 
     uint64_t index;
     uint64_t log_term;
@@ -60,6 +70,7 @@ struct raft_message {
     uint64_t promise_ms;     /* VOTE_REPLY: for so long, an earlier leader may have a lease. */
     uint64_t read_nonce;     /* READ, echoed by READ_REPLY: differs after a restart. */
     uint64_t read_number;    /* Likewise echoed. */
+    struct raft_held held;   /* HELD */
 
     struct raft_entry *const *entries;
     size_t entry_count;

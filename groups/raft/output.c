@@ -22,6 +22,7 @@ struct raft_message *raft_send(struct raft *raft, const struct raft_peer *to,
                                    .term = raft->term,
                                    .timing_generation = raft->config->timing.generation,
                                    .leases_ended_term = raft->lease.ended_term,
+                                   .suspension = raft->suspension,
                                });
     return &raft->outbox.items[raft->outbox.count - 1];
 }
@@ -46,7 +47,10 @@ struct raft_room raft_get_apply_room(const struct raft *raft)
     }
     struct raft_room limit = {SIZE_MAX, raft->tuning->max_apply_bytes};
     struct raft_room room = raft_window_get_room(&raft->applying, limit);
-    uint64_t ready_index = MIN(raft->log.commit_index, raft->log.durable_index);
+    uint64_t ready_index = raft->log.commit_index;
+    if (!raft_mark_is_within_bound(raft)) {
+        ready_index = MAX(MIN(ready_index, raft->log.durable_index), raft->handed_index);
+    }
     room.entries = MIN(room.entries, ready_index - raft->handed_index);
     return room;
 }
@@ -71,10 +75,12 @@ static void drain_messages(struct raft *raft)
         raft_transfer_abdicate(raft);
         raft_quiet_settle(raft);
         raft_leader_drain(raft);
+        raft_suspension_drain(raft);
         raft_transfer_drain(raft);
         raft_quiet_finish_settling(raft);
     } else {
         raft_follower_drain(raft);
+        raft_mark_acknowledge(raft);
     }
 }
 
@@ -123,6 +129,7 @@ void raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *out)
     evict_entries(raft);
 
     drain_messages(raft);
+    raft_mark_review(raft);
     struct raft_write write = raft_writes_drain(raft);
     struct raft_batch committed = drain_committed(raft);
     struct raft_fetch fetch = raft_fetch_drain(raft);
@@ -140,7 +147,7 @@ void raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *out)
         .fetch = fetch,
         .read_number = raft->reads.ready_number,
         .read_index = raft->reads.ready_index,
-        .next_tick_ms = MAX(now_ms, find_next_tick_ms(raft)),
+        .next_tick_ms = MAX(now_ms, MIN(find_next_tick_ms(raft), raft_mark_get_due_ms(raft))),
         .config_changed = raft->config_changed,
     };
     raft->config_changed = false;

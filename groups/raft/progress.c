@@ -20,6 +20,18 @@ void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool k
     progress->behind_base &= progress->probing;
 }
 
+void raft_progress_forget(struct raft_progress *progress, uint64_t index)
+{
+    progress->match_index = 0;
+    raft_progress_forget_held(progress);
+    raft_progress_rewind(progress, index, false);
+}
+
+void raft_progress_forget_held(struct raft_progress *progress)
+{
+    progress->held = (struct raft_held){0};
+}
+
 void raft_progress_await_snapshot(struct raft_progress *progress, uint64_t base_index)
 {
     raft_progress_rewind(progress, base_index, false);
@@ -45,6 +57,15 @@ bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_i
     progress->advanced = true;
     raft_window_confirm(&progress->window, durable_index);
     return true;
+}
+
+bool raft_progress_record_held(struct raft_progress *progress, struct raft_held held)
+{
+    bool rises = held.index > progress->held.index;
+    if (rises) {
+        progress->held = held;
+    }
+    return rises;
 }
 
 bool raft_progress_is_stale_rejection(const struct raft_progress *progress, uint64_t attempt,

@@ -5,12 +5,14 @@
  * earliest place to probe, and a follower that fails there needs a snapshot. */
 #pragma once
 
+#include "groups/raft/message.h"
 #include "groups/raft/window.h"
 
 struct raft_progress {
-    uint64_t match_index; /* Durable there. Never falls, and stays below next_index. */
-    uint64_t next_index;  /* Above the leader's base. */
-    uint64_t attempt;     /* Tells rejections of what is in flight from those already dealt with. */
+    uint64_t match_index; /* Durable there. Falls only if forgotten; stays below next_index. */
+    struct raft_held held;
+    uint64_t next_index; /* Above the leader's base. */
+    uint64_t attempt;    /* Tells rejections of what is in flight from those already dealt with. */
     struct raft_window window;
     bool probing;
     bool probe_due;
@@ -26,12 +28,21 @@ void raft_progress_reset(struct raft_progress *progress, uint64_t next_index);
  * to hold that entry, and otherwise by probing it. */
 void raft_progress_rewind(struct raft_progress *progress, uint64_t index, bool known_to_hold);
 
+/* Forgets all that the follower has said of its log, and probes it at `index`. */
+void raft_progress_forget(struct raft_progress *progress, uint64_t index);
+
+/* The follower has restarted. */
+void raft_progress_forget_held(struct raft_progress *progress);
+
 /* The follower lacks the entry at the base: probes there once a heartbeat until it has it. */
 void raft_progress_await_snapshot(struct raft_progress *progress, uint64_t base_index);
 
 /* Returns whether match_index rose. */
 bool raft_progress_record_ack(struct raft_progress *progress, uint64_t durable_index,
                               uint64_t accepted_index);
+
+/* Returns whether `held` rose. It frees no room in the window. */
+bool raft_progress_record_held(struct raft_progress *progress, struct raft_held held);
 
 bool raft_progress_is_stale_rejection(const struct raft_progress *progress, uint64_t attempt,
                                       uint64_t rejected_index);

@@ -92,7 +92,7 @@ void raft_quiet_settle(struct raft *raft)
     bool is_idle = raft->tuning->quiet_at_once ||
                    raft->now_ms >= leading->requested_ms + raft->tuning->quiet_after_ms;
     if (!leading->settling && is_idle && is_at_rest(raft) && leading->successor == NULL &&
-        raft->reads.pending.count == 0 &&
+        raft->reads.pending.count == 0 && !raft_suspension_is_awaited(raft) &&
         raft_leader_find_unneeded_index(raft) == raft->log.last_index &&
         raft_find_agreed(raft, measure_live)) {
         raise_sequence(raft, true);
@@ -119,7 +119,8 @@ void raft_handle_quiet(struct raft *raft, struct raft_peer *from,
     struct raft_following *following = &raft->following;
     /* With the leader's node already silent, no news would come to wake this replica. */
     if (message->sequence == following->sequence && !following->in_doubt && !from->silent &&
-        message->commit_index == raft->log.last_index && is_at_rest(raft)) {
+        message->commit_index == raft->log.last_index && is_at_rest(raft) &&
+        raft->suspension == 0) {
         raft->quiet = true;
         following->quiet_sequence = message->sequence;
     }
@@ -158,6 +159,9 @@ static void note_silence(struct raft *raft, struct raft_peer *peer, uint64_t hea
 
 static void note_return(struct raft *raft, struct raft_peer *peer, bool rebooted)
 {
+    if (rebooted) {
+        raft_progress_forget_held(&peer->progress);
+    }
     if (raft->role == RAFT_LEADER) {
         raft_quiet_wake(raft);
         raft_progress_rewind(&peer->progress, peer->progress.next_index - 1, false);

@@ -32,6 +32,7 @@ struct raft *raft_create(const struct raft_options *options)
     struct raft *raft = ALLOC(struct raft);
     raft->tuning = options->tuning;
     raft->empty = options->empty;
+    raft->replicated = options->replicated;
     raft->self =
         raft_peers_add_stranger(raft, &(struct raft_member){.replica_id = options->replica_id});
     raft_membership_append(raft, raft_config_copy(options->config, 0));
@@ -39,6 +40,8 @@ struct raft *raft_create(const struct raft_options *options)
     raft->voted_for = options->hard_state.voted_for;
     raft->random_state = options->seed;
     raft->reads.nonce = draw(raft);
+    raft->mark.is_set = options->hard_state.marked;
+    raft->suspension = options->hard_state.marked ? raft->reads.nonce | 1 : 0;
     raft_log_init(&raft->log, &options->base, options->hard_state.commit_index,
                   options->applied_index);
     raft->handed_index = options->applied_index;
@@ -154,6 +157,7 @@ void raft_trim(struct raft *raft, const struct raft_base *base)
         return;
     }
     ASSERT(base->term == raft_log_get_term(&raft->log, base->index));
+    raft_log_mark_durable(&raft->log, base->index); /* Its write may share a later one's record. */
     raft_log_trim(&raft->log, base->index);
     raft_membership_trim(raft, base->index);
     if (raft->role == RAFT_LEADER) {
@@ -168,6 +172,9 @@ struct raft_status raft_get_status(const struct raft *raft)
         .quiet = raft->quiet,
         .transferring = raft->leading.successor != NULL,
         .in_touch = raft_election_is_loyal(raft) && !raft_follower_is_starved(raft),
+        .marked = raft->mark.is_set,
+        .suspended = raft->suspension != 0,
+        .fenced = raft_suspension_fences_group(raft),
         .term = raft->term,
         .voted_for = raft->voted_for,
         .leader_node_id = raft->leader == NULL ? 0 : raft->leader->member.node_id,
@@ -185,7 +192,8 @@ struct raft_member_status raft_get_member(const struct raft *raft, size_t positi
 {
     ASSERT(position < raft->member_count);
     const struct raft_peer *peer = raft->peers[position];
-    struct raft_member_status status = {.member = peer->member};
+    struct raft_member_status status = {.member = peer->member,
+                                        .suspended = peer->suspension.is_on};
     if (raft->role != RAFT_LEADER) {
         return status;
     }
@@ -200,7 +208,7 @@ struct raft_member_status raft_get_member(const struct raft *raft, size_t positi
     status.match_index = progress->match_index;
     status.next_index = progress->next_index;
     status.probing = progress->probing || peer->silent;
-    status.needs_snapshot = status.live && progress->behind_base;
+    status.needs_snapshot = raft_leader_hears(raft, peer) && progress->behind_base;
     bool holds_committed =
         progress->match_index >= MAX(raft->log.commit_index, raft->leading.term_start_index);
     status.caught_up = status.live && !progress->probing && (holds_committed || peer->kept_up);

@@ -24,6 +24,9 @@ struct raft_tuning {
     size_t max_unsynced_bytes;  /* Beyond this a follower drops appends: keep it above a window. */
     size_t max_apply_bytes;     /* Handed out and not yet reported applied. */
     size_t max_cached_bytes;    /* Committed, durable entries kept in memory for slow followers. */
+    /* Under the replicated policy: with more than this unsynced, a replica acknowledges and applies
+     * only what it has synced. */
+    size_t max_held_bytes;
 };
 
 /* The entry that the log's first one follows; all zero for a new group. */
@@ -38,6 +41,7 @@ struct raft_hard_state {
     uint64_t term;
     uint64_t voted_for;
     uint64_t commit_index;
+    bool marked; /* It may have acknowledged more than its log holds. */
 };
 
 struct raft_options {
@@ -52,6 +56,7 @@ struct raft_options {
     /* The group's history starts at a base that this replica lacks, and no log has entry 1. So it
      * votes, but never leads and takes no entries; a new core must replace it. */
     bool empty;
+    bool replicated; /* The policy: a majority's memory commits an entry. See mark.c. */
 };
 
 enum raft_result {
@@ -99,6 +104,7 @@ struct raft_proposal {
     uint32_t body_crc;
     uint64_t wall_ms;
     struct slice body;
+    bool needs_sync; /* Under either policy, it commits only once a majority has synced it. */
 };
 
 /* On RAFT_OK the entry is at `*index`, in the current term. Otherwise nothing was appended. */
@@ -150,13 +156,16 @@ void raft_wake(struct raft *raft, uint64_t now_ms);
  * an election timeout. Errors: RAFT_NOT_LEADER, RAFT_NOT_VOTER (also: no such live voter). */
 enum raft_result raft_transfer(struct raft *raft, uint64_t now_ms, uint64_t to_replica_id);
 
-/* Starts an election that voters heed even while they hear a leader. Error: RAFT_NOT_VOTER. */
+/* Starts an election that voters heed even while they hear a leader. Error: RAFT_NOT_VOTER, also
+ * while it is suspended. */
 enum raft_result raft_campaign(struct raft *raft, uint64_t now_ms);
 
-/* For a node that is stopping: the replica still votes and follows, but starts no election. */
+/* For a node that is stopping: the replica still votes and follows, but starts no election, and
+ * clears its mark. */
 void raft_stop_campaigning(struct raft *raft);
 
-/* Forgets the log through `base`, which is applied. Members behind it will need a snapshot. */
+/* Forgets the log through `base`, which is applied and stored. Members behind it will need a
+ * snapshot. */
 void raft_trim(struct raft *raft, const struct raft_base *base);
 
 /* ---- Outputs ---- */
@@ -185,7 +194,9 @@ struct raft_output {
     /* Safe to send at once: each vote and acknowledgement was held until it was durable. */
     const struct raft_message *messages;
     size_t message_count;
-    /* The next entries to apply: committed, and durable on this node. */
+    /* The next entries to apply: committed, and durable on this node. Under the replicated policy
+     * they may be beyond durable_index, and what comes of them must not be stored before they are.
+     */
     struct raft_entry *const *committed;
     size_t committed_count;
     struct raft_fetch fetch;
@@ -210,6 +221,10 @@ struct raft_status {
     bool transferring;
     /* It leads, has agreed to be quiet, or hears its leader and gets the entries that it lacks. */
     bool in_touch;
+    bool marked;
+    /* It started with the mark, and neither votes nor counts until a leader has reinstated it. */
+    bool suspended;
+    bool fenced; /* So many voters are suspended that the rest are no majority. */
     uint64_t term;
     uint64_t voted_for;
     uint64_t leader_node_id; /* Zero if no leader is known. */
@@ -226,13 +241,14 @@ struct raft_status {
 
 struct raft_member_status {
     struct raft_member member;
+    bool suspended; /* By its last message. */
     /* Only a leader knows the rest. */
     uint64_t match_index;
     uint64_t next_index;
     bool probing;
-    bool live;      /* Its node is not silent, and it has answered lately or agreed to be quiet. */
+    bool live; /* It is not silent or suspended, and has answered lately or agreed to be quiet. */
     bool caught_up; /* Live, and so close behind that counting on it would hold no write up. */
-    /* It is live, and has shown that its log ends before the base. The leader goes on probing, and
+    /* It answers, and has shown that its log ends before the base. The leader goes on probing, and
      * so notices when a snapshot has been installed. */
     bool needs_snapshot;
 };

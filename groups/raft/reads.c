@@ -109,7 +109,7 @@ static void ask_leader(struct raft *raft)
     reads->asked_number = reads->last_number;
 }
 
-static void start_round(struct raft *raft)
+void raft_reads_start_round(struct raft *raft)
 {
     raft->leading.sequence++;
     RAFT_FOREACH_MEMBER (peer, raft) {
@@ -120,6 +120,11 @@ static void start_round(struct raft *raft)
 static uint64_t measure_sequence(const struct raft *raft, const struct raft_peer *voter)
 {
     return voter == raft->self ? raft->leading.sequence : voter->sequence;
+}
+
+uint64_t raft_reads_find_confirmed(const struct raft *raft)
+{
+    return raft_find_agreed(raft, measure_sequence);
 }
 
 static void answer(struct raft *raft, const struct raft_pending_read *read)
@@ -142,9 +147,9 @@ static void serve_pending(struct raft *raft)
         return;
     }
     if (pending[count - 1].sequence > raft->leading.sequence) {
-        start_round(raft);
+        raft_reads_start_round(raft);
     }
-    uint64_t confirmed_sequence = raft_find_agreed(raft, measure_sequence);
+    uint64_t confirmed_sequence = raft_reads_find_confirmed(raft);
     size_t answered = 0;
     while (answered < count && pending[answered].sequence <= confirmed_sequence &&
            pending[answered].index <= raft->log.commit_index) {

@@ -12,7 +12,8 @@ static bool is_replication(enum raft_message_type type)
 
 static bool is_from_leader(enum raft_message_type type)
 {
-    return is_replication(type) || type == RAFT_READ_REPLY || type == RAFT_TAKE_OVER;
+    return is_replication(type) || type == RAFT_READ_REPLY || type == RAFT_TAKE_OVER ||
+           type == RAFT_REINSTATE;
 }
 
 static bool entries_follow_position(const struct raft_message *message)
@@ -124,6 +125,11 @@ static enum raft_result handle_in_term(struct raft *raft, struct raft_peer *from
         break;
     case RAFT_ACK:
         return raft_handle_ack(raft, from, message);
+    case RAFT_HELD:
+        return raft_handle_held(raft, from, message);
+    case RAFT_REINSTATE:
+        raft_handle_reinstate(raft, message);
+        break;
     case RAFT_REJECT:
         raft_handle_reject(raft, from, message);
         break;
@@ -159,6 +165,7 @@ static enum raft_result handle_in_term(struct raft *raft, struct raft_peer *from
 static enum raft_result handle(struct raft *raft, struct raft_peer *from,
                                const struct raft_message *message)
 {
+    raft_suspension_hear(raft, from, message->suspension);
     /* The term in these two is only proposed. */
     if (message->type == RAFT_PRE_VOTE) {
         raft_handle_pre_vote(raft, from, message);

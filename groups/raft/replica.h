@@ -12,11 +12,23 @@
 
 enum raft_ballot { RAFT_UNANSWERED, RAFT_GRANTED, RAFT_REFUSED };
 
+/* What is known of another replica's latest suspension. */
+struct raft_suspension {
+    uint64_t nonce;
+    uint64_t heard_ms;
+    bool is_on; /* By its last message. */
+    /* On a leader: what it must have synced, or zero, and what a majority must have echoed. */
+    uint64_t index;
+    uint64_t sequence;
+    bool awaits_answer;
+};
+
 /* This replica or another. Majorities are counted over these rows, one a voter. */
 struct raft_peer {
     struct raft_member member; /* A stranger is no voter. */
     bool is_member;
     bool silent; /* Its node, as reported. */
+    struct raft_suspension suspension;
 
     /* In an election. */
     bool vote_request_due;
@@ -54,10 +66,17 @@ struct raft_writes {
     size_t bytes_since_hard_state;
 };
 
+struct raft_mark {
+    bool is_set;
+    uint64_t write_number; /* The write, perhaps the next, that says so. */
+    uint64_t idle_ms;      /* When to clear it, unless more commands come. */
+};
+
 /* Lasts for a term. */
 struct raft_following {
     uint64_t accepted_index; /* The log agrees with the leader's through here. */
     uint64_t acked_index;
+    struct raft_held told_held;
     uint64_t leader_commit_index; /* May run ahead of the log. */
     uint64_t sequence;            /* The highest heard. */
     uint64_t clock_ms;            /* The highest heard. */
@@ -70,6 +89,7 @@ struct raft_following {
 
 struct raft_leading {
     uint64_t term_start_index;
+    uint64_t needs_sync_index;  /* The last entry that no majority's memory may commit. */
     uint64_t contract_index;    /* That, or the last change of timing if it is later. */
     uint64_t beat_commit_index; /* What followers should hold by the next heartbeat. */
     uint64_t sequence;
@@ -127,7 +147,8 @@ struct raft {
     struct raft_peer *leader; /* NULL if none is known. */
 
     enum raft_role role;
-    bool empty; /* See raft_options. */
+    bool empty; /* See raft_options for both. */
+    bool replicated;
     bool quiet;
     bool forced_election;
     bool campaigns_stopped;
@@ -136,6 +157,7 @@ struct raft {
     uint64_t term;
     uint64_t voted_for;
     uint64_t resigned_term; /* Unless zero, it led in that term and knows of no successor. */
+    uint64_t suspension;    /* Its nonce, or zero unless it is suspended. */
 
     uint64_t now_ms;
     uint64_t beat_ms;     /* When to repeat whatever is unanswered. */
@@ -150,6 +172,7 @@ struct raft {
     struct raft_window applying;
 
     struct raft_writes writes;
+    struct raft_mark mark;
     struct raft_following following;
     struct raft_leading leading;
     struct raft_lease lease;
@@ -210,6 +233,31 @@ void raft_lease_change_contract(struct raft *raft, uint64_t index);
 void raft_lease_count_ack(struct raft *raft, struct raft_peer *from,
                           const struct raft_message *ack);
 
+/* ---- mark.c ---- */
+
+/* Call for each new entry that is not known to be committed. */
+void raft_mark_note_entry(struct raft *raft, const struct raft_entry *entry);
+/* Clears the mark if it is of no more use, which is due at the time that the second gives. */
+void raft_mark_review(struct raft *raft);
+uint64_t raft_mark_get_due_ms(const struct raft *raft);
+/* Whether the policy and max_held_bytes let this replica run ahead of its disk. */
+bool raft_mark_is_within_bound(const struct raft *raft);
+void raft_mark_acknowledge(struct raft *raft);
+/* How far the policy lets a leader commit, if a majority has synced through `synced_index`. */
+uint64_t raft_mark_find_committable(const struct raft *raft, uint64_t synced_index);
+enum raft_result raft_handle_held(struct raft *raft, struct raft_peer *from,
+                                  const struct raft_message *message);
+
+/* ---- suspension.c ---- */
+
+/* Call for every message, before its handler. */
+void raft_suspension_hear(struct raft *raft, struct raft_peer *from, uint64_t nonce);
+void raft_suspension_drain(struct raft *raft);
+/* A member on a live node is still to be reinstated. */
+bool raft_suspension_is_awaited(const struct raft *raft);
+bool raft_suspension_fences_group(const struct raft *raft);
+void raft_handle_reinstate(struct raft *raft, const struct raft_message *message);
+
 /* ---- output.c ---- */
 
 /* Queues a message in the current term, for the caller to fill in before it queues another. */
@@ -256,6 +304,8 @@ void raft_leader_beat(struct raft *raft);
 void raft_leader_prepare_timing(struct raft *raft, const struct raft_timing *timing);
 /* Call when the base has moved. */
 void raft_leader_note_trim(struct raft *raft);
+bool raft_leader_hears(const struct raft *raft, const struct raft_peer *peer);
+/* It is heard, and counts. */
 bool raft_leader_is_live(const struct raft *raft, const struct raft_peer *peer);
 /* Nothing if the follower is not to be sent entries now. */
 struct raft_room raft_leader_get_room(const struct raft *raft, const struct raft_peer *peer);
@@ -286,6 +336,9 @@ bool raft_reads_are_waiting(const struct raft *raft);
 /* Has the next drain ask the leader again. */
 void raft_reads_retry(struct raft *raft);
 void raft_reads_forget_reader(struct raft *raft, const struct raft_peer *reader);
+/* On a leader: raises the sequence, and gives the highest that a majority has echoed. */
+void raft_reads_start_round(struct raft *raft);
+uint64_t raft_reads_find_confirmed(const struct raft *raft);
 void raft_reads_drain(struct raft *raft);
 void raft_handle_read(struct raft *raft, struct raft_peer *from,
                       const struct raft_message *message);

@@ -85,6 +85,7 @@ void raft_become_leader(struct raft *raft)
         peer->sequence = 0;
         peer->told_commit_index = 0;
         peer->heartbeat_ms = 0;
+        peer->suspension = (struct raft_suspension){0};
         raft_progress_reset(&peer->progress, raft->log.last_index + 1);
     }
     raft_lease_change_contract(raft, raft->leading.term_start_index);
@@ -100,7 +101,7 @@ void raft_lead_first_term(struct raft *raft, uint64_t now_ms)
     raft->now_ms = now_ms;
     if (!raft->empty && raft->term == 1 && raft->voted_for == raft->self->member.replica_id &&
         raft->self->member.voter && raft->leader == NULL && raft->resigned_term == 0 &&
-        raft->log.last_index == raft->log.base_index) {
+        raft->suspension == 0 && raft->log.last_index == raft->log.base_index) {
         raft_become_leader(raft);
     }
 }

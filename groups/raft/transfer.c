@@ -15,7 +15,7 @@ static struct raft_peer *choose_successor(const struct raft *raft, uint64_t repl
     struct raft_peer *best = NULL;
     RAFT_FOREACH_MEMBER (peer, raft) {
         bool wanted = replica_id == 0 ? peer != raft->self : peer->member.replica_id == replica_id;
-        if (wanted && peer->member.voter && !peer->silent &&
+        if (wanted && peer->member.voter && !peer->silent && !peer->suspension.is_on &&
             (best == NULL || is_better_successor(peer, best))) {
             best = peer;
         }

@@ -41,7 +41,7 @@ void raft_writes_truncate(struct raft *raft, uint64_t index)
 static bool is_hard_state_due(const struct raft *raft)
 {
     const struct raft_writes *writes = &raft->writes;
-    if (writes->vote_number > writes->last_number) {
+    if (MAX(writes->vote_number, raft->mark.write_number) > writes->last_number) {
         return true;
     }
     bool rides_along = writes->written_index < raft->log.last_index &&
@@ -73,8 +73,8 @@ struct raft_write raft_writes_drain(struct raft *raft)
         .entry_count = batch.count,
     };
     if (write.has_hard_state) {
-        write.hard_state =
-            (struct raft_hard_state){raft->term, raft->voted_for, raft->log.commit_index};
+        write.hard_state = (struct raft_hard_state){raft->term, raft->voted_for,
+                                                    raft->log.commit_index, raft->mark.is_set};
         writes->stored_commit_index = raft->log.commit_index;
         writes->bytes_since_hard_state = 0;
     } else if (batch.count == 0) {

@@ -23,10 +23,15 @@ struct creation {
 
 static Flotilla__Disk__V1__Policy translate_policy(Flotilla__V1__Policy policy)
 {
-    bool durable = policy == FLOTILLA__V1__POLICY__POLICY_UNSPECIFIED ||
-                   policy == FLOTILLA__V1__POLICY__POLICY_DURABLE;
-    return durable ? FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE
-                   : FLOTILLA__DISK__V1__POLICY__POLICY_UNSPECIFIED;
+    switch (policy) {
+    case FLOTILLA__V1__POLICY__POLICY_UNSPECIFIED:
+    case FLOTILLA__V1__POLICY__POLICY_DURABLE:
+        return FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE;
+    case FLOTILLA__V1__POLICY__POLICY_REPLICATED:
+        return FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
+    default:
+        return FLOTILLA__DISK__V1__POLICY__POLICY_UNSPECIFIED;
+    }
 }
 
 static Flotilla__Disk__V1__Retention translate_retention(const Flotilla__V1__Retention *asked,

@@ -106,6 +106,13 @@ static void view_reshaping(const struct route_call *call, const struct directory
     }
 }
 
+static Flotilla__V1__Policy view_policy(Flotilla__Disk__V1__Policy policy)
+{
+    return policy == FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED
+               ? FLOTILLA__V1__POLICY__POLICY_REPLICATED
+               : FLOTILLA__V1__POLICY__POLICY_DURABLE;
+}
+
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,
                                       const Flotilla__Peer__V1__ReplicaStatus *status)
 {
@@ -113,7 +120,7 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
     view->name = (char *)group->name;
     view->id = group->id;
     view->kind = admin_view_kind(group->kind);
-    view->policy = FLOTILLA__V1__POLICY__POLICY_DURABLE;
+    view->policy = view_policy(group->policy);
     view->lineage = admin_view_lineage(call, group->lineage);
     view_members(call, group, view);
     view->generation = group->plan.generation;
@@ -137,6 +144,7 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
             view->leader = admin_name_node(call, status->leader_node_id);
         }
         view->term = status->term;
+        view->fenced = status->fenced;
         view->item_count = status->item_count;
         view->item_bytes = status->item_bytes;
     }
@@ -169,7 +177,7 @@ Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
     /* The catalog plans a replica on every node. */
     view->replicas = (uint32_t)MIN(keyspace->replicas, catalog->plan.member_count);
     view->leader_zone = (char *)keyspace->leader_zone;
-    view->policy = FLOTILLA__V1__POLICY__POLICY_DURABLE;
+    view->policy = view_policy(keyspace->policy);
     view->history = view_retention(call, keyspace->history);
     return view;
 }

@@ -52,6 +52,8 @@ Flotilla__V1__Replica *admin_view_replica(struct route_call *call, struct direct
     view->reachable = true;
     view->role = view_role(status->role);
     view->quiet = status->quiet;
+    view->marked = status->marked;
+    view->suspended = status->suspended;
     view->term = status->term;
     view->leader = admin_name_node(call, status->leader_node_id);
     view->first_index = status->first_index;

@@ -147,6 +147,18 @@ void route_admin_list_groups(struct route_call *call)
                arena_string(call->arena, group != NULL ? last_name : ""));
 }
 
+/* The replicas themselves learn it only within an election timeout. */
+static bool are_too_many_suspended(const Flotilla__V1__GetGroupResponse *response)
+{
+    size_t voter_count = 0;
+    size_t suspended_count = 0;
+    for (size_t i = 0; i < response->n_replicas; i++) {
+        voter_count += response->replicas[i]->voter != 0;
+        suspended_count += response->replicas[i]->voter && response->replicas[i]->suspended;
+    }
+    return suspended_count > 0 && 2 * suspended_count >= voter_count;
+}
+
 static void answer_group(const struct survey *survey)
 {
     struct route_call *call = survey->call;
@@ -171,6 +183,7 @@ static void answer_group(const struct survey *survey)
             response.replicas[response.n_replicas++] = view;
         }
     }
+    response.group->fenced |= are_too_many_suspended(&response);
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
 }

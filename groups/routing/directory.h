@@ -69,6 +69,7 @@ struct directory_group {
     uint64_t id;
     const char *name;
     Flotilla__Disk__V1__GroupKind kind;
+    Flotilla__Disk__V1__Policy policy;
     struct lineage lineage;
     uint64_t keyspace_id;                 /* For a shard. */
     struct directory_retention retention; /* For a log group. */
@@ -115,6 +116,7 @@ struct directory_keyspace {
     uint64_t id;
     const char *name;
     struct key_layout layout;
+    Flotilla__Disk__V1__Policy policy;
     const struct directory_shard *shards; /* In order, and together covering every sort key. */
     size_t shard_count;
     uint32_t replicas; /* Both as last set for all its shards. */

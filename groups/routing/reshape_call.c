@@ -13,6 +13,7 @@ void reshape_call_submit(struct router *router, const KvReshape *step, struct ho
     }
     request.payload = buffer_slice(&payload);
     request.repeatable = true;
+    request.needs_sync = true;
     host_submit(router_get_host(router), &request);
     buffer_free(&payload);
 }

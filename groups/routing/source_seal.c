@@ -87,6 +87,7 @@ static void seal_log(struct sealing *sealing)
                                                        .group_id = sealing->order.source.group_id,
                                                        .payload = buffer_slice(&command),
                                                        .repeatable = true,
+                                                       .needs_sync = true,
                                                        .on_reply = take_log_reply,
                                                        .context = sealing});
     buffer_free(&command);
@@ -133,6 +134,7 @@ static void seal_shard(struct sealing *sealing, const struct directory_shard *sh
                                                        .group_id = shard->group->id,
                                                        .payload = buffer_slice(&payload),
                                                        .repeatable = true,
+                                                       .needs_sync = true,
                                                        .on_reply = take_shard_reply,
                                                        .context = sealing});
     buffer_free(&payload);

@@ -201,6 +201,7 @@ void admin_add_notes(struct table *table, const Flotilla__V1__Group *group, cons
                                                    (int)group->reshaping, &table->arena);
     const char *possible[] = {
         first,
+        group->fenced ? "fenced" : NULL,
         group->reshaping != FLOTILLA__V1__RESHAPING__RESHAPING_UNSPECIFIED ? reshaping : NULL,
         group->plan != NULL ? "changing" : NULL,
         group->placement != NULL && group->placement->manual ? "manual" : NULL,

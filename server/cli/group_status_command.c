@@ -107,6 +107,34 @@ static void add_progress(struct table *table, const Flotilla__V1__Replica *repli
     }
 }
 
+static const char *describe_state(const Flotilla__V1__Replica *replica)
+{
+    if (replica->suspended) {
+        return " (suspended)";
+    }
+    if (replica->marked) {
+        return " (marked)";
+    }
+    return replica->quiet ? " (quiet)" : "";
+}
+
+static void explain_suspensions(const Flotilla__V1__GetGroupResponse *status)
+{
+    bool has_suspended = false;
+    for (size_t i = 0; i < status->n_replicas; i++) {
+        has_suspended |= status->replicas[i]->suspended;
+    }
+    if (status->group->fenced) {
+        printf("\nThe group is fenced: the suspended voters crashed while they held acknowledged\n"
+               "writes only in memory, and the others are no quorum, so such writes may be lost.\n"
+               "It takes no write until `flotilla recover` goes on from the longest log.\n");
+    } else if (has_suspended) {
+        printf(
+            "\nA suspended replica crashed while it may have held writes only in memory. It\n"
+            "votes again once a leader with a quorum of the others has brought it up to date.\n");
+    }
+}
+
 static void add_replica_row(struct table *table, const Flotilla__V1__GetGroupResponse *status,
                             const Flotilla__V1__Replica *replica)
 {
@@ -115,7 +143,7 @@ static void add_replica_row(struct table *table, const Flotilla__V1__GetGroupRes
     table_add_text(table, replica->node);
     table_add_text(table, replica->voter ? "yes" : "no");
     table_add_format(table, "%s%s", replica->reachable ? role : "unreachable",
-                     replica->quiet ? " (quiet)" : "");
+                     describe_state(replica));
     const uint64_t numbers[] = {replica->term, replica->last_index, replica->commit_index,
                                 replica->applied_index};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -142,6 +170,7 @@ static bool run_status(struct cli *cli, const void *options)
         add_replica_row(&table, status, status->replicas[i]);
     }
     table_finish(&table, stdout);
+    explain_suspensions(status);
     admin_note_stale(status->stale);
     return true;
 }

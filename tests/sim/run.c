@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "groups/routing/admission.h"
+#include "tests/sim/checks/fences.h"
 #include "tests/sim/checks/settling.h"
 #include "tests/sim/load/audience.h"
 #include "tests/sim/load/load.h"
@@ -63,6 +64,34 @@ static void require_true_reports(struct sim *sim, struct load *load, uint64_t li
     settling_require_rest(sim, limit_ms);
 }
 
+static void require_recovery(struct load *load, struct audience *audience, struct mirrors *mirrors,
+                             uint64_t limit_ms)
+{
+    struct sim *sim = load->sim;
+    const struct scenario *scenario = &sim->scenario;
+    if (has_operator_work(scenario)) {
+        require_repair(sim, load, limit_ms);
+    }
+
+    bool rearranges = scenario_reshapes(scenario) || scenario_balances(scenario);
+    uint64_t rest_limit_ms = (rearranges ? REARRANGING_FACTOR : 2) * limit_ms;
+    /* Half of the runs must recover by themselves, before any request can wake a group. */
+    if (rng_chance(&sim->rng, 50)) {
+        settling_require_rest(sim, rest_limit_ms);
+    }
+    load_require_service(load, limit_ms);
+    load_require_expiry(load, limit_ms);
+    mirrors_require_equal(mirrors, rest_limit_ms);
+    require_balance(sim, load, rest_limit_ms);
+    watchers_require_truth(load, limit_ms);
+    audience_require_truth(audience, rest_limit_ms);
+    if (rng_chance(&sim->rng, 25)) {
+        require_true_reports(sim, load, limit_ms);
+    }
+    settling_require_tidy(sim, limit_ms + scenario->tuning.snapshots.stall_ms);
+    settling_require_equal_state(sim);
+}
+
 uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COUNT])
 {
     struct scenario scenario = scenario_draw(seed);
@@ -81,27 +110,12 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_stop(load);
     fleet_remount(sim);
     load_await_clients(load);
-    if (has_operator_work(&scenario)) {
-        require_repair(sim, load, limit_ms);
+    if (scenario.replicated && fences_await_outcome(sim, 2 * limit_ms)) {
+        mirrors_destroy(mirrors);
+        audience_destroy(audience);
+    } else {
+        require_recovery(load, audience, mirrors, limit_ms);
     }
-
-    bool rearranges = scenario_reshapes(&scenario) || scenario_balances(&scenario);
-    uint64_t rest_limit_ms = (rearranges ? REARRANGING_FACTOR : 2) * limit_ms;
-    /* Half of the runs must recover by themselves, before any request can wake a group. */
-    if (rng_chance(&sim->rng, 50)) {
-        settling_require_rest(sim, rest_limit_ms);
-    }
-    load_require_service(load, limit_ms);
-    load_require_expiry(load, limit_ms);
-    mirrors_require_equal(mirrors, rest_limit_ms);
-    require_balance(sim, load, rest_limit_ms);
-    watchers_require_truth(load, limit_ms);
-    audience_require_truth(audience, rest_limit_ms);
-    if (rng_chance(&sim->rng, 25)) {
-        require_true_reports(sim, load, limit_ms);
-    }
-    settling_require_tidy(sim, limit_ms + scenario.tuning.snapshots.stall_ms);
-    settling_require_equal_state(sim);
 
     for (size_t i = 0; i < SITUATION_COUNT; i++) {
         situations[i] += sim->situations[i];

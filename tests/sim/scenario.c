@@ -132,6 +132,24 @@ static void remove_faults(struct scenario *scenario)
     memset(scenario->chores, 0, sizeof scenario->chores);
 }
 
+static void draw_policy(struct rng *rng, struct scenario *scenario)
+{
+    scenario->replicated = true;
+    scenario->tuning.raft.max_held_bytes = PICK(rng, 400, 4 * MIB, 4 * MIB);
+    if (scenario->faultless) {
+        return;
+    }
+    scenario->sync_us = PICK(rng, 3000, 15000);
+    scenario->crashes_majorities = rng_chance(rng, 35);
+    scenario->fault_weights[FAULT_CRASH_AT_WRITE] += 3;
+    scenario->fault_weights[FAULT_CRASH_ALL] += 3;
+    if (!scenario->crashes_majorities) {
+        /* A voter that is gone, and another that is suspended, leave no quorum either. */
+        scenario->fault_weights[FAULT_WIPE] = 0;
+        scenario->chores[CHORE_NODES] = false;
+    }
+}
+
 bool scenario_reshapes(const struct scenario *scenario)
 {
     const struct reshaper_tuning *reshaper = &scenario->router.reshaper;
@@ -183,6 +201,9 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.history_ms = scenario.tuning.timing.election_min_ms;
     if (rng_chance(&rng, scenario_reshapes(&scenario) ? 60 : 35)) {
         draw_feed(&rng, &scenario);
+    }
+    if (scenario.node_count >= RAFT_MIN_REPLICATED_VOTERS && rng_chance(&rng, 20)) {
+        draw_policy(&rng, &scenario);
     }
     return scenario;
 }

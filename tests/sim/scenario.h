@@ -72,6 +72,7 @@ struct scenario {
 
     size_t log_group_count;
     size_t shard_count;
+    bool replicated;     /* The policy of the first log, and of the keyspace with those shards. */
     uint64_t history_ms; /* Of the keyspace that has those. */
     size_t client_count;
     uint64_t think_ms; /* A client's typical pause between calls. */
@@ -80,6 +81,8 @@ struct scenario {
     bool faultless;    /* So no call on keys may fail. */
     uint64_t storm_ms; /* How long faults and load go on. */
     uint64_t fault_gap_ms;
+    /* Otherwise, under the replicated policy, a crash that could fence a group is a clean stop. */
+    bool crashes_majorities;
     unsigned fault_weights[FAULT_KIND_COUNT];
     struct weather weather;
 };

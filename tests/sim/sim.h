@@ -32,9 +32,11 @@ struct sim {
     struct chronicle *chronicle;
     struct census census;
     struct sources sources;
-    struct sim_node *newest_leader; /* Won the latest election of any group. May be NULL. */
-    struct event *next_fault;       /* While a storm lasts. */
-    bool may_raise_version;         /* Someone has asked for it, so no build goes back. */
+    struct sim_node *newest_leader;   /* Won the latest election of any group. May be NULL. */
+    struct event *next_fault;         /* While a storm lasts. */
+    struct sim_node *last_crashed;    /* May be NULL. */
+    struct event *on_unsynced_commit; /* Scheduled to happen just after the next. May be NULL. */
+    bool may_raise_version;           /* Someone has asked for it, so no build goes back. */
     uint64_t situations[SITUATION_COUNT];
 };
 

@@ -10,6 +10,11 @@
     X(ENTRIES_FETCHED, "old entries read back from the log")                                     \
     X(LOG_TRIMMED, "a log trimmed")                                                              \
     X(RESTART_ON_TRIMMED_LOG, "a restart on a trimmed log")                                      \
+    X(COMMIT_FROM_MEMORY, "a commit that no majority had synced")                                \
+    X(APPLIED_ENTRY_LOST, "a crash that lost an entry which the node had applied")               \
+    X(REINSTATED, "a suspended replica reinstated")                                              \
+    X(FENCED, "a group fenced by the crashes of a majority")                                     \
+    X(LOSS_FENCED, "a committed entry lost by all, and its group fenced")                        \
     X(CRASH_LOST_WRITE, "a crash between write and sync that lost the write")                    \
     X(CRASH_KEPT_WRITE, "a crash between write and sync that kept the write")                    \
     X(CRASH_LOST_STATE, "a crash that lost unflushed state")                                     \

@@ -300,6 +300,7 @@ void install_begin(struct replica *replica, const snapshot_manifest *manifest)
         .term = MAX(status.term, header->term),
         .voted_for = status.term >= header->term ? status.voted_for : 0,
         .commit_index = header->position->index,
+        .marked = status.suspended,
     };
     replica_halt(replica);
     sending_stop(replica);

@@ -65,6 +65,8 @@ Flotilla__Disk__V1__CatalogApplicant *
 catalog_find_applicant(const Flotilla__Disk__V1__CatalogApplicants *list, const char *name,
                        struct slice pin);
 
+size_t catalog_get_min_voters(Flotilla__Disk__V1__Policy policy);
+
 /* These fail with INVALID_ARGUMENT. A name that passes is safe to show in a message. */
 
 /* A name that a user may pick. `what` is "group", "keyspace", "node" or "label". */

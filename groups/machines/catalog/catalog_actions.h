@@ -45,7 +45,11 @@ bool catalog_check_precondition(const Flotilla__Disk__V1__CatalogGroup *group,
                                 const Flotilla__Disk__V1__GroupPrecondition *precondition,
                                 struct status *status);
 
-/* Fails unless the plan has 1 to 7 voters, and most of them are live. */
+/* Fails if the plan would take the group below the voters that its policy needs. */
+bool catalog_check_policy_voters(const struct catalog_action *action,
+                                 const Flotilla__Disk__V1__CatalogGroup *group);
+
+/* Also fails unless the plan has 1 to 7 voters, and most of them are live. */
 bool catalog_check_planned_voters(const struct catalog_action *action,
                                   const Flotilla__Disk__V1__CatalogGroup *group);
 

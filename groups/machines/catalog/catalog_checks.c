@@ -39,6 +39,11 @@ bool catalog_check_group_name(const char *name, struct status *status)
     return catalog_check_name("group", name, status);
 }
 
+size_t catalog_get_min_voters(Flotilla__Disk__V1__Policy policy)
+{
+    return policy == FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED ? RAFT_MIN_REPLICATED_VOTERS : 1;
+}
+
 static bool check_replication(size_t voter_count, Flotilla__Disk__V1__Policy policy,
                               struct status *status)
 {
@@ -46,10 +51,15 @@ static bool check_replication(size_t voter_count, Flotilla__Disk__V1__Policy pol
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "a group has at most %d voters, not %zu", RAFT_MAX_VOTERS, voter_count);
     }
-    if (policy != FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE) {
-        return status_fail(status, REASON_INVALID_ARGUMENT, "the policy is unknown; use durable");
+    if (policy != FLOTILLA__DISK__V1__POLICY__POLICY_DURABLE &&
+        policy != FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "the policy is unknown; use durable or replicated");
     }
-    return true;
+    return voter_count == 0 || voter_count >= catalog_get_min_voters(policy) ||
+           status_fail(status, REASON_INVALID_ARGUMENT,
+                       "the replicated policy needs %d voters or more, not %zu",
+                       RAFT_MIN_REPLICATED_VOTERS, voter_count);
 }
 
 static bool check_retention(const Flotilla__Disk__V1__Retention *retention, struct status *status)

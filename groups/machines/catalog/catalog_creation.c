@@ -37,12 +37,15 @@ static bool is_placeable(const struct creation *creation, uint64_t node_id)
     return false;
 }
 
-/* With too few nodes for the default, a group starts smaller and grows as nodes come. */
-static void settle_replicas(struct creation *creation, uint32_t *replicas)
+/* With too few nodes for the default, a group starts smaller, if its policy allows, and grows as
+ * nodes come. */
+static void settle_replicas(struct creation *creation, Flotilla__Disk__V1__Policy policy,
+                            uint32_t *replicas)
 {
     creation->wanted_replicas = *replicas != 0 ? *replicas : CATALOG_DEFAULT_REPLICAS;
     if (*replicas == 0) {
-        *replicas = (uint32_t)MAX(1, MIN(CATALOG_DEFAULT_REPLICAS, creation->node_count));
+        *replicas = (uint32_t)MAX(catalog_get_min_voters(policy),
+                                  MIN(CATALOG_DEFAULT_REPLICAS, creation->node_count));
     }
 }
 
@@ -151,7 +154,7 @@ bool catalog_create_group(struct catalog_action *action)
     struct creation creation = begin_creation(action);
     bool named = spec->n_voter_node_ids > 0;
     if (!named) {
-        settle_replicas(&creation, &spec->replicas);
+        settle_replicas(&creation, spec->policy, &spec->replicas);
     }
 
     const Flotilla__Disk__V1__CatalogGroup *existing = catalog_store_find_group(store, name);
@@ -268,7 +271,7 @@ bool catalog_create_keyspace(struct catalog_action *action)
         (original != NULL && !catalog_check_original(original, status))) {
         return false;
     }
-    settle_replicas(&creation, &spec->replicas);
+    settle_replicas(&creation, spec->policy, &spec->replicas);
 
     const Flotilla__Disk__V1__CatalogKeyspace *existing = catalog_store_find_keyspace(store, name);
     if (existing != NULL) {

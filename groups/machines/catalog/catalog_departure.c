@@ -217,7 +217,8 @@ static bool evacuate_group(void *context, Flotilla__Disk__V1__CatalogGroup *grou
     /* Nothing that a denied node was needed for can be saved by keeping it. */
     bool given_up = roster_find(&action->roster, node_id)->record->denied &&
                     catalog_count_planned_voters(group) > 0;
-    if (voter && !given_up && !catalog_check_planned_voters(action, group)) {
+    if (voter && !(given_up ? catalog_check_policy_voters(action, group)
+                            : catalog_check_planned_voters(action, group))) {
         return false;
     }
     if (!evacuation->rehearsal) {

@@ -126,6 +126,11 @@ static bool edit_placement(struct catalog_action *action, Group *group, bool *ch
 {
     const Flotilla__Disk__V1__CatalogCommand__SetPlacement *change = action->command->set_placement;
     Flotilla__Disk__V1__GroupPlan *plan = group->plan;
+    size_t min_count = catalog_get_min_voters(group->origin->policy);
+    if (change->replicas != 0 && change->replicas < min_count) {
+        return status_fail(action->status, REASON_PRECONDITION_FAILED,
+                           "group '%s' needs %zu voters for its policy", group->name, min_count);
+    }
     Flotilla__Disk__V1__GroupPlan old = *plan;
     plan->replicas = change->replicas != 0 ? change->replicas : old.replicas;
     plan->leader_zone = change->sets_leader_zone ? change->leader_zone : old.leader_zone;

@@ -46,6 +46,21 @@ catalog_require_group(struct catalog_action *action, uint64_t id,
     return catalog_check_precondition(group, precondition, action->status) ? group : NULL;
 }
 
+/* A group that was recovered with too few voters has to pass through such counts as it grows. */
+bool catalog_check_policy_voters(const struct catalog_action *action,
+                                 const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    size_t committed_count = 0;
+    for (size_t i = 0; i < group->committed->n_members; i++) {
+        committed_count += group->committed->members[i]->voter != 0;
+    }
+    size_t min_count = catalog_get_min_voters(group->origin->policy);
+    return catalog_count_planned_voters(group) >= MIN(min_count, committed_count) ||
+           status_fail(action->status, REASON_PRECONDITION_FAILED,
+                       "group '%s' needs %zu voters for its policy; add another first", group->name,
+                       min_count);
+}
+
 bool catalog_check_planned_voters(const struct catalog_action *action,
                                   const Flotilla__Disk__V1__CatalogGroup *group)
 {
@@ -58,6 +73,9 @@ bool catalog_check_planned_voters(const struct catalog_action *action,
         return status_fail(action->status, REASON_PRECONDITION_FAILED,
                            "group '%s' would have more than %d voters; demote one first",
                            group->name, RAFT_MAX_VOTERS);
+    }
+    if (!catalog_check_policy_voters(action, group)) {
+        return false;
     }
     return roster_has_planned_quorum(&action->roster, group, 0) ||
            status_fail(action->status, REASON_PRECONDITION_FAILED,
@@ -195,7 +213,8 @@ bool catalog_change_members(struct catalog_action *action)
         if (!catalog_check_changed_members(action, group)) {
             return false;
         }
-        group->plan->replicas = (uint32_t)catalog_count_planned_voters(group);
+        group->plan->replicas = (uint32_t)MAX(catalog_count_planned_voters(group),
+                                              catalog_get_min_voters(group->origin->policy));
         group->plan->manual = true;
         catalog_issue_plan(action, group);
     }

@@ -68,6 +68,32 @@ static bool visit_entry(void *context, struct raft_entry *entry)
     return walk->span != NULL;
 }
 
+/* Where the unsynced entries begin, the store may still have those that they replace. */
+static bool is_stored(const struct machine_context *context, uint64_t index)
+{
+    return context->unsynced.count == 0 || index < context->unsynced.items[0]->index;
+}
+
+static bool visit_stored_entry(void *context, struct raft_entry *entry)
+{
+    const struct walk *walk = context;
+    return visit_entry(context, entry) && is_stored(walk->map->context, entry->index + 1);
+}
+
+static void visit_entries(struct walk *walk)
+{
+    const struct machine_context *context = walk->map->context;
+    if (is_stored(context, walk->span->index)) {
+        stored_entries_visit(context->log_store, context->log, walk->span->index,
+                             visit_stored_entry, walk);
+    }
+    for (size_t i = 0; i < context->unsynced.count && walk->span != NULL; i++) {
+        if (context->unsynced.items[i]->index >= walk->span->index) {
+            visit_entry(walk, context->unsynced.items[i]);
+        }
+    }
+}
+
 void held_records_visit(const struct offset_map *map, uint64_t from_offset,
                         held_record_visitor *visit, void *context)
 {
@@ -75,8 +101,7 @@ void held_records_visit(const struct offset_map *map, uint64_t from_offset,
     span_cursor_open(&walk.spans, map, from_offset);
     walk.span = span_cursor_next(&walk.spans);
     if (walk.span != NULL) {
-        stored_entries_visit(map->context->log_store, map->context->log, walk.span->index,
-                             visit_entry, &walk);
+        visit_entries(&walk);
         require_found(&walk, walk.span == NULL);
     }
     span_cursor_close(&walk.spans);

@@ -22,6 +22,7 @@ static void free_group(struct watched_group *group)
     VECTOR_FOREACH (replica, &group->replicas) {
         VECTOR_FREE(&replica->votes);
         VECTOR_FREE(&replica->acknowledgements);
+        VECTOR_FREE(&replica->held);
     }
     VECTOR_FREE(&group->replicas);
     VECTOR_FREE(&group->leaders);
@@ -149,6 +150,7 @@ static void check_birth(struct sighting *seen, struct birth *birth)
         install_rules_note_inheritance(seen, birth->base.chain);
     }
     raft_rules_check_birth(seen, birth);
+    mark_rules_check_birth(seen, birth);
     member_rules_check_birth(seen, birth);
     if (birth->applied_index > seen->known->handed_index) {
         SIM_TRACE(seen->sim, "n%" PRIu64 " g%" PRIu64 " starts from a snapshot at %" PRIu64,
@@ -244,6 +246,7 @@ void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *o
         raft_trace_drain(&seen);
     }
     raft_rules_check_drain(&seen);
+    mark_rules_check_drain(&seen);
     member_rules_check_drain(&seen);
     owners_follow(seen.sim, &seen.group->ledger);
     seen.known->status = seen.status;

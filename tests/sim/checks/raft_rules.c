@@ -23,11 +23,8 @@ void raft_rules_check_birth(struct sighting *seen, const struct birth *birth)
                 (stored->term == vote.term && stored->voted_for == vote.candidate_id),
             "forgot its vote in term %" PRIu64, vote.term);
     known->log = ledger_find(&seen->group->ledger, birth->last_index, birth->last_chain);
-    /* Only a later leader may have cut its log short, and not of what that word committed. */
     struct acknowledgement last = get_last_acknowledgement(known);
-    REQUIRE(seen,
-            last.entry == NULL || known->log->index >= last.entry->index ||
-                (stored->term > last.term && last.entry->commit_term != last.term),
+    REQUIRE(seen, last.entry == NULL || acknowledgement_is_kept(last, known->log, stored->term),
             "forgot entry %" PRIu64 ", which it had acknowledged", last.entry->index);
 
     if (stored->term == vote.term) {
@@ -42,22 +39,26 @@ void raft_rules_check_birth(struct sighting *seen, const struct birth *birth)
 
 /* ---- Quorums ---- */
 
-typedef bool supports(const struct sighting *seen, const Flotilla__Disk__V1__Member *member);
+typedef bool supports(const struct sighting *seen, const Flotilla__Disk__V1__Member *member,
+                      const struct known_entry *entry);
 
 static bool has_majority(const struct sighting *seen,
-                         const Flotilla__Disk__V1__Configuration *config, supports *counts)
+                         const Flotilla__Disk__V1__Configuration *config, supports *counts,
+                         const struct known_entry *entry)
 {
     size_t voter_count = 0;
     size_t supporter_count = 0;
     for (size_t i = 0; i < config->n_members; i++) {
         voter_count += config->members[i]->voter;
-        supporter_count += config->members[i]->voter && counts(seen, config->members[i]);
+        supporter_count += config->members[i]->voter && counts(seen, config->members[i], entry);
     }
     return supporter_count > voter_count / 2;
 }
 
-static bool has_voted(const struct sighting *seen, const Flotilla__Disk__V1__Member *member)
+static bool has_voted(const struct sighting *seen, const Flotilla__Disk__V1__Member *member,
+                      const struct known_entry *unused)
 {
+    (void)unused;
     VECTOR_FOREACH (vote, &sighting_get_replica(seen, member->replica_id)->votes) {
         if (vote->term == seen->status.term && vote->candidate_id == seen->replica->id) {
             return true;
@@ -67,21 +68,46 @@ static bool has_voted(const struct sighting *seen, const Flotilla__Disk__V1__Mem
     return member->replica_id == seen->replica->id;
 }
 
-static bool holds_commit(const struct sighting *seen, const Flotilla__Disk__V1__Member *member)
+static bool has_synced(const struct sighting *seen, const Flotilla__Disk__V1__Member *member,
+                       const struct known_entry *entry)
 {
-    const struct ledger *ledger = &seen->group->ledger;
-    const struct known_entry *last = ledger_get_committed(ledger, ledger->commit_index);
     if (member->replica_id == seen->replica->id) {
-        return sighting_read_stored_chain(seen, last->index) == last->chain;
+        return sighting_read_stored_chain(seen, entry->index) == entry->chain;
     }
     /* Its disk was looked at when it spoke; it may have been wiped since. */
     const struct watched_replica *other = sighting_get_replica(seen, member->replica_id);
     VECTOR_FOREACH (promise, &other->acknowledgements) {
-        if (promise->term == last->term) {
-            return promise->entry->index >= last->index;
+        if (promise->term == entry->term) {
+            return promise->counted_index >= entry->index;
         }
     }
     return false;
+}
+
+static bool holds(const struct sighting *seen, const Flotilla__Disk__V1__Member *member,
+                  const struct known_entry *entry)
+{
+    return has_synced(seen, member, entry) ||
+           mark_rules_holds_in_memory(seen, member->replica_id, entry);
+}
+
+/* Within one turn, the commit may have come before or after a change of members. */
+static bool has_majority_in_turn(const struct sighting *seen, supports *counts,
+                                 const struct known_entry *entry)
+{
+    return has_majority(seen, seen->known->log->config, counts, entry) ||
+           has_majority(seen, seen->earlier_log->config, counts, entry);
+}
+
+/* The last of the entries just committed that the policy wants on a majority's disks, or NULL. */
+static const struct known_entry *
+find_last_to_sync(const struct sighting *seen, const struct known_entry *last, uint64_t first_index)
+{
+    while (sighting_is_replicated(seen) && last->index >= first_index &&
+           last->entry->kind != RAFT_ENTRY_TERM_START && last->entry->kind != RAFT_ENTRY_CONFIG) {
+        last = last->previous;
+    }
+    return last->index >= first_index ? last : NULL;
 }
 
 /* ---- Each drain ---- */
@@ -96,7 +122,7 @@ static void check_election(struct sighting *seen, uint64_t term)
     REQUIRE(seen, leader == 0, "leads term %" PRIu64 ", which n%" PRIu64 " has led", term, leader);
     REQUIRE(seen,
             term == 1 ? seen->replica->id == 1
-                      : has_majority(seen, seen->known->log->config, has_voted),
+                      : has_majority(seen, seen->known->log->config, has_voted, NULL),
             "leads term %" PRIu64 " without the votes of a majority", term);
     group->leaders.items[term] = seen->node->id;
     seen->sim->newest_leader = seen->node;
@@ -159,11 +185,14 @@ static void check_commit(struct sighting *seen)
     REQUIRE(seen, last->term == term,
             "commits entry %" PRIu64 " of term %" PRIu64 " by counting, in term %" PRIu64, index,
             last->term, term);
-    /* Within one turn, the commit may have come before or after a change of members. */
-    REQUIRE(seen,
-            has_majority(seen, seen->known->log->config, holds_commit) ||
-                has_majority(seen, seen->earlier_log->config, holds_commit),
-            "commits entry %" PRIu64 ", which no majority of voters has on disk", index);
+    const struct known_entry *to_sync = find_last_to_sync(seen, last, first_index);
+    REQUIRE(seen, to_sync == NULL || has_majority_in_turn(seen, has_synced, to_sync),
+            "commits entry %" PRIu64 ", which no majority of voters has on disk", to_sync->index);
+    if (to_sync != last && !has_majority_in_turn(seen, has_synced, last)) {
+        REQUIRE(seen, has_majority_in_turn(seen, holds, last),
+                "commits entry %" PRIu64 ", which no majority of voters holds", index);
+        mark_rules_note_unsynced_commit(seen->sim);
+    }
     if (sighting_read_stored_chain(seen, index) != last->chain) {
         SIM_REACH(seen->sim, COMMIT_WITHOUT_LEADER_DISK);
     }
@@ -185,7 +214,7 @@ static void check_applied(struct sighting *seen)
                     entry->chain == ledger_get_committed(ledger, entry->index)->chain,
                 "applies an entry %" PRIu64 " that is not the committed one", entry->index);
         REQUIRE(seen,
-                i + 1 < seen->output->committed_count ||
+                i + 1 < seen->output->committed_count || sighting_is_replicated(seen) ||
                     sighting_read_stored_chain(seen, entry->index) == entry->chain,
                 "applies entry %" PRIu64 " before its own disk has it", entry->index);
         seen->known->handed_index = MAX(seen->known->handed_index, entry->index);
@@ -214,9 +243,11 @@ static void check_acknowledgement(struct sighting *seen, const struct raft_messa
                          : sighting_read_stored_chain(seen, ack->index);
     REQUIRE(seen, (chain != 0 || ack->index == 0) && (ack->chain == 0 || ack->chain == chain),
             "acknowledges entry %" PRIu64 " before its disk has it", ack->index);
+    uint64_t counted_index = ack->term == last.term ? last.counted_index : 0;
     seen->known->acknowledgements.count -= ack->term == last.term;
     VECTOR_PUSH(&seen->known->acknowledgements,
-                (struct acknowledgement){ack->term, ledger_find(ledger, ack->index, chain)});
+                (struct acknowledgement){ack->term, ledger_find(ledger, ack->index, chain),
+                                         seen->status.suspended ? counted_index : ack->index});
 }
 
 static void check_promises(struct sighting *seen)

@@ -23,6 +23,8 @@ static const char *const message_names[] = {
     [RAFT_WAKE] = "wake",
     [RAFT_NOT_LEADING] = "not leading",
     [RAFT_NEWER_TERM] = "newer term",
+    [RAFT_HELD] = "held",
+    [RAFT_REINSTATE] = "reinstate",
 };
 
 static void trace_config(const struct sim *sim, const char *who, const struct raft_config *config)
@@ -60,6 +62,10 @@ void raft_trace_drain(const struct sighting *seen)
     if (status->commit_index != before->commit_index) {
         sim_trace(sim, "%s commits through %" PRIu64, who, status->commit_index);
     }
+    if (status->marked != before->marked || status->suspended != before->suspended) {
+        sim_trace(sim, "%s is %s%s", who, status->marked ? "marked" : "not marked",
+                  status->suspended ? ", and suspended" : "");
+    }
     const struct raft_write *write = &output->write;
     if (write->number != 0) {
         sim_trace(sim, "%s writes %zu entries, through %" PRIu64 "%s%s", who, write->entry_count,
@@ -72,8 +78,8 @@ void raft_trace_drain(const struct sighting *seen)
                   "%s -> n%" PRIu64 " %s: term %" PRIu64 ", index %" PRIu64 " +%zu, commit %" PRIu64
                   ", sequence %" PRIu64 "%s%s%s",
                   who, message->to_node_id, message_names[message->type], message->term,
-                  message->index, message->entry_count, message->commit_index, message->sequence,
-                  message->forced ? ", forced" : "", message->granted ? ", granted" : "",
-                  message->quiet ? ", quiet" : "");
+                  MAX(message->index, message->held.index), message->entry_count,
+                  message->commit_index, message->sequence, message->forced ? ", forced" : "",
+                  message->granted ? ", granted" : "", message->quiet ? ", quiet" : "");
     }
 }

@@ -16,7 +16,16 @@ struct vote {
 struct acknowledgement {
     uint64_t term;
     const struct known_entry *entry;
+    uint64_t counted_index; /* Without what it said while it was suspended. */
 };
+
+/* Only a later leader may have cut the log short, and not of what that word committed. */
+static inline bool acknowledgement_is_kept(struct acknowledgement given,
+                                           const struct known_entry *log, uint64_t term)
+{
+    return log->index >= given.entry->index ||
+           (term > given.term && given.entry->commit_term != given.term);
+}
 
 struct watched_replica {
     uint64_t node_id;
@@ -29,6 +38,8 @@ struct watched_replica {
     /* What it has told others, which must outlast any crash. */
     VECTOR(struct vote) votes;
     VECTOR(struct acknowledgement) acknowledgements; /* The furthest in each term. */
+    VECTOR(struct acknowledgement) held; /* The same from memory, for which its mark stands in. */
+    uint64_t owed_index;                 /* What was committed when its core began. */
 
     uint64_t handed_index; /* The last entry that any of its cores gave out to be applied. */
 };
@@ -74,6 +85,20 @@ const struct watched_replica *sighting_get_replica(const struct sighting *seen,
 
 /* Zero if the node's disk has no such entry. */
 uint64_t sighting_read_stored_chain(const struct sighting *seen, uint64_t index);
+
+static inline bool sighting_is_replicated(const struct sighting *seen)
+{
+    return seen->group->ledger.origin->policy == FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
+}
+
+/* ---- mark_rules.c ---- */
+
+void mark_rules_check_birth(struct sighting *seen, const struct birth *birth);
+void mark_rules_check_drain(struct sighting *seen);
+void mark_rules_note_unsynced_commit(struct sim *sim);
+/* For the leader that is seen, and an entry of its term. */
+bool mark_rules_holds_in_memory(const struct sighting *seen, uint64_t replica_id,
+                                const struct known_entry *entry);
 
 /* ---- raft_rules.c ---- */
 

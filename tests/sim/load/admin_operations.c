@@ -20,6 +20,10 @@ static void start_create_keyspace(struct client *client)
     create->name = SHARDED_KEYSPACE;
     create->replicas =
         rng_between(&client->sim->rng, MIN(scenario->node_count, 2), scenario->node_count);
+    if (scenario->replicated) {
+        create->policy = FLOTILLA__V1__POLICY__POLICY_REPLICATED;
+        create->replicas = MAX(create->replicas, RAFT_MIN_REPLICATED_VOTERS);
+    }
     create->history = CLIENT_NEW(client, retention);
     create->history->max_age_ms = scenario->history_ms;
     create->hashed = scenario->shard_count > COUNT_OF(bounds) + 1 || client_draw(client, 50);
@@ -53,6 +57,10 @@ static void start_create_log(struct client *client)
     create->name = client->load->logs[client->target].object.name;
     create->voters = names;
     create->n_voters = client_draw(client, 50) ? node_count : rng_between(&sim->rng, 1, node_count);
+    if (sim->scenario.replicated && client->target == 0) {
+        create->policy = FLOTILLA__V1__POLICY__POLICY_REPLICATED;
+        create->n_voters = MAX(create->n_voters, RAFT_MIN_REPLICATED_VOTERS);
+    }
     create->learners = names + create->n_voters;
     create->n_learners = create->n_voters < node_count && client_draw(client, 50);
     client_send(client, route_admin_create_group, &create->base);

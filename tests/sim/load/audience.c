@@ -214,6 +214,12 @@ void audience_require_truth(struct audience *audience, uint64_t limit_ms)
         settling_require_rest(sim, limit_ms);
         SIM_REACH(sim, FOLLOWED_GROUPS_SLEPT);
     }
+    audience_destroy(audience);
+}
+
+void audience_destroy(struct audience *audience)
+{
+    sim_cancel(audience->load->sim, &audience->act);
     VECTOR_FOREACH (subscriber, &audience->subscribers) {
         subscriber_destroy(*subscriber);
     }

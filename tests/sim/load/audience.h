@@ -10,3 +10,6 @@ struct audience *audience_create(struct load *load);
 /* Once the cluster is at rest: within the limit every subscriber must have all that it asked for,
  * and the groups must sleep while it follows them. Frees the audience. */
 void audience_require_truth(struct audience *audience, uint64_t limit_ms);
+
+/* Instead of that. */
+void audience_destroy(struct audience *audience);

@@ -459,6 +459,16 @@ void mirrors_require_equal(struct mirrors *mirrors, uint64_t limit_ms)
             await_calls(mirrors);
         }
     }
+    mirrors_destroy(mirrors);
+}
+
+void mirrors_destroy(struct mirrors *mirrors)
+{
+    if (mirrors == NULL) {
+        return;
+    }
+    sim_cancel(mirrors->sim, &mirrors->chore);
+    await_calls(mirrors);
     kill_all(mirrors);
     VECTOR_FOREACH (copier, &mirrors->copiers) {
         sim_copier_free(*copier);

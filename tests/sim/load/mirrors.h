@@ -11,3 +11,6 @@ struct mirrors *mirrors_create(struct load *load);
  * limit. Some are then promoted, and only those may take a write. Frees the mirrors, which may be
  * NULL. */
 void mirrors_require_equal(struct mirrors *mirrors, uint64_t limit_ms);
+
+/* Instead of that. */
+void mirrors_destroy(struct mirrors *mirrors);

@@ -103,6 +103,10 @@ static void end_write(struct sim *sim, struct event *event)
 
 void node_write_log(struct sim_node *node, size_t loop, struct log_batch *batch, uint64_t number)
 {
+    if (node->crashing) {
+        log_batch_destroy(batch);
+        return;
+    }
     VECTOR_PUSH(&node->batches, (struct pending_batch){batch, loop, number});
     begin_write(node);
 }
@@ -257,6 +261,7 @@ void node_crash(struct sim_node *node)
 {
     struct sim *sim = node->sim;
     SIM_TRACE(sim, "FAULT n%" PRIu64 " crashes", node->id);
+    sim->last_crashed = node;
     sim->situations[SITUATION_CRASH_IN_TRANSIT] += owners_find_transit(sim) != 0;
     size_t unflushed = memory_engine_count_unflushed(node->volume->state_engine);
     size_t kept = rng_chance(&sim->rng, 60) ? 0 : rng_between(&sim->rng, 0, unflushed);

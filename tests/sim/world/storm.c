@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "tests/sim/checks/fences.h"
 #include "tests/sim/world/fleet.h"
 
 enum { DAY_MS = 24 * 60 * 60 * 1000 };
@@ -21,6 +22,7 @@ struct fault {
 struct storm {
     struct sim *sim;
     struct event strike;
+    struct event power_cut;
     LIST_HEAD(, fault) faults;
 };
 
@@ -96,7 +98,24 @@ static void end_process(struct sim *sim, struct event *event, void (*end)(struct
 
 static void crash(struct sim *sim, struct event *event)
 {
-    end_process(sim, event, node_crash);
+    bool may_crash = !sim->scenario.replicated || sim->scenario.crashes_majorities ||
+                     fences_allow_crash(sim, CONTAINER_OF(event, struct fault, event)->node);
+    end_process(sim, event, may_crash ? node_crash : node_stop);
+}
+
+static void crash_some(struct storm *storm, unsigned percent)
+{
+    struct sim *sim = storm->sim;
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        if (percent == 100 || rng_chance(&sim->rng, percent)) {
+            sim_schedule(sim, &add_fault(storm, &sim->nodes[i], crash)->event, 0);
+        }
+    }
+}
+
+static void cut_power(struct sim *sim, struct event *event)
+{
+    crash_some(CONTAINER_OF(event, struct storm, power_cut), rng_chance(&sim->rng, 50) ? 100 : 50);
 }
 
 static void stop(struct sim *sim, struct event *event)
@@ -216,8 +235,10 @@ static void inflict(struct storm *storm, enum fault_kind kind, struct sim_node *
         sim_schedule(sim, &add_fault(storm, node, crash)->event, 0);
         break;
     case FAULT_CRASH_ALL:
-        for (size_t i = 0; i < sim->machine_count; i++) {
-            sim_schedule(sim, &add_fault(storm, &sim->nodes[i], crash)->event, 0);
+        if (sim->scenario.replicated) {
+            sim->on_unsynced_commit = &storm->power_cut;
+        } else {
+            crash_some(storm, 100);
         }
         break;
     case FAULT_CRASH_AT_WRITE:
@@ -287,6 +308,7 @@ struct storm *storm_begin(struct sim *sim)
     struct storm *storm = ALLOC(struct storm);
     storm->sim = sim;
     storm->strike.happen = strike;
+    storm->power_cut.happen = cut_power;
     sim->next_fault = &storm->strike;
     LIST_INIT(&storm->faults);
     sim->network.weather = sim->scenario.weather;
@@ -301,6 +323,8 @@ void storm_end(struct storm *storm)
     sim->network.weather = (struct weather){0};
     sim_cancel(sim, &storm->strike);
     sim->next_fault = NULL;
+    sim_cancel(sim, &storm->power_cut);
+    sim->on_unsynced_commit = NULL;
     for (size_t i = 0; i < sim->machine_count; i++) {
         struct sim_node *node = &sim->nodes[i];
         bool must_restart = node->handing_over || (node->running && node->max_snapshot_bytes != 0);
