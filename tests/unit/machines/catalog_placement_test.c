@@ -250,9 +250,61 @@ static void a_wiped_node_goes_on_draining(void **state)
     destroy(catalog);
 }
 
+static enum reason create_replicated(struct catalog *catalog, uint32_t replicas)
+{
+    GroupSpec *spec = make_group_spec(catalog, replicas);
+    spec->policy = FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
+    return create_group(catalog, "g", spec);
+}
+
+static void a_replicated_group_starts_with_three_voters_or_more(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(2);
+    assert_int_equal(create_replicated(catalog, 2), REASON_INVALID_ARGUMENT);
+    assert_message_has(catalog, "needs 3 voters");
+    assert_int_equal(create_replicated(catalog, 0), REASON_INVALID_ARGUMENT);
+    assert_message_has(catalog, "the cluster has 2");
+    KeyspaceSpec *spec = make_keyspace_spec(catalog, 2);
+    spec->policy = FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
+    assert_int_equal(create_keyspace(catalog, "k", spec), REASON_INVALID_ARGUMENT);
+    assert_message_has(catalog, "the cluster has 2");
+    destroy(catalog);
+}
+
+static void and_no_later_change_leaves_it_fewer(void **state)
+{
+    (void)state;
+    struct catalog *catalog = found(3);
+    assert_int_equal(create_replicated(catalog, 0), REASON_OK);
+    uint64_t id = catalog->result->id;
+    assert_int_equal(change_members(catalog, id, CHANGE(DEMOTE), 3, 0), REASON_PRECONDITION_FAILED);
+    assert_int_equal(change_members(catalog, id, CHANGE(REMOVE), 3, 0), REASON_PRECONDITION_FAILED);
+    assert_has(assign_voters(catalog, id, "12"), "needs 3 voters");
+    SetPlacement *set = make_placement(catalog, id);
+    set->replicas = 2;
+    assert_int_equal(set_placement(catalog, set), REASON_PRECONDITION_FAILED);
+
+    Flotilla__Disk__V1__CatalogCommand__RemoveNode *removal =
+        NEW(catalog, catalog_command__remove_node);
+    Flotilla__Disk__V1__CatalogCommand__DenyNode *denial = NEW(catalog, catalog_command__deny_node);
+    removal->node_id = denial->node_id = 3;
+    removal->shrink = true;
+    for (int denied = 0; denied < 2; denied++) {
+        assert_int_equal(apply_checked(catalog, COMMAND(REMOVE_NODE, .remove_node = removal)),
+                         REASON_PRECONDITION_FAILED);
+        assert_message_has(catalog, "needs 3 voters");
+        assert_int_equal(apply(catalog, COMMAND(DENY_NODE, .deny_node = denial)), REASON_OK);
+    }
+    assert_plan(catalog, id, "1 2 3");
+    destroy(catalog);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_replicated_group_starts_with_three_voters_or_more),
+        cmocka_unit_test(and_no_later_change_leaves_it_fewer),
         cmocka_unit_test(a_stale_assignment_is_left_out_and_the_others_are_taken),
         cmocka_unit_test(an_assignment_is_checked_like_a_change_by_hand),
         cmocka_unit_test(in_the_catalog_only_votes_are_assigned),

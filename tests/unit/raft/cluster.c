@@ -44,6 +44,7 @@ struct cluster *cluster_create_timed(int voters, int learners, uint64_t seed,
         .max_unsynced_bytes = 4 * KIB,
         .max_apply_bytes = 2 * KIB,
         .max_cached_bytes = 2 * KIB,
+        .max_held_bytes = 2 * KIB,
     };
     cluster->rng.state = seed;
     cluster->now_ms = START_MS;
@@ -75,6 +76,15 @@ struct cluster *cluster_create_quiet(int voters, int learners)
     cluster_run(cluster, QUIET_AFTER_MS + HEARTBEAT_MS);
     assert_true(cluster_is_quiet(cluster));
     return cluster;
+}
+
+void cluster_make_replicated(struct cluster *cluster)
+{
+    cluster->replicated = true;
+    for (int id = A; id <= cluster->size; id++) {
+        cluster_crash(cluster, id);
+        cluster_start(cluster, id);
+    }
 }
 
 void cluster_destroy(struct cluster *cluster)
@@ -112,7 +122,8 @@ int cluster_add_node(struct cluster *cluster)
     int id = ++cluster->size;
     assert_true(id <= MAX_NODES);
     cluster->nodes[id].disk.config = raft_config_copy(cluster->origin, 0);
-    cluster->nodes[id].disk.hard_state = (struct raft_hard_state){1, A + REPLICA_ID_OFFSET, 0};
+    cluster->nodes[id].disk.hard_state =
+        (struct raft_hard_state){.term = 1, .voted_for = A + REPLICA_ID_OFFSET};
     cluster_start(cluster, id);
     return id;
 }
@@ -128,6 +139,7 @@ void cluster_start(struct cluster *cluster, int id)
         .base = node->disk.base,
         .hard_state = node->disk.hard_state,
         .applied_index = node->disk.applied_index,
+        .replicated = cluster->replicated,
     };
     node->raft = raft_create(&options);
     VECTOR_FOREACH (entry, &node->disk.entries) {

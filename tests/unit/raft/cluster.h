@@ -71,6 +71,7 @@ struct cluster {
     int size;
     struct raft_config *origin;
     bool holds_snapshots;
+    bool replicated;
     struct node nodes[MAX_NODES + 1];
     struct link links[MAX_NODES + 1][MAX_NODES + 1];
     VECTOR(struct packet) packets;
@@ -93,6 +94,8 @@ struct cluster *cluster_create_timed(int voters, int learners, uint64_t seed,
 struct cluster *cluster_create_led(int voters, int learners);
 /* Likewise, and the group is quiet. */
 struct cluster *cluster_create_quiet(int voters, int learners);
+/* Starts the replicas of a new group again, under the replicated policy. */
+void cluster_make_replicated(struct cluster *cluster);
 void cluster_destroy(struct cluster *cluster);
 
 /* What the node's own clock shows. Unless it drifts, that is `now_ms`. */

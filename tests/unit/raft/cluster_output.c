@@ -15,7 +15,10 @@ static uint64_t find_stored_chain(const struct disk *disk, uint64_t index)
 static void check_promise(const struct disk *disk, const struct raft_message *message)
 {
     bool votes = message->type == RAFT_VOTE || message->granted;
-    if (votes || message->type == RAFT_ACK) {
+    if (message->type == RAFT_HELD) {
+        assert_true(disk->hard_state.marked);
+    }
+    if (votes || message->type == RAFT_ACK || message->type == RAFT_HELD) {
         assert_int_equal(disk->hard_state.term, message->term);
     }
     if (votes) {
@@ -75,7 +78,9 @@ static void check_committed(struct cluster *cluster, struct node *node,
                             const struct raft_entry *entry)
 {
     assert_int_equal(entry->index, ++node->handed_index);
-    assert_int_equal(find_stored_chain(&node->disk, entry->index), entry->chain);
+    if (!cluster->replicated) {
+        assert_int_equal(find_stored_chain(&node->disk, entry->index), entry->chain);
+    }
     if (entry->index > cluster->applied_chains.count) {
         VECTOR_PUSH(&cluster->applied_chains, entry->chain);
     }

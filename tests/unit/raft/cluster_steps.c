@@ -44,7 +44,7 @@ void cluster_trim(struct cluster *cluster, int id)
 {
     struct node *node = &cluster->nodes[id];
     struct disk *disk = &node->disk;
-    uint64_t index = node->applied_index;
+    uint64_t index = MIN(node->applied_index, cluster_status(cluster, id).durable_index);
     if (index <= disk->base.index || node->fetch.first_index != 0) {
         return;
     }
@@ -97,7 +97,8 @@ bool cluster_send_snapshot(struct cluster *cluster, int from, int to)
     node->disk = (struct disk){
         .config = raft_config_copy(source->config, 0),
         .base = source->base,
-        .hard_state = {term, term == status.term ? status.voted_for : 0, source->base.index},
+        .hard_state = {term, term == status.term ? status.voted_for : 0, source->base.index,
+                       status.suspended},
         .applied_index = source->base.index,
     };
     node->snapshots_installed = before.snapshots_installed + 1;

@@ -165,6 +165,8 @@ static void inject_nonsense(struct cluster *cluster, int id, const struct raft_e
     message.attempt = draw_near(rng, 0);
     message.timing_generation = message.leases_ended_term = draw_near(rng, 1);
     message.heartbeat_ms = message.promise_ms = draw_near(rng, HEARTBEAT_MS);
+    message.held.index = draw_near(rng, before.last_index);
+    message.suspension = rng_chance(rng, 20) ? rng_below(rng, 3) : 0;
     struct raft_entry *entry = NULL;
     if (message.type == RAFT_APPEND) {
         const struct raft_entry *previous = log->items[rng_below(rng, log->count)];

@@ -34,6 +34,7 @@ static void change_config(struct cluster *cluster, int leader)
     const struct raft_config *config = raft_get_config(cluster->nodes[leader].raft);
     int id = pick_node(cluster);
     enum standing standing = find_standing(config, id);
+    size_t min_voters = cluster->replicated ? RAFT_MIN_REPLICATED_VOTERS : 1;
     int newcomer = (int)config->next_replica_id - REPLICA_ID_OFFSET;
     if (rng_chance(rng, 20)) {
         cluster_try_timing(cluster, leader, pick_timing(rng));
@@ -41,7 +42,7 @@ static void change_config(struct cluster *cluster, int leader)
         cluster_try_change(cluster, leader, newcomer, LEARNER);
     } else if (standing == LEARNER) {
         cluster_try_change(cluster, leader, id, rng_chance(rng, 10) ? ABSENT : VOTER);
-    } else if (standing == VOTER && count_voters(config) > 1 && rng_chance(rng, 50)) {
+    } else if (standing == VOTER && count_voters(config) > min_voters && rng_chance(rng, 50)) {
         cluster_try_change(cluster, leader, id, rng_chance(rng, 25) ? ABSENT : LEARNER);
     }
 }
@@ -87,12 +88,25 @@ static void send_request(struct cluster *cluster, int id)
     }
 }
 
+/* With a second suspended replica, the group could be fenced. */
+static bool is_another_suspended(const struct cluster *cluster, int id)
+{
+    for (int other = A; other <= cluster->size; other++) {
+        const struct node *node = &cluster->nodes[other];
+        if (other != id && (node->raft != NULL ? cluster_status(cluster, other).suspended
+                                               : node->disk.hard_state.marked)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void cause_fault(struct cluster *cluster, int id)
 {
     struct rng *rng = &cluster->rng;
     struct node *node = &cluster->nodes[id];
     uint64_t choice = rng_below(rng, 100);
-    if (choice < 12) {
+    if (choice < 12 && !is_another_suspended(cluster, id)) {
         cluster_crash(cluster, id);
     } else if (choice < 20) {
         cluster_isolate(cluster, id);
@@ -216,6 +230,9 @@ static void run_seed(uint64_t seed)
     cluster->loss_percent = rng_below(&shape, 20);
     cluster->repeat_percent = rng_below(&shape, 15);
     cluster->max_delay_ms = rng_below(&shape, 40);
+    if (voters >= RAFT_MIN_REPLICATED_VOTERS && rng_chance(&shape, 40)) {
+        cluster_make_replicated(cluster);
+    }
     raft_lead_first_term(cluster->nodes[A].raft, cluster->now_ms);
     for (int step = 0; step < STEPS; step++) {
         take_step(cluster);
