@@ -1,7 +1,6 @@
 /* Reads the flags of `flotilla dev`, prepares its directory and hands over to the supervisor. */
-#include "server/dev.h"
-
-#include "server/cli/flags.h"
+#include "server/cli/commands.h"
+#include "server/cli/help.h"
 #include "server/dev/supervisor.h"
 
 static const struct flag dev_flags[] = {
@@ -16,22 +15,7 @@ static const struct flag dev_flags[] = {
     {0},
 };
 
-static void print_help(void)
-{
-    printf("Usage: flotilla dev [flags]\n"
-           "\n"
-           "Runs a cluster of real processes on this machine until Ctrl-C. A node that you kill\n"
-           "is started again after a few seconds. FLOTILLA_* settings reach every node.\n"
-           "\n"
-           "Flags:\n");
-    flags_print_help(dev_flags, stdout);
-    printf("\n"
-           "Examples:\n"
-           "  flotilla dev\n"
-           "  flotilla dev --nodes 5 --dir /tmp/five --port 8400\n");
-}
-
-int dev_main(int argc, char **argv)
+static int dev_main(int argc, char **argv)
 {
     struct dev_layout layout = {0};
     struct flag_set set = {dev_flags, &layout};
@@ -48,7 +32,7 @@ int dev_main(int argc, char **argv)
     VECTOR_FREE(&arguments.words);
 
     if (arguments.wants_help) {
-        print_help();
+        help_print_command(&dev_command, stdout);
         return EXIT_CODE_CLEAN;
     }
     if (refusal.exit_code != EXIT_CODE_CLEAN || !dev_layout_prepare(&layout, &refusal)) {
@@ -57,3 +41,15 @@ int dev_main(int argc, char **argv)
     }
     return dev_supervise(&layout);
 }
+
+const struct command dev_command = {
+    .name = "dev",
+    .arguments = "",
+    .summary = "Run a local cluster to try things on",
+    .details = "Its nodes are real processes on this machine, and run until Ctrl-C. One that you\n"
+               "kill is started again after a few seconds. FLOTILLA_* settings reach every node.",
+    .examples = "flotilla dev\n"
+                "flotilla dev --nodes 5 --dir /tmp/five --port 8400",
+    .flags = dev_flags,
+    .main = dev_main,
+};

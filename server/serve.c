@@ -1,12 +1,13 @@
 /* Checks all that can be checked before anything is written, prepares the process, and runs the
  * node. */
-#include "server/serve.h"
-
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "server/cli/commands.h"
+#include "server/cli/help.h"
+#include "server/config/settings_table.h"
 #include "server/enrolment.h"
 #include "server/node.h"
 
@@ -68,7 +69,7 @@ static bool serve(const struct settings *settings, struct refusal *refusal)
     return clean;
 }
 
-int serve_main(int argc, char **argv)
+static int serve_main(int argc, char **argv)
 {
     struct settings settings;
     struct refusal refusal = {0};
@@ -76,7 +77,7 @@ int serve_main(int argc, char **argv)
         (void)fprintf(stderr, "flotilla serve: %s\nSee `flotilla serve --help`.\n",
                       refusal.message);
     } else if (settings.wants_help) {
-        settings_print_help(stdout);
+        help_print_command(&serve_command, stdout);
     } else if (serve(&settings, &refusal)) {
         LOG_INFO("stopped");
     } else {
@@ -85,3 +86,29 @@ int serve_main(int argc, char **argv)
     settings_free(&settings);
     return (int)refusal.exit_code;
 }
+
+const struct command serve_command = {
+    .name = "serve",
+    .arguments = "--data-dir DIR",
+    .summary = "Run one node",
+    .details = "It runs until SIGTERM or Ctrl-C. A flag overrides its variable, and a\n"
+               "variable overrides its key in the --config file. SIGHUP reloads the secret and\n"
+               "the certificates.\n"
+               "\n"
+               "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
+               "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
+               "78 bad configuration, or not a member.",
+    .examples = "# A cluster of one node\n"
+                "flotilla serve --data-dir ./data\n"
+                "\n"
+                "# One of three. Copy the secret to each machine, and change only --name.\n"
+                "flotilla secret secret\n"
+                "flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+                "    --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401\n"
+                "\n"
+                "# One more\n"
+                "flotilla serve --name n4 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+                "    --listen 0.0.0.0:7400 --join host1:7401,host2:7401",
+    .flags = settings_table,
+    .main = serve_main,
+};

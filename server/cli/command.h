@@ -37,7 +37,7 @@ struct command {
     size_t options_size; /* Of the struct that `flags` fill and `run` gets. */
     /* Returns false once it has set cli->failure. */
     bool (*run)(struct cli *cli, const void *options);
-    /* Instead of all but the name and summary, for a command with its own flags and help. */
+    /* Instead of `run`, for a command that is no client and parses its flags itself. */
     int (*main)(int argc, char **argv);
 };
 

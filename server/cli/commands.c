@@ -2,15 +2,8 @@
 #include "server/cli/commands.h"
 
 #include "groups/common/limits.h"
-#include "server/dev.h"
-#include "server/serve.h"
 
 #define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
-
-static const struct command serve_command = {
-    .name = "serve", .summary = "Run one node", .main = serve_main};
-static const struct command dev_command = {
-    .name = "dev", .summary = "Run a local cluster to try things on", .main = dev_main};
 
 const struct command_section command_sections[] = {
     {"Servers", COMMANDS(&dev_command, &serve_command, &secret_command)},
@@ -42,7 +35,8 @@ const struct command_section command_sections[] = {
               &alarm_clear_command, &cluster_raise_version_command)},
     {"Lost quorum", COMMANDS(&fence_sign_command, &witness_keygen_command, &witness_add_command,
                              &witness_list_command, &witness_remove_command)},
-    {"Tools", COMMANDS(&mirror_command, &safety_command, &bench_command, &version_command)},
+    {"Tools", COMMANDS(&mirror_command, &safety_command, &bench_command, &completion_command,
+                       &man_command, &version_command)},
     {0},
 };
 
@@ -85,6 +79,16 @@ const struct command *commands_find(const char *name)
         }
     }
     return command;
+}
+
+const struct flag *commands_find_flag(const char *word)
+{
+    const struct flag *flag = flags_find_typed(common_flags, word);
+    const struct command *command = NULL;
+    for (size_t i = 0; flag == NULL && (command = commands_get(i)) != NULL; i++) {
+        flag = command->main == NULL ? flags_find_typed(command->flags, word) : NULL;
+    }
+    return flag;
 }
 
 bool command_is_in_family(const struct command *command, const char *family)

@@ -1,4 +1,4 @@
-/* The table of commands, which drives both dispatch and help. */
+/* The table of commands, which drives dispatch, help, completion and the man page. */
 #pragma once
 
 #include "server/cli/command.h"
@@ -13,6 +13,7 @@ extern const struct command_section command_sections[];
 extern const struct flag common_flags[];
 
 /* Each is defined beside its code. */
+extern const struct command serve_command, dev_command, completion_command, man_command;
 extern const struct command put_command, get_command, del_command, scan_command, compact_command;
 extern const struct command txn_command, batch_command, watch_command;
 extern const struct command import_command, export_command;
@@ -43,6 +44,9 @@ extern const struct command fence_sign_command, witness_keygen_command, witness_
 
 /* Every command in turn, then NULL. */
 const struct command *commands_get(size_t index);
+
+/* The flag of any client command that this word gives, or NULL. */
+const struct flag *commands_find_flag(const char *word);
 
 /* Both match whole words. A family is the first word of commands with two, such as `log`. */
 const struct command *commands_find(const char *name);

@@ -21,35 +21,6 @@ struct survey {
     bool wants_json;
 };
 
-static const struct flag *find_in_table(const struct flag *flags, const char *word)
-{
-    for (const struct flag *flag = flags; flag != NULL && flag->name != NULL; flag++) {
-        size_t length = strlen(flag->name);
-        if (word[1] == '-'
-                ? strcspn(word + 2, "=") == length && strncmp(word + 2, flag->name, length) == 0
-                : word[1] == flag->letter) {
-            return flag;
-        }
-    }
-    return NULL;
-}
-
-static const struct flag *find_in_any_table(const char *word)
-{
-    const struct flag *flag = find_in_table(common_flags, word);
-    for (size_t i = 0; flag == NULL && commands_get(i) != NULL; i++) {
-        flag = find_in_table(commands_get(i)->flags, word);
-    }
-    return flag;
-}
-
-static bool takes_next_word(const char *word)
-{
-    const struct flag *flag = find_in_any_table(word);
-    bool holds_value = word[1] == '-' ? strchr(word, '=') != NULL : word[2] != '\0';
-    return flag != NULL && flag->kind != FLAG_SWITCH && !holds_value;
-}
-
 static bool is_either(const char *word, const char *one, const char *other)
 {
     return strcmp(word, one) == 0 || strcmp(word, other) == 0;
@@ -67,7 +38,7 @@ static struct survey survey_line(int argc, char **argv)
             if (survey.word_count < MAX_NAME_WORDS) {
                 survey.words[survey.word_count++] = word;
             }
-        } else if (takes_next_word(word) && ++i < argc) {
+        } else if (flag_takes_next_word(commands_find_flag(word), word) && ++i < argc) {
             survey.wants_json |= is_either(word, "-o", "--output") && strcmp(argv[i], "json") == 0;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
@@ -75,7 +46,7 @@ static struct survey survey_line(int argc, char **argv)
             survey.wants_help = true;
         } else if (strcmp(word, "--version") == 0) {
             survey.wants_version = true;
-        } else if (survey.word_count == 0 && find_in_any_table(word) == NULL) {
+        } else if (survey.word_count == 0 && commands_find_flag(word) == NULL) {
             survey.unknown_flag = word;
         } else {
             survey.wants_json |= is_either(word, "-ojson", "--output=json");

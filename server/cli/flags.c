@@ -261,6 +261,25 @@ bool flags_was_given(const struct flag_arguments *arguments, const char *name)
     return false;
 }
 
+const struct flag *flags_find_typed(const struct flag *flags, const char *word)
+{
+    for (const struct flag *flag = flags; flag != NULL && flag->name != NULL; flag++) {
+        size_t length = strlen(flag->name);
+        if (word[1] == '-'
+                ? strcspn(word + 2, "=") == length && strncmp(word + 2, flag->name, length) == 0
+                : word[1] == flag->letter) {
+            return flag;
+        }
+    }
+    return NULL;
+}
+
+bool flag_takes_next_word(const struct flag *flag, const char *word)
+{
+    bool holds_value = word[1] == '-' ? strchr(word, '=') != NULL : word[2] != '\0';
+    return flag != NULL && flag->kind != FLAG_SWITCH && !holds_value;
+}
+
 static void print_wrapped(const char *text, int column, FILE *out)
 {
     while (*text != '\0') {
@@ -275,6 +294,16 @@ static void print_wrapped(const char *text, int column, FILE *out)
     (void)fputc('\n', out);
 }
 
+char *flag_describe(const struct flag *flag)
+{
+    bool has_default = flag->fallback != NULL;
+    bool has_variable = flag->variable != NULL;
+    return alloc_format("%s%s%s%s%s%s%s", flag->help, has_default ? " (default: " : "",
+                        has_default ? flag->fallback : "", has_default ? ")" : "",
+                        has_variable ? " [$" : "", has_variable ? flag->variable : "",
+                        has_variable ? "]" : "");
+}
+
 static void print_flag(const struct flag *flag, FILE *out)
 {
     int column = flag->letter != '\0' ? fprintf(out, "  -%c, --%s", flag->letter, flag->name)
@@ -286,12 +315,7 @@ static void print_flag(const struct flag *flag, FILE *out)
         (void)fputc('\n', out);
         column = 0;
     }
-    bool has_default = flag->fallback != NULL;
-    bool has_variable = flag->variable != NULL;
-    char *text = alloc_format("%s%s%s%s%s%s%s", flag->help, has_default ? " (default: " : "",
-                              has_default ? flag->fallback : "", has_default ? ")" : "",
-                              has_variable ? " [$" : "", has_variable ? flag->variable : "",
-                              has_variable ? "]" : "");
+    char *text = flag_describe(flag);
     print_wrapped(text, column, out);
     free(text);
 }

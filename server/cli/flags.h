@@ -71,4 +71,10 @@ bool flag_assign(const struct flag *flag, void *target, const char *text, const 
 const struct flag *flags_find(const struct flag *flags, const char *name);
 const struct flag *flags_find_similar(const struct flag *flags, const char *name);
 
+/* The flag that `--name`, `--name=value`, `-n` or `-nvalue` gives, or NULL. Both take NULL. */
+const struct flag *flags_find_typed(const struct flag *flags, const char *word);
+bool flag_takes_next_word(const struct flag *flag, const char *word);
+
+/* Its help, default and variable. The caller frees the text. */
+char *flag_describe(const struct flag *flag);
 void flags_print_help(const struct flag *flags, FILE *out);

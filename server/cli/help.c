@@ -14,7 +14,7 @@ static void print_examples(const char *lines, FILE *out)
 {
     while (*lines != '\0') {
         int length = (int)strcspn(lines, "\n");
-        (void)fprintf(out, "  %.*s\n", length, lines);
+        (void)fprintf(out, "%s%.*s\n", length > 0 ? "  " : "", length, lines);
         lines += length + (lines[length] == '\n');
     }
 }
@@ -27,8 +27,8 @@ static void print_common_flags(FILE *out)
 
 void help_print_overview(FILE *out)
 {
-    (void)fputs("Flotilla keeps keys and logs in many Raft groups, and serves them over gRPC.\n\n"
-                "Usage: flotilla COMMAND [ARGUMENT...] [FLAG...]\n",
+    (void)fputs(HELP_PURPOSE "\n\n"
+                             "Usage: flotilla COMMAND [ARGUMENT...] [FLAG...]\n",
                 out);
     for (const struct command_section *section = command_sections; section->title != NULL;
          section++) {
@@ -39,11 +39,7 @@ void help_print_overview(FILE *out)
         }
     }
     print_common_flags(out);
-    (void)fputs("\nExit codes of client commands:\n"
-                "  0 done       1 no such key, or no     2 refused          3 not found\n"
-                "  4 conflict   5 unavailable, not done  6 may still happen  64 usage  74 I/O\n"
-                "\nExamples:\n",
-                out);
+    (void)fputs("\nExit codes of client commands:\n" HELP_EXIT_CODES "\nExamples:\n", out);
     print_examples("flotilla dev\n"
                    "flotilla put greeting hello\n"
                    "flotilla get greeting\n"
@@ -81,7 +77,9 @@ void help_print_command(const struct command *command, FILE *out)
         (void)fputs("\nFlags:\n", out);
         flags_print_help(command->flags, out);
     }
-    print_common_flags(out);
+    if (command->main == NULL) {
+        print_common_flags(out);
+    }
     (void)fputs("\nExamples:\n", out);
     print_examples(command->examples, out);
 }

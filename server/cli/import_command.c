@@ -54,13 +54,15 @@ static void start_reading(struct import *import)
 {
     const struct import_options *options = import->options;
     pair_reader_close(&import->reader);
-    import->reader = (struct pair_reader){
-        .format = options->format != PAIR_FORMAT_AUTO ? (enum pair_format)options->format
-                                                      : pair_format_from_path(import->name),
-        .parsing = {
-            .lines = {import->stream, import->name, &import->cli->failure},
-            .ignores_unknown = options->ignores_unknown
-        }};
+    import->reader = (struct pair_reader){.format = options->format != PAIR_FORMAT_AUTO
+                                                        ? (enum pair_format)options->format
+                                                        : pair_format_from_path(import->name),
+                                          .parsing = {
+                                              .lines = {.stream = import->stream,
+                                                        .name = import->name,
+                                                        .failure = &import->cli->failure},
+                                              .ignores_unknown = options->ignores_unknown
+                                          }};
     import->tally = (struct pair_tally){0};
     progress_clear(&import->progress);
     import->progress = (struct progress){0};

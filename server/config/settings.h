@@ -75,5 +75,3 @@ void settings_free(struct settings *settings);
 
 /* Whether this node is in its founder list. */
 bool settings_list_self(const struct settings *settings);
-
-void settings_print_help(FILE *out);

@@ -124,34 +124,3 @@ const struct flag settings_table[] = {
      .variable = "FLOTILLA_CONFIG"},
     {0},
 };
-
-void settings_print_help(FILE *out)
-{
-    (void)fputs("Usage: flotilla serve --data-dir DIR [flags]\n"
-                "\n"
-                "Runs one node until SIGTERM or Ctrl-C. A flag overrides its variable, and a\n"
-                "variable overrides its key in the --config file. SIGHUP reloads the secret and\n"
-                "the certificates.\n"
-                "\n"
-                "Flags:\n",
-                out);
-    flags_print_help(settings_table, out);
-    (void)fputs("\n"
-                "Examples:\n"
-                "  # A cluster of one node\n"
-                "  flotilla serve --data-dir ./data\n"
-                "\n"
-                "  # One of three. Copy the secret to each machine, and change only --name.\n"
-                "  flotilla secret secret\n"
-                "  flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
-                "      --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401\n"
-                "\n"
-                "  # One more\n"
-                "  flotilla serve --name n4 --data-dir /var/lib/flotilla --secret-file secret \\\n"
-                "      --listen 0.0.0.0:7400 --join host1:7401,host2:7401\n"
-                "\n"
-                "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
-                "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
-                "78 bad configuration, or not a member.\n",
-                out);
-}

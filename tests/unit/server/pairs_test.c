@@ -23,7 +23,8 @@ static char *read_all(struct slice file, bool ignores_unknown)
     struct failure failure = {0};
     FILE *stream = fmemopen((void *)file.data, file.size, "r");
     struct pair_reader reader = {
-        .parsing = {.lines = {stream, "f", &failure}, .ignores_unknown = ignores_unknown}};
+        .parsing = {.lines = {.stream = stream, .name = "f", .failure = &failure},
+                    .ignores_unknown = ignores_unknown}};
     struct buffer text = {0};
     for (struct pair pair; pair_reader_take(&reader, &pair);) {
         describe(&text, &pair);
