@@ -9,20 +9,15 @@ struct sign_options {
     const char *fenced;
 };
 
-static bool is_named(char *const *names, size_t count, const char *name)
+static const char *label_line(struct cli *cli, const struct fence_line *line)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(names[i], name) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return fence_label_node(line->claim.node_name, line->claim.node_id, &cli->arena);
 }
 
-static bool asks_about(const fence_line_list *request, const char *name)
+static bool asks_about(struct cli *cli, const fence_line_list *request, const char *name)
 {
     VECTOR_FOREACH (line, request) {
-        if (strcmp(line->claim.node_name, name) == 0) {
+        if (strcmp(label_line(cli, line), name) == 0) {
             return true;
         }
     }
@@ -48,7 +43,7 @@ static bool sign_request(struct cli *cli, const struct sign_options *options,
     char **names = NULL;
     size_t name_count = cli_split_list(cli, options->fenced, &names);
     for (size_t i = 0; i < name_count; i++) {
-        if (!asks_about(request, names[i])) {
+        if (!asks_about(cli, request, names[i])) {
             return failure_set(&cli->failure, "NOT_FOUND", "%s does not ask about node '%s'",
                                cli->words[0], names[i]);
         }
@@ -60,11 +55,11 @@ static bool sign_request(struct cli *cli, const struct sign_options *options,
     size_t signed_count = 0;
     const char *unsigned_name = NULL;
     VECTOR_FOREACH (line, request) {
-        if (is_named(names, name_count, line->claim.node_name)) {
+        if (fence_is_label_listed(names, name_count, label_line(cli, line))) {
             sign_line(signer, *line);
             signed_count++;
         } else {
-            unsigned_name = line->claim.node_name;
+            unsigned_name = label_line(cli, line);
         }
     }
     ed25519_signer_destroy(signer);

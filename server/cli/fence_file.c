@@ -23,6 +23,23 @@ static const struct {
     [FENCE_RECEIPTS] = {"receipt-1", SIGNATURE + 1, "name what `flotilla fence sign` printed"},
 };
 
+char *fence_label_node(const char *name, uint64_t id, struct arena *arena)
+{
+    char label[sizeof "id:18446744073709551615"];
+    (void)snprintf(label, sizeof label, "id:%" PRIu64, id);
+    return arena_string(arena, name[0] != '\0' ? name : label);
+}
+
+bool fence_is_label_listed(char *const *labels, size_t count, const char *label)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(labels[i], label) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static const char *get_word(const struct script_line *line, enum word place)
 {
     return (const char *)line->words[place].data;
@@ -32,7 +49,9 @@ static bool parse_claim(struct cli *cli, const struct script_line *words, struct
 {
     claim->node_name = get_word(words, NODE);
     struct status status;
-    if (!catalog_check_name("node", claim->node_name, &status)) {
+    if (slice_starts_with(words->words[NODE], slice_from_text("id:"))) {
+        claim->node_name = "";
+    } else if (!catalog_check_name("node", claim->node_name, &status)) {
         return CLI_FAIL_USAGE(cli, "%s", status.message);
     }
     return cli_parse_number(cli, "the node's id", get_word(words, NODE_ID), &claim->node_id) &&
@@ -98,14 +117,15 @@ void fence_file_print_line(const struct fence_line *line, FILE *out)
 {
     const struct fence_claim *claim = &line->claim;
     bool is_receipt = line->signature.size > 0;
+    struct arena arena = {0};
     (void)fprintf(out, "%s %s %" PRIu64 " %" PRIu64 " " LINEAGE_FORMAT " " LINEAGE_FORMAT,
-                  kinds[is_receipt ? FENCE_RECEIPTS : FENCE_REQUEST].tag, claim->node_name,
-                  claim->node_id, claim->group_id, claim->from.cluster_id, claim->from.epoch,
-                  claim->to.cluster_id, claim->to.epoch);
+                  kinds[is_receipt ? FENCE_RECEIPTS : FENCE_REQUEST].tag,
+                  fence_label_node(claim->node_name, claim->node_id, &arena), claim->node_id,
+                  claim->group_id, claim->from.cluster_id, claim->from.epoch, claim->to.cluster_id,
+                  claim->to.epoch);
     if (is_receipt) {
-        struct arena arena = {0};
         (void)fprintf(out, " %s %s", text_encode_hex(line->public_key, &arena),
                       text_encode_hex(line->signature, &arena));
-        arena_free(&arena);
     }
+    arena_free(&arena);
 }

@@ -27,3 +27,7 @@ bool fence_file_read(struct cli *cli, const char *path, enum fence_file_kind kin
 
 /* Without the line's end. */
 void fence_file_print_line(const struct fence_line *line, FILE *out);
+
+/* How people name a node: by its name, or as `id:7` if the survivors never learnt that. */
+char *fence_label_node(const char *name, uint64_t id, struct arena *arena);
+bool fence_is_label_listed(char *const *labels, size_t count, const char *label);
