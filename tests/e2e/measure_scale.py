@@ -103,10 +103,12 @@ def list_shards(node, keyspace):
 
 
 @contextlib.contextmanager
-def start_cluster(options, flags=()):
+def start_cluster(options, flags=(), disks=False):
     with (
         tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory,
-        Cluster(Path(directory), loops=options.loops, flags=[*flags, *options.flag]) as cluster,
+        Cluster(
+            Path(directory), loops=options.loops, flags=[*flags, *options.flag], disks=disks
+        ) as cluster,
     ):
         for node in cluster.nodes:
             node.settings["balance-interval"] = None  # The harness turns the balancer off.

@@ -30,16 +30,19 @@ class WriteLoad:
     """One writer for each of `group_count` new groups: half are log groups, and half shards.
 
     They call the cluster's nodes in turn, or else `client`, which has the stubs `kv` and `log`.
+    `spec` is for the making of the groups.
     """
 
-    def __init__(self, cluster, group_count, timeout_s=1, client=None):
+    def __init__(self, cluster, group_count, timeout_s=1, client=None, **spec):
         self._targets = [client] if client else cluster.nodes
         self._timeout_s = timeout_s
         self._logs = [f"log-{i:03}" for i in range(group_count // 2)]
         self._shards = [f"shard-{i:03}" for i in range(group_count - len(self._logs))]
         for name in self._logs:
-            cluster.create_group(name)
-        cluster.create_keyspace(_KEYSPACE, split_at=[name.encode() for name in self._shards[1:]])
+            cluster.create_group(name, **spec)
+        cluster.create_keyspace(
+            _KEYSPACE, split_at=[name.encode() for name in self._shards[1:]], **spec
+        )
 
         self._writes = {name: [] for name in self._logs + self._shards}
         self._stopping = threading.Event()

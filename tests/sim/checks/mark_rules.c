@@ -59,7 +59,9 @@ void mark_rules_check_birth(struct sighting *seen, const struct birth *birth)
         REQUIRE(seen, stored->marked || acknowledgement_is_kept(last, known->log, stored->term),
                 "forgot entry %" PRIu64 ", which it held, and has no mark", last.entry->index);
     }
-    known->status.suspended = stored->marked;
+    REQUIRE(seen, stored->marked || !known->awaits_reinstatement,
+            "drops its mark in term %" PRIu64 " without being reinstated", stored->term);
+    known->awaits_reinstatement = stored->marked;
     known->owed_index = seen->group->ledger.commit_index;
     if (stored->marked && known->handed_index > birth->last_index) {
         SIM_REACH(seen->sim, APPLIED_ENTRY_LOST);
@@ -95,6 +97,7 @@ static void check_reinstatement(struct sighting *seen)
     VECTOR_FOREACH (promise, &known->acknowledgements) {
         promise->counted_index = promise->entry->index;
     }
+    known->awaits_reinstatement = false;
     SIM_REACH(seen->sim, REINSTATED);
 }
 
@@ -106,7 +109,7 @@ static bool has_weight(const struct raft_message *message)
 
 void mark_rules_check_drain(struct sighting *seen)
 {
-    if (seen->known->status.suspended && !seen->status.suspended) {
+    if (seen->known->awaits_reinstatement && !seen->status.suspended) {
         check_reinstatement(seen);
     }
     for (size_t i = 0; i < seen->output->message_count; i++) {

@@ -39,7 +39,8 @@ struct watched_replica {
     VECTOR(struct vote) votes;
     VECTOR(struct acknowledgement) acknowledgements; /* The furthest in each term. */
     VECTOR(struct acknowledgement) held; /* The same from memory, for which its mark stands in. */
-    uint64_t owed_index;                 /* What was committed when its core began. */
+    bool awaits_reinstatement;
+    uint64_t owed_index; /* What was committed when its core began. */
 
     uint64_t handed_index; /* The last entry that any of its cores gave out to be applied. */
 };

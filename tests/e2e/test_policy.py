@@ -1,0 +1,115 @@
+"""Groups with the replicated policy: what they gain, and what a crash does to them."""
+
+import pytest
+
+from harness import WriteLoad, admin_pb2, kv_pb2, log_pb2, read_records, refused, wait_until
+from harness.feed import propose
+
+REPLICATED = admin_pb2.POLICY_REPLICATED
+
+
+def test_it_is_chosen_at_creation_and_keeps_three_voters(cluster, name):
+    cluster.cli("group", "create", name, "--policy", "replicated")
+    cluster.cli("keyspace", "create", name, "--policy", "replicated")
+    cluster.cli("keyspace", "split", name, "m")
+    keyspace = cluster.cli_json("keyspace", "show", name)
+    groups = [cluster.cli_json("group", "status", name), *keyspace["shards"]]
+    assert [each["group"]["policy"] for each in groups] == ["replicated"] * 3
+    assert keyspace["keyspace"]["policy"] == "replicated"
+
+    def get_refusal(*command):
+        result = cluster.cli(*command, exit_code=None)
+        assert result.returncode != 0
+        return result.stderr
+
+    assert "ALREADY_EXISTS" in get_refusal("group", "create", name)
+    small = [f"{name}-2", "--policy", "replicated", "--replicas", 2]
+    assert "needs 3 voters" in get_refusal("group", "create", *small)
+    assert "needs 3 voters" in get_refusal("keyspace", "create", *small)
+    assert "needs 3 voters" in get_refusal("group", "demote", name, "n3")
+    assert "needs 3 voters" in get_refusal("placement", "set", "--keyspace", name, "--replicas", 1)
+
+
+def get_states(cluster, group, field):
+    return {each.node for each in cluster.get_group(group).replicas if getattr(each, field)}
+
+
+def wait_for_marks(cluster, groups):
+    wait_until(
+        lambda: all(len(get_states(cluster, group, "marked")) == 3 for group in groups), "marks"
+    )
+
+
+@pytest.mark.threads
+def test_writes_are_answered_and_read_on_every_node_without_a_sync_each(make_cluster):
+    cluster = make_cluster(disks=True)
+    cluster.create_group("log", policy=REPLICATED)
+    records = [b"%d" % number for number in range(60)]
+    for node in cluster:
+        node.disk.slow_down(delay_ms=250)
+    syncs_before = [node.disk.sync_count for node in cluster]
+
+    for number, record in enumerate(records):
+        propose(cluster[0], "log", record)
+        assert read_records(cluster[number % 3], "log") == records[: number + 1]
+
+    for node, before in zip(cluster, syncs_before, strict=True):
+        assert node.disk.sync_count - before < len(records) / 2
+        node.disk.heal()
+    wait_until(lambda: not get_states(cluster, "log", "marked"), "the marks to clear")
+
+
+def test_one_crash_at_a_time_and_a_clean_stop_of_all_lose_and_fence_nothing(make_cluster):
+    cluster = make_cluster(disks=True)
+    groups = ["log-000", "load:0"]
+    with WriteLoad(cluster, 2, policy=REPLICATED) as load:
+        wait_for_marks(cluster, groups)
+        load.wait_for_every_group(write_count=3)
+        victim = cluster.find_leader(groups[0])
+        victim.disk.hold()
+        load.wait_for_every_group(write_count=3)
+        victim.kill()
+        victim.disk.heal()
+        victim.start()
+        victim.wait_for_log("is suspended")
+        wait_until(
+            lambda: not any(get_states(cluster, group, "suspended") for group in groups),
+            "the replicas to be reinstated",
+        )
+
+        wait_for_marks(cluster, groups)
+        cluster.restart()
+        load.wait_for_every_group()
+    load.verify(cluster[0])
+    cluster.cli("safety")
+
+
+def test_the_crash_of_a_majority_fences_the_group_which_says_why(make_cluster):
+    cluster = make_cluster(disks=True)
+    cluster.create_keyspace("idle", policy=REPLICATED)
+    groups = ["log-000", "load:0"]
+    with WriteLoad(cluster, 2, policy=REPLICATED) as load:
+        wait_for_marks(cluster, groups)
+        for node in cluster:
+            node.disk.slow_down(delay_ms=100)
+        load.wait_for_every_group(write_count=20)
+        cluster.kill()
+    for node in cluster:
+        node.disk.heal()
+    cluster.start()
+
+    def get_fenced():
+        return {group["name"] for group in cluster.cli_json("group", "list") if group["fenced"]}
+
+    wait_until(lambda: get_fenced() == set(groups), "the groups to say that they are fenced")
+    status = cluster.cli("group", "status", groups[0]).stdout
+    assert status.count("(suspended)") == 3
+    assert "The group is fenced" in status
+    with refused("NO_QUORUM") as write:
+        cluster[0].log.Propose(log_pb2.ProposeRequest(group=groups[0], records=[b"x"]), timeout=1)
+    with refused("NO_QUORUM") as read:
+        cluster[1].kv.Get(kv_pb2.GetRequest(keyspace="load", key=b"x"), timeout=1)
+    assert "flotilla recover" in write.message
+    assert "fenced" in read.message
+    for keyspace in ("default", "idle"):
+        cluster.cli("put", "k", "v", "--keyspace", keyspace)
