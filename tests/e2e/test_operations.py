@@ -126,6 +126,7 @@ def test_every_task_works_as_the_manual_says(make_cluster):
     wait_until(lambda: not cluster.cli_json("alarm", "list"), "the alarm to clear")
     cluster.cli("log", "append", "events", "room again")
     assert "the cluster version is now 2" in run_next("raise-version")
+    assert re.search(r"policy +replicated", run_next("--policy replicated"))
 
     assert next(blocks, None) is None
     assert cluster.cli("log", "read", "events", "--limit", 1).stdout == "0\tborn\n"

@@ -11,7 +11,7 @@ REPLICATED = admin_pb2.POLICY_REPLICATED
 def test_it_is_chosen_at_creation_and_keeps_three_voters(cluster, name):
     cluster.cli("group", "create", name, "--policy", "replicated")
     cluster.cli("keyspace", "create", name, "--policy", "replicated")
-    cluster.cli("keyspace", "split", name, "m")
+    cluster.cli("keyspace", "split", name, "--at", "m")
     keyspace = cluster.cli_json("keyspace", "show", name)
     groups = [cluster.cli_json("group", "status", name), *keyspace["shards"]]
     assert [each["group"]["policy"] for each in groups] == ["replicated"] * 3
