@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "base/fatal.h"
+#include "base/logging.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 
@@ -42,6 +43,21 @@ struct host_tuning host_get_default_tuning(void)
     };
 }
 
+static void warn_of_suspensions(const struct host *host)
+{
+    size_t count = 0;
+    for (const struct group *group = host->groups; group != NULL; group = group->hh.next) {
+        const struct replica *replica = group_get_running_replica(group);
+        count += replica != NULL && raft_get_status(replica->raft).suspended;
+    }
+    if (count > 0) {
+        LOG_WARN(
+            "loop %zu: %zu of its replicas are suspended, since they may have lost writes that "
+            "they acknowledged; each votes again once a leader has brought it up to date",
+            host->options.loop, count);
+    }
+}
+
 struct host *host_create(const struct host_options *options)
 {
     ASSERT(options->loop < options->loop_count && options->loop_count <= HOST_MAX_LOOPS);
@@ -66,6 +82,7 @@ struct host *host_create(const struct host_options *options)
     flushes_init(host);
     snapshots_init(host);
     replica_load_all(host);
+    warn_of_suspensions(host);
     return host;
 }
 

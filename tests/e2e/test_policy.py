@@ -26,7 +26,7 @@ def test_it_is_chosen_at_creation_and_keeps_three_voters(cluster, name):
     small = [f"{name}-2", "--policy", "replicated", "--replicas", 2]
     assert "needs 3 voters" in get_refusal("group", "create", *small)
     assert "needs 3 voters" in get_refusal("keyspace", "create", *small)
-    assert "needs 3 voters" in get_refusal("group", "demote", name, "n3")
+    assert "needs 3 voters" in get_refusal("group", "demote", name, "--node", "n3")
     assert "needs 3 voters" in get_refusal("placement", "set", "--keyspace", name, "--replicas", 1)
 
 
@@ -71,7 +71,7 @@ def test_one_crash_at_a_time_and_a_clean_stop_of_all_lose_and_fence_nothing(make
         victim.kill()
         victim.disk.heal()
         victim.start()
-        victim.wait_for_log("is suspended")
+        victim.wait_for_log("are suspended")
         wait_until(
             lambda: not any(get_states(cluster, group, "suspended") for group in groups),
             "the replicas to be reinstated",
