@@ -27,6 +27,7 @@ extern const struct fuzz_target stamp_target;
 extern const struct fuzz_target witness_target;
 extern const struct fuzz_target feed_frames_target;
 extern const struct fuzz_target feed_cursor_target;
+extern const struct fuzz_target pairs_target;
 
 void fuzz_add_seed(struct slice bytes);
 void fuzz_write_file(const char *path, struct slice bytes);
