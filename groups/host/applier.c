@@ -6,6 +6,7 @@
 #include "base/assert.h"
 #include "base/fatal.h"
 #include "base/macros.h"
+#include "base/message.h"
 #include "groups/host/applied_position.h"
 
 void state_worker_init(struct state_worker *worker, struct state_store *store,
@@ -121,6 +122,16 @@ static void check_entry(const struct applier *applier, const struct raft_entry *
     }
 }
 
+static void tell_of_recovery(struct applier *applier, const struct raft_entry *entry)
+{
+    const Flotilla__Disk__V1__Configuration *configuration =
+        message_unpack(&flotilla__disk__v1__configuration__descriptor, raft_entry_get_body(entry),
+                       &applier->worker->scratch);
+    if (configuration != NULL && configuration->recovered.len > 0) {
+        applier->type->recover(applier->machine, entry, configuration);
+    }
+}
+
 void applier_apply(struct applier *applier, const struct raft_entry *entry,
                    struct machine_result *result)
 {
@@ -147,6 +158,8 @@ void applier_apply(struct applier *applier, const struct raft_entry *entry,
         applier->type->apply(applier->machine, entry, result);
     } else if (entry->kind == RAFT_ENTRY_TICK) {
         applier->type->tick(applier->machine, entry);
+    } else if (entry->kind == RAFT_ENTRY_CONFIG && applier->type->recover != NULL) {
+        tell_of_recovery(applier, entry);
     }
     ASSERT(result->body.size <= MACHINE_MAX_RESULT_BYTES);
     if (result == &unwanted) {

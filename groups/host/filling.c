@@ -260,7 +260,7 @@ static void take_timer(struct host *host, struct timer *timer)
 void filling_begin(struct replica *replica)
 {
     struct host *host = replica->host;
-    if (replica->applier.type->inherit == NULL ||
+    if (replica->applier.type->inherit == NULL || replica->frozen || replica->filling != NULL ||
         raft_config_find_replica(raft_get_config(replica->raft), replica->id) == NULL) {
         return;
     }

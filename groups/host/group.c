@@ -4,6 +4,7 @@
 #include "base/assert.h"
 #include "base/message.h"
 #include "groups/host/parts.h"
+#include "groups/host/recovery.h"
 #include "groups/host/removal.h"
 #include "groups/host/replica.h"
 
@@ -23,6 +24,14 @@ struct group *group_find_or_add(struct host *host, uint64_t id)
         HASH_ADD_U64(host->groups, id, group);
     }
     return group;
+}
+
+void group_learn_lineage(struct group *group, const Flotilla__Disk__V1__GroupOrigin *origin)
+{
+    if (origin->recovery_count >= group->recovery_count) {
+        group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
+        group->recovery_count = origin->recovery_count;
+    }
 }
 
 void group_forget(struct host *host, struct group *group)
@@ -62,7 +71,10 @@ static void match_replica(struct host *host, struct group *group,
         if (own != NULL) {
             message_append(&origin->base, &group->awaited_origin);
         }
+    } else if (origin->recovery_count > replica->recovery_count && !replica->being_removed) {
+        recovery_follow(replica, origin);
     } else {
+        recovery_review(replica);
         replica_stir(replica);
     }
 }
@@ -82,6 +94,16 @@ void group_report_replica_gone(struct host *host, struct group *group)
     }
 }
 
+/* A recovery may go back to an earlier index. */
+static bool has_later_members(const struct group *group,
+                              const Flotilla__Disk__V1__CatalogGroup *record)
+{
+    uint64_t recovery_count = record->origin->recovery_count;
+    return group->committed == NULL || recovery_count > group->listed_recovery_count ||
+           (recovery_count == group->listed_recovery_count &&
+            record->committed->index > group->committed->index);
+}
+
 void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
@@ -89,10 +111,12 @@ void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *r
     host_read_clock(host);
     if (!group->listed) {
         group->listed = true;
-        group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
         group->leader_node_id = origin->members[0]->node_id;
     }
-    if (group->committed == NULL || record->committed->index > group->committed->index) {
+    group_learn_lineage(group, origin);
+    group->recovery_attempt = MAX(group->recovery_attempt, record->recovery_attempt);
+    if (has_later_members(group, record)) {
+        group->listed_recovery_count = origin->recovery_count;
         free(group->committed);
         group->committed = raft_config_from_message(record->committed);
         ASSERT(group->committed != NULL);
@@ -101,7 +125,8 @@ void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *r
         free(group->plan);
         group->plan = plan_from_message(record->plan);
     }
-    if (!host->closed && host_find_loop(host, group->id) == host->options.loop) {
+    if (!host->closed && origin->recovery_count == group->recovery_count &&
+        host_find_loop(host, group->id) == host->options.loop) {
         match_replica(host, group, origin);
     }
 }

@@ -9,8 +9,12 @@ struct host;
 
 struct group {
     uint64_t id;
+    /* The latest that the catalog or the replica knows. A replica in another does not run. */
     struct lineage lineage;
-    bool listed; /* The catalog has it, and has given the next two. */
+    uint64_t recovery_count;
+    bool listed; /* The catalog has it, and has given the next four. */
+    uint64_t listed_recovery_count;
+    uint64_t recovery_attempt;
     struct raft_config *committed;
     struct plan *plan;
     /* A packed GroupOrigin, while a new replica waits for the one before it to go. */
@@ -24,6 +28,9 @@ struct group {
 struct group *group_find(const struct host *host, uint64_t id);
 
 struct group *group_find_or_add(struct host *host, uint64_t id);
+
+/* Ignores an origin that is older than one which it has learnt. */
+void group_learn_lineage(struct group *group, const Flotilla__Disk__V1__GroupOrigin *origin);
 
 /* A removal has ended and freed the replica. May make its successor, or free the group. */
 void group_report_replica_gone(struct host *host, struct group *group);

@@ -30,11 +30,20 @@ static bool claim(struct arrival *arrival, size_t loop,
     return false;
 }
 
+static bool is_for_a_survivor(const Flotilla__Peer__V1__Envelope *envelope)
+{
+    return envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_REQUEST &&
+           envelope->request->kind == HOST_SURVIVOR;
+}
+
 static const struct group *find_addressee(const struct host *host,
                                           const Flotilla__Peer__V1__Envelope *envelope)
 {
     const struct group *group = group_find(host, envelope->group_id);
     struct lineage lineage = {envelope->cluster_id, envelope->epoch};
+    if (group != NULL && is_for_a_survivor(envelope)) {
+        lineage.epoch = group->lineage.epoch;
+    }
     return group != NULL && lineage_equal(group->lineage, lineage) ? group : NULL;
 }
 
@@ -157,7 +166,7 @@ static bool is_for_the_catalog(const Flotilla__Peer__V1__Envelope *envelope)
     bool replicates = envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT ||
                       envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT;
     return envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT ||
-           (replicates && envelope->group_id == CATALOG_GROUP_ID);
+           ((replicates || is_for_a_survivor(envelope)) && envelope->group_id == CATALOG_GROUP_ID);
 }
 
 /* Silence would leave a write in doubt until its deadline. Without a lineage it finds no replica on

@@ -30,7 +30,12 @@ struct replica {
     struct buffer origin;     /* A packed GroupOrigin. */
     uint64_t parent_group_id; /* From there, as is its policy. */
     bool replicated;
-    bool empty; /* The child of a split, without a state so far: see filling.h. */
+    bool empty;              /* The child of a split, without a state so far: see filling.h. */
+    uint64_t recovery_count; /* Both from the origin too. */
+    struct position lineage_start;
+    bool frozen; /* See recovery.h. */
+    uint64_t freeze_attempt;
+    unsigned unsynced_order_count;
 
     struct timer timer;
     struct pacing_place pacing;
@@ -88,6 +93,7 @@ void replica_halt(struct replica *replica);
 /* It is halted, and its applier is closed. */
 void replica_free(struct replica *replica);
 
+void replica_keep_origin(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin);
 Flotilla__Disk__V1__GroupOrigin *replica_unpack_origin(const struct replica *replica,
                                                        struct arena *arena);
 

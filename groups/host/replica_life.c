@@ -11,6 +11,7 @@
 #include "groups/host/snapshots/install.h"
 #include "groups/host/stored_records.h"
 #include "groups/machines/stored_entries.h"
+#include "groups/raft/ancestry.h"
 
 static _Noreturn void stop_for_damage(uint64_t group_id, const char *what)
 {
@@ -50,9 +51,12 @@ static struct replica *add_replica(struct host *host, struct group *group, uint6
     return replica;
 }
 
-static void keep_origin(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
+void replica_keep_origin(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
 {
+    buffer_clear(&replica->origin);
     message_append(&origin->base, &replica->origin);
+    replica->recovery_count = origin->recovery_count;
+    replica->lineage_start = ancestry_get_start(origin);
     replica->parent_group_id = origin->parent_group_id;
     replica->replicated = origin->policy == FLOTILLA__DISK__V1__POLICY__POLICY_REPLICATED;
 }
@@ -92,6 +96,8 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
         .applied_index = applied.index,
         .empty = is_empty_at(replica, base),
         .replicated = replica->replicated,
+        .lineage_start = replica->lineage_start,
+        .frozen = replica->frozen,
     };
     replica->empty = options.empty;
     replica->opened = false;
@@ -156,6 +162,9 @@ void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__Log
     record.log_base = (Flotilla__Disk__V1__LogBase *)base;
     record.floor_index = replica->floor_index;
     record.installing = slice_to_field(installing);
+    Flotilla__Disk__V1__Freeze freeze = FLOTILLA__DISK__V1__FREEZE__INIT;
+    freeze.attempt = replica->freeze_attempt;
+    record.freeze = replica->frozen ? &freeze : NULL;
     log_writes_put_record(replica, LOG_RECORD_REPLICA, &record.base);
     arena_free(&arena);
 }
@@ -181,7 +190,7 @@ void replica_create(struct host *host, struct group *group,
                     const Flotilla__Disk__V1__GroupOrigin *origin, uint64_t replica_id)
 {
     struct replica *replica = add_replica(host, group, replica_id, origin->kind);
-    keep_origin(replica, origin);
+    replica_keep_origin(replica, origin);
     struct raft_hard_state hard_state = {.term = 1, .voted_for = origin->members[0]->replica_id};
     Flotilla__Disk__V1__Configuration first = raft_config_describe_origin(origin);
     Flotilla__Disk__V1__LogBase base = FLOTILLA__DISK__V1__LOG_BASE__INIT;
@@ -305,10 +314,12 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
         stop_for_damage(group_id, "its record is incomplete or contradicts itself");
     }
     struct group *group = group_find_or_add(host, group_id);
-    group->lineage = (struct lineage){origin->lineage->cluster_id, origin->lineage->epoch};
+    group_learn_lineage(group, origin);
     struct replica *replica = add_replica(host, group, record->replica_id, origin->kind);
-    keep_origin(replica, origin);
+    replica_keep_origin(replica, origin);
     replica->floor_index = record->floor_index;
+    replica->frozen = record->freeze != NULL;
+    replica->freeze_attempt = replica->frozen ? record->freeze->attempt : 0;
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
     if (record->installing.len == 0) {

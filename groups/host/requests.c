@@ -186,7 +186,8 @@ static uint64_t choose_node(struct host *host, const struct group *group,
 
 static bool can_repeat(const struct host_request *asked)
 {
-    return asked->kind == HOST_WRITE ? asked->repeatable : asked->node_id == 0;
+    return asked->kind == HOST_WRITE ? asked->repeatable
+                                     : asked->node_id == 0 || asked->kind == HOST_SURVIVOR;
 }
 
 static uint64_t get_hold_ms(const struct host *host, const struct request *request)

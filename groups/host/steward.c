@@ -53,6 +53,7 @@ static void send_report(struct replica *replica, const struct raft_config *commi
     Flotilla__Disk__V1__CatalogCommand__RecordConfiguration record =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__RECORD_CONFIGURATION__INIT;
     record.group_id = replica->group->id;
+    record.recovery_count = replica->recovery_count;
     record.committed = raft_config_to_message(committed, &arena);
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_RECORD_CONFIGURATION;

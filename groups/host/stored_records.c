@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "groups/raft/ancestry.h"
 #include "groups/raft/config.h"
 
 bool stored_configuration_fits(const Flotilla__Disk__V1__Configuration *message,
@@ -21,7 +22,7 @@ bool stored_replica_is_sound(const Flotilla__Disk__V1__ReplicaRecord *record, ui
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
     const Flotilla__Disk__V1__LogBase *base = record->log_base;
-    return origin != NULL && origin->id == group_id && origin->lineage != NULL && base != NULL &&
+    return origin != NULL && origin->id == group_id && ancestry_is_sound(origin) && base != NULL &&
            record->floor_index >= 1 && record->floor_index - 1 <= base->index &&
            stored_configuration_fits(base->configuration, record->replica_id, node_id) &&
            base->configuration->index <= base->index;

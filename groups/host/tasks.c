@@ -7,6 +7,7 @@
 #include "groups/common/limits.h"
 #include "groups/host/controls.h"
 #include "groups/host/parts.h"
+#include "groups/host/recovery.h"
 #include "groups/host/replica.h"
 
 void tasks_init(struct tasks *tasks)
@@ -17,6 +18,7 @@ void tasks_init(struct tasks *tasks)
     TAILQ_INIT(&tasks->catching_up);
     TAILQ_INIT(&tasks->following);
     TAILQ_INIT(&tasks->controls);
+    TAILQ_INIT(&tasks->orders);
 }
 
 static void send_reply(struct host *host, const struct replica *replica, const struct asker *asker,
@@ -159,7 +161,8 @@ static void follow(struct task *task, const Flotilla__Peer__V1__Request *request
 static bool has_applied_its_own_addition(const struct replica *replica)
 {
     const struct raft_config *config = raft_get_config_at(replica->raft, replica->handed.index);
-    return raft_config_find_replica(config, replica->id) != NULL;
+    return raft_config_find_replica(config, replica->id) != NULL &&
+           replica->handed.index >= replica->lineage_start.index;
 }
 
 static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *request,
@@ -206,7 +209,8 @@ static bool check_request(const struct host *host, const struct group *group, st
     if (group_get_running_replica(group) == NULL) {
         return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");
     }
-    if (request->kind < HOST_WRITE || request->kind > HOST_FOLLOW ||
+    if (request->kind < HOST_WRITE ||
+        (request->kind > HOST_FOLLOW && request->kind != HOST_SURVIVOR) ||
         request->payload_version == 0 || request->payload_version > host->options.payload_version) {
         return status_fail(status, REASON_VERSION_UNSUPPORTED,
                            "the nodes run different versions; finish the upgrade");
@@ -229,6 +233,12 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     struct replica *replica = group_get_running_replica(group);
     struct asker asker = {sender, request->loop, request->attempt};
     struct machine_result result = {.wanted = true};
+    if (request->kind == HOST_SURVIVOR && replica == NULL) {
+        recovery_report_absence(host, group, &result.body);
+        send_reply(host, NULL, &asker, &result);
+        buffer_free(&result.body);
+        return;
+    }
     if (!check_request(host, group, sender, request, &result.status)) {
         send_reply(host, replica, &asker, &result);
         return;
@@ -256,6 +266,10 @@ void tasks_serve(struct host *host, const struct group *group, struct sender sen
     uint64_t due_ms = host->now_ms + MIN(request->timeout_ms, LIMIT_MAX_TIMEOUT_MS);
     if (request->kind == HOST_FOLLOW) {
         serve_read(task, request, due_ms);
+        return;
+    }
+    if (request->kind == HOST_SURVIVOR) {
+        recovery_serve(task, due_ms);
         return;
     }
     peers_tell_news(replica);
@@ -337,4 +351,5 @@ void tasks_end_all(struct replica *replica)
     refuse_all(&tasks->catching_up, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->following, REASON_NOT_LEADER, "the replica stopped");
     refuse_all(&tasks->controls, REASON_NOT_LEADER, "the replica stopped");
+    refuse_all(&tasks->orders, REASON_NOT_LEADER, "the replica stopped");
 }

@@ -77,6 +77,7 @@ struct tasks {
     struct task_list catching_up;
     struct task_list following; /* Until an entry after `read_index`, or the end of their hold. */
     struct task_list controls;
+    struct task_list orders; /* Of a recovery, until they are synced. */
     size_t held_bytes;
     struct pause pause;
     uint64_t lease_read_count;

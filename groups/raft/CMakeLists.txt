@@ -1,1 +1,1 @@
-flotilla_layer(raft USES base proto)
+flotilla_layer(raft USES groups_common)

@@ -18,7 +18,7 @@ void raft_election_restart_timer(struct raft *raft)
 static bool may_campaign(const struct raft *raft)
 {
     return raft_membership_may_lead(raft) && !raft->empty && !raft->campaigns_stopped &&
-           raft->suspension == 0 && !raft_writes_are_stalled(raft);
+           raft->suspension == 0 && !raft->frozen && !raft_writes_are_stalled(raft);
 }
 
 static bool is_campaigning(const struct raft *raft)

@@ -78,6 +78,9 @@ static bool has_voter(const struct raft_config *config, uint64_t replica_id)
 /* One that alone holds its own removal can vote for nobody, while the others may need its vote. */
 bool raft_membership_may_lead(const struct raft *raft)
 {
+    if (!raft_lineage_is_reached(raft)) {
+        return false;
+    }
     return raft->self->member.voter ||
            (!is_committed(raft) && has_voter(raft_get_config_at(raft, raft->config->index - 1),
                                              raft->self->member.replica_id));

@@ -110,7 +110,7 @@ static void shrink(struct raft *raft)
 
 static uint64_t find_next_tick_ms(const struct raft *raft)
 {
-    if (raft->quiet) {
+    if (raft->quiet || raft->frozen) {
         return RAFT_NEVER;
     }
     if (raft->role == RAFT_LEADER) {
@@ -141,7 +141,7 @@ void raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *out)
     *out = (struct raft_output){
         .write = write,
         .messages = raft->outbox.items,
-        .message_count = raft->outbox.count,
+        .message_count = raft->frozen ? 0 : raft->outbox.count,
         .committed = committed.entries,
         .committed_count = committed.count,
         .fetch = fetch,

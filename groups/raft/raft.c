@@ -33,6 +33,8 @@ struct raft *raft_create(const struct raft_options *options)
     raft->tuning = options->tuning;
     raft->empty = options->empty;
     raft->replicated = options->replicated;
+    raft->lineage_start = options->lineage_start;
+    raft->frozen = options->frozen;
     raft->self =
         raft_peers_add_stranger(raft, &(struct raft_member){.replica_id = options->replica_id});
     raft_membership_append(raft, raft_config_copy(options->config, 0));
@@ -133,7 +135,7 @@ static void beat(struct raft *raft)
 void raft_tick(struct raft *raft, uint64_t now_ms)
 {
     raft->now_ms = now_ms;
-    if (raft->quiet) {
+    if (raft->quiet || raft->frozen) {
         return;
     }
     if (raft->role != RAFT_LEADER && now_ms >= raft->election_ms) {

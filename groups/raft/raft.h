@@ -5,6 +5,7 @@
  * borrowed for the call; the core retains the entries that it keeps. */
 #pragma once
 
+#include "groups/common/identity.h"
 #include "groups/raft/config.h"
 #include "groups/raft/entry.h"
 #include "groups/raft/message.h"
@@ -57,6 +58,8 @@ struct raft_options {
      * votes, but never leads and takes no entries; a new core must replace it. */
     bool empty;
     bool replicated; /* The policy: a majority's memory commits an entry. See mark.c. */
+    struct position lineage_start; /* Both are zero but after a recovery: see raft_freeze(). */
+    bool frozen;
 };
 
 enum raft_result {
@@ -167,6 +170,30 @@ void raft_stop_campaigning(struct raft *raft);
 /* Forgets the log through `base`, which is applied and stored. Members behind it will need a
  * snapshot. */
 void raft_trim(struct raft *raft, const struct raft_base *base);
+
+/* ---- Recovering from a lost quorum ---- */
+
+/* A frozen replica hears and sends nothing, so its log stays as it is. It goes on applying. */
+void raft_freeze(struct raft *raft, uint64_t now_ms);
+void raft_thaw(struct raft *raft, uint64_t now_ms);
+
+/* Thaws it into a lineage whose first entry is at `start`, beyond its term and its commit index. */
+void raft_follow_lineage(struct raft *raft, uint64_t now_ms, struct position start);
+/* Right after that, on the one whose log ends just before: appends that RAFT_ENTRY_CONFIG. */
+void raft_begin_lineage(struct raft *raft, const struct raft_proposal *proposal);
+
+enum { RAFT_OUTLINE_TERMS = 32 };
+
+struct raft_outline {
+    struct raft_base last;
+    uint64_t commit_term;
+    bool may_lead;
+    /* The newest first, and back to that of the commit index if there is room. */
+    struct position term_starts[RAFT_OUTLINE_TERMS];
+    size_t term_count;
+};
+
+struct raft_outline raft_get_outline(const struct raft *raft);
 
 /* ---- Outputs ---- */
 

@@ -72,12 +72,14 @@ static bool may_be_genuine(const struct raft *raft, const struct raft_member *se
            (known == NULL || known->node_id == sender->node_id);
 }
 
-/* A leader that has committed its own removal still has to hand over. `from` may be NULL. */
+/* A leader that has committed its own removal still has to hand over, and a recovery may take a
+ * removed replica back. `from` may be NULL. */
 static bool is_from_removed(const struct raft *raft, const struct raft_peer *from,
                             const struct raft_message *message)
 {
     bool leads = from != NULL && from == raft->leader && message->term == raft->term;
-    return !leads && raft_config_has_removed(get_committed_config(raft), message->from_replica_id);
+    return !leads && raft->log.commit_index >= raft->lineage_start.index &&
+           raft_config_has_removed(get_committed_config(raft), message->from_replica_id);
 }
 
 /* `from` may be NULL. */
@@ -202,7 +204,7 @@ enum raft_result raft_receive(struct raft *raft, uint64_t now_ms, uint64_t from_
         return RAFT_BAD_MESSAGE;
     }
     struct raft_peer *from = raft_peers_find(raft, &sender);
-    if (is_from_removed(raft, from, message)) {
+    if (raft->frozen || is_from_removed(raft, from, message)) {
         return RAFT_OK;
     }
     enum raft_result result = check_against_state(raft, from, message);

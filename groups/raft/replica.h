@@ -149,6 +149,7 @@ struct raft {
     enum raft_role role;
     bool empty; /* See raft_options for both. */
     bool replicated;
+    bool frozen;
     bool quiet;
     bool forced_election;
     bool campaigns_stopped;
@@ -157,7 +158,8 @@ struct raft {
     uint64_t term;
     uint64_t voted_for;
     uint64_t resigned_term; /* Unless zero, it led in that term and knows of no successor. */
-    uint64_t suspension;    /* Its nonce, or zero unless it is suspended. */
+    struct position lineage_start;
+    uint64_t suspension; /* Its nonce, or zero unless it is suspended. */
 
     uint64_t now_ms;
     uint64_t beat_ms;     /* When to repeat whatever is unanswered. */
@@ -217,6 +219,11 @@ void raft_membership_truncate(struct raft *raft, uint64_t index);
 void raft_membership_trim(struct raft *raft, uint64_t base_index);
 /* A voter, or one whose removal or demotion is not known to be committed. */
 bool raft_membership_may_lead(const struct raft *raft);
+
+/* ---- lineage.c ---- */
+
+/* Whether the log has got as far as the first entry of the replica's lineage. */
+bool raft_lineage_is_reached(const struct raft *raft);
 
 /* ---- lease.c ---- */
 

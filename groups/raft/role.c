@@ -101,7 +101,7 @@ void raft_lead_first_term(struct raft *raft, uint64_t now_ms)
     raft->now_ms = now_ms;
     if (!raft->empty && raft->term == 1 && raft->voted_for == raft->self->member.replica_id &&
         raft->self->member.voter && raft->leader == NULL && raft->resigned_term == 0 &&
-        raft->suspension == 0 && raft->log.last_index == raft->log.base_index) {
+        raft->suspension == 0 && !raft->frozen && raft->log.last_index == raft->log.base_index) {
         raft_become_leader(raft);
     }
 }

@@ -68,7 +68,7 @@ void snapshots_receive(struct host *host, const struct group *group, uint64_t fr
                        struct slice bytes)
 {
     if (group == NULL || group->replica == NULL || group->replica->being_removed ||
-        from_node_id == host->options.node_id) {
+        group->replica->frozen || from_node_id == host->options.node_id) {
         return;
     }
     struct arena arena = {0};
