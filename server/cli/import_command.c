@@ -228,10 +228,14 @@ static bool fill_round(struct import *import, struct importer *importer, size_t 
 static bool send_round(struct import *import, struct importer *importer)
 {
     struct resume_point *point = &import->point;
-    point->sent = import->tally;
-    if ((import->resume_path != NULL &&
-         !resume_file_write(import->cli, import->resume_path, point)) ||
-        !importer_send(importer)) {
+    struct resume_point next = *point;
+    next.sent = import->tally;
+    if (import->resume_path != NULL &&
+        !resume_file_write(import->cli, import->resume_path, &next)) {
+        return false;
+    }
+    *point = next;
+    if (!importer_send(importer)) {
         return false;
     }
     point->done_count = point->sent.count;

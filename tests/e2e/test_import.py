@@ -88,6 +88,13 @@ def test_nothing_of_a_file_with_a_bad_line_is_sent(cluster, name, tmp_path):
     assert "line 2050" in run_cli("import", file, "--dry-run", exit_code=REFUSED).stderr
 
 
+def test_nothing_is_sent_that_could_not_be_noted(cluster, name, tmp_path):
+    command = ["import", "--resume-file", tmp_path / "missing/resume"]
+    stderr = cluster.cli(*command, stdin=make_lines([(name, "1")]), exit_code=74).stderr
+    assert "nothing was sent" in stderr
+    cluster.cli("get", name, exit_code=1)
+
+
 def test_what_had_to_be_guessed_is_said_once(cluster, name, tmp_path):
     file = tmp_path / "keys.csv"
     file.write_text(f"Our keys\nkey;value\n{name};1\n{name}; 2\n{name}; 3\n")
