@@ -22,17 +22,36 @@ static bool refuse_at(struct loading *loading, size_t line, const char *problem)
                   problem);
 }
 
+static size_t find_line(const struct loading *loading, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < offset && i < loading->text.size; i++) {
+        line += loading->text.data[i] == '\n';
+    }
+    return line;
+}
+
 static bool refuse_syntax(struct loading *loading)
 {
     const yaml_parser_t *parser = &loading->parser;
     if (parser->error == YAML_READER_ERROR) {
-        size_t line = 1;
-        for (size_t i = 0; i < parser->problem_offset && i < loading->text.size; i++) {
-            line += loading->text.data[i] == '\n';
-        }
         return refuse(loading->refusal, EXIT_CODE_CONFIGURATION,
-                      "%s line %zu: %s; save the file as UTF-8", loading->path, line,
-                      parser->problem);
+                      "%s line %zu: %s; save the file as UTF-8", loading->path,
+                      find_line(loading, parser->problem_offset), parser->problem);
+    }
+    /* The scanner notices these mistakes only further down. */
+    const uint8_t *colon = memmem(loading->text.data, loading->text.size, ":\xc2\xa0", 3);
+    size_t line = colon != NULL ? find_line(loading, (size_t)(colon - loading->text.data)) : 0;
+    if (line > 0 && line <= parser->problem_mark.line + 1) {
+        return refuse_at(loading, line, "a no-break space follows the colon; use a plain one");
+    }
+    const char *context = parser->context != NULL ? parser->context : "";
+    if (strcmp(context, "while scanning a simple key") == 0) {
+        return refuse_at(loading, parser->context_mark.line + 1,
+                         "expected `key: value`, with a space after the colon");
+    }
+    if (strcmp(context, "while scanning a quoted scalar") == 0) {
+        return refuse_at(loading, parser->context_mark.line + 1, "a quote is not closed");
     }
     bool is_tab = parser->buffer.pointer < parser->buffer.last && *parser->buffer.pointer == '\t';
     return refuse(loading->refusal, EXIT_CODE_CONFIGURATION, "%s line %zu: not valid YAML: %s",

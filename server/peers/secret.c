@@ -28,18 +28,32 @@ static struct slice trim(struct slice text)
     return text;
 }
 
+/* Trims each line, and ends it in LF. `bytes` has room for one more. */
 static struct slice normalize(uint8_t *bytes, size_t size)
 {
     struct slice byte_order_mark = slice_from_text("\xef\xbb\xbf");
     size_t start =
         slice_starts_with(slice_make(bytes, size), byte_order_mark) ? byte_order_mark.size : 0;
     size_t kept = 0;
-    for (size_t i = start; i < size; i++) {
-        if (bytes[i] != '\r') {
-            bytes[kept++] = bytes[i];
+    while (start < size) {
+        size_t end = start;
+        while (end < size && bytes[end] != '\r' && bytes[end] != '\n') {
+            end++;
         }
+        struct slice line = trim(slice_make(bytes + start, end - start));
+        start = end + (end + 1 < size && bytes[end] == '\r' && bytes[end + 1] == '\n' ? 2 : 1);
+        memmove(bytes + kept, line.data, line.size);
+        kept += line.size;
+        bytes[kept++] = '\n';
     }
     return trim(slice_make(bytes, kept));
+}
+
+/* As Windows PowerShell saves what is redirected. Random bytes may start with the mark alone. */
+static bool is_utf16(const uint8_t *bytes, size_t size)
+{
+    return size >= 4 && ((bytes[0] == 0xff && bytes[1] == 0xfe && bytes[3] == 0) ||
+                         (bytes[0] == 0xfe && bytes[1] == 0xff && bytes[2] == 0));
 }
 
 static struct slice take_paragraph(struct slice *text)
@@ -84,6 +98,9 @@ bool secret_load(const char *path, struct secret *secret, struct refusal *refusa
         refuse(refusal, EXIT_CODE_CONFIGURATION,
                "the secret file %s is longer than %d bytes; " HOW_TO_MAKE_ONE, path,
                SECRET_MAX_BYTES);
+    } else if (is_utf16(bytes, size)) {
+        refuse(refusal, EXIT_CODE_CONFIGURATION, "the secret file %s is UTF-16; save it as UTF-8",
+               path);
     } else {
         secret->present = derive_keys(path, normalize(bytes, size), secret, refusal);
     }

@@ -13,7 +13,7 @@ struct secret {
 };
 
 /* The file holds one secret, or two with an empty line between them. A byte order mark, the kind of
- * line ending, and white space at either end make no difference. */
+ * line ending, and white space at either end of a line make no difference. */
 bool secret_load(const char *path, struct secret *secret, struct refusal *refusal);
 
 /* Writes a new random secret that only its owner can read. An existing file is kept. */
