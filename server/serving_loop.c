@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "base/assert.h"
-#include "groups/routing/catch_up.h"
 #include "server/joining/door.h"
 #include "server/runtime/system.h"
 #include "server/services/gateway.h"
@@ -39,7 +38,6 @@ struct serving_loop {
     _Atomic enum stage completed;
     struct refusal dismissal; /* Written once, before the flag. */
     atomic_bool dismissed;
-    atomic_bool caught_up;
 };
 
 static struct host *get_host(const struct serving_loop *loop)
@@ -65,13 +63,6 @@ static bool is_stage_complete(const struct serving_loop *loop)
     }
 }
 
-static void on_caught_up(void *context)
-{
-    struct serving_loop *loop = context;
-    atomic_store(&loop->caught_up, true);
-    uv_async_send(loop->options.progress);
-}
-
 static void report_progress(void *context)
 {
     struct serving_loop *loop = context;
@@ -80,10 +71,6 @@ static void report_progress(void *context)
     }
     if (loop->stage == STAGE_SERVING) {
         rpc_server_set_serving(loop->gateway->server, true);
-        if (loop->options.index == 0) {
-            catch_up_await(driver_get_router(loop->driver), on_caught_up, loop);
-            driver_request_turn(loop->driver);
-        }
     }
     atomic_store(&loop->completed, loop->stage);
     uv_async_send(loop->options.progress);
@@ -180,7 +167,6 @@ static void *run_loop(void *argument)
     struct serving_loop *loop = argument;
     const struct serving_loop_options *options = &loop->options;
     loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls);
-    loop->gateway->recorder.slow_call_ms = options->settings->slow_call_ms;
     loop->door = (struct door){.settings = options->settings,
                                .identity = options->identity,
                                .bulletin = options->bulletin,
@@ -265,11 +251,6 @@ void serving_loop_order(struct serving_loop *loop, enum stage stage)
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage)
 {
     return atomic_load(&loop->completed) >= stage;
-}
-
-bool serving_loop_has_caught_up(const struct serving_loop *loop)
-{
-    return atomic_load(&loop->caught_up);
 }
 
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop)

@@ -25,7 +25,7 @@ struct serving_loop_options {
     struct identity *identity;
     struct rpc_tls *client_tls; /* NULL for none. */
     struct bulletin *bulletin;
-    uv_async_t *progress; /* Sent whenever the loop completes a stage, or has other news. */
+    uv_async_t *progress; /* Sent whenever the loop completes a stage, or learns of a dismissal. */
 };
 
 struct serving_loop *serving_loop_start(const struct serving_loop_options *options);
@@ -54,9 +54,6 @@ void serving_loop_serve(struct serving_loop *loop, const struct host_setup *setu
 void serving_loop_order(struct serving_loop *loop, enum stage stage);
 
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage);
-
-/* Only the first loop finds this out: see catch_up.h. */
-bool serving_loop_has_caught_up(const struct serving_loop *loop);
 
 /* Why this node must stop, if the cluster no longer has a place for it; else NULL. */
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop);
