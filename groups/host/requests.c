@@ -17,7 +17,7 @@ enum {
 struct request {
     struct host_request asked; /* Its payload points to the copy below. */
     uint32_t payload_crc;
-    struct lineage lineage; /* Of the group, when it was last attempted. */
+    struct lineage lineage; /* Of the group, when it was submitted or last attempted. */
     enum { REQUEST_READY, REQUEST_PAUSED, REQUEST_SENT } state;
     uint64_t hold_end_ms;  /* Attempts share one hold. */
     uint64_t attempt;      /* While sent. */
@@ -265,6 +265,13 @@ static const char *explain_lateness(const struct group *group, const struct requ
                : "no leader with a quorum answered in time; try again, or another node";
 }
 
+/* The asker has judged its tokens, offsets and cursors by the lineage that it knew. */
+static bool has_outlived_its_lineage(const struct request *request, const struct group *group)
+{
+    return request->asked.kind != HOST_SURVIVOR && request->lineage.cluster_id != 0 &&
+           !lineage_equal(request->lineage, group->lineage);
+}
+
 static void attempt(struct host *host, struct request *request)
 {
     const struct host_request *asked = &request->asked;
@@ -277,6 +284,8 @@ static void attempt(struct host *host, struct request *request)
                 "this node has too many requests in progress; send fewer at once, and try again");
     } else if (group == NULL || !group->listed) {
         give_up(host, request, REASON_STALE_ROUTE, "the group has been removed");
+    } else if (has_outlived_its_lineage(request, group)) {
+        give_up(host, request, REASON_STALE_ROUTE, "the group has just been recovered; try again");
     } else if (host->now_ms >= asked->deadline_ms ||
                (may_have_appended(request) && !asked->repeatable)) {
         give_up(host, request, REASON_NO_QUORUM, explain_lateness(group, request));
@@ -311,11 +320,13 @@ void host_submit(struct host *host, const struct host_request *request)
     struct requests *requests = &host->requests;
     bool over_budget = requests->bytes + request->payload.size > host->tuning->max_request_bytes;
     struct slice payload = over_budget ? SLICE_EMPTY : request->payload;
+    const struct group *group = group_find(host, request->group_id);
 
     struct request *kept = alloc_bytes(sizeof *kept + payload.size);
     *kept = (struct request){
         .asked = *request,
         .payload_crc = checksum_crc32c(payload),
+        .lineage = group != NULL ? group->lineage : (struct lineage){0},
         .state = REQUEST_PAUSED,
         .over_budget = over_budget,
         .timer.fire = take_timer,
