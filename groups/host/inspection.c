@@ -82,6 +82,7 @@ struct log_check {
     struct task *task;
     struct timer timer;
     atomic_bool abandoned; /* The asker's time is up. */
+    bool was_empty;        /* Its log may start meanwhile, and later than `first_index`. */
     uint64_t first_index;
     /* The log must reach at least this entry, which cannot change. Its chain value may be zero. */
     struct raft_base applied;
@@ -109,6 +110,9 @@ static void run_log_check(struct job *job)
 {
     struct log_check *check = CONTAINER_OF(job, struct log_check, job);
     const struct replica *replica = check->task->replica;
+    if (check->was_empty) {
+        return;
+    }
     enum stored_entries_outcome outcome = stored_entries_check(
         replica->host->options.log_store, replica->log, check->first_index, note_entry, check);
     uint64_t next_index = check->first_index + check->evidence.verified_entries;
@@ -167,6 +171,7 @@ void inspection_start(struct task *task)
         .job = {run_log_check, finish_log_check},
         .task = task,
         .timer.fire = abandon,
+        .was_empty = replica->empty,
         .first_index = replica->floor_index,
         .applied = find_last_stored_and_applied(replica),
         .evidence = FLOTILLA__PEER__V1__EVIDENCE__INIT,
