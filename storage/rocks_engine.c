@@ -122,6 +122,10 @@ static void stop_on_background_error(const struct rocks_engine *rocks)
 {
     uint64_t count = 0;
     if (rocksdb_property_int(rocks->db, "rocksdb.background-errors", &count) == 0 && count > 0) {
+        /* Only a write that it refuses tells the cause, which may be damage. */
+        char *error = NULL;
+        rocksdb_write(rocks->db, rocks->write_options, rocksdb_writebatch_create(), &error);
+        stop_on_error(rocks, "flush or compact", error);
         fatal_stop(FATAL_STORAGE, "a flush or compaction of %s failed; check the disk's free space",
                    rocks->path);
     }

@@ -76,9 +76,15 @@ struct witness *witness_open(const char *directory)
     return witness;
 }
 
+void witness_sync(struct witness *witness)
+{
+    require(witness, fdatasync(witness->fd) == 0, "sync");
+}
+
 void witness_close(struct witness *witness)
 {
-    require(witness, fdatasync(witness->fd) == 0 && close(witness->fd) == 0, "sync");
+    witness_sync(witness);
+    require(witness, close(witness->fd) == 0, "close");
     buffer_free(&witness->encoded);
     free(witness->path);
     free(witness);

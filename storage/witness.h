@@ -15,6 +15,7 @@
 
 /* Creates the file in `directory` if it is missing. */
 struct witness *witness_open(const char *directory);
+void witness_sync(struct witness *witness);
 /* Syncs the file. */
 void witness_close(struct witness *witness);
 

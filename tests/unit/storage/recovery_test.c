@@ -10,8 +10,10 @@
 #include "base/assert.h"
 #include "base/fatal.h"
 #include "base/macros.h"
+#include "storage/folder.h"
 #include "storage/log_store.h"
 #include "storage/rocks_engine.h"
+#include "storage/torn_tail.h"
 #include "storage/witness.h"
 #include "tests/support/unit.h"
 #include "tests/unit/storage/storage_support.h"
@@ -73,6 +75,7 @@ static void write_log_and_die(const char *directory)
 
 static struct log_store *open_log(const char *directory)
 {
+    torn_tail_drop(directory, ".");
     return log_store_open(rocks_engine_open_log(directory, ROCKS_MUST_EXIST),
                           witness_get_number(witness_open(directory)));
 }
@@ -110,6 +113,11 @@ static void find_whole_log(const char *directory)
     struct log_store *store = open_log(directory);
     expect_runs(store, records, 1, RUN_COUNT, RUN_BYTES);
     ASSERT(log_store_get_boot_id(store) > LAST_NUMBER);
+}
+
+static void find_all_but_the_last_write(const char *directory)
+{
+    expect_runs(open_log(directory), records, 1, RUN_COUNT - 1, RUN_BYTES);
 }
 
 enum { BUSY_WRITES = 600, BUSY_RUN_BYTES = 64 * KIB };
@@ -161,11 +169,16 @@ static char *prepare_killed_log(const char *directory)
     return find_newest_file(directory, "log");
 }
 
-static void cut_file(const char *path, off_t lost_bytes)
+static off_t get_size(const char *path)
 {
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
-    assert_int_equal(truncate(path, status.st_size - lost_bytes), 0);
+    return status.st_size;
+}
+
+static void cut_file(const char *path, off_t lost_bytes)
+{
+    assert_int_equal(truncate(path, get_size(path) - lost_bytes), 0);
 }
 
 static void spoil_byte(const char *path, off_t offset)
@@ -197,11 +210,27 @@ static void killed_load_keeps_earlier_writes_and_its_leftover_harms_nothing(void
     assert_int_equal(run_in_child(find_both_loads, *state), 0);
 }
 
+static struct listing list_torn_tails(const char *directory)
+{
+    struct listing copies;
+    assert_true(folder_list(folder_join(directory, TORN_TAIL_FOLDER_NAME).text, &copies));
+    return copies;
+}
+
+/* The last write went to the second slot: without it, the witness is one behind. */
+static void set_witness_back(const char *directory)
+{
+    assert_int_equal(truncate(folder_join(directory, WITNESS_FILE_NAME).text, SECOND_SLOT), 0);
+}
+
 static void killed_log_keeps_every_write(void **state)
 {
-    free(prepare_killed_log(*state));
+    char *path = prepare_killed_log(*state);
+    assert_int_equal(truncate(path, get_size(path) + 100 * (off_t)KIB), 0);
+    free(path);
     assert_int_equal(run_in_child(find_whole_log, *state), 0);
     assert_int_equal(run_in_child(find_whole_log, *state), 0);
+    assert_false(folder_holds(*state, TORN_TAIL_FOLDER_NAME));
 }
 
 static void killed_log_is_whole_after_trims_and_flushes(void **state)
@@ -240,11 +269,89 @@ static void torn_write_beyond_the_witness_is_dropped(void **state)
     char *path = prepare_killed_log(*state);
     cut_file(path, 100);
     free(path);
-    /* The last write went to the second slot: without it, the witness is one behind. */
-    path = alloc_format("%s/" WITNESS_FILE_NAME, (char *)*state);
-    assert_int_equal(truncate(path, SECOND_SLOT), 0);
+    set_witness_back(*state);
+    assert_int_equal(run_in_child(find_all_but_the_last_write, *state), 0);
+}
+
+static void so_is_one_with_a_bad_checksum_and_a_copy_is_kept(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    spoil_byte(path, get_size(path) - 100);
     free(path);
-    assert_int_equal(run_in_child(start, *state), 0);
+    set_witness_back(*state);
+    assert_int_equal(run_in_child(find_all_but_the_last_write, *state), 0);
+    struct listing copies = list_torn_tails(*state);
+    assert_int_equal(copies.names.count, 1);
+    struct path folder = folder_join(*state, TORN_TAIL_FOLDER_NAME);
+    assert_in_range(get_size(folder_join(folder.text, copies.names.items[0]).text), RUN_BYTES,
+                    2 * RUN_BYTES);
+    listing_free(&copies);
+}
+
+static void bad_last_write_that_was_witnessed_is_damage(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    spoil_byte(path, get_size(path) - 100);
+    free(path);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+}
+
+static void bad_write_before_the_last_is_damage_even_without_a_witness(void **state)
+{
+    char *path = prepare_killed_log(*state);
+    off_t size = get_size(path);
+    spoil_byte(path, size - RUN_BYTES - 1000);
+    assert_int_equal(truncate(folder_join(*state, WITNESS_FILE_NAME).text, 0), 0);
+    assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
+    assert_int_equal(get_size(path), size);
+    free(path);
+}
+
+static void write_one_large_run_and_die(const char *directory)
+{
+    static uint8_t run[200 * KIB];
+    memset(run, 1, sizeof run);
+    struct log_batch *batch = log_batch_create();
+    log_batch_append_run(batch, records, RUN_COUNT + 1, slice_make(run, sizeof run));
+    log_store_write(open_log(directory), &batch, 1);
+    raise(SIGKILL);
+}
+
+/* A disk may take the pages of one write in any order. */
+static void large_write_with_a_hole_is_torn_and_old_copies_make_room(void **state)
+{
+    static const uint8_t page[4 * KIB];
+    free(prepare_killed_log(*state));
+    assert_true(folder_make(*state, TORN_TAIL_FOLDER_NAME));
+    struct path folder = folder_join(*state, TORN_TAIL_FOLDER_NAME);
+    for (int i = 1; i <= TORN_TAIL_MAX_COPIES; i++) {
+        char *name = alloc_format("%d-old", i);
+        assert_int_equal(symlink("old", folder_join(folder.text, name).text), 0);
+        free(name);
+    }
+    assert_int_equal(run_in_child(write_one_large_run_and_die, *state), CHILD_KILLED);
+    char *path = find_newest_file(*state, "log");
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, page, sizeof page, 64 * KIB), sizeof page);
+    close(fd);
+    free(path);
+
+    assert_int_equal(run_in_child(find_whole_log, *state), 0);
+    struct listing copies = list_torn_tails(*state);
+    assert_int_equal(copies.names.count, TORN_TAIL_MAX_COPIES);
+    assert_string_equal(copies.names.items[0], "2-old");
+    listing_free(&copies);
+}
+
+static void torn_manifest_is_mended_too(void **state)
+{
+    free(prepare_killed_log(*state));
+    char name[NAME_MAX];
+    assert_true(folder_read_line(*state, "CURRENT", name, sizeof name));
+    int fd = open(folder_join(*state, name).text, O_WRONLY | O_APPEND | O_CLOEXEC);
+    assert_int_equal(write(fd, "crc!\4\0\1torn", 11), 11);
+    close(fd);
+    assert_int_equal(run_in_child(find_whole_log, *state), 0);
 }
 
 static void missing_store_does_not_pass_for_a_new_one(void **state)
@@ -285,6 +392,11 @@ int main(void)
         SCRATCH_TEST(missing_write_ahead_log_is_damage),
         SCRATCH_TEST(bad_byte_in_the_middle_is_damage),
         SCRATCH_TEST(torn_write_beyond_the_witness_is_dropped),
+        SCRATCH_TEST(so_is_one_with_a_bad_checksum_and_a_copy_is_kept),
+        SCRATCH_TEST(bad_last_write_that_was_witnessed_is_damage),
+        SCRATCH_TEST(bad_write_before_the_last_is_damage_even_without_a_witness),
+        SCRATCH_TEST(large_write_with_a_hole_is_torn_and_old_copies_make_room),
+        SCRATCH_TEST(torn_manifest_is_mended_too),
         SCRATCH_TEST(missing_store_does_not_pass_for_a_new_one),
         SCRATCH_TEST(spoilt_witness_slot_falls_back_to_the_other),
     };
