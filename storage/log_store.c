@@ -2,6 +2,8 @@
  *
  *   main column      0x00                        -> u32 format version
  *                    u8 record kind | u64 group  -> record
+ *                    0xFD | u64 1                -> this node's starts: see peer_witness.c
+ *                    0xFE | u64 node             -> how far that peer's log had come
  *                    0xFF | u64 write number     -> nothing: a marker
  *   other columns    u64 group | u64 first index -> run
  *
@@ -18,8 +20,10 @@
 #include "base/macros.h"
 #include "base/reader.h"
 #include "base/vector.h"
+#include "storage/peer_witness.h"
 
-enum { FORMAT_VERSION = 1, FORMAT_TAG = 0x00, MARKER_TAG = 0xFF };
+enum { FORMAT_VERSION = 1 };
+enum { FORMAT_TAG = 0x00, BOOTS_TAG = 0xFD, PEER_TAG = 0xFE, MARKER_TAG = 0xFF };
 
 struct trim {
     struct log_id log;
@@ -37,6 +41,7 @@ struct log_store {
     struct engine *engine;
     uint64_t boot_id;
     uint64_t last_number;
+    struct peer_witness *witness;
     struct log_batch merged; /* The write being made. It borrows from the loops' batches. */
 };
 
@@ -203,6 +208,17 @@ static void add_trim(struct log_store *store, const struct trim *trim)
     }
 }
 
+static void save_peer(void *context, uint64_t node_id, struct slice record)
+{
+    struct log_batch *merged = context;
+    struct slice key = make_main_key(&merged->arena, PEER_TAG, node_id);
+    if (record.size > 0) {
+        put_main(merged, key, record);
+    } else {
+        delete_main(merged, key);
+    }
+}
+
 uint64_t log_store_write(struct log_store *store, struct log_batch *const *batches, size_t count)
 {
     struct log_batch *merged = &store->merged;
@@ -217,6 +233,8 @@ uint64_t log_store_write(struct log_store *store, struct log_batch *const *batch
             add_change(merged, *change);
         }
     }
+    bool is_told = merged->changes.count > 0;
+    peer_witness_save(store->witness, save_peer, merged);
     delete_main(merged, make_main_key(&merged->arena, MARKER_TAG, store->last_number));
     put_main(merged, make_main_key(&merged->arena, MARKER_TAG, store->last_number + 1),
              SLICE_EMPTY);
@@ -224,7 +242,8 @@ uint64_t log_store_write(struct log_store *store, struct log_batch *const *batch
     store->engine->ops->write(store->engine, merged->changes.items, merged->changes.count);
     merged->changes.count = 0;
     arena_reset(&merged->arena);
-    return ++store->last_number;
+    peer_witness_report_synced(store->witness, ++store->last_number, is_told);
+    return store->last_number;
 }
 
 void log_store_reclaim(struct log_store *store, struct log_id log, uint64_t index)
@@ -360,13 +379,44 @@ static uint64_t find_last_number(struct engine *engine, uint64_t witnessed_numbe
     return markers.first;
 }
 
-struct log_store *log_store_open(struct engine *engine, uint64_t witnessed_number)
+static void restore_boots(void *witness, uint64_t one, struct slice record)
 {
-    uint64_t last_number = find_last_number(engine, witnessed_number);
+    if (one != 1 || !peer_witness_restore_boots(witness, record)) {
+        fatal_stop(FATAL_DAMAGED, "the log's record of starts is malformed");
+    }
+}
+
+static void restore_peer(void *witness, uint64_t node_id, struct slice record)
+{
+    if (!peer_witness_restore_peer(witness, node_id, record)) {
+        fatal_stop(FATAL_DAMAGED, "the log's record of node %" PRIu64 " is malformed", node_id);
+    }
+}
+
+static void begin_peer_witness(struct log_store *store, uint64_t boot_token)
+{
+    visit_main_keys(store->engine, BOOTS_TAG, restore_boots, store->witness);
+    visit_main_keys(store->engine, PEER_TAG, restore_peer, store->witness);
+    struct buffer record = {0};
+    peer_witness_begin_boot(store->witness, (struct log_mark){boot_token, store->last_number + 1},
+                            &record);
+    put_main(&store->merged, make_main_key(&store->merged.arena, BOOTS_TAG, 1),
+             buffer_slice(&record));
+    buffer_free(&record);
+}
+
+static struct log_store *create(struct engine *engine, uint64_t last_number)
+{
     struct log_store *store = ALLOC(struct log_store);
     store->engine = engine;
     store->last_number = last_number;
-    if (last_number == 0) {
+    store->witness = peer_witness_create();
+    return store;
+}
+
+static struct log_store *write_first(struct log_store *store, bool is_new)
+{
+    if (is_new) {
         uint32_t version = htobe32(FORMAT_VERSION);
         put_main(&store->merged, slice_make(format_key, sizeof format_key),
                  slice_make(&version, sizeof version));
@@ -375,10 +425,44 @@ struct log_store *log_store_open(struct engine *engine, uint64_t witnessed_numbe
     return store;
 }
 
+struct log_store *log_store_open(struct engine *engine, uint64_t witnessed_number)
+{
+    return log_store_boot(engine, witnessed_number, 0);
+}
+
+struct log_store *log_store_boot(struct engine *engine, uint64_t witnessed_number,
+                                 uint64_t boot_token)
+{
+    struct log_store *store = create(engine, find_last_number(engine, witnessed_number));
+    if (boot_token != 0) {
+        begin_peer_witness(store, boot_token);
+    }
+    return write_first(store, store->last_number == 0);
+}
+
+struct log_store *log_store_create_after(struct engine *engine, uint64_t last_number)
+{
+    return write_first(create(engine, last_number), true);
+}
+
+struct log_store *log_store_open_remains(struct engine *engine, bool *has_gap)
+{
+    struct markers markers = {0};
+    visit_main_keys(engine, MARKER_TAG, count_marker, &markers);
+    *has_gap = !check_format(engine) || markers.count != 1;
+    return create(engine, markers.first);
+}
+
 void log_store_close(struct log_store *store)
 {
+    peer_witness_destroy(store->witness);
     free_contents(&store->merged);
     free(store);
+}
+
+struct peer_witness *log_store_get_peer_witness(const struct log_store *store)
+{
+    return store->witness;
 }
 
 uint64_t log_store_get_boot_id(const struct log_store *store)

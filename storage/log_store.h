@@ -14,7 +14,8 @@ struct log_id {
 enum log_record_kind {
     LOG_RECORD_REPLICA = 1,
     LOG_RECORD_HARD_STATE = 2,
-    LOG_RECORD_TOMBSTONE = 3
+    LOG_RECORD_TOMBSTONE = 3,
+    LOG_RECORD_SALVAGE = 8,
 };
 
 /* ---- A batch: one loop's changes in one turn, in order. It copies what it is given, and building
@@ -48,10 +49,20 @@ void log_batch_remove_log(struct log_batch *batch, struct log_id log);
 /* Borrows the engine. Stops the process if the numbered writes have a gap or end below
  * `witnessed_number`, and otherwise makes one write, whose number is this boot's id. */
 struct log_store *log_store_open(struct engine *engine, uint64_t witnessed_number);
+/* The same for a node that will speak to peers. The token is random, and not zero. */
+struct log_store *log_store_boot(struct engine *engine, uint64_t witnessed_number,
+                                 uint64_t boot_token);
+/* For an empty engine. Its writes are numbered as if `last_number` had been made. */
+struct log_store *log_store_create_after(struct engine *engine, uint64_t last_number);
+/* Only to read, whatever state the log is in. Says whether writes are missing before its last. */
+struct log_store *log_store_open_remains(struct engine *engine, bool *has_gap);
 void log_store_close(struct log_store *store);
 
 /* Higher at every start of the node. */
 uint64_t log_store_get_boot_id(const struct log_store *store);
+
+/* Each write also stores what is new in it. */
+struct peer_witness *log_store_get_peer_witness(const struct log_store *store);
 
 /* Merges the batches into one synced write and returns its number. One thread at a time. */
 uint64_t log_store_write(struct log_store *store, struct log_batch *const *batches, size_t count);

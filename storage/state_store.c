@@ -10,6 +10,7 @@
 #include "base/assert.h"
 #include "base/containers.h"
 #include "base/macros.h"
+#include "base/reader.h"
 #include "storage/row_cache.h"
 
 struct change {
@@ -231,6 +232,23 @@ struct engine_cursor *state_store_cut_written(struct engine *engine, uint64_t gr
     buffer_free(&start);
     buffer_free(&end);
     return cut;
+}
+
+uint64_t state_store_find_group(struct engine *engine, uint64_t first_id)
+{
+    struct buffer start = {0};
+    struct buffer end = {0};
+    struct engine_range range = {.start = make_key(&start, first_id, SLICE_EMPTY),
+                                 .end = make_key(&end, UINT64_MAX, SLICE_EMPTY)};
+    struct engine_cursor *cursor = engine->ops->open_cursor(engine, &range);
+    struct slice key;
+    struct slice value;
+    struct reader reader = reader_make(engine->ops->next(cursor, &key, &value) ? key : SLICE_EMPTY);
+    uint64_t group_id = reader_take_u64(&reader);
+    engine->ops->close_cursor(cursor);
+    buffer_free(&start);
+    buffer_free(&end);
+    return group_id;
 }
 
 void state_store_load_rows(struct engine *engine, uint64_t group_id, const struct state_row *rows,

@@ -30,6 +30,9 @@ struct engine_cursor *state_store_cut_group(struct state_store *store, uint64_t 
 /* The same from any thread, and for any loop's group. */
 struct engine_cursor *state_store_cut_written(struct engine *engine, uint64_t group_id);
 
+/* The lowest group id, from this one on, that the engine holds rows of, or zero. Any thread. */
+uint64_t state_store_find_group(struct engine *engine, uint64_t first_id);
+
 struct state_row {
     struct slice key; /* As a view has it. */
     struct slice value;

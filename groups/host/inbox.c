@@ -61,7 +61,7 @@ static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1_
 {
     struct host *host = arrival->host;
     struct replica *replica = group_get_running_replica(find_addressee(host, envelope));
-    if (replica == NULL) {
+    if (replica == NULL || !vetting_is_over(host)) {
         return;
     }
     struct raft_message message;
@@ -177,6 +177,16 @@ static void refuse_request(struct arrival *arrival, Flotilla__Peer__V1__Envelope
     take_envelope(arrival, &envelope);
 }
 
+/* False for a frame from an earlier start of its sender. */
+static bool admit_frame(struct host *host, struct peer *peer,
+                        const Flotilla__Peer__V1__Frame *frame)
+{
+    if (peer != NULL && !frame->relayed) {
+        vetting_hear(host, peer->node_id, frame);
+    }
+    return peer == NULL || peers_admit_boot(host, peer, frame->boot_id);
+}
+
 static void receive(struct host *host, uint64_t from_node_id, struct slice bytes, bool pinned)
 {
     struct arrival arrival = {.host = host, .peer = peers_find(host, from_node_id)};
@@ -192,7 +202,7 @@ static void receive(struct host *host, uint64_t from_node_id, struct slice bytes
         message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
     if (frame == NULL || frame->version != FRAME_VERSION) {
         LOG_DEBUG("dropped an unreadable frame from node %" PRIu64, from_node_id);
-    } else if (arrival.peer == NULL || peers_admit_boot(host, arrival.peer, frame->boot_id)) {
+    } else if (admit_frame(host, arrival.peer, frame)) {
         arrival.sender = (struct sender){from_node_id, frame->boot_id};
         arrival.relayed = frame->relayed;
         bool admitted = pinned && (arrival.peer == NULL || arrival.peer->standing == PEER_ADMITTED);

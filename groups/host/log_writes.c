@@ -130,7 +130,7 @@ uint64_t log_writes_get_latest_number(const struct host *host)
 void log_writes_submit(struct host *host)
 {
     struct log_writes *writes = &host->log_writes;
-    if (writes->batch == NULL) {
+    if (writes->batch == NULL || !vetting_is_over(host)) {
         return;
     }
     struct unsynced_batch *unsynced = writes->open;

@@ -34,10 +34,13 @@ void outbox_release(struct host *host)
 static void send_draft(struct host *host, struct draft *draft)
 {
     struct platform *platform = host->platform;
-    struct slice frame = buffer_slice(&draft->bytes);
-    if (frame.size == 0) {
+    if (draft->bytes.size == 0) {
         return;
     }
+    if (draft->peer != NULL) {
+        vetting_add_word(host, draft->peer->node_id, &draft->bytes);
+    }
+    struct slice frame = buffer_slice(&draft->bytes);
     ASSERT(draft->peer == NULL || frame.size <= PEER_MAX_FRAME_BYTES);
     if (draft->peer == NULL) {
         platform->send_to_loop(platform, draft->loop, draft->sender.node_id, frame);

@@ -14,6 +14,7 @@
 #include "groups/host/snapshots/snapshots.h"
 #include "groups/host/state_queue.h"
 #include "groups/host/timers.h"
+#include "groups/host/vetting.h"
 
 struct host {
     struct host_options options;
@@ -35,6 +36,7 @@ struct host {
     struct pacing pacing;
     struct sharing sharing;
     struct peers peers;
+    struct vetting vetting;
     struct outbox outbox;
     struct requests requests;
     struct log_writes log_writes;

@@ -150,6 +150,7 @@ void host_set_node(struct host *host, const Flotilla__Disk__V1__CatalogNode *nod
         host_read_clock(host);
         mark_silent(host, peer);
         make_catalog_last(host);
+        vetting_forget(host, node->id);
     }
 }
 
@@ -271,6 +272,7 @@ static void beat(struct host *host, struct timer *timer)
     if (host->options.loop == 0) {
         send_heartbeats(host);
     }
+    vetting_beat(host);
     peers->may_have_alarms = peers->own_report.alarm_id != 0;
     for (struct peer *peer = peers->by_id; peer != NULL; peer = peer->hh.next) {
         /* After a stall of this loop's own, heartbeats may be waiting to be read. */

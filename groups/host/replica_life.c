@@ -342,6 +342,22 @@ static void load_tombstone(void *context, uint64_t group_id, struct slice bytes)
     }
 }
 
+/* A state that was set back may hold a group that was removed, and a new replica would inherit it.
+ */
+static void require_owned_rows(const struct host *host)
+{
+    uint64_t id = state_store_find_group(host->options.state_engine, 1);
+    while (id != 0) {
+        if (host_find_loop(host, id) == host->options.loop && group_find(host, id) == NULL) {
+            stop_for_damage(id, "it has a state, and no record in the log");
+        }
+        do {
+            id++;
+        } while (host_find_loop(host, id) != host->options.loop);
+        id = state_store_find_group(host->options.state_engine, id);
+    }
+}
+
 void replica_load_all(struct host *host)
 {
     struct log_store *store = host->options.log_store;
@@ -353,6 +369,7 @@ void replica_load_all(struct host *host)
         stop_for_damage(loading.hard_states.items[loading.next_hard_state].group_id,
                         "its record is missing");
     }
+    require_owned_rows(host);
     VECTOR_FREE(&loading.hard_states);
     arena_free(&loading.arena);
     snapshots_sort_spools(host);

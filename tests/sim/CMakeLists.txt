@@ -4,7 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c world/*.c checks/*.c load/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(simulator OBJECT ${sources})
 target_link_libraries(simulator PUBLIC routing mirror test_support PkgConfig::sim_libcrypto)
-foreach(overheard raft_create raft_restore_entry raft_destroy raft_propose raft_read_under_lease
+foreach(overheard peer_witness_hear
+                  raft_create raft_restore_entry raft_destroy raft_propose raft_read_under_lease
                   raft_drain replica_drain removal_begin host_set_group host_remove_group
                   host_remove_unlisted_groups reshape_call_submit applier_apply kv_keys_write
                   kv_keys_remove directory_apply)

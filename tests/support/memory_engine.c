@@ -291,6 +291,14 @@ struct engine *memory_engine_create(enum memory_engine_mode mode)
     return &memory->engine;
 }
 
+struct engine *memory_engine_copy(const struct engine *engine)
+{
+    const struct memory_engine *memory = CONTAINER_OF(engine, const struct memory_engine, engine);
+    struct engine *copy = memory_engine_create(memory->mode);
+    CONTAINER_OF(copy, struct memory_engine, engine)->current = retain_version(&memory->current);
+    return copy;
+}
+
 size_t memory_engine_count_unflushed(const struct engine *engine)
 {
     return CONTAINER_OF(engine, const struct memory_engine, engine)->before_unflushed.count;

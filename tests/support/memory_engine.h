@@ -11,6 +11,9 @@ enum memory_engine_mode {
 /* Release it with engine->ops->close(). */
 struct engine *memory_engine_create(enum memory_engine_mode mode);
 
+/* Holds all that the engine does now, as flushed. */
+struct engine *memory_engine_copy(const struct engine *engine);
+
 size_t memory_engine_count_unflushed(const struct engine *engine);
 
 /* Keeps the first `kept_writes` of the unflushed writes, now durable, and loses the rest. */

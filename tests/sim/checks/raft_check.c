@@ -6,6 +6,7 @@
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_trace.h"
 #include "tests/sim/checks/sighting.h"
+#include "tests/sim/checks/vetting_rules.h"
 
 struct raft_check {
     VECTOR(struct watched_group *) groups; /* By id. */
@@ -238,6 +239,10 @@ void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *o
     __real_raft_drain(raft, now_ms, output);
     struct sighting seen = identify(draining);
     seen.output = output;
+    if (seen.node->volume->is_older_copy) {
+        vetting_rules_check_older_copy(&seen);
+        return;
+    }
     struct birth *birth = find_birth(raft);
     if (birth != NULL) {
         check_birth(&seen, birth);

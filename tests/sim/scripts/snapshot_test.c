@@ -625,6 +625,8 @@ static void fall_behind_shards(struct sim *sim, uint32_t shard_count)
     create.shards = shard_count;
     script_succeed(sim, script_call(sim, 1, route_admin_create_keyspace, &create.base),
                    PATIENCE_MS);
+    /* A replica that missed its first entry would get a snapshot, which holds the log. */
+    script_settle(sim);
     node_crash(script_node(sim, BEHIND));
     sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
     touch_every_shard(sim);

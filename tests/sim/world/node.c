@@ -219,8 +219,8 @@ void node_start(struct sim_node *node)
             SIM_REACH(sim, LOOPS_CHANGED);
         }
     }
-    node->volume->log_store =
-        log_store_open(node->volume->log_engine, node->volume->witnessed_number);
+    node->volume->log_store = log_store_boot(
+        node->volume->log_engine, node->volume->witnessed_number, rng_next(&sim->rng) | 1);
     log_store_visit_records(node->volume->log_store, LOG_RECORD_TOMBSTONE, count_tombstone, sim);
     node->running = true;
     node->roster.count = 0;

@@ -59,6 +59,7 @@ struct sim_node {
     uint64_t worker_stuck_until_us;
     uint64_t slow_until_us;
     struct event *on_next_write; /* Scheduled to happen before that write is synced. */
+    struct event found_out;      /* See vetting_rules.h. */
 };
 
 /* It gets an empty volume. */

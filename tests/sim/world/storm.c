@@ -209,6 +209,10 @@ static void strike_machine(struct storm *storm, enum fault_kind kind, struct sim
         node_set_free_bytes(
             node, rng_chance(&sim->rng, 50) ? 0 : sim->scenario.tuning.min_free_bytes / 2);
         sim_schedule(sim, &add_fault(storm, node, free_space)->event, draw_duration_us(sim));
+        /* The log's write fails too, which ends the process. */
+        if (node->free_bytes == 0 && rng_chance(&sim->rng, 30)) {
+            node->on_next_write = &add_fault(storm, node, crash)->event;
+        }
     } else if (kind == FAULT_DAMAGED_SPOOL) {
         memory_spools_damage_next_append(node->volume->spools);
     } else if (kind == FAULT_SMALL_SNAPSHOTS) {

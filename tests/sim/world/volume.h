@@ -12,6 +12,7 @@ struct volume {
     struct spool_store *spools;
     struct log_store *log_store; /* Stays open while the node is down, for the checkers. */
     uint64_t witnessed_number;
+    bool is_older_copy;
 
     struct arena arena;
     Flotilla__Disk__V1__CatalogNode *applicant; /* How its node asks to be admitted. */
