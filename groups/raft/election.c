@@ -163,6 +163,8 @@ void raft_handle_pre_vote(struct raft *raft, struct raft_peer *from,
     raft_quiet_wake(raft);
     if (!proposes_later_term) {
         raft_send(raft, from, RAFT_NEWER_TERM);
+    } else if (raft->suspension != 0) {
+        raft_send(raft, from, RAFT_NOT_LEADING); /* Any message tells of the suspension. */
     } else if (!raft_election_is_loyal(raft) && is_up_to_date(raft, message)) {
         raft_send(raft, from, RAFT_PRE_VOTE_GRANT)->term = message->term;
     }

@@ -283,6 +283,24 @@ static void a_marked_majority_fences_the_group_even_if_its_leader_lives(void **s
     cluster_destroy(cluster);
 }
 
+/* The suspended call only on voters, and this one asks for votes until its demotion commits. */
+static void a_voter_that_is_being_demoted_hears_of_the_fence_too(void **state)
+{
+    (void)state;
+    struct cluster *cluster = create_marked(4, 0);
+    cluster->links[B][A].lost_types = cluster->links[C][A].lost_types = ALL_TYPES;
+    cluster_change(cluster, A, D, LEARNER);
+    hold_syncs(cluster, false);
+    cluster_crash(cluster, C);
+    reboot(cluster, B);
+    reboot(cluster, C);
+    cluster_heal(cluster);
+    cluster_run(cluster, LONG_MS);
+    assert_int_equal(cluster_status(cluster, D).role, RAFT_PRE_CANDIDATE);
+    assert_true(cluster_status(cluster, D).fenced);
+    cluster_destroy(cluster);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +316,7 @@ int main(void)
         cmocka_unit_test(it_counts_for_nothing_until_a_fresh_quorum_of_the_others_has_answered),
         cmocka_unit_test(it_is_reinstated_only_once_synced_and_only_in_the_run_that_asked),
         cmocka_unit_test(a_marked_majority_fences_the_group_even_if_its_leader_lives),
+        cmocka_unit_test(a_voter_that_is_being_demoted_hears_of_the_fence_too),
     };
     return cmocka_run_group_tests_name("mark", tests, NULL, NULL);
 }
