@@ -15,7 +15,7 @@ from measure_scale import make_parser, run_parts, start_cluster
 
 POLICIES = {"durable": admin_pb2.POLICY_DURABLE, "replicated": admin_pb2.POLICY_REPLICATED}
 TARGET_FLAGS = {"put": "--keyspace", "log-append": "--group"}
-SLOW_MS = 10  # From here on, the targets hold.
+SLOW_MS = 10  # From here on a lone writer has a target. Many wait for the CPU as well.
 
 
 @contextlib.contextmanager
@@ -66,7 +66,7 @@ def measure_latency(options, report):
                     "p50 of durable over replicated",
                     durable["p50"] / replicated["p50"],
                     "x",
-                    at_least=5 if delay_ms >= SLOW_MS else None,
+                    at_least=5 if delay_ms >= SLOW_MS and in_flight == 1 else None,
                 )
 
 

@@ -68,6 +68,31 @@ void mark_rules_check_birth(struct sighting *seen, const struct birth *birth)
     }
 }
 
+static size_t count_voters(const Flotilla__Disk__V1__Configuration *config)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < config->n_members; i++) {
+        count += config->members[i]->voter;
+    }
+    return count;
+}
+
+void mark_rules_check_change(struct sighting *seen, const struct known_entry *change)
+{
+    size_t count = count_voters(change->config);
+    REQUIRE(seen,
+            !sighting_is_replicated(seen) || change->config->recovered.len > 0 ||
+                count >= MIN(RAFT_MIN_REPLICATED_VOTERS, count_voters(change->previous->config)),
+            "is left with %zu voters", count);
+}
+
+void mark_rules_check_write_down(struct sighting *seen)
+{
+    const struct raft_base *applied = &seen->replica->applier.applied;
+    REQUIRE(seen, sighting_read_stored_chain(seen, applied->index) == applied->chain,
+            "stores the state of entry %" PRIu64 " before its log has it", applied->index);
+}
+
 static void check_held(struct sighting *seen, const struct raft_message *message)
 {
     struct watched_replica *known = seen->known;

@@ -163,6 +163,21 @@ static void check_birth(struct sighting *seen, struct birth *birth)
     forget_birth(birth);
 }
 
+/* The checkers replay entries on workers of their own. */
+static bool is_of_a_host(const struct state_worker *worker)
+{
+    const struct sim *sim = sim_get_current();
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        for (size_t i = 0; i < node->loop_count; i++) {
+            const struct host *host = node->loops[i].host;
+            if (host != NULL && &host->state_queue.worker == worker) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
 __typeof__(raft_create) __real_raft_create, __wrap_raft_create;
 __typeof__(raft_restore_entry) __real_raft_restore_entry, __wrap_raft_restore_entry;
@@ -172,6 +187,7 @@ __typeof__(raft_read_under_lease) __real_raft_read_under_lease, __wrap_raft_read
 __typeof__(raft_drain) __real_raft_drain, __wrap_raft_drain;
 __typeof__(replica_drain) __real_replica_drain, __wrap_replica_drain;
 __typeof__(removal_begin) __real_removal_begin, __wrap_removal_begin;
+__typeof__(state_worker_write_down) __real_state_worker_write_down, __wrap_state_worker_write_down;
 
 struct raft *__wrap_raft_create(const struct raft_options *options)
 {
@@ -256,6 +272,19 @@ void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *o
     owners_follow(seen.sim, &seen.group->ledger);
     seen.known->status = seen.status;
     seen.known->read_number = output->read_number;
+}
+
+void __wrap_state_worker_write_down(struct state_worker *worker)
+{
+    const struct applier *applier = NULL;
+    TAILQ_FOREACH (applier, &worker->unsaved, unsaved_link) {
+        const struct replica *replica = CONTAINER_OF(applier, struct replica, applier);
+        if (is_of_a_host(worker) && replica->replicated) {
+            struct sighting seen = identify(replica);
+            mark_rules_check_write_down(&seen);
+        }
+    }
+    __real_state_worker_write_down(worker);
 }
 
 void __wrap_removal_begin(struct replica *replica)

@@ -155,6 +155,7 @@ static void check_write(struct sighting *seen)
         }
         if (is_new && entry->kind == RAFT_ENTRY_CONFIG) {
             member_rules_check_change(seen, seen->known->log);
+            mark_rules_check_change(seen, seen->known->log);
         }
     }
     if (write->number != 0 && write->truncate_through_index != 0) {

@@ -96,6 +96,9 @@ static inline bool sighting_is_replicated(const struct sighting *seen)
 
 void mark_rules_check_birth(struct sighting *seen, const struct birth *birth);
 void mark_rules_check_drain(struct sighting *seen);
+/* For an entry that a leader has just made. */
+void mark_rules_check_change(struct sighting *seen, const struct known_entry *change);
+void mark_rules_check_write_down(struct sighting *seen);
 void mark_rules_note_unsynced_commit(struct sim *sim);
 /* For the leader that is seen, and an entry of its term. */
 bool mark_rules_holds_in_memory(const struct sighting *seen, uint64_t replica_id,
