@@ -453,6 +453,11 @@ struct log_store *log_store_open_remains(struct engine *engine, bool *has_gap)
     return create(engine, markers.first);
 }
 
+uint64_t log_store_check_writes(struct log_store *store, uint64_t witnessed_number)
+{
+    return find_last_number(store->engine, witnessed_number);
+}
+
 void log_store_close(struct log_store *store)
 {
     peer_witness_destroy(store->witness);

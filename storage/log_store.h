@@ -56,6 +56,8 @@ struct log_store *log_store_boot(struct engine *engine, uint64_t witnessed_numbe
 struct log_store *log_store_create_after(struct engine *engine, uint64_t last_number);
 /* Only to read, whatever state the log is in. Says whether writes are missing before its last. */
 struct log_store *log_store_open_remains(struct engine *engine, bool *has_gap);
+/* Makes the checks of an opening, and returns the number of the last write. Writes nothing. */
+uint64_t log_store_check_writes(struct log_store *store, uint64_t witnessed_number);
 void log_store_close(struct log_store *store);
 
 /* Higher at every start of the node. */

@@ -54,6 +54,7 @@ struct rocks_engine {
     struct engine engine;
     char *path;
     bool is_log;
+    bool is_read_only;
     rocksdb_t *db;
     rocksdb_options_t *main_options;
     rocksdb_writeoptions_t *write_options;
@@ -189,7 +190,7 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
 static void flush(struct engine *engine)
 {
     struct rocks_engine *rocks = get_rocks(engine);
-    if (!rocks->is_log) {
+    if (!rocks->is_log && !rocks->is_read_only) {
         flush_column(rocks, ENGINE_COLUMN_MAIN, true);
         stop_on_background_error(rocks);
     }
@@ -361,6 +362,10 @@ static rocksdb_options_t *parse_options(const struct rocks_engine *rocks, const 
     rocksdb_options_set_info_log_level(options, QUIET_INFO_LOG);
     rocksdb_options_set_create_if_missing(options, opening == ROCKS_CREATE_IF_MISSING);
     rocksdb_options_set_create_missing_column_families(options, opening == ROCKS_CREATE_IF_MISSING);
+    if (rocks->is_read_only) {
+        rocksdb_options_set_wal_recovery_mode(options, rocksdb_point_in_time_recovery);
+        rocksdb_options_set_paranoid_checks(options, opening != ROCKS_SALVAGE);
+    }
     return options;
 }
 
@@ -372,6 +377,7 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
     rocks->engine.ops = &rocks_ops;
     rocks->path = alloc_string(path);
     rocks->is_log = is_log;
+    rocks->is_read_only = opening == ROCKS_READ_ONLY || opening == ROCKS_SALVAGE;
 
     rocksdb_env_t *shared = rocksdb_create_default_env();
     rocksdb_env_set_high_priority_background_threads(shared, FLUSH_THREADS);
@@ -383,9 +389,12 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
         options[i] = parse_options(rocks, column_options[i], opening);
     }
     char *error = NULL;
-    rocks->db = rocksdb_open_column_families(options[0], path, (int)count, names,
-                                             (const rocksdb_options_t *const *)options,
-                                             rocks->columns, &error);
+    const rocksdb_options_t *const *each = (const rocksdb_options_t *const *)options;
+    rocks->db = rocks->is_read_only
+                    ? rocksdb_open_for_read_only_column_families(
+                          options[0], path, (int)count, names, each, rocks->columns, false, &error)
+                    : rocksdb_open_column_families(options[0], path, (int)count, names, each,
+                                                   rocks->columns, &error);
     rocks->main_options = options[ENGINE_COLUMN_MAIN];
     for (size_t i = ENGINE_COLUMN_MAIN + 1; i < count; i++) {
         rocksdb_options_destroy(options[i]);
@@ -417,6 +426,8 @@ struct engine *rocks_engine_open_state(const char *path, enum rocks_opening open
     const char *const options[ENGINE_COLUMN_COUNT] = {[ENGINE_COLUMN_MAIN] = text};
     struct engine *engine = open_engine(path, opening, false, options);
     free(text);
-    rocks_load_remove_leftovers(path);
+    if (!get_rocks(engine)->is_read_only) {
+        rocks_load_remove_leftovers(path);
+    }
     return engine;
 }

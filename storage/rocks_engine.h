@@ -9,6 +9,10 @@
 enum rocks_opening {
     ROCKS_CREATE_IF_MISSING,
     ROCKS_MUST_EXIST, /* A missing store is damage: it must not pass for a new one. */
+    /* These two change no file, and must be given no write. The write-ahead log counts up to its
+     * first bad record, and the second also overlooks a missing table until that is read. */
+    ROCKS_READ_ONLY,
+    ROCKS_SALVAGE,
 };
 
 /* All three columns behind one write-ahead log, which every write syncs. */

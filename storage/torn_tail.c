@@ -118,20 +118,20 @@ static struct path keep_copy(const char *directory, const char *label, struct sl
     return copy;
 }
 
-/* Returns whether the file holds a whole write. */
-static bool mend_file(const char *directory, const char *store_name, const char *name,
-                      bool is_followed)
+static struct survey visit_file(const char *directory, const char *store_name, const char *name,
+                                bool is_followed, bool mends)
 {
     struct path path = folder_join(folder_join(directory, store_name).text, name);
-    int fd = open(path.text, O_RDWR | O_CLOEXEC);
+    int fd = open(path.text, (mends ? O_RDWR : O_RDONLY) | O_CLOEXEC);
     require(fd >= 0, "open", path.text);
     struct survey survey = survey_file(fd, path.text);
-    if (survey.used_end > survey.sound_end) {
-        if (survey.has_later_write || is_followed) {
-            fatal_stop(FATAL_DAMAGED,
-                       "%s is damaged: the write at byte %jd is bad, and is not the last",
-                       path.text, (intmax_t)survey.sound_end);
-        }
+    bool is_torn = survey.used_end > survey.sound_end;
+    if (is_torn && (survey.has_later_write || is_followed)) {
+        fatal_stop(FATAL_DAMAGED,
+                   "%s is damaged: the write at byte %jd is bad, and is not the last", path.text,
+                   (intmax_t)survey.sound_end);
+    }
+    if (is_torn && mends) {
         struct buffer tail = {0};
         read_at(fd, path.text, survey.sound_end, (size_t)(survey.used_end - survey.sound_end),
                 &tail);
@@ -144,10 +144,10 @@ static bool mend_file(const char *directory, const char *store_name, const char 
         buffer_free(&tail);
     }
     close(fd);
-    return survey.sound_end > 0;
+    return survey;
 }
 
-void torn_tail_drop(const char *directory, const char *store_name)
+static bool visit_store(const char *directory, const char *store_name, bool mends)
 {
     struct path store = folder_join(directory, store_name);
     struct listing files;
@@ -157,13 +157,27 @@ void torn_tail_drop(const char *directory, const char *store_name)
     (void)folder_read_line(store.text, "CURRENT", manifest, sizeof manifest);
 
     bool is_followed = false;
+    bool is_torn = false;
     for (size_t i = files.names.count; i-- > 0;) {
         const char *name = files.names.items[i];
-        if (fnmatch("[0-9]*.log", name, 0) == 0) {
-            is_followed |= mend_file(directory, store_name, name, is_followed);
-        } else if (strcmp(name, manifest) == 0) {
-            mend_file(directory, store_name, name, false);
+        bool is_log = fnmatch("[0-9]*.log", name, 0) == 0;
+        if (is_log || strcmp(name, manifest) == 0) {
+            struct survey survey =
+                visit_file(directory, store_name, name, is_log && is_followed, mends);
+            is_followed |= is_log && survey.sound_end > 0;
+            is_torn |= survey.used_end > survey.sound_end;
         }
     }
     listing_free(&files);
+    return is_torn;
+}
+
+void torn_tail_drop(const char *directory, const char *store_name)
+{
+    (void)visit_store(directory, store_name, true);
+}
+
+bool torn_tail_find(const char *directory, const char *store_name)
+{
+    return visit_store(directory, store_name, false);
 }

@@ -5,6 +5,8 @@
  * torn, but damaged. A bad last write may be either: it is for the witnesses to tell. */
 #pragma once
 
+#include <stdbool.h>
+
 #define TORN_TAIL_FOLDER_NAME "torn-tails"
 
 enum { TORN_TAIL_MAX_COPIES = 16 };
@@ -13,3 +15,6 @@ enum { TORN_TAIL_MAX_COPIES = 16 };
  * TORN_TAIL_FOLDER_NAME in `directory`, which keeps the latest. Blocks. Any other damage to the
  * write-ahead logs or the manifest stops the process, as does an I/O error. */
 void torn_tail_drop(const char *directory, const char *store_name);
+
+/* The same, but changes nothing, and returns whether there is such a write. */
+bool torn_tail_find(const char *directory, const char *store_name);

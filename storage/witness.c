@@ -60,11 +60,11 @@ static uint64_t read_slot(const struct witness *witness, size_t slot)
     return number;
 }
 
-struct witness *witness_open(const char *directory)
+static struct witness *load(const char *directory, int flags)
 {
     struct witness *witness = ALLOC(struct witness);
     witness->path = alloc_format("%s/" WITNESS_FILE_NAME, directory);
-    witness->fd = open(witness->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    witness->fd = open(witness->path, flags | O_CLOEXEC, 0600);
     require(witness, witness->fd >= 0, "open");
     for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
         uint64_t number = read_slot(witness, slot);
@@ -76,6 +76,27 @@ struct witness *witness_open(const char *directory)
     return witness;
 }
 
+static void destroy(struct witness *witness)
+{
+    require(witness, close(witness->fd) == 0, "close");
+    buffer_free(&witness->encoded);
+    free(witness->path);
+    free(witness);
+}
+
+struct witness *witness_open(const char *directory)
+{
+    return load(directory, O_RDWR | O_CREAT);
+}
+
+uint64_t witness_read(const char *directory)
+{
+    struct witness *witness = load(directory, O_RDONLY);
+    uint64_t number = witness->number;
+    destroy(witness);
+    return number;
+}
+
 void witness_sync(struct witness *witness)
 {
     require(witness, fdatasync(witness->fd) == 0, "sync");
@@ -84,10 +105,7 @@ void witness_sync(struct witness *witness)
 void witness_close(struct witness *witness)
 {
     witness_sync(witness);
-    require(witness, close(witness->fd) == 0, "close");
-    buffer_free(&witness->encoded);
-    free(witness->path);
-    free(witness);
+    destroy(witness);
 }
 
 uint64_t witness_get_number(const struct witness *witness)

@@ -19,6 +19,9 @@ void witness_sync(struct witness *witness);
 /* Syncs the file. */
 void witness_close(struct witness *witness);
 
+/* The number in a file that exists, which is left as it is. */
+uint64_t witness_read(const char *directory);
+
 /* For log_store_open(). Zero if nothing was recorded. */
 uint64_t witness_get_number(const struct witness *witness);
 

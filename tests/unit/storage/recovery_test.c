@@ -37,6 +37,23 @@ static void find_only_flushed_state(const char *directory)
     ASSERT(holds_key(engine, "flushed") && !holds_key(engine, "unflushed"));
 }
 
+static void read_flushed_state(const char *directory)
+{
+    struct listing before;
+    struct listing after;
+    ASSERT(folder_list(directory, &before));
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_READ_ONLY, MIB);
+    ASSERT(holds_key(engine, "flushed"));
+    engine->ops->close(engine);
+    ASSERT(folder_list(directory, &after) && after.names.count == before.names.count);
+}
+
+static void a_store_that_is_only_read_gets_no_new_file(void **state)
+{
+    assert_int_equal(run_in_child(write_state_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(read_flushed_state, *state), 0);
+}
+
 static void load_and_die(const char *directory)
 {
     struct engine *engine = rocks_engine_open_state(directory, ROCKS_CREATE_IF_MISSING, MIB);
@@ -385,6 +402,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(killed_state_keeps_what_was_flushed),
+        SCRATCH_TEST(a_store_that_is_only_read_gets_no_new_file),
         SCRATCH_TEST(killed_load_keeps_earlier_writes_and_its_leftover_harms_nothing),
         SCRATCH_TEST(killed_log_keeps_every_write),
         SCRATCH_TEST(killed_log_is_whole_after_trims_and_flushes),
