@@ -54,6 +54,12 @@ bool group_has_node(const struct group *group, uint64_t node_id)
     return raft_config_find_node(group->committed, node_id) != NULL;
 }
 
+/* A start that finds a tombstone has no origin to go with it. */
+static bool is_on_its_way_out(const struct replica *replica)
+{
+    return replica->being_removed || replica->origin.size == 0;
+}
+
 /* Only the catalog makes replicas, never a message, so no late one can bring a replica back. */
 static void match_replica(struct host *host, struct group *group,
                           const Flotilla__Disk__V1__GroupOrigin *origin)
@@ -71,7 +77,7 @@ static void match_replica(struct host *host, struct group *group,
         if (own != NULL) {
             message_append(&origin->base, &group->awaited_origin);
         }
-    } else if (origin->recovery_count > replica->recovery_count && !replica->being_removed) {
+    } else if (origin->recovery_count > replica->recovery_count && !is_on_its_way_out(replica)) {
         recovery_follow(replica, origin);
     } else {
         recovery_review(replica);

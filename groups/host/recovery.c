@@ -194,6 +194,7 @@ static void follow(struct replica *replica, const Flotilla__Disk__V1__GroupOrigi
         append_first_entry(replica, recovery);
     }
     store(replica);
+    tasks_end_all(replica); /* They wait for entries of the old lineage. */
 }
 
 void recovery_follow(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)

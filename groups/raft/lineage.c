@@ -33,6 +33,9 @@ void raft_follow_lineage(struct raft *raft, uint64_t now_ms, struct position sta
     raft->lineage_start = start;
     raft->resigned_term = 0;
     raft_enter_term(raft, start.term);
+    /* An old leader may have told it of an index that the new log will be long in reaching. */
+    raft_abandon_reads(raft);
+    raft->reads.ready_index = 0;
 }
 
 void raft_begin_lineage(struct raft *raft, const struct raft_proposal *proposal)
