@@ -31,10 +31,16 @@ void sha256_add(struct sha256 *hashing, struct slice bytes)
     ASSERT(added);
 }
 
+void sha256_take(struct sha256 *hashing, uint8_t sha256[SHA256_BYTES])
+{
+    bool finished = EVP_DigestFinal_ex(hashing->context, sha256, NULL) == 1 &&
+                    EVP_DigestInit_ex2(hashing->context, NULL, NULL) == 1;
+    ASSERT(finished);
+}
+
 struct slice sha256_finish(struct sha256 *hashing, struct arena *arena)
 {
     uint8_t *sha256 = arena_bytes(arena, SHA256_BYTES);
-    bool finished = EVP_DigestFinal_ex(hashing->context, sha256, NULL) == 1;
-    ASSERT(finished);
+    sha256_take(hashing, sha256);
     return slice_make(sha256, SHA256_BYTES);
 }

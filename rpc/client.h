@@ -23,6 +23,7 @@ struct rpc_stream;
 struct rpc_channel_options {
     const char *reason_trailer;     /* The trailer with an error's reason; not copied [none]. */
     const char *hint_trailer;       /* Likewise, the one for a result's hint. */
+    const char *authorization;      /* Goes with every call; not copied [none]. */
     size_t max_message_bytes;       /* Of a reply [16 MiB]. */
     uint64_t connect_timeout_ms;    /* For the name, each address, and the greeting [3 s]. */
     uint64_t keepalive_interval_ms; /* With calls open, a server this silent is pinged [10 s], */

@@ -128,6 +128,9 @@ bool rpc_call_find_metadata(const struct rpc_call *call, const char *key, size_t
 const struct rpc_tls_peer *rpc_call_get_tls_peer(const struct rpc_call *call);
 const char *rpc_call_get_remote_host(const struct rpc_call *call);
 
+/* A word that the handlers of one connection share, zero at first. It lives as long as those. */
+uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call);
+
 #define RPC_NO_DEADLINE UINT64_MAX
 uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call);
 
@@ -153,7 +156,8 @@ struct rpc_call_events {
     void (*on_cancel)(void *context);
 };
 
-/* Call it from the handler, before returning. `events` must outlive the call. */
+/* Call it from the handler, before returning; a later call replaces the events. `events` must
+ * outlive the call. */
 void rpc_call_set_events(struct rpc_call *call, const struct rpc_call_events *events,
                          void *context);
 

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 
-enum { RPC_TLS_HASH_BYTES = 32, RPC_TLS_ERROR_BYTES = 160 };
+enum { RPC_TLS_HASH_BYTES = 32, RPC_TLS_ERROR_BYTES = 160, RPC_TLS_MAX_NAME_BYTES = 253 };
 
 /* The PEM texts are borrowed for the call. */
 struct rpc_tls_options {
@@ -13,6 +13,7 @@ struct rpc_tls_options {
      * the handshake, and check_peer must judge it. */
     struct slice authorities;
     bool checks_host_name;         /* A channel wants its host in the server's certificate. */
+    const char *server_name;       /* Unless NULL, it wants this in its host's place. */
     bool needs_client_certificate; /* Otherwise a server asks for one if it has authorities. */
     bool allows_tls_1_2;
     bool serves_http_1; /* ALPN is "http/1.1" or absent. Otherwise it must be "h2". */

@@ -63,6 +63,7 @@ static void begin_joining(struct enrolment *enrolment)
         .members = settings->join != NULL ? settings->join_list
                                           : list_other_founders(settings, &enrolment->arena),
         .bulletin = options->bulletin,
+        .needs_authentication = options->needs_authentication,
         .on_admitted = on_admitted,
         .on_refused = on_refused,
         .context = enrolment,
@@ -87,6 +88,7 @@ static void begin_founding(struct enrolment *enrolment)
         .identity = options->identity,
         .directory = options->directory,
         .bulletin = options->bulletin,
+        .first_admin = options->first_admin,
         .on_founded = on_admitted,
         .on_cluster_met = on_cluster_met,
         .context = enrolment,

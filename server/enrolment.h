@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "flotilla/disk/v1/catalog.pb-c.h"
+#include "server/access/first_admin.h"
 #include "server/data_directory.h"
 #include "server/founding/bulletin.h"
 #include "server/peers/identity.h"
@@ -16,6 +17,8 @@ struct enrolment_options {
     struct identity *identity;
     struct data_directory *directory; /* Stamped, and without an admission. */
     struct bulletin *bulletin;
+    const struct first_admin *first_admin; /* For founding. */
+    bool needs_authentication;             /* For joining. */
     /* Runs once, from the loop, unless the enrolment is closed first. `refusal` is NULL if the
      * directory has its admission. */
     void (*on_end)(void *context, const struct refusal *refusal);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "server/access/client_tls.h"
+#include "server/access/exposure.h"
+#include "server/access/rescue.h"
 #include "server/enrolment.h"
 #include "server/http/web.h"
 #include "server/joining/admission_check.h"
@@ -28,6 +30,9 @@ struct node {
     int signal_fd;
     struct identity *identity;
     struct client_tls client_tls;
+    struct first_admin first_admin;
+    const char *need_for_authentication; /* See exposure_find_need(). */
+    struct rescue *rescue;
     struct arena arena;
 
     uv_loop_t uv;
@@ -141,6 +146,7 @@ static void deal_connection(void *context, enum port_kind kind, size_t number, i
 
 static void reload(struct node *node)
 {
+    rescue_reload(node->rescue);
     struct refusal refusal;
     if (identity_reload(node->identity, &refusal)) {
         LOG_INFO("reload: read the secret and the certificates again");
@@ -178,6 +184,13 @@ static void announce_serving(struct node *node)
     const Flotilla__Disk__V1__Admission *admission = node->directory->admission;
     size_t node_count = roster_count_nodes(node->setup.roster);
     node->announced = true;
+    bool authenticates = serving_loop_authenticates(node->loops[0]);
+    if (!authenticates && node->need_for_authentication != NULL) {
+        exposure_refuse(node->need_for_authentication, node->refusal);
+        begin_stopping(node);
+        return;
+    }
+    exposure_warn(settings, authenticates);
     LOG_INFO("ready: %s is node %" PRIu64 " in cluster %016" PRIx64 " of %zu, serving on %s",
              settings->name, admission->node_id, admission_get_cluster_id(admission), node_count,
              address_format(&settings->client_address, &node->arena));
@@ -279,6 +292,8 @@ static void begin_enrolment(struct node *node)
         .identity = node->identity,
         .directory = node->directory,
         .bulletin = node->bulletin,
+        .first_admin = &node->first_admin,
+        .needs_authentication = node->need_for_authentication != NULL,
         .on_end = on_enrolment_end,
         .context = node,
     };
@@ -293,6 +308,7 @@ static void start_loops(struct node *node)
             .settings = node->settings,
             .identity = node->identity,
             .client_tls = node->client_tls.grpc,
+            .access = {node->rescue, node->need_for_authentication != NULL},
             .bulletin = node->bulletin,
             .progress = &node->progress,
         });
@@ -320,6 +336,7 @@ static void start(struct node *node)
     data_directory_stamp(node->directory, settings);
     struct pin pin = identity_get_pin(node->identity);
     node->setup.self = self_describe(settings, &node->directory->stamp, &pin, &node->arena);
+    rescue_reload(node->rescue);
     start_loops(node);
     if (node->directory->admission != NULL) {
         begin_opening_stores(node);
@@ -345,6 +362,17 @@ static bool open_identity(struct node *node)
     return node->identity != NULL;
 }
 
+static bool prepare_access(struct node *node)
+{
+    const struct settings *settings = node->settings;
+    bool may_found = node->directory->admission == NULL && settings_list_self(settings);
+    node->need_for_authentication = exposure_find_need(settings);
+    return client_tls_load(&node->client_tls, settings, node->refusal) &&
+           (!may_found ||
+            (exposure_check_founder(settings, node->refusal) &&
+             first_admin_load(&node->first_admin, settings, &node->arena, node->refusal)));
+}
+
 bool node_run(const struct settings *settings, struct data_directory *directory, int signal_fd,
               struct refusal *refusal)
 {
@@ -353,13 +381,14 @@ bool node_run(const struct settings *settings, struct data_directory *directory,
         .directory = directory,
         .refusal = refusal,
         .signal_fd = signal_fd,
+        .rescue = rescue_create(directory->path),
         .ports = {.on_accept = deal_connection, .context = &node},
     };
     refusal->exit_code = EXIT_CODE_CLEAN;
     system_init_loop(&node.uv);
     /* In this order, a mistake in a port or a file leaves nothing to undo. */
-    if (ports_open(&node.ports, &node.uv, settings, refusal) &&
-        client_tls_load(&node.client_tls, settings, refusal) && open_identity(&node)) {
+    if (prepare_access(&node) && ports_open(&node.ports, &node.uv, settings, refusal) &&
+        open_identity(&node)) {
         start(&node);
     } else {
         ports_close_all(&node.ports);
@@ -370,6 +399,7 @@ bool node_run(const struct settings *settings, struct data_directory *directory,
         identity_close(node.identity);
     }
     client_tls_free(&node.client_tls);
+    rescue_destroy(node.rescue);
     arena_free(&node.arena);
     return refusal->exit_code == EXIT_CODE_CLEAN;
 }

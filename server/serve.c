@@ -98,17 +98,19 @@ const struct command serve_command = {
                "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
                "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
                "78 bad configuration, or not a member.",
-    .examples = "# A cluster of one node\n"
-                "flotilla serve --data-dir ./data\n"
-                "\n"
-                "# One of three. Copy the secret to each machine, and change only --name.\n"
-                "flotilla secret secret\n"
-                "flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
-                "    --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401\n"
-                "\n"
-                "# One more\n"
-                "flotilla serve --name n4 --data-dir /var/lib/flotilla --secret-file secret \\\n"
-                "    --listen 0.0.0.0:7400 --join host1:7401,host2:7401",
+    .examples =
+        "# A cluster of one node\n"
+        "flotilla serve --data-dir ./data\n"
+        "\n"
+        "# One of three. Copy the secret to each machine, and change only --name.\n"
+        "flotilla secret secret\n"
+        "flotilla serve --name n1 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+        "    --listen 0.0.0.0:7400 --founders n1=host1:7401,n2=host2:7401,n3=host3:7401 \\\n"
+        "    --admin-password-file password --tls-cert-file node.crt --tls-key-file node.key\n"
+        "\n"
+        "# One more\n"
+        "flotilla serve --name n4 --data-dir /var/lib/flotilla --secret-file secret \\\n"
+        "    --listen 0.0.0.0:7400 --join host1:7401,host2:7401",
     .flags = settings_table,
     .main = serve_main,
 };

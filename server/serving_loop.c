@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/assert.h"
+#include "groups/routing/access/access.h"
 #include "server/joining/door.h"
 #include "server/runtime/system.h"
 #include "server/services/gateway.h"
@@ -36,6 +37,7 @@ struct serving_loop {
     uv_async_t doorbell; /* Sent under the lock, so never after the last order has closed it. */
     struct orders orders;
     _Atomic enum stage completed;
+    atomic_bool authenticates;
     struct refusal dismissal; /* Written once, before the flag. */
     atomic_bool dismissed;
 };
@@ -70,6 +72,7 @@ static void report_progress(void *context)
         return;
     }
     if (loop->stage == STAGE_SERVING) {
+        atomic_store(&loop->authenticates, access_is_enforced(driver_get_router(loop->driver)));
         rpc_server_set_serving(loop->gateway->server, true);
     }
     atomic_store(&loop->completed, loop->stage);
@@ -166,7 +169,8 @@ static void *run_loop(void *argument)
 {
     struct serving_loop *loop = argument;
     const struct serving_loop_options *options = &loop->options;
-    loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls);
+    loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls,
+                                   &options->access);
     loop->door = (struct door){.settings = options->settings,
                                .identity = options->identity,
                                .bulletin = options->bulletin,
@@ -251,6 +255,11 @@ void serving_loop_order(struct serving_loop *loop, enum stage stage)
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage)
 {
     return atomic_load(&loop->completed) >= stage;
+}
+
+bool serving_loop_authenticates(const struct serving_loop *loop)
+{
+    return atomic_load(&loop->authenticates);
 }
 
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop)

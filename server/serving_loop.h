@@ -2,6 +2,7 @@
  * The main thread makes every call here, and leads all loops through the same stages. */
 #pragma once
 
+#include "server/access/authenticator.h"
 #include "server/config/settings.h"
 #include "server/founding/bulletin.h"
 #include "server/ports.h"
@@ -24,6 +25,7 @@ struct serving_loop_options {
     const struct settings *settings;
     struct identity *identity;
     struct rpc_tls *client_tls; /* NULL for none. */
+    struct authenticator_options access;
     struct bulletin *bulletin;
     uv_async_t *progress; /* Sent whenever the loop completes a stage, or learns of a dismissal. */
 };
@@ -54,6 +56,9 @@ void serving_loop_serve(struct serving_loop *loop, const struct host_setup *setu
 void serving_loop_order(struct serving_loop *loop, enum stage stage);
 
 bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stage);
+
+/* As of when it completed STAGE_SERVING. */
+bool serving_loop_authenticates(const struct serving_loop *loop);
 
 /* Why this node must stop, if the cluster no longer has a place for it; else NULL. */
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop);

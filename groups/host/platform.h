@@ -20,6 +20,7 @@ enum job_lane {
     JOB_LANE_FLUSH,
     JOB_LANE_INSPECTION, /* Hashes and checks of whole groups, which may take minutes. */
     JOB_LANE_SNAPSHOT,   /* Making, spooling and installing them. */
+    JOB_LANE_PASSWORD,   /* Hashing them, which is slow on purpose. */
     JOB_LANE_COUNT
 };
 

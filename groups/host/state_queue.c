@@ -217,6 +217,42 @@ static void finish_step(struct host *host, struct step *step)
     }
 }
 
+/* Whether the catalog has yet to apply entries that this node knew to be committed when it started.
+ */
+static bool is_catalog_replaying(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    const struct replica *catalog = group_get_running_replica(group_find(host, CATALOG_GROUP_ID));
+    if (catalog == NULL) {
+        return false;
+    }
+    if (queue->replay_end_index == 0) {
+        queue->replay_end_index = catalog->stored_commit_index;
+    }
+    uint64_t applied_index = catalog->applied.entry.index;
+    for (size_t i = queue->finished_count; i < queue->done_count; i++) {
+        const struct step *step = &queue->running.items[i];
+        if (step->kind == STEP_APPLY && step->replica == catalog) {
+            applied_index = step->entry->index;
+        }
+    }
+    return applied_index < queue->replay_end_index;
+}
+
+/* The loops first hear the catalog as it was at the stop. As of its last flush, it may still have
+ * credentials and keys that were withdrawn since. */
+static void pass_notices_on(struct host *host)
+{
+    struct state_queue *queue = &host->state_queue;
+    buffer_append(&queue->held_notices, buffer_slice(&queue->worker.notices));
+    buffer_free(&queue->worker.notices);
+    if (queue->held_notices.size > 0 && (queue->has_replayed || !is_catalog_replaying(host))) {
+        queue->has_replayed = true;
+        spread_notices(host, buffer_slice(&queue->held_notices));
+        buffer_free(&queue->held_notices);
+    }
+}
+
 static void finish(struct job *job)
 {
     struct host *host = get_host(job);
@@ -226,8 +262,7 @@ static void finish(struct job *job)
         return;
     }
     host_read_clock(host);
-    spread_notices(host, buffer_slice(&queue->worker.notices));
-    buffer_free(&queue->worker.notices);
+    pass_notices_on(host);
     while (queue->finished_count < queue->done_count) {
         finish_step(host, &queue->running.items[queue->finished_count++]);
     }
@@ -334,4 +369,5 @@ void state_queue_free_steps(struct host *host)
 {
     free_steps(&host->state_queue.running, host->state_queue.finished_count);
     free_steps(&host->state_queue.waiting, 0);
+    buffer_free(&host->state_queue.held_notices);
 }

@@ -57,6 +57,9 @@ struct state_queue {
     step_list running;
     atomic_size_t done_count; /* The loop watches it for progress. */
     struct state_worker worker;
+    struct buffer held_notices; /* Until the catalog has been replayed up to the next. */
+    uint64_t replay_end_index;
+    bool has_replayed;
     uint64_t durable_batch; /* As of when the job went out. */
     uint64_t applied_batch; /* The latest that an applied entry is in. */
     uint64_t awaited_batch; /* By the next step. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "groups/routing/access/access.h"
 #include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_node_views.h"
@@ -33,8 +34,10 @@ size_t alarms_collect(struct route_call *call, struct alarm_cursor *cursor,
              directory_next_alarmed_group(directory, cursor->group_name);
          group != NULL && count < limit;
          group = directory_next_alarmed_group(directory, group->name)) {
-        alarms[count++] = admin_view_group_alarm(call, group);
-        cursor->group_name = group->name;
+        if (access_may_see_group(call, group->name)) {
+            alarms[count++] = admin_view_group_alarm(call, group);
+            cursor->group_name = group->name;
+        }
     }
     return count;
 }
@@ -42,7 +45,12 @@ size_t alarms_collect(struct route_call *call, struct alarm_cursor *cursor,
 size_t alarms_count(const struct route_call *call)
 {
     const struct directory *directory = route_get_directory(call);
-    size_t count = directory_count_alarmed_groups(directory);
+    bool sees_all = access_may(call->router, call->caller, RIGHT_MONITOR, ACCESS_CLUSTER);
+    size_t count = sees_all ? directory_count_alarmed_groups(directory) : 0;
+    for (const struct directory_group *group = directory_next_alarmed_group(directory, "");
+         group != NULL && !sees_all; group = directory_next_alarmed_group(directory, group->name)) {
+        count += access_may_see_group(call, group->name);
+    }
     for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
          node = directory_next_node(directory, node->id)) {
         count += admin_get_disk_alarm_id(call, node->id) != 0;

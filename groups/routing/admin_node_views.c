@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "groups/placement/planner.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/router_parts.h"
 
 uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
@@ -87,7 +88,9 @@ Flotilla__V1__Node *admin_view_node(struct route_call *call, const struct direct
     view->zone = (char *)node->zone;
     view->live = host_is_node_live(call->router->host, node->id);
     view->client_address = (char *)node->client_address;
-    view->peer_address = (char *)node->peer_address;
+    if (access_may(call->router, call->caller, RIGHT_ADMIN, ACCESS_CLUSTER)) {
+        view->peer_address = (char *)node->peer_address;
+    }
 
     const Flotilla__Disk__V1__CatalogNode *record = node->record;
     view->state = view_node_state(record->state);

@@ -1,6 +1,7 @@
 /* The Admin methods that only look. None needs a quorum, and none wakes a group but the catalog. */
 #include "groups/routing/admin_routes.h"
 
+#include "groups/routing/access/access.h"
 #include "groups/routing/admin_alarms.h"
 #include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_node_views.h"
@@ -86,11 +87,13 @@ void route_admin_list_nodes(struct route_call *call)
 /* ---- Groups ---- */
 
 static const struct directory_group *
-find_next_of_kind(const struct directory *directory, const char *name, Flotilla__V1__GroupKind kind)
+find_next_of_kind(const struct route_call *call, const char *name, Flotilla__V1__GroupKind kind)
 {
+    const struct directory *directory = route_get_directory(call);
     const struct directory_group *group = directory_next_group(directory, name);
-    while (group != NULL && kind != FLOTILLA__V1__GROUP_KIND__GROUP_KIND_UNSPECIFIED &&
-           admin_view_kind(group->kind) != kind) {
+    while (group != NULL && ((kind != FLOTILLA__V1__GROUP_KIND__GROUP_KIND_UNSPECIFIED &&
+                              admin_view_kind(group->kind) != kind) ||
+                             !access_may_see_group(call, group->name))) {
         group = directory_next_group(directory, group->name);
     }
     return group;
@@ -133,15 +136,14 @@ void route_admin_list_groups(struct route_call *call)
     if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
-    const struct directory *directory = route_get_directory(call);
     size_t limit = page_limit_items(request->page_size);
     struct survey *survey = survey_begin(call, limit, SURVEY_BRIEF_WAIT_MS);
     const char *last_name = request->page_token;
-    const struct directory_group *group = find_next_of_kind(directory, last_name, request->kind);
+    const struct directory_group *group = find_next_of_kind(call, last_name, request->kind);
     while (group != NULL && survey->count < limit) {
         survey_describe(survey, group->id, survey_pick_node(call, group));
         last_name = group->name;
-        group = find_next_of_kind(directory, last_name, request->kind);
+        group = find_next_of_kind(call, last_name, request->kind);
     }
     survey_end(survey, answer_group_list,
                arena_string(call->arena, group != NULL ? last_name : ""));
@@ -200,21 +202,32 @@ void route_admin_get_group(struct route_call *call)
 
 /* ---- Keyspaces ---- */
 
+static const struct directory_keyspace *find_next_keyspace(const struct route_call *call,
+                                                           const char *name)
+{
+    const struct directory *directory = route_get_directory(call);
+    const struct directory_keyspace *keyspace = directory_next_keyspace(directory, name);
+    while (keyspace != NULL &&
+           !access_may(call->router, call->caller, RIGHT_MONITOR,
+                       access_to_keyspace(RESOURCE_SOME_KEYS, keyspace->name))) {
+        keyspace = directory_next_keyspace(directory, keyspace->name);
+    }
+    return keyspace;
+}
+
 void route_admin_list_keyspaces(struct route_call *call)
 {
     const Flotilla__V1__ListKeyspacesRequest *request = (const void *)call->request;
     if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
         return;
     }
-    const struct directory *directory = route_get_directory(call);
     size_t limit = page_limit_items(request->page_size);
     Flotilla__V1__ListKeyspacesResponse response = FLOTILLA__V1__LIST_KEYSPACES_RESPONSE__INIT;
     response.keyspaces = ARENA_ARRAY(call->arena, Flotilla__V1__Keyspace *, limit);
-    const struct directory_keyspace *keyspace =
-        directory_next_keyspace(directory, request->page_token);
+    const struct directory_keyspace *keyspace = find_next_keyspace(call, request->page_token);
     while (keyspace != NULL && response.n_keyspaces < limit) {
         response.keyspaces[response.n_keyspaces++] = admin_view_keyspace(call, keyspace);
-        keyspace = directory_next_keyspace(directory, keyspace->name);
+        keyspace = find_next_keyspace(call, keyspace->name);
     }
     if (keyspace != NULL) {
         response.next_page_token = response.keyspaces[response.n_keyspaces - 1]->name;

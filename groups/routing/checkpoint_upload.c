@@ -7,6 +7,7 @@
 
 #include "base/sha256.h"
 #include "groups/common/limits.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/log_proposal.h"
 #include "groups/routing/router_parts.h"
 
@@ -18,6 +19,8 @@ struct checkpoint_upload {
     struct router *router;
     struct checkpoint_upload_owner *owner; /* NULL once it is finished or abandoned. */
     struct arena arena;
+    struct access_watch access;
+    Request request; /* Only what the check of rights needs. */
 
     /* From the requests. */
     char *group_name; /* NULL before the first. */
@@ -63,6 +66,7 @@ static void finish(struct checkpoint_upload *upload, const struct status *status
 {
     struct checkpoint_upload_owner *owner = upload->owner;
     upload->owner = NULL;
+    access_watch_stop(&upload->access);
     buffer_free(&upload->unsent);
     upload->sent_bytes = 0;
     if (owner != NULL) {
@@ -197,8 +201,13 @@ static void prepare_step(struct checkpoint_upload *upload, struct log_operation 
     upload->step = step;
     upload->miss_count = 0;
     log_operation_append(&step, &upload->command);
+    upload->request.group = upload->group_name;
     upload->call =
         (struct route_call){.router = upload->router,
+                            .request = &upload->request.base,
+                            /* Without an owner, it only clears the pieces away. */
+                            .caller = upload->owner != NULL ? upload->owner->caller
+                                                            : (struct caller){.kind = CALLER_NODE},
                             .handler = route_step,
                             .arena = &upload->arena,
                             .deadline_ms = platform->now_ms(platform) + LIMIT_DEFAULT_TIMEOUT_MS,
@@ -338,12 +347,30 @@ static bool take_sha256(struct checkpoint_upload *upload, struct slice sha256,
     return true;
 }
 
+/* A last write that is on its way decides the outcome. */
+static void review_access(struct access_watch *access)
+{
+    struct checkpoint_upload *upload = CONTAINER_OF(access, struct checkpoint_upload, access);
+    struct caller caller = upload->owner->caller;
+    struct status status;
+    bool allowed = upload->group_name != NULL
+                       ? access_check(upload->router, caller, RIGHT_WRITE,
+                                      access_to_group(upload->group_name), &status)
+                       : access_check_caller(upload->router, caller, &status);
+    if (!allowed && !(upload->stepping && upload->step.kind == LOG_FINISH_UPLOAD)) {
+        finish(upload, &status, NULL);
+        advance(upload);
+    }
+}
+
 struct checkpoint_upload *checkpoint_upload_open(struct router *router,
                                                  struct checkpoint_upload_owner *owner)
 {
     struct checkpoint_upload *upload = ALLOC(struct checkpoint_upload);
     *upload =
         (struct checkpoint_upload){.router = router, .owner = owner, .hashing = sha256_create()};
+    flotilla__v1__write_checkpoint_request__init(&upload->request);
+    access_watch_start(&upload->access, router, review_access);
     return upload;
 }
 

@@ -15,6 +15,8 @@ struct checkpoint_upload_owner {
      * the log has the checkpoint that it had. */
     void (*finish)(struct checkpoint_upload_owner *owner, const struct status *status,
                    const Flotilla__V1__WriteCheckpointResponse *response);
+    /* Needs the write right on the group. The upload fails when it loses that. */
+    struct caller caller;
 };
 
 /* Each write waits for at most LIMIT_DEFAULT_TIMEOUT_MS. Run a turn after any of these. */

@@ -10,7 +10,7 @@ bool kv_start_translator(struct kv_translator *translator, struct route_call *ca
     if (found == NULL) {
         return false;
     }
-    *translator = (struct kv_translator){.arena = call->arena, .keyspace = found};
+    *translator = (struct kv_translator){.call = call, .arena = call->arena, .keyspace = found};
     return true;
 }
 

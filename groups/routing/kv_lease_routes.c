@@ -1,4 +1,5 @@
 /* The calls on leases: one request to the shard of the lease's unit. */
+#include "groups/routing/access/access.h"
 #include "groups/routing/kv_exchange.h"
 #include "groups/routing/kv_responses.h"
 #include "groups/routing/kv_routes.h"
@@ -20,12 +21,13 @@ static bool check_address(struct kv_translator *translator, ProtobufCBinaryData 
 
 /* The caller fills in the action. */
 static struct kv_question make_question(struct kv_translator *translator, ProtobufCBinaryData key,
-                                        kv_responder *respond)
+                                        enum right right, kv_responder *respond)
 {
     const struct directory_keyspace *keyspace = translator->keyspace;
     struct slice unit = key_layout_get_unit(&keyspace->layout, slice_from_field(key));
     KvRequest *request = KV_NEW(translator->arena, request);
     request->unit = slice_to_field(unit);
+    request->lease_holder = access_get_lease_holder(translator->call, right, keyspace->name);
     return (struct kv_question){
         .keyspace = keyspace, .key = unit, .request = request, .respond = respond};
 }
@@ -78,7 +80,8 @@ void route_kv_grant_lease(struct route_call *call)
         route_fail(call, &translator.status);
         return;
     }
-    struct kv_question question = make_question(&translator, grant->key, respond_to_grant);
+    struct kv_question question =
+        make_question(&translator, grant->key, RIGHT_WRITE, respond_to_grant);
     question.request->request_id = grant->request_id;
     question.request->action_case = KV_ACTION(GRANT_LEASE);
     question.request->grant_lease = KV_NEW(call->arena, grant_lease);
@@ -108,7 +111,8 @@ void route_kv_keep_lease_alive(struct route_call *call)
         route_fail(call, &translator.status);
         return;
     }
-    struct kv_question question = make_question(&translator, keep->key, respond_to_keep_alive);
+    struct kv_question question =
+        make_question(&translator, keep->key, RIGHT_WRITE, respond_to_keep_alive);
     question.request->action_case = KV_ACTION(KEEP_LEASE_ALIVE);
     question.request->keep_lease_alive = keep->id;
     kv_ask(call, &question);
@@ -136,7 +140,8 @@ void route_kv_revoke_lease(struct route_call *call)
         route_fail(call, &translator.status);
         return;
     }
-    struct kv_question question = make_question(&translator, revoke->key, respond_to_revoke);
+    struct kv_question question =
+        make_question(&translator, revoke->key, RIGHT_WRITE, respond_to_revoke);
     question.request->request_id = revoke->request_id;
     question.request->action_case = KV_ACTION(REVOKE_LEASE);
     question.request->revoke_lease = revoke->id;
@@ -170,7 +175,7 @@ void route_kv_get_lease(struct route_call *call)
         return;
     }
     struct kv_freshness freshness = {get->consistency, get->tokens, get->n_tokens};
-    struct kv_question question = make_question(&translator, get->key, respond_to_get);
+    struct kv_question question = make_question(&translator, get->key, RIGHT_READ, respond_to_get);
     question.freshness = &freshness;
     question.request->action_case = KV_ACTION(GET_LEASE);
     question.request->get_lease = KV_NEW(call->arena, get_lease);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/checksum.h"
+#include "groups/routing/access/access.h"
 
 /* What page tokens are good for. The numbers are part of the tokens. */
 enum walk_purpose { FOR_DELETE = 1, FOR_LIST = 2, FOR_COUNT = 3 };
@@ -90,6 +91,10 @@ KvOperation *kv_translate_put(struct kv_translator *translator, const Flotilla__
     operation->put->key = put->key;
     operation->put->value = put->value;
     operation->put->lease = put->lease;
+    if (put->lease != 0) {
+        operation->put->lease_holder =
+            access_get_lease_holder(translator->call, RIGHT_WRITE, translator->keyspace->name);
+    }
     operation->put->ttl_ms = put->ttl_ms;
     operation->put->return_previous = put->return_previous;
     return operation;

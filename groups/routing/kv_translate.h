@@ -11,6 +11,7 @@
 enum { KV_DEFAULT_PAGE_ITEMS = 1000, KV_MAX_PAGE_ITEMS = 10 * 1000, KV_MAX_PAGE_BYTES = 3 * MIB };
 
 struct kv_translator {
+    const struct route_call *call;
     const struct directory_keyspace *keyspace;
     struct arena *arena;
     struct status status;

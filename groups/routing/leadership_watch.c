@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "groups/common/limits.h"
+#include "groups/routing/access/rules.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/leader_tracker.h"
 #include "groups/routing/router_parts.h"
@@ -17,6 +18,8 @@ struct subject {
 
 struct leadership_watch {
     struct route_call opening;
+    Flotilla__V1__WatchLeadershipRequest request;
+    struct access_watch access;
     struct arena arena;
     struct leadership_watch_owner *owner; /* NULL once it is finished or abandoned. */
     size_t asked_count;
@@ -38,6 +41,7 @@ static void release(struct leadership_watch *watch)
 static void drop_owner(struct leadership_watch *watch)
 {
     watch->owner = NULL;
+    access_watch_stop(&watch->access);
     for (size_t i = 0; i < watch->subject_count; i++) {
         watch->subjects[i].tracker.stopping = true;
     }
@@ -65,6 +69,17 @@ static void finish_closed(struct leadership_watch *watch)
     struct status status;
     status_fail(&status, REASON_CLOSED, "this node is shutting down; watch through another");
     finish(watch, &status);
+}
+
+static void review_access(struct access_watch *access)
+{
+    struct leadership_watch *watch = CONTAINER_OF(access, struct leadership_watch, access);
+    struct status status;
+    if (!rules_check(&watch->opening, &status)) {
+        watch->hold_count++;
+        finish(watch, &status);
+        release(watch);
+    }
 }
 
 /* ---- Responses ---- */
@@ -239,6 +254,8 @@ struct leadership_watch *leadership_watch_open(struct router *router,
     watch->opening = (struct route_call){
         .router = router,
         .handler = find_groups,
+        .request = &watch->request.base,
+        .caller = owner->caller,
         .arena = &watch->arena,
         .deadline_ms = router->platform->now_ms(router->platform) + LIMIT_DEFAULT_TIMEOUT_MS,
         .finish = start_trackers,
@@ -247,13 +264,19 @@ struct leadership_watch *leadership_watch_open(struct router *router,
     watch->asked_count = request->n_groups;
     watch->subject_count = MIN(request->n_groups, LEADERSHIP_WATCH_MAX_GROUPS);
     watch->subjects = ARENA_ARRAY(&watch->arena, struct subject, watch->subject_count);
+    watch->request =
+        (Flotilla__V1__WatchLeadershipRequest)FLOTILLA__V1__WATCH_LEADERSHIP_REQUEST__INIT;
+    watch->request.groups = ARENA_ARRAY(&watch->arena, char *, watch->subject_count);
+    watch->request.n_groups = watch->subject_count;
     for (size_t i = 0; i < watch->subject_count; i++) {
+        watch->request.groups[i] = arena_string(&watch->arena, request->groups[i]);
         watch->subjects[i] = (struct subject){
             .tracker = {.router = router, .on_change = take_change, .on_end = take_end},
             .watch = watch,
-            .name = arena_string(&watch->arena, request->groups[i]),
+            .name = watch->request.groups[i],
         };
     }
+    access_watch_start(&watch->access, router, review_access);
     defer(watch, start_opening);
     return watch;
 }

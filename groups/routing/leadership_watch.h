@@ -16,6 +16,8 @@ struct leadership_watch_owner {
                     const Flotilla__V1__WatchLeadershipResponse *response);
     /* The last call, always with a failure: the owner must forget the watch, which frees itself. */
     void (*finish)(struct leadership_watch_owner *owner, const struct status *status);
+    /* Needs the monitor right on each group. The watch ends when it loses one. */
+    struct caller caller;
 };
 
 /* Copies the request. Run a turn of the host after this and after resuming. */

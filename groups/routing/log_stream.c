@@ -8,6 +8,7 @@
 #include "base/assert.h"
 #include "base/containers.h"
 #include "groups/common/limits.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/log_proposal.h"
 #include "groups/routing/router_parts.h"
 
@@ -36,6 +37,7 @@ struct lane {
 
 struct lane_write {
     struct route_call call;
+    Flotilla__V1__ProposeRequest request; /* Only what the check of rights needs. */
     struct arena arena;
     struct log_stream *stream;
     struct lane *lane;
@@ -54,6 +56,10 @@ struct log_stream {
     STAILQ_HEAD(, lane) ready_lanes; /* Those with no write in flight. */
     size_t write_count;
     struct status failure; /* The first unknown outcome. */
+    struct access_watch access;
+    struct caller caller;
+    char written_group[LIMIT_NAME_BYTES + 1]; /* The latest that passed the check. */
+    struct status dismissal;                  /* Unless OK, why it takes no more requests. */
     bool input_ended;
     bool paused;
     bool advancing;
@@ -131,6 +137,7 @@ static void route_write(struct route_call *call)
         repeatable = repeatable && proposal->has_request_id;
     }
     write->group_id = group->id;
+    strncpy(write->stream->written_group, group->name, LIMIT_NAME_BYTES);
     route_submit(call, (struct host_request){.kind = HOST_WRITE,
                                              .group_id = group->id,
                                              .payload = buffer_slice(&command),
@@ -196,7 +203,11 @@ static bool start_next_write(struct log_stream *stream)
     write->lane = lane;
     STAILQ_INIT(&write->proposals);
     move_one_entry(&lane->waiting, &write->proposals);
+    write->request = (Flotilla__V1__ProposeRequest)FLOTILLA__V1__PROPOSE_REQUEST__INIT;
+    write->request.group = lane->group_name;
     write->call = (struct route_call){
+        .request = &write->request.base,
+        .caller = stream->caller,
         .router = stream->router,
         .handler = route_write,
         .arena = &write->arena,
@@ -270,15 +281,18 @@ static bool update_pause(struct log_stream *stream)
 static void finish_if_over(struct log_stream *stream)
 {
     struct log_stream_owner *owner = stream->owner;
-    bool all_answered = stream->input_ended && stream->unanswered_count == 0;
+    bool is_dismissed = !status_is_ok(&stream->dismissal);
+    bool all_answered = (stream->input_ended || is_dismissed) && stream->unanswered_count == 0;
     if (owner != NULL && stream->write_count == 0 && (all_answered || !may_write(stream))) {
         stream->owner = NULL;
-        owner->finish(owner, &stream->failure);
+        owner->finish(owner,
+                      status_is_ok(&stream->failure) ? &stream->dismissal : &stream->failure);
     }
 }
 
 static void free_stream(struct log_stream *stream)
 {
+    access_watch_stop(&stream->access);
     while (!STAILQ_EMPTY(&stream->unanswered)) {
         drop_first_proposal(stream);
     }
@@ -308,6 +322,17 @@ static void advance(struct log_stream *stream)
     }
 }
 
+static void review_access(struct access_watch *access)
+{
+    struct log_stream *stream = CONTAINER_OF(access, struct log_stream, access);
+    if (stream->written_group[0] != '\0'
+            ? !access_check(stream->router, stream->caller, RIGHT_WRITE,
+                            access_to_group(stream->written_group), &stream->dismissal)
+            : !access_check_caller(stream->router, stream->caller, &stream->dismissal)) {
+        advance(stream);
+    }
+}
+
 struct log_stream *log_stream_open(struct router *router, struct platform *clock,
                                    struct log_stream_owner *owner)
 {
@@ -315,6 +340,8 @@ struct log_stream *log_stream_open(struct router *router, struct platform *clock
     stream->router = router;
     stream->clock = clock;
     stream->owner = owner;
+    stream->caller = owner->caller;
+    access_watch_start(&stream->access, router, review_access);
     STAILQ_INIT(&stream->unanswered);
     STAILQ_INIT(&stream->ready_lanes);
     return stream;
@@ -323,6 +350,9 @@ struct log_stream *log_stream_open(struct router *router, struct platform *clock
 void log_stream_push(struct log_stream *stream, const Flotilla__V1__ProposeStreamRequest *request)
 {
     ASSERT(stream->owner != NULL && !stream->input_ended);
+    if (!status_is_ok(&stream->dismissal)) {
+        return;
+    }
     static const Flotilla__V1__ProposeRequest empty = FLOTILLA__V1__PROPOSE_REQUEST__INIT;
     const Flotilla__V1__ProposeRequest *asked =
         request->proposal != NULL ? request->proposal : &empty;

@@ -24,6 +24,9 @@ struct log_stream_owner {
     /* The last call: the owner must forget the stream, which frees itself. Success means that the
      * input ended and every request was answered. */
     void (*finish)(struct log_stream_owner *owner, const struct status *status);
+    /* Needs the write right for each proposal. When it loses that on the group of its latest write,
+     * the stream takes no more, answers what it has, and fails. */
+    struct caller caller;
 };
 
 /* `clock` is the loop's platform: each write waits for at most LIMIT_DEFAULT_TIMEOUT_MS. */

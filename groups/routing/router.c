@@ -3,6 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
+#include "groups/routing/access/guard.h"
+#include "groups/routing/access/passwords.h"
 #include "groups/routing/route_call.h"
 #include "groups/routing/router_tuning.h"
 #include "groups/routing/sealer.h"
@@ -56,6 +58,7 @@ static void begin_loading(struct router *router)
         directory_destroy(router->next_directory);
     }
     router->next_directory = directory_create();
+    accounts_free(&router->next_accounts);
 }
 
 /* A snapshot may have skipped the entries that removed groups. */
@@ -75,6 +78,37 @@ static void finish_loading(struct router *router, const Flotilla__Disk__V1__Cata
     directory_destroy(old);
     host_remove_unlisted_groups(router->host, header->next_group_id);
     tell_cluster_version(router, header->cluster_version);
+}
+
+/* Before any more is read for a stream whose caller may have lost the right to it. */
+static void review_access(struct router *router)
+{
+    feed_hub_hear_access(router->feed);
+    access_watches_hear_change(router);
+}
+
+static void follow_accounts(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
+{
+    bool is_loading = router->next_directory != NULL;
+    switch (change->what_case) {
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_ACCESS:
+        accounts_apply(is_loading ? &router->next_accounts : &router->accounts, change->access);
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER:
+        router->accounts.authenticates = change->header->authenticates;
+        break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED:
+        accounts_free(&router->accounts);
+        router->accounts = router->next_accounts;
+        router->accounts.authenticates = change->loaded->authenticates;
+        router->next_accounts = (struct accounts){0};
+        break;
+    default:
+        return;
+    }
+    if (!is_loading && router->accounts.authenticates) {
+        review_access(router);
+    }
 }
 
 static void take_change(struct router *router, const Flotilla__Disk__V1__CatalogChange *change)
@@ -161,6 +195,7 @@ static void hear(struct host_observer *observer, struct slice bytes)
     ASSERT(notice != NULL);
     for (size_t i = 0; i < notice->n_changes; i++) {
         take_change(router, notice->changes[i]);
+        follow_accounts(router, notice->changes[i]);
         tell_feed(router, notice->changes[i]);
     }
     router->ready = router->ready || has_reached_admission(router);
@@ -200,6 +235,8 @@ struct router *router_create(const struct host_options *options, const struct ro
     router->balancer = balancer_create(router, options, &tuning->balancer);
     router->feed = feed_hub_create(router, &tuning->feed);
     router->sealer = sealer_create(router);
+    router->passwords = passwords_create(router, options->loop_count);
+    router->sha256 = sha256_create();
 
     struct host_options observed = *options;
     observed.observer = &router->host_observer;
@@ -220,6 +257,10 @@ void router_destroy(struct router *router)
     balancer_destroy(router->balancer);
     feed_hub_destroy(router->feed);
     sealer_destroy(router->sealer);
+    passwords_destroy(router->passwords);
+    sha256_destroy(router->sha256);
+    accounts_free(&router->accounts);
+    accounts_free(&router->next_accounts);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);
@@ -248,7 +289,7 @@ static void take_loading_reply(void *context, const struct host_reply *reply)
 {
     struct route_call *call = context;
     if (call->router->ready) {
-        call->handler(call);
+        guard_admit(call);
     } else if (reply->status->reason == REASON_CLOSED) {
         route_fail(call, reply->status);
     } else {
@@ -260,7 +301,7 @@ static void take_loading_reply(void *context, const struct host_reply *reply)
 void router_start_call(struct route_call *call)
 {
     if (call->router->ready) {
-        call->handler(call);
+        guard_admit(call);
         return;
     }
     /* The catalog announces its contents before it answers anything. */

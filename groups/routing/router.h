@@ -56,6 +56,8 @@ struct route_call {
     struct arena *arena;
     uint64_t deadline_ms; /* On the platform's clock. */
     struct caller caller;
+    const struct login *login; /* Unless NULL, the caller is found from it. */
+    bool needs_authentication; /* It is refused with CLOSED while the cluster has none. */
     /* `response` is NULL unless the status is success. Both are borrowed. */
     void (*finish)(struct route_call *call, const struct status *status,
                    const ProtobufCMessage *response);
@@ -67,5 +69,6 @@ struct route_call {
     uint64_t leader_node_id; /* Of the last group that answered, as it knows; or zero. */
 };
 
-/* Runs the handler, once the router is ready. */
+/* Runs the handler, once the router is ready, if the caller has the rights that the request needs:
+ * see access/rules.h. Otherwise the call gets UNAUTHENTICATED or PERMISSION_DENIED. */
 void router_start_call(struct route_call *call);

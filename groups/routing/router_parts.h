@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/vector.h"
+#include "groups/routing/access/access_watch.h"
+#include "groups/routing/access/accounts.h"
 #include "groups/routing/directory.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
@@ -14,6 +16,11 @@ struct router {
     struct directory *directory;
     /* Gathers a full announcement, and takes the other's place once that is complete. */
     struct directory *next_directory;
+    struct accounts accounts; /* Likewise, these two. */
+    struct accounts next_accounts;
+    struct passwords *passwords;
+    struct sha256 *sha256; /* For tokens and passwords. */
+    struct access_watches access_watches;
     struct self_record self;
     struct reshaper *reshaper;
     struct balancer *balancer;

@@ -29,10 +29,15 @@ static void build_headers(struct rpc_stream *stream, const struct rpc_call_optio
         STATIC_HEADER("te", "trailers"),
     };
     stream->header_count = COUNT_OF(fixed) + options->metadata_count;
-    stream->headers = arena_bytes(arena, (stream->header_count + 1) * sizeof(nghttp2_nv));
+    stream->headers = arena_bytes(arena, (stream->header_count + 2) * sizeof(nghttp2_nv));
     memcpy(stream->headers, fixed, sizeof fixed);
     for (size_t i = 0; i < options->metadata_count; i++) {
         stream->headers[COUNT_OF(fixed) + i] = copy_metadata(&options->metadata[i], arena);
+    }
+    const char *authorization = stream->channel->options.authorization;
+    if (authorization != NULL) {
+        stream->headers[stream->header_count++] =
+            rpc_session_make_header("authorization", slice_from_text(authorization));
     }
 }
 

@@ -209,6 +209,11 @@ const char *rpc_call_get_remote_host(const struct rpc_call *call)
     return call->connection->remote_host;
 }
 
+uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call)
+{
+    return &call->connection->memo;
+}
+
 void rpc_call_close_connection(struct rpc_call *call)
 {
     if (call->connection->session != NULL) {

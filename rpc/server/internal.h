@@ -62,6 +62,7 @@ struct connection {
     struct arena arena;      /* For the next two. */
     const char *remote_host;
     const struct rpc_tls_peer *tls_peer;
+    uint64_t memo;
 
     TAILQ_HEAD(, rpc_call) calls;
     size_t call_count;

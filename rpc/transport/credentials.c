@@ -21,6 +21,7 @@ struct credentials {
     bool checks_host_name;
     bool needs_client_certificate;
     bool serves_http_1;
+    char server_name[RPC_TLS_MAX_NAME_BYTES + 1];
 };
 
 struct rpc_tls {
@@ -168,8 +169,15 @@ struct rpc_tls *rpc_tls_create(const struct rpc_tls_options *options, struct rpc
     }
     struct rpc_tls *tls = ALLOC(struct rpc_tls);
     pthread_mutex_init(&tls->lock, NULL);
-    tls->current = (struct credentials){context, has_authorities, options->checks_host_name,
-                                        options->needs_client_certificate, options->serves_http_1};
+    tls->current = (struct credentials){context,
+                                        has_authorities,
+                                        options->checks_host_name,
+                                        options->needs_client_certificate,
+                                        options->serves_http_1,
+                                        ""};
+    if (options->server_name != NULL) {
+        strncpy(tls->current.server_name, options->server_name, RPC_TLS_MAX_NAME_BYTES);
+    }
     return tls;
 }
 
@@ -256,7 +264,7 @@ SSL *rpc_credentials_make_ssl(struct rpc_tls *tls, const char *host_name, uint64
         SSL_set_connect_state(ssl);
         SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
         if (current.checks_host_name) {
-            expect_host(ssl, host_name);
+            expect_host(ssl, current.server_name[0] != '\0' ? current.server_name : host_name);
         }
     } else {
         SSL_set_accept_state(ssl);

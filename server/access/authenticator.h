@@ -10,11 +10,21 @@ struct presentation {
     struct slice authorization;          /* `Bearer TOKEN` or `Basic BASE64`. Empty for none. */
     const struct rpc_tls_peer *tls_peer; /* NULL without TLS. */
     const char *remote_host;             /* Numeric. Password checks are shared out by it. */
+    /* May be NULL. A word of the connection's own, zero at first, by which a password that it has
+     * got right goes on working while others are guessing. */
+    uint64_t *memo;
+};
+
+/* What all the loops of a node share. It outlives them. */
+struct authenticator_options {
+    struct rescue *rescue;
+    bool needs_authentication; /* No call is served while the cluster has none. */
 };
 
 struct driver;
 
-struct authenticator *authenticator_create(struct driver *driver);
+struct authenticator *authenticator_create(struct driver *driver,
+                                           const struct authenticator_options *options);
 void authenticator_destroy(struct authenticator *authenticator);
 
 /* Takes the place of router_start_call() for a client's call: sets `call->caller`, checks its

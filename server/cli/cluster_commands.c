@@ -146,6 +146,7 @@ static bool run_version(struct cli *cli, const void *options)
 
 const struct command version_command = {
     .name = "version",
+    .ignores_endpoints = true,
     .arguments = "",
     .summary = "Print this program's version",
     .details = "`flotilla status` shows a server's.",

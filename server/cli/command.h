@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "server/cli/client.h"
-#include "server/cli/flags.h"
+#include "server/cli/credentials.h"
 
 enum output_format { OUTPUT_TABLE, OUTPUT_JSON };
 
@@ -13,6 +13,7 @@ struct common_options {
     uint64_t timeout_ms;
     uint64_t output;
     bool keeps_to_endpoints;
+    struct credential_options credentials;
 };
 
 /* One run of a client command. */
@@ -22,7 +23,8 @@ struct cli {
     const char **words; /* The arguments after the command's name. */
     size_t word_count;
     struct client client;
-    struct arena arena; /* Lasts until the command ends. */
+    struct endpoint_list target; /* Of the client. */
+    struct arena arena;          /* Lasts until the command ends. */
     struct failure failure;
     size_t listed_count; /* Items of the JSON array being printed. */
 };
@@ -34,7 +36,8 @@ struct command {
     const char *details;  /* Lines of at most 80 columns, or NULL. */
     const char *examples; /* A line each. */
     const struct flag *flags;
-    size_t options_size; /* Of the struct that `flags` fill and `run` gets. */
+    size_t options_size;    /* Of the struct that `flags` fill and `run` gets. */
+    bool ignores_endpoints; /* And so needs no credential for them. */
     /* Returns false once it has set cli->failure. */
     bool (*run)(struct cli *cli, const void *options);
     /* Instead of `run`, for a command that is no client and parses its flags itself. */

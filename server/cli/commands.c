@@ -2,6 +2,7 @@
 #include "server/cli/commands.h"
 
 #include "groups/common/limits.h"
+#include "server/cli/access.h"
 
 #define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
 
@@ -35,6 +36,11 @@ const struct command_section command_sections[] = {
               &alarm_clear_command, &cluster_raise_version_command)},
     {"Lost quorum", COMMANDS(&recover_command, &fence_sign_command, &witness_keygen_command,
                              &witness_add_command, &witness_list_command, &witness_remove_command)},
+    {"Access",
+     COMMANDS(&whoami_command, &auth_enable_command, &user_create_command, &user_list_command,
+              &user_update_command, &user_password_command, &user_delete_command,
+              &token_create_command, &token_revoke_command, &role_create_command,
+              &role_list_command, &role_grant_command, &role_revoke_command, &role_delete_command)},
     {"Tools", COMMANDS(&mirror_command, &safety_command, &bench_command, &completion_command,
                        &man_command, &version_command)},
     {0},
@@ -53,6 +59,7 @@ const struct flag common_flags[] = {
     {"no-direct", FLAG_SWITCH, offsetof(struct common_options, keeps_to_endpoints),
      .help = "Call only the endpoints, never a leader at its advertised address",
      .variable = "FLOTILLA_NO_DIRECT"},
+    CREDENTIAL_FLAGS(offsetof(struct common_options, credentials), "", ""),
     {0},
 };
 

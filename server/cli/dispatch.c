@@ -131,6 +131,7 @@ static bool run_client_command(struct cli *cli, const struct command *command, i
         flags_apply_defaults(sets[i]);
     }
     if (!flags_apply_environment(sets[0], &error) ||
+        !flags_apply_environment(sets[set_count - 1], &error) ||
         !flags_parse(sets, set_count, argc, argv, &cli->flags, &error)) {
         return CLI_FAIL_USAGE(cli, "%s (see `flotilla %s --help`)", error.message, command->name);
     }
@@ -141,9 +142,11 @@ static bool run_client_command(struct cli *cli, const struct command *command, i
     }
     cli->words = cli->flags.words.items + name_words;
     cli->word_count = cli->flags.words.count - name_words;
-    struct endpoint_list endpoints = {"--endpoints", cli->common.endpoints, NULL};
+    cli->target = (struct endpoint_list){.flag = "--endpoints", .addresses = cli->common.endpoints};
     return check_word_count(cli, command) &&
-           client_open(&cli->client, &endpoints, cli->common.timeout_ms,
+           (command->ignores_endpoints ||
+            credentials_load(cli, &cli->common.credentials, "", "", &cli->target)) &&
+           client_open(&cli->client, &cli->target, cli->common.timeout_ms,
                        cli->common.keeps_to_endpoints, &cli->failure) &&
            command->run(cli, options);
 }
@@ -204,6 +207,7 @@ int dispatch_command_line(int argc, char **argv)
         exit_code = (int)cli.failure.exit_code;
     }
     client_close(&cli.client);
+    credentials_free(&cli.target);
     VECTOR_FREE(&cli.flags.words);
     arena_free(&cli.arena);
     return exit_code;

@@ -26,9 +26,19 @@ struct rpc_channel *endpoints_connect(struct endpoints *endpoints, const char *a
 {
     const struct rpc_channel_options options = {.reason_trailer = "flotilla-error",
                                                 .hint_trailer = "flotilla-leader",
+                                                .authorization = endpoints->list.authorization,
                                                 .tls = endpoints->list.tls};
     return strchr(address, '/') == NULL ? rpc_channel_create(endpoints->loop, address, &options)
                                         : NULL;
+}
+
+bool endpoints_may_call(const struct endpoints *endpoints, const char *address)
+{
+    bool is_safe = endpoints->list.authorization == NULL || endpoints->list.tls != NULL;
+    for (size_t i = 0; !is_safe && i < endpoints->count; i++) {
+        is_safe = strcmp(endpoints->items[i].address, address) == 0;
+    }
+    return is_safe;
 }
 
 bool endpoints_open(struct endpoints *endpoints, uv_loop_t *loop, const struct endpoint_list *list,

@@ -13,9 +13,10 @@ struct endpoint {
 
 /* How to reach a cluster. All of it outlives the endpoints. */
 struct endpoint_list {
-    const char *flag;      /* That gave the addresses, for messages. */
-    const char *addresses; /* HOST:PORT,... */
-    struct rpc_tls *tls;   /* NULL for none. */
+    const char *flag;          /* That gave the addresses, for messages. */
+    const char *addresses;     /* HOST:PORT,... */
+    struct rpc_tls *tls;       /* NULL for none. */
+    const char *authorization; /* Likewise. */
 };
 
 struct endpoints {
@@ -33,6 +34,10 @@ void endpoints_close(struct endpoints *endpoints);
 
 /* A further channel, which the caller destroys. NULL if the address is not HOST:PORT. */
 struct rpc_channel *endpoints_connect(struct endpoints *endpoints, const char *address);
+
+/* Whether credentials may go to an address that a node advertises. From here it may be another
+ * server's, and only TLS would tell. */
+bool endpoints_may_call(const struct endpoints *endpoints, const char *address);
 
 /* Runs the loop until one answers a health check, and sets `*index` to it. It starts at `*index`,
  * and adds the next whenever one fails or is slow, so a frozen process costs only a moment. */

@@ -1,17 +1,18 @@
-/* An address is tested by asking it for a shard map, which names its cluster. */
+/* An address is tested by asking it who is calling, which any user may, and which names its
+ * cluster. */
 #include "server/cli/leaders.h"
 
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "flotilla/v1/kv.pb-c.h"
+#include "flotilla/v1/access.pb-c.h"
 #include "server/runtime/system.h"
 
 enum { TEST_TIMEOUT_MS = 2000, REST_MS = 1000 };
 
 struct leader {
     char address[LEADERS_MAX_ADDRESS_BYTES + 1];
-    struct rpc_channel *channel; /* NULL if the address is malformed. */
+    struct rpc_channel *channel; /* NULL if the address is malformed, or not to be called. */
     bool is_being_tested;
     uint64_t cluster_id; /* Zero unless it has answered. */
     uint64_t next_test_ms;
@@ -32,19 +33,17 @@ struct leader_hint leader_hint_parse(const char *trailer)
 static void finish_test(void *context, const struct rpc_result *result)
 {
     struct leader *leader = context;
-    const Flotilla__V1__GetShardMapResponse *map = result->message;
+    const Flotilla__V1__GetCallerResponse *answer = result->message;
     leader->is_being_tested = false;
-    leader->cluster_id = result->status.code == RPC_OK ? map->cluster_id : 0;
+    leader->cluster_id = result->status.code == RPC_OK ? answer->cluster_id : 0;
     leader->next_test_ms = system_now_ms() + REST_MS;
 }
 
 static void start_test(struct leader *leader)
 {
-    Flotilla__V1__GetShardMapRequest request = FLOTILLA__V1__GET_SHARD_MAP_REQUEST__INIT;
-    request.page_size = 1;
-    struct rpc_call_options options = {.path = "/flotilla.v1.KV/GetShardMap",
-                                       .reply_type =
-                                           &flotilla__v1__get_shard_map_response__descriptor,
+    Flotilla__V1__GetCallerRequest request = FLOTILLA__V1__GET_CALLER_REQUEST__INIT;
+    struct rpc_call_options options = {.path = "/flotilla.v1.Admin/GetCaller",
+                                       .reply_type = &flotilla__v1__get_caller_response__descriptor,
                                        .timeout_ms = TEST_TIMEOUT_MS};
     leader->is_being_tested = true;
     rpc_channel_call(leader->channel, &options, &request.base, finish_test, leader);
@@ -64,7 +63,9 @@ static struct leader *find_or_add(struct leaders *leaders, const char *address)
     }
     struct leader *leader = ALLOC(struct leader);
     memcpy(leader->address, address, size + 1);
-    leader->channel = endpoints_connect(leaders->endpoints, address);
+    leader->channel = endpoints_may_call(leaders->endpoints, address)
+                          ? endpoints_connect(leaders->endpoints, address)
+                          : NULL;
     VECTOR_PUSH(&leaders->items, leader);
     return leader;
 }

@@ -166,7 +166,7 @@ static bool copy(struct mirroring *run, struct copier_options wanted)
 {
     const struct mirror_options *options = run->options;
     if (!side_open(run->cli, &run->from, "--from", &options->from) ||
-        !side_open(run->cli, &run->stream_side, "--from", &options->from)) {
+        !side_open_again(run->cli, &run->stream_side, &run->from)) {
         return false;
     }
     wanted.mirror_name = options->mirror_name != NULL ? options->mirror_name : wanted.name;
@@ -291,8 +291,8 @@ static const struct flag mirror_flags[] = {
      .help = "The log groups whose names start with this, future ones too"},
     {"as", FLAG_TEXT, OPTION(mirror_name), "NAME",
      .help = "The mirror's name or prefix, if not the original's"},
-    SIDE_FLAGS(struct mirror_options, from, "the original's"),
-    SIDE_FLAGS(struct mirror_options, to, "the mirror's"),
+    SIDE_FLAGS(struct mirror_options, from, "FROM_", "the original's"),
+    SIDE_FLAGS(struct mirror_options, to, "TO_", "the mirror's"),
     {"report-interval", FLAG_DURATION, OPTION(report_interval_ms), "DURATION",
      "How often to print the lag", "5s", .min = 10},
     {"once", FLAG_SWITCH, OPTION(once), .help = "Stop on having caught up"},
@@ -304,6 +304,7 @@ static const struct flag mirror_flags[] = {
 
 const struct command mirror_command = {
     .name = "mirror",
+    .ignores_endpoints = true,
     .arguments = "",
     .summary = "Keep a read-only copy in another cluster, or promote one",
     .details = "It makes the mirror, copies the contents, and then follows every change. The\n"

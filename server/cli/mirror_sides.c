@@ -1,60 +1,29 @@
 /* Loads a side's credentials, and names the copier's methods. */
 #include "server/cli/mirror_sides.h"
 
-#include "server/cli/input.h"
-
-enum { MAX_PEM_BYTES = 1 * MIB };
-
-static bool read_pem(struct cli *cli, const char *path, struct slice *text)
-{
-    return path == NULL || input_read_file(cli, path, MAX_PEM_BYTES, text);
-}
-
-static bool load_tls(struct cli *cli, struct side *side, const char *flag,
-                     const struct side_options *options)
-{
-    if ((options->certificate_file == NULL) != (options->key_file == NULL) ||
-        (options->key_file != NULL && options->authorities_file == NULL)) {
-        return CLI_FAIL_USAGE(cli, "%s-tls-cert and %s-tls-key go together, and with %s-tls-ca",
-                              flag, flag, flag);
-    }
-    if (options->authorities_file == NULL) {
-        return true;
-    }
-    struct rpc_tls_options tls = {.checks_host_name = true, .allows_tls_1_2 = true};
-    if (!read_pem(cli, options->authorities_file, &tls.authorities) ||
-        !read_pem(cli, options->certificate_file, &tls.certificates) ||
-        !read_pem(cli, options->key_file, &tls.key)) {
-        return false;
-    }
-    /* Without authorities, any certificate would pass. */
-    if (tls.authorities.size == 0) {
-        return CLI_FAIL_USAGE(cli, "the file of %s-tls-ca is empty", flag);
-    }
-    struct rpc_tls_error error;
-    side->tls = rpc_tls_create(&tls, &error);
-    return side->tls != NULL ||
-           CLI_FAIL_USAGE(cli, "the files of %s-tls-* cannot be used: %s", flag, error.message);
-}
-
 bool side_open(struct cli *cli, struct side *side, const char *flag,
                const struct side_options *options)
 {
     if (options->endpoints == NULL) {
         return CLI_FAIL_USAGE(cli, "%s is missing; see `flotilla mirror --help`", flag);
     }
+    bool is_from = strcmp(flag, "--from") == 0;
+    side->target = (struct endpoint_list){.flag = flag, .addresses = options->endpoints};
     /* A leader's own address may be out of reach from another site, or not speak TLS. */
-    return load_tls(cli, side, flag, options) &&
-           client_open(&side->client, &(struct endpoint_list){flag, options->endpoints, side->tls},
-                       cli->common.timeout_ms, true, &cli->failure);
+    return credentials_load(cli, &options->credentials, is_from ? "from-" : "to-",
+                            is_from ? "FROM_" : "TO_", &side->target) &&
+           client_open(&side->client, &side->target, cli->common.timeout_ms, true, &cli->failure);
+}
+
+bool side_open_again(struct cli *cli, struct side *side, const struct side *like)
+{
+    return client_open(&side->client, &like->target, cli->common.timeout_ms, true, &cli->failure);
 }
 
 void side_close(struct side *side)
 {
     client_close(&side->client);
-    if (side->tls != NULL) {
-        rpc_tls_destroy(side->tls);
-    }
+    credentials_free(&side->target);
 }
 
 const struct method *side_get_method(enum copier_method method)

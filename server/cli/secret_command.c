@@ -37,6 +37,7 @@ static bool run_secret(struct cli *cli, const void *options)
 
 const struct command secret_command = {
     .name = "secret",
+    .ignores_endpoints = true,
     .arguments = "[FILE]",
     .summary = "Make a secret for `serve --secret-file`",
     .details = "It is 256 random bits. FILE must be new, and only its owner can read it; without\n"

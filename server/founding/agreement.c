@@ -7,6 +7,7 @@
 #include "base/reader.h"
 #include "flotilla/peer/v1/admission.pb-c.h"
 #include "groups/machines/catalog/catalog.h"
+#include "groups/machines/catalog/catalog_access.h"
 #include "rpc/address.h"
 
 uint64_t agreement_derive_cluster_id(struct slice agreement)
@@ -38,6 +39,15 @@ Flotilla__Disk__V1__CatalogSettings *agreement_decode(struct slice agreement, st
     settings->cluster_id = agreement_derive_cluster_id(agreement);
     settings->founders = message->founders;
     settings->n_founders = message->n_founders;
+    settings->admin_credentials = message->admin_credentials;
+    settings->n_admin_credentials = message->n_admin_credentials;
+    for (size_t i = 0; i < message->n_admin_credentials; i++) {
+        if (!catalog_check_credential(message->admin_credentials[i], &(struct status){0}) ||
+            (i > 0 &&
+             message->admin_credentials[i - 1]->kind >= message->admin_credentials[i]->kind)) {
+            return NULL;
+        }
+    }
     settings->cluster_version = UINT32_MAX;
     for (size_t i = 0; i < message->n_founders; i++) {
         const Flotilla__Disk__V1__CatalogNode *founder = message->founders[i];

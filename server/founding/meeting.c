@@ -151,8 +151,8 @@ struct meeting *meeting_open(uv_loop_t *loop, const struct meeting_options *opti
     const struct founder_list *list = options->list;
     struct meeting *meeting = ALLOC(struct meeting);
     meeting->options = *options;
-    meeting->negotiation =
-        negotiation_create(list, options->self, buffer_slice(&options->directory->stamp.agreement));
+    meeting->negotiation = negotiation_create(list, options->self, options->first_admin,
+                                              buffer_slice(&options->directory->stamp.agreement));
     meeting->counterparts = alloc_zeroed(list->count, sizeof(struct counterpart));
     for (size_t i = 0; i < list->count; i++) {
         meeting->counterparts[i].meeting = meeting;

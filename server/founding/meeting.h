@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "flotilla/disk/v1/catalog.pb-c.h"
+#include "server/access/first_admin.h"
 #include "server/data_directory.h"
 #include "server/founding/bulletin.h"
 #include "server/peers/identity.h"
@@ -14,6 +15,7 @@ struct meeting_options {
     const struct founder_list *list; /* Holds `self`. */
     const Flotilla__Disk__V1__CatalogNode *self;
     struct identity *identity;
+    const struct first_admin *first_admin;
     struct data_directory *directory; /* Stamped, and without an admission. */
     struct bulletin *bulletin;
     /* One of them runs, once, from the loop, unless the meeting is closed first. */

@@ -21,6 +21,7 @@ struct negotiation {
     const struct founder_list *list;
     const Flotilla__Disk__V1__CatalogNode *self;
     size_t self_index;
+    struct first_admin admin;
     struct party *parties; /* In the order of the list. */
     struct buffer agreement;
     bool synced;
@@ -35,11 +36,13 @@ static void set_cause(struct party *party, const char *cause)
 
 struct negotiation *negotiation_create(const struct founder_list *list,
                                        const Flotilla__Disk__V1__CatalogNode *self,
+                                       const struct first_admin *admin,
                                        struct slice synced_agreement)
 {
     struct negotiation *negotiation = ALLOC(struct negotiation);
     negotiation->list = list;
     negotiation->self = self;
+    negotiation->admin = *admin;
     negotiation->self_index = founder_list_find(list, self->name);
     ASSERT(negotiation->self_index < list->count);
     negotiation->parties = alloc_zeroed(list->count, sizeof(struct party));
@@ -183,6 +186,8 @@ static bool propose_agreement(struct negotiation *negotiation)
     Flotilla__Peer__V1__Agreement agreement = FLOTILLA__PEER__V1__AGREEMENT__INIT;
     agreement.founders = founders;
     agreement.n_founders = negotiation->list->count;
+    agreement.admin_credentials = negotiation->admin.credentials;
+    agreement.n_admin_credentials = negotiation->admin.count;
     buffer_clear(&negotiation->agreement);
     message_append(&agreement.base, &negotiation->agreement);
     return true;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "flotilla/peer/v1/admission.pb-c.h"
+#include "server/access/first_admin.h"
 #include "server/config/founder_list.h"
 #include "server/peers/peer_call.h"
 
@@ -17,10 +18,11 @@ enum negotiation_step {
     NEGOTIATION_JOIN,  /* A cluster was founded without this directory. */
 };
 
-/* Borrows `self`, and `list`, which holds it. `synced_agreement` is empty unless the stamp has one.
- */
+/* Borrows `self`, `list`, which holds it, and `admin`, which counts only for the first founder.
+ * `synced_agreement` is empty unless the stamp has one. */
 struct negotiation *negotiation_create(const struct founder_list *list,
                                        const Flotilla__Disk__V1__CatalogNode *self,
+                                       const struct first_admin *admin,
                                        struct slice synced_agreement);
 void negotiation_destroy(struct negotiation *negotiation);
 

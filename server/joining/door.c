@@ -4,7 +4,9 @@
 #include <inttypes.h>
 
 #include "flotilla/peer/v1/admission.pb-c.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/admission.h"
+#include "groups/routing/route_call.h"
 #include "server/joining/authorizer.h"
 #include "server/runtime/driver.h"
 #include "server/runtime/system.h"
@@ -72,6 +74,21 @@ static Flotilla__Disk__V1__CatalogNode *describe_joiner(struct rpc_call *call,
     return node;
 }
 
+/* Refused later, the joiner would leave a member behind that never runs. */
+static void admit_if_safe(struct route_call *routed)
+{
+    const Flotilla__Peer__V1__JoinRequest *request =
+        rpc_call_get_request(CONTAINER_OF(routed, struct join_call, routed)->call);
+    if (!request->needs_authentication || access_is_enforced(routed->router)) {
+        route_admit_node(routed);
+    } else if (route_require_current_catalog(routed)) {
+        route_refuse(
+            routed, REASON_PERMISSION_DENIED,
+            "the cluster has no authentication; enable it first, or start this node without "
+            "an administrator's file, and on loopback or with --insecure");
+    }
+}
+
 static void ask_catalog(struct door *door, struct rpc_call *call, const struct peer_facts *caller,
                         bool needs_approval)
 {
@@ -86,7 +103,8 @@ static void ask_catalog(struct door *door, struct rpc_call *call, const struct p
     join->call = call;
     join->routed = (struct route_call){
         .router = driver_get_router(door->driver),
-        .handler = route_admit_node,
+        .handler = admit_if_safe,
+        .caller.kind = CALLER_NODE,
         .request = &request->base,
         .arena = arena,
         .deadline_ms = system_now_ms() + ADMISSION_TIMEOUT_MS,

@@ -116,6 +116,7 @@ static void ask(uv_timer_t *timer)
     request.peer_address = options->self->peer_address;
     request.client_address = options->self->client_address;
     request.abilities = options->self->abilities;
+    request.needs_authentication = options->needs_authentication;
     struct peer_call_options call = {
         .identity = options->identity,
         .address = options->members.addresses[joiner->index],

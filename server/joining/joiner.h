@@ -16,6 +16,7 @@ struct joiner_options {
     struct identity *identity;
     struct join_list members; /* Has an address. */
     struct bulletin *bulletin;
+    bool needs_authentication;
     /* One of them runs, once, from the loop, unless the joiner is closed first. Both borrow. */
     void (*on_admitted)(void *context, const Flotilla__Disk__V1__Admission *admission);
     void (*on_refused)(void *context, const struct refusal *refusal);

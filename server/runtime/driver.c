@@ -167,6 +167,15 @@ static void deliver_mail(struct driver *driver, struct host *host, const struct 
     }
 }
 
+void driver_read_frames(struct driver *driver)
+{
+    const struct mail *mail =
+        mailbox_get_waiting_bytes(driver->mailbox) > 0 ? mailbox_take(driver->mailbox) : NULL;
+    if (mail != NULL) {
+        deliver_mail(driver, router_get_host(driver->router), mail);
+    }
+}
+
 static void post_outboxes(struct driver *driver)
 {
     for (size_t i = 0; i < driver->setup->loop_count; i++) {
@@ -300,7 +309,7 @@ void driver_start(struct driver *driver, const struct host_setup *setup, struct 
     static const char *const lane_names[JOB_LANE_COUNT] = {
         [JOB_LANE_STATE] = "state",       [JOB_LANE_FETCH] = "fetch",
         [JOB_LANE_FLUSH] = "flush",       [JOB_LANE_INSPECTION] = "inspection",
-        [JOB_LANE_SNAPSHOT] = "snapshot",
+        [JOB_LANE_SNAPSHOT] = "snapshot", [JOB_LANE_PASSWORD] = "password",
     };
     const struct data_directory *directory = setup->directory;
     driver->setup = setup;

@@ -42,5 +42,9 @@ struct router *driver_get_router(const struct driver *driver);
 
 void driver_request_turn(struct driver *driver);
 
+/* Hands the host any frames from other loops now, and not in the next turn. Ask for one after it.
+ */
+void driver_read_frames(struct driver *driver);
+
 /* Whether every job has finished and every log batch is synced. */
 bool driver_is_settled(const struct driver *driver);

@@ -88,14 +88,11 @@ const struct route *admin_service_get_route(const char *name)
 
 void admin_service_add(struct gateway *gateway)
 {
-    const struct rpc_method watch_leadership = {
-        .path = "/flotilla.v1.Admin/WatchLeadership",
-        .kind = RPC_SERVER_STREAMING,
-        .request_type = &flotilla__v1__watch_leadership_request__descriptor,
-        .handler = watch_leadership_handle_call,
-        .context = gateway,
-        .safe_to_repeat = true,
+    static const struct stream_route streams[] = {
+        {"/flotilla.v1.Admin/WatchLeadership", RPC_SERVER_STREAMING,
+         &flotilla__v1__watch_leadership_request__descriptor, watch_leadership_open_call,
+         ROUTE_READS, .checks_rights = true},
     };
-    rpc_server_add_methods(gateway->server, &watch_leadership, 1);
+    gateway_add_streams(gateway, streams, COUNT_OF(streams));
     gateway_add_routes(gateway, routes, COUNT_OF(routes));
 }

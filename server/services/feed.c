@@ -88,7 +88,7 @@ static void on_cancel(void *context)
     rpc_call_finish(abandon(context));
 }
 
-static void subscribe(struct rpc_call *call, void *context)
+static void subscribe(struct rpc_call *call, struct driver *driver, struct caller caller)
 {
     static const struct rpc_call_events events = {
         .on_message = on_message,
@@ -97,29 +97,22 @@ static void subscribe(struct rpc_call *call, void *context)
         .on_drain = on_drain,
         .on_cancel = on_cancel,
     };
-    struct gateway *gateway = context;
-    struct router *router = gateway_admit(gateway, call);
-    if (router == NULL) {
-        return;
-    }
+    struct router *router = driver_get_router(driver);
     struct subscriber *subscriber = ARENA_NEW(rpc_call_get_arena(call), struct subscriber);
-    subscriber->owner = (struct feed_stream_owner){respond, finish, hear_backlog, has_room};
+    subscriber->owner = (struct feed_stream_owner){respond, finish, hear_backlog, has_room, caller};
     subscriber->call = call;
-    subscriber->driver = gateway->driver;
+    subscriber->driver = driver;
     subscriber->stream = feed_stream_open(router, &subscriber->owner);
     rpc_call_set_events(call, &events, subscriber);
-    driver_request_turn(gateway->driver);
+    driver_request_turn(driver);
 }
 
 void feed_service_add(struct gateway *gateway)
 {
-    const struct rpc_method method = {
-        .path = "/flotilla.v1.Feed/Subscribe",
-        .kind = RPC_BIDI_STREAMING,
-        .request_type = &flotilla__v1__subscribe_request__descriptor,
-        .handler = subscribe,
-        .context = gateway,
-        .safe_to_repeat = true,
+    static const struct stream_route streams[] = {
+        {"/flotilla.v1.Feed/Subscribe", RPC_BIDI_STREAMING,
+         &flotilla__v1__subscribe_request__descriptor, subscribe, ROUTE_READS,
+         .checks_rights = true},
     };
-    rpc_server_add_methods(gateway->server, &method, 1);
+    gateway_add_streams(gateway, streams, COUNT_OF(streams));
 }

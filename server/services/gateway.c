@@ -70,7 +70,7 @@ static void finish_call(struct route_call *routed, const struct status *status,
     }
 }
 
-struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call)
+struct router *gateway_find_router(struct gateway *gateway, struct rpc_call *call)
 {
     struct router *router = driver_get_router(gateway->driver);
     if (router == NULL) {
@@ -81,10 +81,11 @@ struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call)
     return router;
 }
 
-static struct presentation read_presentation(const struct rpc_call *call)
+struct presentation gateway_read_presentation(const struct rpc_call *call)
 {
     struct presentation presented = {.tls_peer = rpc_call_get_tls_peer(call),
-                                     .remote_host = rpc_call_get_remote_host(call)};
+                                     .remote_host = rpc_call_get_remote_host(call),
+                                     .memo = rpc_call_get_connection_memo(call)};
     (void)rpc_call_find_metadata(call, "authorization", 0, &presented.authorization);
     return presented;
 }
@@ -92,7 +93,7 @@ static struct presentation read_presentation(const struct rpc_call *call)
 static void handle_call(struct rpc_call *call, void *context)
 {
     const struct binding *binding = context;
-    struct router *router = gateway_admit(binding->gateway, call);
+    struct router *router = gateway_find_router(binding->gateway, call);
     if (router == NULL) {
         return;
     }
@@ -108,7 +109,7 @@ static void handle_call(struct rpc_call *call, void *context)
         .deadline_ms = system_now_ms() + choose_timeout_ms(call),
         .finish = finish_call,
     };
-    adapted->presented = read_presentation(call);
+    adapted->presented = gateway_read_presentation(call);
     authenticator_start_call(binding->gateway->authenticator, &adapted->presented,
                              &adapted->routed);
 }
@@ -132,7 +133,7 @@ void gateway_add_routes(struct gateway *gateway, const struct route *routes, siz
 }
 
 struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
-                               struct rpc_tls *tls)
+                               struct rpc_tls *tls, const struct authenticator_options *access)
 {
     struct rpc_server_options options = {
         .reason_trailer = CALL_REASON_TRAILER,
@@ -147,12 +148,13 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
     gateway->server = rpc_server_create(loop, &options);
     gateway->driver = driver;
     gateway->bulletin = bulletin;
-    gateway->authenticator = authenticator_create(driver);
+    gateway->authenticator = authenticator_create(driver, access);
     rpc_server_set_serving(gateway->server, false);
     kv_service_add(gateway);
     log_service_add(gateway);
     feed_service_add(gateway);
     admin_service_add(gateway);
+    users_service_add(gateway);
     mirror_service_add(gateway);
     witnesses_service_add(gateway);
     return gateway;

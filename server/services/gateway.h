@@ -19,6 +19,20 @@ struct route {
     enum route_effect effect;
 };
 
+/* Takes over a streaming call, as an rpc_handler does. The driver has its router. */
+typedef void stream_opener(struct rpc_call *call, struct driver *driver, struct caller caller);
+
+struct stream_route {
+    const char *path;
+    enum rpc_method_kind kind;
+    const ProtobufCMessageDescriptor *request_type;
+    stream_opener *open;
+    enum route_effect effect;
+    /* Any user may open it, since it checks all that it does. Otherwise only an administrator may.
+     */
+    bool checks_rights;
+};
+
 struct gateway {
     struct rpc_server *server; /* Reports NOT_SERVING at first. */
     struct driver *driver;
@@ -29,23 +43,27 @@ struct gateway {
 
 /* Serves KV, Log, Feed, Admin, health and reflection. `tls` may be NULL. */
 struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
-                               struct rpc_tls *tls);
+                               struct rpc_tls *tls, const struct authenticator_options *access);
 
 /* Once its server is destroyed and the loop has ended. */
 void gateway_destroy(struct gateway *gateway);
 
 /* ---- For the services ---- */
 
-/* `routes` must outlive the gateway. */
+/* `routes` must outlive the gateway. There is no other way to add a method, so that none can miss
+ * the check of its caller. */
 void gateway_add_routes(struct gateway *gateway, const struct route *routes, size_t count);
+void gateway_add_streams(struct gateway *gateway, const struct stream_route *routes, size_t count);
 
 /* The router for a new call. NULL means that the node does not serve, and the call was failed. */
-struct router *gateway_admit(struct gateway *gateway, struct rpc_call *call);
+struct router *gateway_find_router(struct gateway *gateway, struct rpc_call *call);
+struct presentation gateway_read_presentation(const struct rpc_call *call);
 
 void kv_service_add(struct gateway *gateway);
 void log_service_add(struct gateway *gateway);
 void feed_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
+void users_service_add(struct gateway *gateway);
 void mirror_service_add(struct gateway *gateway);
 
 /* The unary method of Admin with that name, such as "GetStatus". Any thread may call. */

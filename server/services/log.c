@@ -27,21 +27,14 @@ static const struct route routes[] = {
 
 void log_service_add(struct gateway *gateway)
 {
-    const struct rpc_method propose_stream = {
-        .path = "/flotilla.v1.Log/ProposeStream",
-        .kind = RPC_BIDI_STREAMING,
-        .request_type = &flotilla__v1__propose_stream_request__descriptor,
-        .handler = propose_stream_handle_call,
-        .context = gateway,
+    static const struct stream_route streams[] = {
+        {"/flotilla.v1.Log/ProposeStream", RPC_BIDI_STREAMING,
+         &flotilla__v1__propose_stream_request__descriptor, propose_stream_open_call, ROUTE_WRITES,
+         .checks_rights = true},
+        {"/flotilla.v1.Log/WriteCheckpoint", RPC_BIDI_STREAMING,
+         &flotilla__v1__write_checkpoint_request__descriptor, write_checkpoint_open_call,
+         ROUTE_WRITES, .checks_rights = true},
     };
-    const struct rpc_method write_checkpoint = {
-        .path = "/flotilla.v1.Log/WriteCheckpoint",
-        .kind = RPC_BIDI_STREAMING,
-        .request_type = &flotilla__v1__write_checkpoint_request__descriptor,
-        .handler = write_checkpoint_handle_call,
-        .context = gateway,
-    };
-    rpc_server_add_methods(gateway->server, &propose_stream, 1);
-    rpc_server_add_methods(gateway->server, &write_checkpoint, 1);
+    gateway_add_streams(gateway, streams, COUNT_OF(streams));
     gateway_add_routes(gateway, routes, COUNT_OF(routes));
 }

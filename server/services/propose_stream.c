@@ -6,7 +6,6 @@
 #include "base/containers.h"
 #include "groups/routing/log_stream.h"
 #include "server/services/call_status.h"
-#include "server/services/gateway.h"
 
 /* About what the log stream keeps of a request beyond its bytes. */
 enum { REQUEST_OVERHEAD_BYTES = 512 };
@@ -145,7 +144,7 @@ static void on_cancel(void *context)
     rpc_call_finish(proposer->call);
 }
 
-void propose_stream_handle_call(struct rpc_call *call, void *context)
+void propose_stream_open_call(struct rpc_call *call, struct driver *driver, struct caller caller)
 {
     static const struct rpc_call_events events = {
         .on_message = on_message,
@@ -154,17 +153,12 @@ void propose_stream_handle_call(struct rpc_call *call, void *context)
         .on_drain = on_drain,
         .on_cancel = on_cancel,
     };
-    struct gateway *gateway = context;
-    struct router *router = gateway_admit(gateway, call);
-    if (router == NULL) {
-        return;
-    }
+    struct router *router = driver_get_router(driver);
     struct proposer *proposer = ARENA_NEW(rpc_call_get_arena(call), struct proposer);
-    proposer->owner = (struct log_stream_owner){respond, set_paused, finish};
+    proposer->owner = (struct log_stream_owner){respond, set_paused, finish, caller};
     proposer->call = call;
-    proposer->driver = gateway->driver;
+    proposer->driver = driver;
     STAILQ_INIT(&proposer->charges);
-    proposer->stream =
-        log_stream_open(router, driver_get_platform(gateway->driver), &proposer->owner);
+    proposer->stream = log_stream_open(router, driver_get_platform(driver), &proposer->owner);
     rpc_call_set_events(call, &events, proposer);
 }

@@ -1,6 +1,6 @@
-/* The handler of Log.ProposeStream. Its context is a struct gateway. */
+/* Serves Log.ProposeStream. */
 #pragma once
 
-#include "rpc/server.h"
+#include "server/services/gateway.h"
 
-rpc_handler propose_stream_handle_call;
+stream_opener propose_stream_open_call;

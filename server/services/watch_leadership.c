@@ -3,7 +3,6 @@
 
 #include "groups/routing/leadership_watch.h"
 #include "server/services/call_status.h"
-#include "server/services/gateway.h"
 
 /* In the call's arena. */
 struct watcher {
@@ -49,23 +48,19 @@ static void on_cancel(void *context)
     rpc_call_finish(watcher->call);
 }
 
-void watch_leadership_handle_call(struct rpc_call *call, void *context)
+void watch_leadership_open_call(struct rpc_call *call, struct driver *driver, struct caller caller)
 {
     static const struct rpc_call_events events = {
         .on_writable = on_writable,
         .on_drain = on_drain,
         .on_cancel = on_cancel,
     };
-    struct gateway *gateway = context;
-    struct router *router = gateway_admit(gateway, call);
-    if (router == NULL) {
-        return;
-    }
+    struct router *router = driver_get_router(driver);
     struct watcher *watcher = ARENA_NEW(rpc_call_get_arena(call), struct watcher);
-    watcher->owner = (struct leadership_watch_owner){respond, finish};
+    watcher->owner = (struct leadership_watch_owner){respond, finish, caller};
     watcher->call = call;
-    watcher->driver = gateway->driver;
+    watcher->driver = driver;
     watcher->watch = leadership_watch_open(router, rpc_call_get_request(call), &watcher->owner);
     rpc_call_set_events(call, &events, watcher);
-    driver_request_turn(gateway->driver);
+    driver_request_turn(driver);
 }

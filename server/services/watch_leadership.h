@@ -1,6 +1,6 @@
-/* The handler of flotilla.v1.Admin/WatchLeadership. Its context is the gateway. */
+/* Serves Admin.WatchLeadership. */
 #pragma once
 
-#include "rpc/server.h"
+#include "server/services/gateway.h"
 
-rpc_handler watch_leadership_handle_call;
+stream_opener watch_leadership_open_call;

@@ -4,7 +4,6 @@
 
 #include "groups/routing/checkpoint_upload.h"
 #include "server/services/call_status.h"
-#include "server/services/gateway.h"
 
 /* In the call's arena, so it may be gone after a call into the upload. */
 struct uploader {
@@ -82,7 +81,7 @@ static void on_cancel(void *context)
     rpc_call_finish(uploader->call);
 }
 
-void write_checkpoint_handle_call(struct rpc_call *call, void *context)
+void write_checkpoint_open_call(struct rpc_call *call, struct driver *driver, struct caller caller)
 {
     static const struct rpc_call_events events = {
         .on_message = on_message,
@@ -90,14 +89,10 @@ void write_checkpoint_handle_call(struct rpc_call *call, void *context)
         .on_drain = on_drain,
         .on_cancel = on_cancel,
     };
-    struct gateway *gateway = context;
-    struct router *router = gateway_admit(gateway, call);
-    if (router == NULL) {
-        return;
-    }
+    struct router *router = driver_get_router(driver);
     struct uploader *uploader = ARENA_NEW(rpc_call_get_arena(call), struct uploader);
     *uploader =
-        (struct uploader){.owner = {hear_load, finish}, .call = call, .driver = gateway->driver};
+        (struct uploader){.owner = {hear_load, finish, caller}, .call = call, .driver = driver};
     uploader->upload = checkpoint_upload_open(router, &uploader->owner);
     rpc_call_set_events(call, &events, uploader);
 }

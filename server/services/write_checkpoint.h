@@ -1,6 +1,6 @@
-/* Log.WriteCheckpoint. The context is the gateway. */
+/* Serves Log.WriteCheckpoint. */
 #pragma once
 
-#include "rpc/server.h"
+#include "server/services/gateway.h"
 
-rpc_handler write_checkpoint_handle_call;
+stream_opener write_checkpoint_open_call;

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from harness import Cluster, PortBlock
+from harness.access import LockedCluster
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 _name_numbers = itertools.count()
@@ -25,6 +26,21 @@ def cluster(request, _shared_cluster):
     request.node.stash.setdefault(_CLUSTERS, []).append(_shared_cluster)
     yield _shared_cluster
     _shared_cluster.check()
+
+
+@pytest.fixture(scope="session")
+def _locked_cluster(tmp_path_factory):
+    with LockedCluster(tmp_path_factory.mktemp("locked")) as shared:
+        shared.start()
+        yield shared
+
+
+@pytest.fixture
+def locked(request, _locked_cluster):
+    """The same as `cluster`, with TLS and authentication."""
+    request.node.stash.setdefault(_CLUSTERS, []).append(_locked_cluster)
+    yield _locked_cluster
+    _locked_cluster.check()
 
 
 @pytest.fixture

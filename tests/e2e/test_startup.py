@@ -46,7 +46,7 @@ def single(make_cluster):
 
 def test_the_help_and_the_manual_list_the_same_settings():
     text = run_cli("serve", "--help").stdout
-    flags = set(re.findall(r"^ +--([a-z-]+) \S+(?:  |$)", text, re.MULTILINE))
+    flags = set(re.findall(r"^ +--([a-z-]+)(?: \S+)?(?:  |$)", text, re.MULTILINE))
     manual = (ROOT / "docs/configuration.md").read_text().split("## Founding")[0]
     assert flags == set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE))
     assert all(f"FLOTILLA_{flag.upper().replace('-', '_')}" in text for flag in flags)

@@ -106,6 +106,7 @@ func (c *cluster) found(t *trial, l layout) error {
 		n := &node{name: name, host: h, directory: directory, logPath: directory + ".log"}
 		n.command = []string{
 			*binary, "serve", "--name", name, "--data-dir", directory,
+			"--insecure",
 			"--listen", fmt.Sprintf("%s:%d", h.address, clientPort),
 			"--secret-file", secretPath, "--loops", fmt.Sprint(1 + i%2),
 			// So that restarts meet trimmed logs, and a replica that was away needs a snapshot.

@@ -1,7 +1,7 @@
 /* Passes each command to its action. */
 #include "groups/machines/catalog/catalog_commands.h"
 
-#include "groups/machines/catalog/catalog_actions.h"
+#include "groups/machines/catalog/catalog_access_actions.h"
 
 #define ACTION(name) FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_##name
 
@@ -32,6 +32,7 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(DRAIN_NODE)] = catalog_drain_node,
     [ACTION(PAUSE_BALANCING)] = catalog_pause_balancing,
     [ACTION(CHANGE_SOURCE)] = catalog_change_source,
+    [ACTION(ACCESS)] = catalog_change_access,
     [ACTION(ADD_WITNESS)] = catalog_add_witness,
     [ACTION(REMOVE_WITNESS)] = catalog_remove_witness,
 };

@@ -43,6 +43,31 @@ static void add_default_keyspace(struct catalog_store *store)
     ASSERT(created && result.id == CATALOG_DEFAULT_KEYSPACE_ID);
 }
 
+static void add_first_admin(struct catalog_store *store,
+                            const Flotilla__Disk__V1__CatalogSettings *settings)
+{
+    UserEdit edit = FLOTILLA__DISK__V1__USER_EDIT__INIT;
+    edit.name = CATALOG_ADMIN_NAME;
+    edit.edit = ACCESS_EDIT(CREATE);
+    edit.added_roles = &edit.name;
+    edit.n_added_roles = 1;
+    edit.added_credentials = settings->admin_credentials;
+    edit.n_added_credentials = settings->n_admin_credentials;
+    Flotilla__Disk__V1__AccessCommand access = FLOTILLA__DISK__V1__ACCESS_COMMAND__INIT;
+    access.action_case = FLOTILLA__DISK__V1__ACCESS_COMMAND__ACTION_USER;
+    access.user = &edit;
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_ACCESS;
+    command.access = &access;
+
+    Flotilla__Disk__V1__CatalogResult result = FLOTILLA__DISK__V1__CATALOG_RESULT__INIT;
+    struct status status = {0};
+    if (!catalog_run_command(store, &command, &result, &status)) {
+        fatal_stop(FATAL_STATE_MACHINE, "the catalog's first administrator is damaged");
+    }
+    store->header.authenticates = true;
+}
+
 /* Every node does this by itself, before any entry, so the outcome is part of the stored format. */
 static void found_cluster(struct catalog_store *store)
 {
@@ -61,6 +86,9 @@ static void found_cluster(struct catalog_store *store)
     }
     catalog_store_add_group(store, first->catalog);
     add_default_keyspace(store);
+    if (settings->n_admin_credentials > 0) {
+        add_first_admin(store, settings);
+    }
     catalog_store_finish_changes(store);
 }
 

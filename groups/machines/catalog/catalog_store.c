@@ -31,6 +31,9 @@ enum table {
     TABLE_SHARDS = 11,
     TABLE_REMOVALS = 12,
     TABLE_WITNESSES = 20,
+    TABLE_USERS = 70,
+    TABLE_ROLES = 71,
+    TABLE_CREDENTIALS = 72,
 };
 
 /* ---- Keys and records ---- */
@@ -130,10 +133,30 @@ static void announce(struct catalog_store *store, Flotilla__Disk__V1__CatalogCha
     }
 }
 
+#define ACCESS_CHANGE(what, field, value)                                                \
+    (&(Flotilla__Disk__V1__AccessChange){                                                \
+        .base = PROTOBUF_C_MESSAGE_INIT(&flotilla__disk__v1__access_change__descriptor), \
+        .what_case = FLOTILLA__DISK__V1__ACCESS_CHANGE__WHAT_##what,                     \
+        .field = (value)})
+
+static void announce_access(struct catalog_store *store, Flotilla__Disk__V1__AccessChange *access)
+{
+    Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
+    change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_ACCESS;
+    change.access = access;
+    announce(store, &change);
+}
+
 static void announce_record(struct catalog_store *store, enum table table, void *record)
 {
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     switch (table) {
+    case TABLE_USERS:
+        announce_access(store, ACCESS_CHANGE(USER, user, record));
+        return;
+    case TABLE_ROLES:
+        announce_access(store, ACCESS_CHANGE(ROLE, role, record));
+        return;
     case TABLE_NODES:
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_NODE;
         change.node = record;
@@ -210,6 +233,8 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
     announce_table(store, TABLE_NODES, &flotilla__disk__v1__catalog_node__descriptor);
     announce_table(store, TABLE_GROUPS, &flotilla__disk__v1__catalog_group__descriptor);
     announce_table(store, TABLE_KEYSPACES, &flotilla__disk__v1__catalog_keyspace__descriptor);
+    announce_table(store, TABLE_ROLES, &flotilla__disk__v1__catalog_role__descriptor);
+    announce_table(store, TABLE_USERS, &flotilla__disk__v1__catalog_user__descriptor);
     announce_table(store, TABLE_APPLICANTS, &flotilla__disk__v1__catalog_applicants__descriptor);
     announce_table(store, TABLE_WITNESSES, &flotilla__disk__v1__catalog_witnesses__descriptor);
     return true;
@@ -559,4 +584,101 @@ void catalog_store_remove_keyspace(struct catalog_store *store,
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_KEYSPACE_ID;
     change.removed_keyspace_id = keyspace->id;
     announce(store, &change);
+}
+
+/* ---- Users and roles ---- */
+
+StoredUser *catalog_store_find_user(struct catalog_store *store, const char *name)
+{
+    return get_record(store, make_key(store, TABLE_USERS, slice_from_text(name)),
+                      &flotilla__disk__v1__catalog_user__descriptor);
+}
+
+StoredRole *catalog_store_find_role(struct catalog_store *store, const char *name)
+{
+    return get_record(store, make_key(store, TABLE_ROLES, slice_from_text(name)),
+                      &flotilla__disk__v1__catalog_role__descriptor);
+}
+
+static struct slice make_credential_key(struct catalog_store *store,
+                                        const StoredCredential *credential)
+{
+    struct slice key = catalog_get_credential_key(credential);
+    uint8_t *rest = arena_bytes(store->arena, 1 + key.size);
+    rest[0] = (uint8_t)credential->kind;
+    slice_copy_to(key, rest + 1);
+    return make_key(store, TABLE_CREDENTIALS, slice_make(rest, 1 + key.size));
+}
+
+const char *catalog_store_find_credential_owner(struct catalog_store *store,
+                                                const StoredCredential *credential)
+{
+    struct slice value;
+    if (!state_get(store->context->state, make_credential_key(store, credential), &value)) {
+        return NULL;
+    }
+    char *name = arena_zeroed(store->arena, value.size + 1, 1);
+    slice_copy_to(value, name);
+    return name;
+}
+
+const char *catalog_store_search_users(struct catalog_store *store,
+                                       bool (*matches)(const StoredUser *user, const char *text),
+                                       const char *text)
+{
+    struct state_cursor *cursor = open_table(store, TABLE_USERS);
+    struct arena arena = {0};
+    const char *name = NULL;
+    struct slice key;
+    struct slice value;
+    while (name == NULL && state_cursor_next(cursor, &key, &value)) {
+        const StoredUser *user =
+            unpack_record(&flotilla__disk__v1__catalog_user__descriptor, value, &arena);
+        name = matches(user, text) ? arena_string(store->arena, user->name) : NULL;
+        arena_reset(&arena);
+    }
+    arena_free(&arena);
+    state_cursor_close(cursor);
+    return name;
+}
+
+void catalog_store_replace_user(struct catalog_store *store, const StoredUser *old,
+                                StoredUser *user)
+{
+    struct state_view *state = store->context->state;
+    for (size_t i = 0; old != NULL && i < old->n_credentials; i++) {
+        state_delete(state, make_credential_key(store, old->credentials[i]));
+    }
+    if (user == NULL) {
+        ASSERT(old != NULL);
+        store->header.user_count--;
+        state_delete(state, make_key(store, TABLE_USERS, slice_from_text(old->name)));
+        announce_access(store, ACCESS_CHANGE(REMOVED_USER_ID, removed_user_id, old->id));
+        return;
+    }
+    for (size_t i = 0; i < user->n_credentials; i++) {
+        if (user->credentials[i]->kind != CREDENTIAL_KIND(PASSWORD)) {
+            state_put(state, make_credential_key(store, user->credentials[i]),
+                      slice_from_text(user->name));
+        }
+    }
+    store->header.user_count += old == NULL;
+    put_record(store, make_key(store, TABLE_USERS, slice_from_text(user->name)), &user->base);
+    announce_record(store, TABLE_USERS, user);
+}
+
+void catalog_store_replace_role(struct catalog_store *store, const StoredRole *old,
+                                StoredRole *role)
+{
+    if (role == NULL) {
+        ASSERT(old != NULL);
+        store->header.role_count--;
+        state_delete(store->context->state,
+                     make_key(store, TABLE_ROLES, slice_from_text(old->name)));
+        announce_access(store, ACCESS_CHANGE(REMOVED_ROLE_ID, removed_role_id, old->id));
+        return;
+    }
+    store->header.role_count += old == NULL;
+    put_record(store, make_key(store, TABLE_ROLES, slice_from_text(role->name)), &role->base);
+    announce_record(store, TABLE_ROLES, role);
 }

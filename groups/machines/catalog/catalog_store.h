@@ -8,11 +8,14 @@
  *                                       11 | keyspace id | id of one of its shards -> nothing
  *                                       12 | removal time | id of a merged shard  -> nothing
  *                                       20        -> CatalogWitnesses
+ *  70 | name     -> CatalogUser         72 | kind | a token's hash or a certificate's name
+ *  71 | name     -> CatalogRole                   -> its user's name
  *
  * Ids are 64 bits, big-endian. What a look-up returns is in the store's arena. */
 #pragma once
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/machines/catalog/catalog_access.h"
 #include "groups/machines/machine.h"
 
 struct catalog_store {
@@ -31,7 +34,7 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
 /* Announces that the opening is complete. */
 void catalog_store_announce_loaded(struct catalog_store *store);
 
-/* After a change to the cluster's version, timing or pause. */
+/* After a change to the cluster's version, timing, pause or authentication. */
 void catalog_store_announce_header(struct catalog_store *store);
 
 /* Copies the timing into the header. */
@@ -94,3 +97,20 @@ void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_remove_keyspace(struct catalog_store *store,
                                    const Flotilla__Disk__V1__CatalogKeyspace *keyspace);
+
+/* NULL if there is none, and as the owner of any password. */
+StoredUser *catalog_store_find_user(struct catalog_store *store, const char *name);
+StoredRole *catalog_store_find_role(struct catalog_store *store, const char *name);
+const char *catalog_store_find_credential_owner(struct catalog_store *store,
+                                                const StoredCredential *credential);
+
+/* The name of the first user that matches, or NULL. */
+const char *catalog_store_search_users(struct catalog_store *store,
+                                       bool (*matches)(const StoredUser *user, const char *text),
+                                       const char *text);
+
+/* `old` is NULL for a new one, and its successor for one that is removed. */
+void catalog_store_replace_user(struct catalog_store *store, const StoredUser *old,
+                                StoredUser *user);
+void catalog_store_replace_role(struct catalog_store *store, const StoredRole *old,
+                                StoredRole *role);

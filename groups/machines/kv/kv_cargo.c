@@ -40,6 +40,7 @@ static void load_lease(struct kv_run *run, struct slice key, struct slice row, s
     lease->unit = slice_to_field(held.unit);
     lease->id = held.id;
     lease->ttl_ms = held.ttl_ms;
+    lease->holder = held.holder;
     if (held.due_ms != KV_LEASE_UNSTARTED_MS) {
         lease->remaining_ms = held.due_ms > run->clock_ms ? held.due_ms - run->clock_ms : 1;
     }
@@ -101,6 +102,7 @@ static bool unload_lease(struct kv_run *run, const KvCargoLease *sent, struct ke
         return false;
     }
     lease.ttl_ms = sent->ttl_ms;
+    lease.holder = sent->holder;
     lease.due_ms =
         sent->remaining_ms == 0 ? KV_LEASE_UNSTARTED_MS : run->clock_ms + sent->remaining_ms;
     kv_lease_create(run, &lease);

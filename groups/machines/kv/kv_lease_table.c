@@ -22,6 +22,7 @@ static bool decode_row(struct slice row, struct kv_lease *lease)
     lease->due_ms = reader_take_varint(&reader);
     lease->key_count = reader_take_varint(&reader);
     lease->key_bytes = reader_take_varint(&reader);
+    lease->holder = reader.rest.size > 0 ? reader_take_varint(&reader) : 0;
     return reader_is_done(&reader);
 }
 
@@ -54,12 +55,18 @@ bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv
     return true;
 }
 
-bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease,
-                      struct status *status)
+bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, uint64_t holder,
+                      struct kv_lease *lease, struct status *status)
 {
-    return kv_lease_find(run, unit, id, lease) ||
-           status_fail(status, REASON_NOT_FOUND,
-                       "lease %" PRIu64 " has ended or never existed; grant a new one", id);
+    if (!kv_lease_find(run, unit, id, lease)) {
+        return status_fail(status, REASON_NOT_FOUND,
+                           "lease %" PRIu64 " has ended or never existed; grant a new one", id);
+    }
+    return holder == 0 || holder == lease->holder ||
+           status_fail(status, REASON_PERMISSION_DENIED,
+                       "lease %" PRIu64
+                       " is another's, and that takes the right on the whole keyspace",
+                       id);
 }
 
 void kv_lease_store(struct kv_run *run, const struct kv_lease *lease)
@@ -70,6 +77,9 @@ void kv_lease_store(struct kv_run *run, const struct kv_lease *lease)
     buffer_append_varint(row, lease->due_ms);
     buffer_append_varint(row, lease->key_count);
     buffer_append_varint(row, lease->key_bytes);
+    if (lease->holder != 0) {
+        buffer_append_varint(row, lease->holder);
+    }
     kv_row_put(run, make_row_key(run, KV_TABLE_LEASES, lease, SLICE_EMPTY), buffer_slice(row));
 }
 

@@ -1,6 +1,6 @@
 /* The rows of leases and of their keys, filed under their unit so that they can move with it.
  *
- *   row of a lease: varints ttl_ms | due_ms | key count | key bytes
+ *   row of a lease: varints ttl_ms | due_ms | key count | key bytes | holder, unless that is zero
  */
 #pragma once
 
@@ -16,6 +16,7 @@ struct kv_lease {
     uint64_t due_ms;
     uint64_t key_count;
     uint64_t key_bytes; /* Of its keys and their values. */
+    uint64_t holder;    /* See KvRequest.lease_holder. */
 };
 
 /* The lease borrows from `key`. False if the row is damaged. */
@@ -26,9 +27,10 @@ uint64_t kv_lease_measure(const struct kv_lease *lease);
 
 /* The lease borrows `unit`. */
 bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease);
-/* The same, but fails with NOT_FOUND. */
-bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, struct kv_lease *lease,
-                      struct status *status);
+/* The same, but fails with NOT_FOUND; or with PERMISSION_DENIED for another than `holder`'s, unless
+ * that is zero. */
+bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, uint64_t holder,
+                      struct kv_lease *lease, struct status *status);
 void kv_lease_store(struct kv_run *run, const struct kv_lease *lease);
 /* These two see to its timer and the header too. */
 void kv_lease_create(struct kv_run *run, const struct kv_lease *lease);

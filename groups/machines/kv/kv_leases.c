@@ -44,9 +44,11 @@ static uint64_t choose_id(struct kv_run *run, struct slice unit)
     return kv_make_lease_id(unit, random);
 }
 
-bool kv_leases_grant(struct kv_run *run, struct slice unit, const KvGrantLease *grant,
-                     KvOutcome *outcome, struct status *status)
+bool kv_leases_grant(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
+                     struct status *status)
 {
+    const KvGrantLease *grant = request->grant_lease;
+    struct slice unit = slice_from_field(request->unit);
     if (grant->ttl_ms == 0 || grant->ttl_ms > KV_MAX_TTL_MS) {
         return status_fail(status, REASON_INVALID_ARGUMENT, "the lease's ttl is not valid");
     }
@@ -56,10 +58,18 @@ bool kv_leases_grant(struct kv_run *run, struct slice unit, const KvGrantLease *
                            "lease %" PRIu64 " exists; choose another id, or none", lease.id);
     }
     lease.ttl_ms = grant->ttl_ms;
+    lease.holder = request->lease_holder;
     lease.due_ms = run->clock_ms + lease.ttl_ms;
     kv_lease_create(run, &lease);
     outcome->lease = describe(run, &lease);
     return true;
+}
+
+static bool require(struct kv_run *run, const KvRequest *request, uint64_t id,
+                    struct kv_lease *lease, struct status *status)
+{
+    return kv_lease_require(run, slice_from_field(request->unit), id, request->lease_holder, lease,
+                            status);
 }
 
 static void renew(struct kv_run *run, struct kv_lease *lease)
@@ -70,11 +80,11 @@ static void renew(struct kv_run *run, struct kv_lease *lease)
     kv_timers_add(run, kv_lease_get_timer(lease));
 }
 
-bool kv_leases_keep_alive(struct kv_run *run, struct slice unit, uint64_t id, KvOutcome *outcome,
+bool kv_leases_keep_alive(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                           struct status *status)
 {
     struct kv_lease lease;
-    if (!kv_lease_require(run, unit, id, &lease, status)) {
+    if (!require(run, request, request->keep_lease_alive, &lease, status)) {
         return false;
     }
     renew(run, &lease);
@@ -98,11 +108,11 @@ static void end_lease(struct kv_run *run, const struct kv_lease *lease)
     kv_lease_erase(run, lease);
 }
 
-bool kv_leases_revoke(struct kv_run *run, struct slice unit, uint64_t id, KvOutcome *outcome,
+bool kv_leases_revoke(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                       struct status *status)
 {
     struct kv_lease lease;
-    if (!kv_lease_require(run, unit, id, &lease, status)) {
+    if (!require(run, request, request->revoke_lease, &lease, status)) {
         return false;
     }
     end_lease(run, &lease);
@@ -130,11 +140,12 @@ static bool list_key(struct kv_run *run, struct slice key, void *context)
     return true;
 }
 
-bool kv_leases_get(struct kv_run *run, struct slice unit, const KvGetLease *get, KvOutcome *outcome,
+bool kv_leases_get(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                    struct status *status)
 {
+    const KvGetLease *get = request->get_lease;
     struct kv_lease lease;
-    if (!kv_lease_require(run, unit, get->id, &lease, status)) {
+    if (!require(run, request, get->id, &lease, status)) {
         return false;
     }
     outcome->lease = describe(run, &lease);

@@ -3,13 +3,13 @@
 
 #include "groups/machines/kv/kv_timers.h"
 
-bool kv_leases_grant(struct kv_run *run, struct slice unit, const KvGrantLease *grant,
-                     KvOutcome *outcome, struct status *status);
-bool kv_leases_keep_alive(struct kv_run *run, struct slice unit, uint64_t id, KvOutcome *outcome,
+bool kv_leases_grant(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
+                     struct status *status);
+bool kv_leases_keep_alive(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                           struct status *status);
-bool kv_leases_revoke(struct kv_run *run, struct slice unit, uint64_t id, KvOutcome *outcome,
+bool kv_leases_revoke(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                       struct status *status);
-bool kv_leases_get(struct kv_run *run, struct slice unit, const KvGetLease *get, KvOutcome *outcome,
+bool kv_leases_get(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                    struct status *status);
 
 /* Ends the timer's lease or deletes its key, in a revision of its own. */

@@ -74,7 +74,7 @@ static bool run_put(struct kv_run *run, const KvPut *put, KvResult *result, stru
     struct slice key = slice_from_field(put->key);
     struct kv_lease lease = {0};
     if (put->lease != 0 && !kv_lease_require(run, key_layout_get_unit(&run->shard->layout, key),
-                                             put->lease, &lease, status)) {
+                                             put->lease, put->lease_holder, &lease, status)) {
         return false;
     }
     struct kv_version latest;

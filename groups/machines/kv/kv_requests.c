@@ -54,7 +54,6 @@ static bool run_compact(struct kv_run *run, const KvCompact *compact, KvOutcome 
 static bool run_action(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                        struct status *status)
 {
-    struct slice unit = slice_from_field(request->unit);
     switch (request->action_case) {
     case KV_ACTION(OPERATION):
         return kv_operation_run(run, request->operation, outcome, status);
@@ -63,13 +62,13 @@ static bool run_action(struct kv_run *run, const KvRequest *request, KvOutcome *
     case KV_ACTION(COMPACT):
         return run_compact(run, request->compact, outcome, status);
     case KV_ACTION(GRANT_LEASE):
-        return kv_leases_grant(run, unit, request->grant_lease, outcome, status);
+        return kv_leases_grant(run, request, outcome, status);
     case KV_ACTION(KEEP_LEASE_ALIVE):
-        return kv_leases_keep_alive(run, unit, request->keep_lease_alive, outcome, status);
+        return kv_leases_keep_alive(run, request, outcome, status);
     case KV_ACTION(REVOKE_LEASE):
-        return kv_leases_revoke(run, unit, request->revoke_lease, outcome, status);
+        return kv_leases_revoke(run, request, outcome, status);
     case KV_ACTION(GET_LEASE):
-        return kv_leases_get(run, unit, request->get_lease, outcome, status);
+        return kv_leases_get(run, request, outcome, status);
     default:
         UNREACHABLE();
     }

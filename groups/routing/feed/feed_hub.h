@@ -25,3 +25,6 @@ void feed_hub_destroy(struct feed_hub *hub);
 
 /* The directory has changed, and has heard of every group up to this id. Zero adds nothing. */
 void feed_hub_hear_directory(struct feed_hub *hub, uint64_t group_id);
+
+/* Users or roles have changed. */
+void feed_hub_hear_access(struct feed_hub *hub);

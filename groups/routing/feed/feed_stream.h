@@ -18,6 +18,8 @@ struct feed_stream_owner {
     void (*hear_backlog)(struct feed_stream_owner *owner, size_t bytes);
     /* May be NULL. As the result of `respond`, for an owner whose room other streams can use up. */
     bool (*has_room)(struct feed_stream_owner *owner);
+    /* Needs the read right on each selection. The stream ends when it loses one. */
+    struct caller caller;
 };
 
 /* Run a turn of the host after each of these. */

@@ -201,6 +201,14 @@ void feed_hub_hear_directory(struct feed_hub *hub, uint64_t group_id)
     }
 }
 
+void feed_hub_hear_access(struct feed_hub *hub)
+{
+    struct feed_stream *stream = NULL;
+    TAILQ_FOREACH (stream, &hub->streams, link) {
+        stream_review_access(stream);
+    }
+}
+
 struct feed_hub *feed_hub_create(struct router *router, const struct feed_tuning *tuning)
 {
     struct feed_hub *hub = ALLOC(struct feed_hub);

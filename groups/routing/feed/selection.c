@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/feed/selection_checks.h"
 #include "groups/routing/feed/source.h"
 #include "groups/routing/router_parts.h"
@@ -115,6 +116,57 @@ void selection_drop(struct feed_stream *stream, uint64_t id)
     selection_close(selection);
 }
 
+/* ---- Rights ---- */
+
+static bool check_read(const struct feed_stream *stream, struct resource resource,
+                       struct status *status)
+{
+    return access_check(stream->hub->router, stream->caller, RIGHT_READ, resource, status);
+}
+
+/* Whoever may read the prefix itself, as a key, may read all that start with it. */
+static struct resource describe_keys(const char *keyspace, struct slice prefix)
+{
+    struct resource resource = access_to_keyspace(RESOURCE_KEY, keyspace);
+    resource.keys.start = prefix;
+    return resource;
+}
+
+static struct resource describe_groups(const char *prefix)
+{
+    return (struct resource){.kind = RESOURCE_SOME_LOGS, .name = slice_from_text(prefix)};
+}
+
+static struct resource describe_target(const Flotilla__V1__Selection *asked)
+{
+    switch (asked->target_case) {
+    case SELECTION_TARGET(GROUP):
+        return access_to_group(asked->group);
+    case SELECTION_TARGET(GROUP_PREFIX):
+        return describe_groups(asked->group_prefix);
+    default:
+        return describe_keys(asked->keyspace, slice_from_field(asked->key_prefix));
+    }
+}
+
+bool selection_check_rights(const struct selection *selection, struct status *status)
+{
+    const struct feed_stream *stream = selection->stream;
+    bool allowed = selection->group_prefix == NULL ||
+                   check_read(stream, describe_groups(selection->group_prefix), status);
+    for (const struct source *source = LIST_FIRST(&selection->sources); allowed && source != NULL;
+         source = LIST_NEXT(source, selection_link)) {
+        struct source_view view;
+        allowed = !source->kind->find(stream->hub, source->id, &view) ||
+                  check_read(stream,
+                             source->kind == &log_source_kind
+                                 ? access_to_group(view.name)
+                                 : describe_keys(view.name, selection->key_prefix),
+                             status);
+    }
+    return allowed;
+}
+
 /* ---- A group prefix ---- */
 
 static bool is_log(const struct directory_group *group)
@@ -127,17 +179,24 @@ static bool has_prefix(const struct directory_group *group, const char *prefix)
     return group != NULL && strncmp(group->name, prefix, strlen(prefix)) == 0;
 }
 
-/* The log group after `group` in order of name, or if that is NULL the first. */
-static const struct directory_group *find_next_match(const struct directory *directory,
+static bool is_readable_log(const struct feed_stream *stream, const struct directory_group *group)
+{
+    return is_log(group) && access_may(stream->hub->router, stream->caller, RIGHT_READ,
+                                       access_to_group(group->name));
+}
+
+/* The one after `group` in order of name, or if that is NULL the first. */
+static const struct directory_group *find_next_match(const struct feed_stream *stream,
                                                      const char *prefix,
                                                      const struct directory_group *group)
 {
+    const struct directory *directory = hub_get_directory(stream->hub);
     const struct directory_group *next =
         group == NULL ? directory_find_group(directory, prefix) : NULL;
     if (next == NULL) {
         next = directory_next_group(directory, group == NULL ? prefix : group->name);
     }
-    while (has_prefix(next, prefix) && !is_log(next)) {
+    while (has_prefix(next, prefix) && !is_readable_log(stream, next)) {
         next = directory_next_group(directory, next->name);
     }
     return has_prefix(next, prefix) ? next : NULL;
@@ -175,8 +234,7 @@ static void take_present_groups(struct selection *selection, const struct start 
     size_t count = sort_bookmarks(asked, sorted);
     bool *is_used = ARENA_ARRAY(&hub->scratch, bool, count);
     const struct directory_group *group = NULL;
-    while ((group = find_next_match(hub_get_directory(hub), selection->group_prefix, group)) !=
-           NULL) {
+    while ((group = find_next_match(selection->stream, selection->group_prefix, group)) != NULL) {
         struct start start = count > 0 ? (struct start){.kind = START_CONTENTS} : *asked;
         struct bookmark wanted = {.source = source_make_fingerprint(group->source, group->name)};
         start.bookmarks = bsearch(&wanted, sorted, count, sizeof wanted, compare_sources);
@@ -207,7 +265,7 @@ void selection_take_new_groups(struct selection *selection)
            selection->last_group_id < stream->hub->last_group_id) {
         const struct directory_group *group =
             directory_get_group(hub_get_directory(stream->hub), ++selection->last_group_id);
-        if (!has_prefix(group, selection->group_prefix) || !is_log(group)) {
+        if (!has_prefix(group, selection->group_prefix) || !is_readable_log(stream, group)) {
             continue;
         }
         struct status status;
@@ -267,10 +325,9 @@ static bool add_groups(struct feed_stream *stream, const Flotilla__V1__Selection
                                "the cursor is from another cluster; start again without it");
         }
     }
-    const struct directory *directory = hub_get_directory(stream->hub);
     const struct directory_group *group = NULL;
     size_t count = 0;
-    while ((group = find_next_match(directory, asked->group_prefix, group)) != NULL) {
+    while ((group = find_next_match(stream, asked->group_prefix, group)) != NULL) {
         count++;
     }
     if (!check_room(stream, count, status)) {
@@ -354,6 +411,9 @@ static bool try_to_add(struct feed_stream *stream, const Flotilla__V1__Selection
     if (!router_is_ready(stream->hub->router)) {
         return status_fail(status, REASON_NO_QUORUM,
                            "this node is still loading its catalog; try again, or another node");
+    }
+    if (!check_read(stream, describe_target(asked), status)) {
+        return false;
     }
     if (asked->target_case == SELECTION_TARGET(GROUP_PREFIX)) {
         return catalog_current ? add_groups(stream, asked, &start, status)

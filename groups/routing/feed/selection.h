@@ -52,6 +52,9 @@ void selection_drop(struct feed_stream *stream, uint64_t id);
 
 void selection_take_new_groups(struct selection *selection);
 
+/* Whether the stream's caller may still read all that it follows. */
+bool selection_check_rights(const struct selection *selection, struct status *status);
+
 /* Frees it, unless it has sources. */
 void selection_close(struct selection *selection);
 

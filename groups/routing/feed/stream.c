@@ -2,6 +2,7 @@
 #include "groups/routing/feed/stream.h"
 
 #include "base/message.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/feed/backlog.h"
 #include "groups/routing/feed/selection.h"
 #include "groups/routing/feed/source.h"
@@ -227,6 +228,20 @@ void stream_review(struct feed_stream *stream)
     }
 }
 
+void stream_review_access(struct feed_stream *stream)
+{
+    struct status status;
+    bool allowed = access_check_caller(stream->hub->router, stream->caller, &status);
+    for (const struct selection *selection = stream->selections; allowed && selection != NULL;
+         selection = selection->hh.next) {
+        allowed = selection_check_rights(selection, &status);
+    }
+    if (!allowed) {
+        stream_fail(stream, &status);
+        hub_request_event(stream->hub);
+    }
+}
+
 /* ---- For the owner ---- */
 
 static void stir_from_outside(struct feed_stream *stream)
@@ -240,6 +255,7 @@ struct feed_stream *feed_stream_open(struct router *router, struct feed_stream_o
     struct feed_stream *stream = ALLOC(struct feed_stream);
     stream->hub = router->feed;
     stream->owner = owner;
+    stream->caller = owner->caller;
     stream->gathering.fire = end_gathering;
     stream->backlog = backlog_create(stream);
     TAILQ_INIT(&stream->sources);

@@ -7,7 +7,8 @@
 struct feed_stream {
     struct feed_hub *hub;
     struct feed_stream_owner *owner; /* NULL once it is abandoned. */
-    struct status failure;           /* Unless OK, it is about to finish. */
+    struct caller caller;
+    struct status failure; /* Unless OK, it is about to finish. */
     TAILQ_ENTRY(feed_stream) link;
     TAILQ_ENTRY(feed_stream) stirred_link;
     TAILQ_ENTRY(feed_stream) ready_link;
@@ -62,3 +63,5 @@ void stream_step(struct feed_stream *stream);
 void stream_attend(struct feed_stream *stream);
 /* The directory has changed. */
 void stream_review(struct feed_stream *stream);
+/* Users or roles have changed. */
+void stream_review_access(struct feed_stream *stream);

@@ -1,4 +1,5 @@
 /* ListSources: names from this node's directory, and each log's extent from its group. */
+#include "groups/routing/access/access.h"
 #include "groups/routing/admin_group_views.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/mirror/mirror_log.h"
@@ -90,7 +91,7 @@ static void add_page(struct listing *listing, const char *prefix, const char *af
             listing->response.more = true;
             return;
         }
-        if (group->source != NULL) {
+        if (group->source != NULL && access_may_see_group(listing->call, group->name)) {
             add_log(listing, group);
         }
     }

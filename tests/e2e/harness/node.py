@@ -43,6 +43,8 @@ class Node:
         self.wrapper = []
         self.binary = BINARY
         self.disk = None
+        self.credentials = None  # Of its channels, and `http_tls` of its probes: see secure().
+        self.http_tls = None
         self.process = None  # Set from start() until the test has seen the exit.
         self._ports = ports
         self._take_ports()
@@ -57,6 +59,15 @@ class Node:
             "peer-listen": self.peer_address,
             "http-listen": self.http_address,
         }
+        self._open_stubs()
+
+    def secure(self, credentials, http_tls):
+        """Has its stubs use gRPC channel credentials, and its probes an ssl.SSLContext."""
+        self.credentials, self.http_tls = credentials, http_tls
+        self.channel.close()
+        self._open_stubs()
+
+    def _open_stubs(self):
         self.channel = self.open_channel()
         self.kv = kv_pb2_grpc.KVStub(self.channel)
         self.log = log_pb2_grpc.LogStub(self.channel)
@@ -65,9 +76,12 @@ class Node:
     def __repr__(self):
         return self.name
 
-    def open_channel(self, options=(), **arguments):
+    def open_channel(self, options=(), credentials=None, **arguments):
         """A connection of its own, which the caller closes."""
-        return grpc.insecure_channel(self.address, [*_CHANNEL_OPTIONS, *options], **arguments)
+        options = [*_CHANNEL_OPTIONS, *options]
+        if credentials := credentials or self.credentials:
+            return grpc.secure_channel(self.address, credentials, options, **arguments)
+        return grpc.insecure_channel(self.address, options, **arguments)
 
     def get_arguments(self):
         """What follows `flotilla` on this node's command line."""
@@ -108,7 +122,11 @@ class Node:
 
     def http_get(self, path):
         """Returns the status and the body."""
-        connection = http.client.HTTPConnection(HOST, self.http_port, timeout=10)
+        connection = (
+            http.client.HTTPSConnection(HOST, self.http_port, timeout=10, context=self.http_tls)
+            if self.http_tls
+            else http.client.HTTPConnection(HOST, self.http_port, timeout=10)
+        )
         try:
             connection.request("GET", path)
             response = connection.getresponse()

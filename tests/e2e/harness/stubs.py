@@ -16,6 +16,7 @@ if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *_outputs, *_protos]) != 0:
     raise ImportError("protoc refused the public protos")
 sys.path.insert(0, _generated.name)
 
+access_pb2 = importlib.import_module("flotilla.v1.access_pb2")
 admin_pb2 = importlib.import_module("flotilla.v1.admin_pb2")
 admin_pb2_grpc = importlib.import_module("flotilla.v1.admin_pb2_grpc")
 common_pb2 = importlib.import_module("flotilla.v1.common_pb2")

@@ -21,25 +21,30 @@ class Authority:
 
     def __init__(self, directory):
         directory.mkdir()
-        self.certificate, self.leaf, self.leaf_key = (
-            directory / name for name in ("ca.pem", "leaf.pem", "leaf.key")
-        )
-        own_key, leaf_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-        own_name = x509.Name.from_rfc4514_string(f"CN={directory.name}")
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-
-        def issue(name, key, extension):
-            serial = x509.random_serial_number()
-            fields = (own_name, name, key.public_key(), serial, now - day, now + day)
-            builder = x509.CertificateBuilder(*fields).add_extension(extension, critical=False)
-            return builder.sign(own_key, hashes.SHA256()).public_bytes(_PEM)
-
+        self.certificate = directory / "ca.pem"
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = x509.Name.from_rfc4514_string(f"CN={directory.name}")
         may_issue = x509.BasicConstraints(ca=True, path_length=None)
-        host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))])
-        self.certificate.write_bytes(issue(own_name, own_key, may_issue))
-        self.leaf.write_bytes(issue(x509.Name.from_rfc4514_string("CN=leaf"), leaf_key, host))
+        self.certificate.write_bytes(self._sign(self._name, self._key, may_issue))
+        self.leaf, self.leaf_key = self.issue("leaf")
+
+    def _sign(self, name, key, extension):
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        serial = x509.random_serial_number()
+        fields = (self._name, name, key.public_key(), serial, now - day, now + day)
+        builder = x509.CertificateBuilder(*fields).add_extension(extension, critical=False)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+
+    def issue(self, common_name, *more_names):
+        """The files of a certificate for this host and these x509.GeneralNames, and of its key."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        name = x509.Name.from_rfc4514_string(f"CN={common_name}")
+        hosts = [x509.IPAddress(ipaddress.ip_address(HOST)), *more_names]
+        files = [self.certificate.with_name(f"{common_name}.{end}") for end in ("pem", "key")]
+        files[0].write_bytes(self._sign(name, key, x509.SubjectAlternativeName(hosts)))
         plain = (serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        self.leaf_key.write_bytes(leaf_key.private_bytes(_PEM, *plain))
+        files[1].write_bytes(key.private_bytes(_PEM, *plain))
+        return files
 
 
 async def _pump(reader, writer):

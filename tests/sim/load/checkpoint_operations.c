@@ -66,7 +66,8 @@ static void send_rest(void *context, bool closed)
 static void route_upload(struct route_call *call)
 {
     struct upload *upload = ARENA_NEW(call->arena, struct upload);
-    *upload = (struct upload){.owner = {ignore_load, take_end}, .call = call, .is_sending = true};
+    *upload = (struct upload){
+        .owner = {.hear_load = ignore_load, .finish = take_end}, .call = call, .is_sending = true};
     upload->stream = checkpoint_upload_open(call->router, &upload->owner);
     Flotilla__V1__WriteCheckpointRequest first =
         *(const Flotilla__V1__WriteCheckpointRequest *)call->request;

@@ -147,7 +147,7 @@ static void start_stream(struct client *client)
 {
     struct stream *stream = ARENA_NEW(&client->call.arena, struct stream);
     *stream = (struct stream){
-        .owner = {take_response, ignore_pause, take_stream_end},
+        .owner = {.respond = take_response, .set_paused = ignore_pause, .finish = take_stream_end},
         .input.deliver = open_stream,
         .client = client,
         .node = client_draw_node(client),

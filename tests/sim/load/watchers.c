@@ -114,7 +114,7 @@ static void start_watch(struct client *client)
     if (*place == NULL && node->running) {
         *place = ALLOC(struct watcher);
         **place = (struct watcher){
-            .owner = {take_response, take_end},
+            .owner = {.respond = take_response, .finish = take_end},
             .load = load,
             .place = place,
             .loop = &node->loops[rng_below(&client->sim->rng, node->loop_count)],

@@ -96,7 +96,7 @@ struct feed_call *feed_call_open(struct sim_node *node, struct feed_caller *call
 {
     struct feed_call *call = ALLOC(struct feed_call);
     *call = (struct feed_call){
-        .owner = {.respond = respond, .finish = finish},
+        .owner = {.respond = respond, .finish = finish, .caller = caller->who},
         .caller = caller,
         .loop = &node->loops[rng_below(&node->sim->rng, node->loop_count)],
         .input.deliver = deliver,

@@ -12,6 +12,7 @@ struct feed_caller {
     bool (*take_response)(struct feed_caller *caller, struct slice response);
     /* The caller must forget the call. */
     void (*take_end)(struct feed_caller *caller, const struct status *status);
+    struct caller who;
 };
 
 /* The node must be running. Sends at once. */

@@ -46,6 +46,13 @@ static const struct step kv_steps[] = {
     {"no command at all", 0, REASON_INVALID_ARGUMENT, "0a7f"},
 };
 
+static const struct step holder_steps[] = {
+    {"grant a lease to a holder", 0, REASON_OK, "0a1132050807108827a1010300000000000000"},
+    {"put under it as that holder, and as another", 0, REASON_OK,
+     "0a131a110a0f0a01611807a10103000000000000000a131a110a0f0a01621807a1010500000000000000"},
+    {"revoke it as another, and as anyone", 0, REASON_OK, "0a0c4007a10105000000000000000a024007"},
+};
+
 /* Ordered, with each key a unit, and a minute of history. */
 static const char reshaping_settings[] = "220408e0d403";
 
@@ -142,6 +149,20 @@ static const char catalog_settings[] =
     "4242424242424242424242424242424242424242425a02180212321201633143000000000000004a20434343"
     "43434343434343434343434343434343434343434343434343434343435a0218021a0a0801106418e80720d0"
     "0f2001";
+
+static const struct step access_steps[] = {
+    {"make a role", 0, REASON_OK, "b2041312110a01721001220a080c10021a016b220170"},
+    {"narrow it", 0, REASON_OK, "b2041312110a017210021a0a080810021a016b220170"},
+    {"nobody administers yet", 0, REASON_PRECONDITION_FAILED, "b204021801"},
+    {"make a user with each kind of credential", 0, REASON_OK,
+     "b2047b0a790a01751001220172220561646d696e323810012220616161616161616161616161616161616161"
+     "61616161616161616161616161612a1061616161616161616161616161616161300a322710021a0174222061"
+     "61616161616161616161616161616161616161616161616161616161616161320510031a0163"},
+    {"turn authentication on", 0, REASON_OK, "b204021801"},
+    {"revoke the token, and take the role", 0, REASON_OK,
+     "b204110a0f0a017510021a01722a0510021a0174"},
+    {"delete the role", 0, REASON_OK, "b2040712050a01721004"},
+};
 
 static const struct step catalog_steps[] = {
     {"create group 3", 0, REASON_OK,
@@ -320,6 +341,16 @@ static void catalog_applies_version_1_as_it_always_has(void **state)
         0x46ae95045828eebe);
 }
 
+static void access_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&catalog_machine_type, catalog_settings, access_steps, COUNT_OF(access_steps)),
+        0x2df9fba7a74053d7);
+    assert_int_equal(hash_run(&kv_machine_type, kv_settings, holder_steps, COUNT_OF(holder_steps)),
+                     0x7fa68e75bd99c9ac);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -330,6 +361,7 @@ int main(void)
         cmocka_unit_test(log_applies_version_1_as_it_always_has),
         cmocka_unit_test(log_copies_and_checkpoints_in_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
+        cmocka_unit_test(access_applies_version_1_as_it_always_has),
     };
     return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);
 }

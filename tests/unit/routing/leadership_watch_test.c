@@ -139,7 +139,7 @@ static void expect(const char *words)
 
 static void open_watch(void)
 {
-    static struct leadership_watch_owner owner = {respond, finish};
+    static struct leadership_watch_owner owner = {.respond = respond, .finish = finish};
     Flotilla__V1__WatchLeadershipRequest request = FLOTILLA__V1__WATCH_LEADERSHIP_REQUEST__INIT;
     request.groups = (char *[]){"events"};
     request.n_groups = 1;

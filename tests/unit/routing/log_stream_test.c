@@ -78,7 +78,8 @@ static int set_up(void **state)
 {
     (void)state;
     static struct platform platform = {.now_ms = read_clock};
-    static struct log_stream_owner owner = {respond, set_paused, finish};
+    static struct log_stream_owner owner = {
+        .respond = respond, .set_paused = set_paused, .finish = finish};
     router = (struct router){.platform = &platform, .directory = directory_create()};
     add_group(router.directory, ADA, "ada");
     add_group(router.directory, BEN, "ben");

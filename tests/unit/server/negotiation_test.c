@@ -34,7 +34,8 @@ static void restart(struct member *member)
         negotiation_destroy(member->negotiation);
     }
     member->joining = false;
-    member->negotiation = negotiation_create(&member->list, &member->self, member->agreement);
+    member->negotiation = negotiation_create(&member->list, &member->self, &(struct first_admin){0},
+                                             member->agreement);
 }
 
 static void start_empty(struct world *world, size_t index, const char *list)
