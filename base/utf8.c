@@ -40,3 +40,11 @@ bool utf8_is_valid(struct slice bytes)
     }
     return true;
 }
+
+bool utf8_is_printable(uint32_t code_point)
+{
+    bool is_control = code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
+    bool breaks_or_reorders_line = (code_point >= 0x2028 && code_point <= 0x202e) ||
+                                   (code_point >= 0x2066 && code_point <= 0x2069);
+    return !is_control && !breaks_or_reorders_line;
+}

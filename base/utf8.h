@@ -7,3 +7,6 @@
 size_t utf8_decode_character(struct slice bytes, uint32_t *code_point);
 
 bool utf8_is_valid(struct slice bytes);
+
+/* False for a control character, and for one that breaks or reorders a line. */
+bool utf8_is_printable(uint32_t code_point);

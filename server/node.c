@@ -39,6 +39,7 @@ struct node {
     uv_poll_t signals;
     uv_async_t progress;
     uv_timer_t stage_timer;
+    uv_timer_t log_timer;
     uv_work_t opening;
 
     struct ports ports;
@@ -99,7 +100,7 @@ static void begin_stopping(struct node *node)
     node->stopping = true;
     uv_poll_stop(&node->signals);
     close_enrolment(node);
-    web_set_ready(node->web, false);
+    web_set_readiness(node->web, WEB_NOT_SERVING);
     if (!node->opening_stores) {
         order_stage(node, STAGE_HANDING_OVER);
         uv_timer_start(&node->stage_timer, on_hand_over_timeout, HAND_OVER_TIMEOUT_MS, 0);
@@ -130,6 +131,8 @@ static void finish_stopping(struct node *node)
     uv_close((uv_handle_t *)&node->signals, NULL);
     uv_close((uv_handle_t *)&node->progress, NULL);
     uv_close((uv_handle_t *)&node->stage_timer, NULL);
+    uv_close((uv_handle_t *)&node->log_timer, NULL);
+    logging_write_summaries();
 }
 
 /* ---- Running ---- */
@@ -159,6 +162,12 @@ static void reload(struct node *node)
     } else if (node->client_tls.grpc != NULL) {
         LOG_INFO("reload: read the certificates for clients again");
     }
+}
+
+static void on_log_timer(uv_timer_t *timer)
+{
+    (void)timer;
+    logging_write_summaries();
 }
 
 static void on_signal(uv_poll_t *poll, int status, int events)
@@ -198,7 +207,6 @@ static void announce_serving(struct node *node)
         LOG_WARN("on an empty directory, this command line would found a second cluster; give it "
                  "--join and the addresses of the other nodes");
     }
-    web_set_ready(node->web, true);
 }
 
 static void on_progress(uv_async_t *progress)
@@ -213,8 +221,12 @@ static void on_progress(uv_async_t *progress)
             return;
         }
     }
-    if (node->stage == STAGE_SERVING && !node->announced) {
-        announce_serving(node);
+    if (node->stage == STAGE_SERVING) {
+        if (!node->announced) {
+            announce_serving(node);
+        }
+        web_set_readiness(node->web,
+                          serving_loop_has_caught_up(node->loops[0]) ? WEB_READY : WEB_CATCHING_UP);
     } else if (node->stage == STAGE_HANDING_OVER) {
         begin_draining(node);
     } else if (node->stage == STAGE_DRAINING && !uv_is_active((uv_handle_t *)&node->stage_timer)) {
@@ -325,13 +337,22 @@ static void start(struct node *node)
     uv_poll_init(&node->uv, &node->signals, node->signal_fd);
     uv_async_init(&node->uv, &node->progress, on_progress);
     uv_timer_init(&node->uv, &node->stage_timer);
+    uv_timer_init(&node->uv, &node->log_timer);
+    uv_timer_start(&node->log_timer, on_log_timer, LOGGING_SUMMARY_INTERVAL_MS,
+                   LOGGING_SUMMARY_INTERVAL_MS);
     node->signals.data = node->progress.data = node;
     node->stage_timer.data = node->opening.data = node;
     uv_poll_start(&node->signals, UV_READABLE, on_signal);
 
-    node->web = web_create(&node->uv, &(struct web_options){.settings = settings,
-                                                            .tls = node->client_tls.http,
-                                                            .loops = node->loops});
+    node->web = web_create(
+        &node->uv,
+        &(struct web_options){
+            .settings = settings,
+            .tls = node->client_tls.http,
+            .peer_tls = settings->peer_cert_file != NULL ? identity_get_tls(node->identity) : NULL,
+            .setup = &node->setup,
+            .loops = node->loops,
+        });
     node->bulletin = bulletin_create();
     data_directory_stamp(node->directory, settings);
     struct pin pin = identity_get_pin(node->identity);

@@ -49,6 +49,7 @@ static bool check_way_in(const struct settings *settings, const struct data_dire
 static bool serve(const struct settings *settings, struct refusal *refusal)
 {
     logging_set_level((enum logging_level)settings->log_level);
+    logging_set_format((enum logging_format)settings->log_format);
     raise_open_files_limit();
     /* Both then show as the error of a write. */
     (void)signal(SIGPIPE, SIG_IGN);

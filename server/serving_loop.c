@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "groups/routing/access/access.h"
+#include "groups/routing/catch_up.h"
 #include "server/joining/door.h"
 #include "server/runtime/system.h"
 #include "server/services/gateway.h"
@@ -40,6 +41,7 @@ struct serving_loop {
     atomic_bool authenticates;
     struct refusal dismissal; /* Written once, before the flag. */
     atomic_bool dismissed;
+    atomic_bool caught_up;
 };
 
 static struct host *get_host(const struct serving_loop *loop)
@@ -65,6 +67,13 @@ static bool is_stage_complete(const struct serving_loop *loop)
     }
 }
 
+static void on_caught_up(void *context)
+{
+    struct serving_loop *loop = context;
+    atomic_store(&loop->caught_up, true);
+    uv_async_send(loop->options.progress);
+}
+
 static void report_progress(void *context)
 {
     struct serving_loop *loop = context;
@@ -74,6 +83,10 @@ static void report_progress(void *context)
     if (loop->stage == STAGE_SERVING) {
         atomic_store(&loop->authenticates, access_is_enforced(driver_get_router(loop->driver)));
         rpc_server_set_serving(loop->gateway->server, true);
+        if (loop->options.index == 0) {
+            catch_up_await(driver_get_router(loop->driver), on_caught_up, loop);
+            driver_request_turn(loop->driver);
+        }
     }
     atomic_store(&loop->completed, loop->stage);
     uv_async_send(loop->options.progress);
@@ -171,6 +184,7 @@ static void *run_loop(void *argument)
     const struct serving_loop_options *options = &loop->options;
     loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls,
                                    &options->access);
+    loop->gateway->recorder.slow_call_ms = options->settings->slow_call_ms;
     loop->door = (struct door){.settings = options->settings,
                                .identity = options->identity,
                                .bulletin = options->bulletin,
@@ -260,6 +274,11 @@ bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stag
 bool serving_loop_authenticates(const struct serving_loop *loop)
 {
     return atomic_load(&loop->authenticates);
+}
+
+bool serving_loop_has_caught_up(const struct serving_loop *loop)
+{
+    return atomic_load(&loop->caught_up);
 }
 
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop)

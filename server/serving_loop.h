@@ -27,7 +27,7 @@ struct serving_loop_options {
     struct rpc_tls *client_tls; /* NULL for none. */
     struct authenticator_options access;
     struct bulletin *bulletin;
-    uv_async_t *progress; /* Sent whenever the loop completes a stage, or learns of a dismissal. */
+    uv_async_t *progress; /* Sent whenever the loop completes a stage, or has other news. */
 };
 
 struct serving_loop *serving_loop_start(const struct serving_loop_options *options);
@@ -59,6 +59,9 @@ bool serving_loop_has_completed(const struct serving_loop *loop, enum stage stag
 
 /* As of when it completed STAGE_SERVING. */
 bool serving_loop_authenticates(const struct serving_loop *loop);
+
+/* Only the first loop finds this out: see catch_up.h. */
+bool serving_loop_has_caught_up(const struct serving_loop *loop);
 
 /* Why this node must stop, if the cluster no longer has a place for it; else NULL. */
 const struct refusal *serving_loop_find_dismissal(const struct serving_loop *loop);

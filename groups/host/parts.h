@@ -30,6 +30,7 @@ struct host {
     struct group *groups; /* By id: every group of the cluster, with a replica here or not. */
     TAILQ_HEAD(, replica) stirred; /* Replicas whose output is to be drained in this turn. */
     size_t task_bytes;
+    uint64_t led_term_count;
 
     struct timers timers;
     struct later_list laters;

@@ -46,15 +46,16 @@ void replica_receive(struct replica *replica, uint64_t from_node_id,
     enum raft_result result =
         raft_receive(replica->raft, replica->host->now_ms, from_node_id, message);
     if (result == RAFT_DIVERGED) {
-        LOG_ERROR("group %" PRIu64 ": node %" PRIu64 " holds a different entry at the same term "
-                  "and index; the replica here has stopped, and its data is kept",
-                  replica->group->id, from_node_id);
+        LOG_FEW_ERROR("group %" PRIu64 ": node %" PRIu64
+                      " holds a different entry at the same term "
+                      "and index; the replica here has stopped, and its data is kept",
+                      replica->group->id, from_node_id);
         replica->diverged = true;
         replica_halt(replica);
     } else if (result == RAFT_BAD_MESSAGE && !replica->warned) {
-        LOG_WARN("group %" PRIu64 ": dropping messages from node %" PRIu64 " that break Raft's "
-                 "rules; run `flotilla safety`",
-                 replica->group->id, from_node_id);
+        LOG_FEW_WARN("group %" PRIu64 ": dropping messages from node %" PRIu64 " that break Raft's "
+                     "rules; run `flotilla safety`",
+                     replica->group->id, from_node_id);
         replica->warned = true;
     }
     replica_stir(replica);
@@ -129,6 +130,7 @@ static uint64_t do_leader_duties(struct replica *replica, const struct raft_stat
     struct host *host = replica->host;
     if (replica->leader_term != status->term) {
         replica->leader_term = status->term;
+        host->led_term_count++;
         replica->tick_index = 0;
         /* No lease could be renewed during the election, so holders get time to do it now. */
         uint64_t grace_ms =

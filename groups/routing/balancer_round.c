@@ -39,10 +39,11 @@ static void log_step(const struct balancer *balancer, const struct planner_step 
                       step->transfers ? "the leadership" : what, from->name, to->name,
                       step->reason);
     } else if (to != NULL) {
-        LOG_INFO("group '%s': adding %s on '%s': %s", group->name, what, to->name, step->reason);
+        LOG_FEW_INFO("group '%s': adding %s on '%s': %s", group->name, what, to->name,
+                     step->reason);
     } else if (from != NULL) {
-        LOG_INFO("group '%s': removing %s from '%s': %s", group->name, what, from->name,
-                 step->reason);
+        LOG_FEW_INFO("group '%s': removing %s from '%s': %s", group->name, what, from->name,
+                     step->reason);
     }
 }
 
@@ -158,8 +159,8 @@ static void take_assignment_reply(void *context, const struct host_reply *reply)
     const Flotilla__Disk__V1__CatalogResult *result =
         message_unpack(&flotilla__disk__v1__catalog_result__descriptor, reply->body, &arena);
     if (result != NULL && result->n_refused_group_ids > 0) {
-        LOG_INFO("the catalog refused %zu of the balancer's steps: %s", result->n_refused_group_ids,
-                 result->refusal);
+        LOG_FEW_INFO("the catalog refused %zu of the balancer's steps: %s",
+                     result->n_refused_group_ids, result->refusal);
         for (size_t i = 0; i < result->n_refused_group_ids; i++) {
             census_lock_group(balancer->census, result->refused_group_ids[i],
                               add_intervals(balancer, LOCK_AFTER_REFUSAL_INTERVALS));

@@ -10,6 +10,7 @@ bool kv_start_translator(struct kv_translator *translator, struct route_call *ca
     if (found == NULL) {
         return false;
     }
+    call->keyspace_id = found->id;
     *translator = (struct kv_translator){.call = call, .arena = call->arena, .keyspace = found};
     return true;
 }

@@ -108,9 +108,9 @@ void reshape_attempt_split_by_size(struct led_group *led, bool hashed)
 void reshape_attempt_set_alarm(struct led_group *led, bool oversized)
 {
     if (oversized) {
-        LOG_WARN("group %" PRIu64 ": holds %" PRIu64
-                 " bytes and cannot be split, as most of them are in one unit",
-                 led->id, led->bytes);
+        LOG_FEW_WARN("group %" PRIu64 ": holds %" PRIu64
+                     " bytes and cannot be split, as most of them are in one unit",
+                     led->id, led->bytes);
     }
     Flotilla__Disk__V1__CatalogCommand__SetOversized alarm =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__SET_OVERSIZED__INIT;

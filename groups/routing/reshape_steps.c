@@ -76,8 +76,8 @@ static void pause_after_failure(struct driver *driver, const struct status *stat
         status->reason == REASON_INVALID_ARGUMENT || status->reason == REASON_PRECONDITION_FAILED;
     if (refused && !driver->warned) {
         driver->warned = true;
-        LOG_WARN("group %" PRIu64 ": a step of its split or merge was refused: %s",
-                 driver->own.group_id, status->message);
+        LOG_FEW_WARN("group %" PRIu64 ": a step of its split or merge was refused: %s",
+                     driver->own.group_id, status->message);
     }
     pause_for(driver, refused ? RETRY_AFTER_REFUSAL_MS : RETRY_MS);
 }
@@ -300,7 +300,7 @@ void reshape_steps_drive(struct led_group *led, const struct directory_group *gr
                               .splitting = group->reshaping.role == DIRECTORY_SPLITTING,
                               .own.group_id = group->id,
                               .other.group_id = group->reshaping.other_group_id};
-    LOG_INFO("group %" PRIu64 ": %s group %" PRIu64, group->id,
-             driver->splitting ? "splitting off" : "merging into", driver->other.group_id);
+    LOG_FEW_INFO("group %" PRIu64 ": %s group %" PRIu64, group->id,
+                 driver->splitting ? "splitting off" : "merging into", driver->other.group_id);
     proceed(driver);
 }

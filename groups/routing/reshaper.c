@@ -138,7 +138,8 @@ void reshaper_end_attempt(struct led_group *led, const struct status *status)
     }
     led->failure_count = status_is_ok(status) ? 0 : led->failure_count + 1;
     if (led->failure_count == MAX_PAUSE_DOUBLINGS) {
-        LOG_WARN("group %" PRIu64 ": cannot begin to split or merge: %s", led->id, status->message);
+        LOG_FEW_WARN("group %" PRIu64 ": cannot begin to split or merge: %s", led->id,
+                     status->message);
     }
     led->next_attempt_ms = get_end_of_pause(led);
     review(led);

@@ -9,14 +9,6 @@
 #include "base/macros.h"
 #include "base/utf8.h"
 
-static bool is_printable(uint32_t code_point)
-{
-    bool is_control = code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
-    bool breaks_or_reorders_line = (code_point >= 0x2028 && code_point <= 0x202e) ||
-                                   (code_point >= 0x2066 && code_point <= 0x2069);
-    return !is_control && !breaks_or_reorders_line;
-}
-
 static void append_escape(struct buffer *out, uint8_t byte)
 {
     static const char special[] = "\\\n\r\t";
@@ -34,7 +26,7 @@ void text_append_escaped(struct buffer *out, struct slice bytes)
     while (bytes.size > 0) {
         uint32_t code_point = 0;
         size_t size = utf8_decode_character(bytes, &code_point);
-        if (size > 0 && code_point != '\\' && is_printable(code_point)) {
+        if (size > 0 && code_point != '\\' && utf8_is_printable(code_point)) {
             buffer_append(out, slice_make(bytes.data, size));
         } else {
             append_escape(out, bytes.data[0]);

@@ -38,7 +38,10 @@ struct settings {
     const char *zone;
     uint64_t loops;
     uint64_t cache_bytes;
-    uint64_t log_level; /* An enum logging_level. */
+    uint64_t log_level;  /* An enum logging_level. */
+    uint64_t log_format; /* An enum logging_format. */
+    uint64_t slow_call_ms;
+    uint64_t metrics_keyspaces;
     uint64_t drain_timeout_ms;
     uint64_t flush_interval_ms;
     uint64_t min_free_bytes;

@@ -112,6 +112,7 @@ static void start_call(struct web *web, struct rpc_http_request *request,
     *call = (struct web_call){.web = web,
                               .request = request,
                               .handler = method->handler,
+                              .route = method,
                               .timeout_ms = LIMIT_DEFAULT_TIMEOUT_MS,
                               .arena = &request->arena,
                               .on_return = answer};

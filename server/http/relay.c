@@ -25,6 +25,11 @@ static void send_back(struct route_call *routed, const struct status *status,
 {
     struct relayed_call *call = CONTAINER_OF(routed, struct relayed_call, routed);
     call->status = *status;
+    if (call->route != NULL && call->gateway != NULL) {
+        recorder_note(&call->gateway->recorder,
+                      &(struct finished_call){routed, call->route, status,
+                                              call->presented.remote_host, call->started_ns});
+    }
     if (response != NULL) {
         call->response_type = response->descriptor;
         call->packed_response = message_pack(response, routed->arena);
@@ -45,6 +50,7 @@ static void arrive(struct loop_task *task, struct gateway *gateway)
     } else if ((call->routed.router = driver_get_router(gateway->driver)) == NULL) {
         bulletin_explain_wait(gateway->bulletin, &status);
     } else {
+        call->gateway = gateway;
         authenticator_start_call(gateway->authenticator, &call->presented, &call->routed);
         return;
     }
@@ -86,6 +92,7 @@ void relay_start_call(struct relay *relay, struct serving_loop *loop, struct rel
     }
     relay->call_count++;
     call->relay = relay;
+    call->started_ns = uv_hrtime();
     call->routed.finish = send_back;
     call->task.run = arrive;
     serving_loop_post(loop, &call->task);

@@ -11,14 +11,17 @@ struct relayed_call {
     /* The caller sets its handler, request, arena and deadline. The handler runs on the loop. */
     struct route_call routed;
     struct presentation presented;
+    const struct route *route; /* Unless NULL, the call is counted and logged as one of that. */
     void (*on_return)(struct relayed_call *call);
 
+    struct gateway *gateway; /* The loop's, for the handler. */
     struct status status;
     const ProtobufCMessage *response; /* In the arena. NULL unless the status is success. */
 
     /* The relay's own. */
     struct loop_task task;
     struct relay *relay;
+    uint64_t started_ns;
     const ProtobufCMessageDescriptor *response_type;
     struct slice packed_response;
 };

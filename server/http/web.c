@@ -6,8 +6,10 @@
 #include "base/macros.h"
 #include "server/http/admin_api.h"
 #include "server/http/answers.h"
+#include "server/http/metrics_page.h"
 #include "server/http/origin.h"
 #include "server/http/routes.h"
+#include "server/runtime/system.h"
 
 enum guard {
     GUARD_NONE,
@@ -21,24 +23,28 @@ struct page {
     void (*serve)(struct web *web, struct rpc_http_request *request);
 };
 
-static void answer_probe(struct rpc_http_request *request, bool is_well)
+static void answer_probe(struct rpc_http_request *request, enum web_readiness readiness)
 {
+    static const char *const texts[] = {[WEB_NOT_SERVING] = "not serving\n",
+                                        [WEB_CATCHING_UP] = "catching up\n",
+                                        [WEB_READY] = "ok\n"};
     rpc_http_respond(request,
-                     &(struct rpc_http_response){
-                         .status = is_well ? HTTP_STATUS_OK : HTTP_STATUS_SERVICE_UNAVAILABLE,
-                         .content_type = "text/plain",
-                         .body = slice_from_text(is_well ? "ok\n" : "not ready\n")});
+                     &(struct rpc_http_response){.status = readiness == WEB_READY
+                                                               ? HTTP_STATUS_OK
+                                                               : HTTP_STATUS_SERVICE_UNAVAILABLE,
+                                                 .content_type = "text/plain",
+                                                 .body = slice_from_text(texts[readiness])});
 }
 
 static void serve_health(struct web *web, struct rpc_http_request *request)
 {
     (void)web;
-    answer_probe(request, true);
+    answer_probe(request, WEB_READY);
 }
 
 static void serve_readiness(struct web *web, struct rpc_http_request *request)
 {
-    answer_probe(request, web->ready);
+    answer_probe(request, web->readiness);
 }
 
 static void serve_routes(struct web *web, struct rpc_http_request *request)
@@ -51,6 +57,7 @@ static void serve_routes(struct web *web, struct rpc_http_request *request)
 static const struct page pages[] = {
     {"/healthz", GUARD_NONE, serve_health},
     {"/readyz", GUARD_NONE, serve_readiness},
+    {"/metrics", GUARD_ORIGIN, metrics_page_serve},
     {"/v1", GUARD_TLS, serve_routes},
 };
 
@@ -93,6 +100,7 @@ struct web *web_create(uv_loop_t *uv, const struct web_options *options)
 {
     struct web *web = ALLOC(struct web);
     web->options = *options;
+    web->started_wall_ms = system_wall_ms();
     web->server = rpc_http_create(uv, &(struct rpc_http_options){options->tls, handle, web});
     web->relay = relay_create(uv);
     return web;
@@ -100,6 +108,7 @@ struct web *web_create(uv_loop_t *uv, const struct web_options *options)
 
 void web_destroy(struct web *web)
 {
+    web->closing = true;
     relay_destroy(web->relay);
     rpc_http_destroy(web->server);
     free(web);
@@ -110,7 +119,7 @@ void web_adopt(struct web *web, int fd)
     rpc_http_adopt(web->server, fd);
 }
 
-void web_set_ready(struct web *web, bool ready)
+void web_set_readiness(struct web *web, enum web_readiness readiness)
 {
-    web->ready = ready;
+    web->readiness = readiness;
 }

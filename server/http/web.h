@@ -6,7 +6,9 @@
 /* What it points to outlives the port. */
 struct web_options {
     const struct settings *settings;
-    struct rpc_tls *tls; /* Unless NULL, only the probes are served without it. */
+    struct rpc_tls *tls;      /* Unless NULL, only the probes are served without it. */
+    struct rpc_tls *peer_tls; /* Unless NULL, its expiry is reported. */
+    const struct host_setup *setup;
     struct serving_loop *const *loops;
 };
 
@@ -19,4 +21,6 @@ void web_destroy(struct web *web);
 /* Serves a connected socket, and closes it. */
 void web_adopt(struct web *web, int fd);
 
-void web_set_ready(struct web *web, bool ready);
+enum web_readiness { WEB_NOT_SERVING, WEB_CATCHING_UP, WEB_READY };
+
+void web_set_readiness(struct web *web, enum web_readiness readiness);

@@ -30,6 +30,7 @@ void web_call_start(struct web_call *call, size_t loop_index)
         .presented = {.authorization = slice_from_text(authorization != NULL ? authorization : ""),
                       .tls_peer = call->request->peer,
                       .remote_host = call->request->remote_host},
+        .route = call->route,
         .on_return = call->on_return,
     };
     relay_start_call(call->web->relay, call->web->options.loops[loop_index], &call->relayed);

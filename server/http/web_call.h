@@ -10,7 +10,9 @@ struct web {
     struct rpc_http_server *server;
     struct relay *relay;
     size_t call_count;
-    bool ready;
+    uint64_t started_wall_ms;
+    enum web_readiness readiness;
+    bool closing; /* The loops have ended. */
 };
 
 /* The caller fills the first part, and keeps the call until `on_return`. */
@@ -19,6 +21,7 @@ struct web_call {
     struct rpc_http_request *request;
     const ProtobufCMessage *message; /* Its type decides which right the call needs. */
     route_handler *handler;
+    const struct route *route; /* May be NULL: see relayed_call. */
     uint64_t timeout_ms;
     struct arena *arena; /* The loop's alone until `on_return`. */
     void (*on_return)(struct relayed_call *relayed);

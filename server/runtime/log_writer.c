@@ -24,6 +24,7 @@ struct log_writer {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct round waiting;
+    struct durations durations;
     bool stopping;
 };
 
@@ -52,11 +53,15 @@ static void *write_rounds(void *argument)
     struct log_writer *writer = argument;
     struct round round = {0};
     while (wait_for_round(writer, &round)) {
+        uint64_t started_ns = uv_hrtime();
         witness_record(writer->witness,
                        log_store_write(writer->store, round.batches.items, round.batches.count));
         VECTOR_FOREACH (receipt, &round.receipts) {
             mailbox_post_durable(receipt->mailbox, receipt->number);
         }
+        pthread_mutex_lock(&writer->lock);
+        durations_add(&writer->durations, (uv_hrtime() - started_ns) / 1000);
+        pthread_mutex_unlock(&writer->lock);
         VECTOR_FOREACH (batch, &round.batches) {
             log_batch_destroy(*batch);
         }
@@ -110,4 +115,12 @@ void log_writer_submit(struct log_writer *writer, struct log_batch *batch, uint6
     note_receipt(&writer->waiting, (struct receipt){mailbox, number});
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->changed);
+}
+
+struct durations log_writer_get_durations(struct log_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct durations durations = writer->durations;
+    pthread_mutex_unlock(&writer->lock);
+    return durations;
 }

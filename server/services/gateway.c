@@ -23,7 +23,8 @@ struct binding {
 struct adapted_call {
     struct route_call routed;
     struct rpc_call *call;
-    enum route_effect effect;
+    const struct binding *binding;
+    uint64_t started_ns;
     struct presentation presented;
 };
 
@@ -56,10 +57,14 @@ static void finish_call(struct route_call *routed, const struct status *status,
 {
     const struct adapted_call *adapted = CONTAINER_OF(routed, struct adapted_call, routed);
     struct rpc_call *call = adapted->call;
+    const struct binding *binding = adapted->binding;
+    recorder_note(&binding->gateway->recorder,
+                  &(struct finished_call){routed, binding->route, status,
+                                          adapted->presented.remote_host, adapted->started_ns});
     name_leader(routed, call);
     if (!status_is_ok(status)) {
         call_fail(call, status);
-    } else if (adapted->effect == ROUTE_READS &&
+    } else if (binding->route->effect == ROUTE_READS &&
                !rpc_call_has_room(call, protobuf_c_message_get_packed_size(response))) {
         struct status no_room;
         status_fail(&no_room, REASON_OVERLOADED,
@@ -100,7 +105,8 @@ static void handle_call(struct rpc_call *call, void *context)
     struct arena *arena = rpc_call_get_arena(call);
     struct adapted_call *adapted = ARENA_NEW(arena, struct adapted_call);
     adapted->call = call;
-    adapted->effect = binding->route->effect;
+    adapted->binding = binding;
+    adapted->started_ns = uv_hrtime();
     adapted->routed = (struct route_call){
         .router = router,
         .handler = binding->route->handler,
@@ -163,6 +169,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
 void gateway_destroy(struct gateway *gateway)
 {
     authenticator_destroy(gateway->authenticator);
+    recorder_free(&gateway->recorder);
     arena_free(&gateway->arena);
     free(gateway);
 }

@@ -4,6 +4,7 @@
 #include "rpc/server.h"
 #include "server/access/authenticator.h"
 #include "server/founding/bulletin.h"
+#include "server/metrics/recorder.h"
 #include "server/runtime/driver.h"
 
 enum route_effect {
@@ -38,6 +39,7 @@ struct gateway {
     struct driver *driver;
     struct bulletin *bulletin;
     struct authenticator *authenticator;
+    struct recorder recorder;
     struct arena arena;
 };
 

@@ -194,6 +194,7 @@ def test_a_transfer_cut_at_60_percent_resumes_and_causes_no_election(make_cluste
 
     behind.start(wait=False)
     wait_until(lambda: get_spooled_bytes(behind) >= 0.6 * size, "60% of the snapshot")
+    assert behind.http_get("/readyz") == (503, b"catching up\n")
     if cut == "kill":
         behind.kill()
         assert get_spooled_bytes(behind) < size
@@ -213,6 +214,8 @@ def test_a_transfer_cut_at_60_percent_resumes_and_causes_no_election(make_cluste
     assert size < spool_bytes < 1.01 * size
     assert spool_bytes <= sent_bytes < 1.5 * spool_bytes
     assert "gave up" not in sender.read_log()
+    wait_until(lambda: behind.http_get("/readyz")[0] == 200, "it to be ready")
+    cluster.cli("node", "safe-to-stop", sender.name)
     assert cluster.get_group(GROUP).group.term == term
     assert_holds(cluster, behind, values)
 

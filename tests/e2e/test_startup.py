@@ -133,7 +133,7 @@ def test_the_http_port_answers_probes_whatever_else_it_is_sent(cluster):
             connection.sendall(request)
             return int(answer.readline().split()[1])
 
-    assert ask(b"HEAD /readyz?verbose HTTP/1.0\r\n\r\n") == 200
+    assert ask(b"HEAD /healthz?verbose HTTP/1.0\r\n\r\n") == 200
     assert ask(b"GET /other HTTP/1.1\r\n\r\n") == 404
     assert ask(b"POST /healthz HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi") == 405
     assert ask(b"\x16\x03\x01 not HTTP") == 400
@@ -164,7 +164,7 @@ def test_a_single_node_keeps_its_data_with_other_loops_and_founders(single):
 def test_a_second_process_on_a_directory_is_refused(cluster):
     result = run_cli(*cluster[0].get_arguments(), exit_code=75)
     assert f"the directory {cluster[0].data_dir} is in use by another process" in result.stderr
-    assert cluster[0].http_get("/readyz")[0] == 200
+    assert cluster[0].http_get("/healthz")[0] == 200
 
 
 def test_a_foreign_directory_is_refused_but_a_fresh_volume_is_not(single):

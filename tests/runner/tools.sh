@@ -15,7 +15,7 @@ GRPCURL_VERSION=v1.8.9
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flotilla
 VENV=$CACHE/venv-$(cksum <tests/runner/requirements.txt | cut -d' ' -f1)
 GRPCURL_DIRECTORY=$CACHE/grpcurl-$GRPCURL_VERSION
-PATH=$VENV/bin:$GRPCURL_DIRECTORY:$PATH:$CACHE/etcd/usr/bin
+PATH=$VENV/bin:$GRPCURL_DIRECTORY:$PATH:$CACHE/etcd-server/usr/bin:$CACHE/prometheus/usr/bin
 
 # exclusively LOCK_FILE COMMAND...: runs the command under a lock, and shows its output if it fails.
 exclusively() {
@@ -62,17 +62,21 @@ need_grpcurl() {
     exclusively "$CACHE/grpcurl.lock" make_grpcurl
 }
 
-# Installing etcd's package would start a service, so it is only unpacked.
-make_etcd() (
-    command -v etcd >/dev/null && return
+# unpack_package PACKAGE PROGRAM: for a package that would start a service if it were installed.
+unpack_package() (
+    command -v "$2" >/dev/null && return
     cd "$CACHE" &&
-        apt-get download etcd-server &&
-        dpkg-deb --extract etcd-server_*.deb etcd &&
-        rm etcd-server_*.deb
+        apt-get download "$1" &&
+        dpkg-deb --extract "$1"_*.deb "$1" &&
+        rm "$1"_*.deb
 )
 
 need_etcd() {
-    exclusively "$CACHE/etcd.lock" make_etcd
+    exclusively "$CACHE/etcd.lock" unpack_package etcd-server etcd
+}
+
+need_promtool() {
+    exclusively "$CACHE/prometheus.lock" unpack_package prometheus promtool
 }
 
 need_release_build() {

@@ -226,8 +226,8 @@ static void complete(struct install *install)
 {
     struct replica *replica = install->replica;
     const Flotilla__Disk__V1__LogBase *position = install->manifest->header->position;
-    LOG_INFO("group %" PRIu64 ": installed a snapshot of %" PRIu64 " bytes at index %" PRIu64,
-             replica->group->id, install->manifest->decoded_bytes, position->index);
+    LOG_FEW_INFO("group %" PRIu64 ": installed a snapshot of %" PRIu64 " bytes at index %" PRIu64,
+                 replica->group->id, install->manifest->decoded_bytes, position->index);
     replica->host->snapshots.counts.installed++;
     replica_restart(replica, position, install->hard_state);
     receiving_report_installed(replica);

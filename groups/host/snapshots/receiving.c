@@ -224,9 +224,9 @@ static void end_verification(struct incoming *incoming)
     if (incoming->reading == SNAPSHOT_LATER_VERSION) {
         transfer_stop_for_version(replica);
     } else if (incoming->reading == SNAPSHOT_DAMAGED) {
-        LOG_WARN("group %" PRIu64 ": refused a snapshot from node %" PRIu64 " that fails its "
-                 "checks; if this repeats, check both nodes' disks",
-                 replica->group->id, incoming->sender_node_id);
+        LOG_FEW_WARN("group %" PRIu64 ": refused a snapshot from node %" PRIu64 " that fails its "
+                     "checks; if this repeats, check both nodes' disks",
+                     replica->group->id, incoming->sender_node_id);
         conclude(incoming, VERDICT(DAMAGED));
     } else if (replica->raft == NULL) {
         conclude(incoming, VERDICT(NO_REPLICA));

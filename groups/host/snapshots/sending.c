@@ -119,9 +119,10 @@ static void give_up(struct outgoing *outgoing, const char *why)
     struct replica *replica = outgoing->replica;
     const struct snapshot_tuning *tuning = transfer_get_tuning(replica->host);
     if (outgoing->failure_rest_ms < tuning->stall_ms) {
-        LOG_WARN("group %" PRIu64 ": gave up a snapshot for node %" PRIu64 ", as %s; it will be "
-                 "tried again",
-                 replica->group->id, outgoing->member.node_id, why);
+        LOG_FEW_WARN("group %" PRIu64 ": gave up a snapshot for node %" PRIu64
+                     ", as %s; it will be "
+                     "tried again",
+                     replica->group->id, outgoing->member.node_id, why);
     }
     replica->host->snapshots.counts.abandoned++;
     outgoing->failure_rest_ms =
@@ -133,10 +134,11 @@ static void rest_as_too_large(struct outgoing *outgoing, uint64_t duration_ms)
 {
     struct replica *replica = outgoing->replica;
     if (!outgoing->too_large) {
-        LOG_WARN("group %" PRIu64 " is larger than the snapshots that node %" PRIu64 " accepts, so "
-                 "its replica there stays behind; raise that node's --max-snapshot-size, or move "
-                 "the replica",
-                 replica->group->id, outgoing->member.node_id);
+        LOG_FEW_WARN(
+            "group %" PRIu64 " is larger than the snapshots that node %" PRIu64 " accepts, so "
+            "its replica there stays behind; raise that node's --max-snapshot-size, or move "
+            "the replica",
+            replica->group->id, outgoing->member.node_id);
         replica->host->snapshots.counts.too_large++;
     }
     outgoing->too_large = true;
@@ -295,10 +297,10 @@ static void succeed(struct outgoing *outgoing)
 {
     struct replica *replica = outgoing->replica;
     const snapshot_manifest *manifest = source_get_manifest(outgoing->source);
-    LOG_INFO("group %" PRIu64 ": node %" PRIu64 " holds the snapshot at index %" PRIu64
-             "; sent %" PRIu64 " bytes for its %" PRIu64,
-             replica->group->id, outgoing->member.node_id, manifest->header->position->index,
-             outgoing->delivery.sent_bytes, manifest->stored_bytes);
+    LOG_FEW_INFO("group %" PRIu64 ": node %" PRIu64 " holds the snapshot at index %" PRIu64
+                 "; sent %" PRIu64 " bytes for its %" PRIu64,
+                 replica->group->id, outgoing->member.node_id, manifest->header->position->index,
+                 outgoing->delivery.sent_bytes, manifest->stored_bytes);
     outgoing->failure_rest_ms = 0;
     outgoing->too_large = false;
     trims_hold(replica, transfer_get_tuning(replica->host)->stall_ms);

@@ -38,6 +38,7 @@ class Node:
         self.log_path = directory / f"{name}.log"
         # Most tests place replicas and leaders themselves.
         self.settings = {"name": name, "data-dir": self.data_dir, "balance-interval": "0"}
+        self.settings["log-level"] = "debug"  # No line about a group is left out.
         self.flags = []
         self.env = {}
         self.wrapper = []
@@ -109,10 +110,12 @@ class Node:
             self.wait_ready()
 
     def wait_ready(self):
+        """Until it takes calls, which is before it has caught up."""
+
         def is_ready():
             self._check_alive()
             try:
-                return self.http_get("/readyz")[0] == 200
+                return self.http_get("/readyz")[1] in (b"ok\n", b"catching up\n")
             except OSError:
                 return False
 
