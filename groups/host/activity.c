@@ -50,6 +50,7 @@ static void report(struct host *host, struct timer *timer)
     *activity = (struct activity){
         .term = term, .item_count = told.item_count, .item_bytes = told.item_bytes};
     if (told.request_count > 0) {
+        activity->request_rate = howmany(told.request_count * 1000, told.period_ms);
         start_timer(replica, PERIOD_MS);
     }
     host->options.observer->hear_activity(host->options.observer, &told);

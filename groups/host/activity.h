@@ -14,6 +14,7 @@ struct activity {
     uint64_t term;
     uint64_t item_count;
     uint64_t item_bytes;
+    uint64_t request_rate; /* A second, rounded up. */
 };
 
 void activity_count_request(struct replica *replica);

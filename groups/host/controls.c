@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/message.h"
+#include "groups/host/entry_listing.h"
 #include "groups/host/inspection.h"
 #include "groups/host/parts.h"
 
@@ -66,10 +67,15 @@ void controls_answer(struct task *task, Flotilla__Peer__V1__Evidence *evidence)
     out.item_count = replica->applied.summary.item_count;
     out.item_bytes = replica->applied.summary.item_bytes;
     out.lease_read_count = replica->tasks.lease_read_count;
+    out.request_rate = replica->activity.request_rate;
+    out.flushed_index = replica->flushed.entry.index;
     out.evidence = evidence;
 
     struct arena arena = {0};
     describe_config(replica, &out, &arena);
+    if (task->control.with_events) {
+        events_describe(replica, &out, &arena);
+    }
     message_append(&out.base, &task->result.body);
     arena_free(&arena);
     task->result.position = (struct position){replica->applied.entry.term, out.applied_index};
@@ -117,6 +123,31 @@ static bool start_campaign(struct task *task)
                        "the replica is not a voter, or is suspended; name another");
 }
 
+static bool start_flush(struct task *task, bool trims)
+{
+    struct replica *replica = task->replica;
+    if (!replica->opened || replica->empty) {
+        return status_fail(&task->result.status, REASON_PRECONDITION_FAILED,
+                           "the replica has no state yet; try again");
+    }
+    uint64_t index = replica->applied.entry.index;
+    task->control = (struct control){trims ? CONTROL_TRIM : CONTROL_FLUSH, .flush_index = index};
+    if (trims) {
+        replica->trim.asked_index = index;
+    }
+    flushes_hurry(replica);
+    return true;
+}
+
+static bool is_flushed(const struct task *task, const struct raft_status *status)
+{
+    uint64_t index = task->control.flush_index;
+    uint64_t flushed_index = task->replica->flushed.entry.index;
+    return flushed_index >= index &&
+           (task->control.kind == CONTROL_FLUSH || status->base_index >= index ||
+            status->held_by_all_index < flushed_index);
+}
+
 static bool has_outcome(const struct task *task, const struct raft_status *status)
 {
     const struct control *control = &task->control;
@@ -128,6 +159,9 @@ static bool has_outcome(const struct task *task, const struct raft_status *statu
                (status->leader_node_id != 0 && status->term > control->from_term);
     case CONTROL_INSPECT:
         return inspection_is_ready(task->replica, control->hash_index);
+    case CONTROL_FLUSH:
+    case CONTROL_TRIM:
+        return is_flushed(task, status);
     case CONTROL_AWAIT_CHANGE:
         return status->term != control->from_term ||
                status->leader_node_id != control->from_leader_node_id;
@@ -147,6 +181,8 @@ static void conclude(struct task *task)
         status_fail(&task->result.status, REASON_NO_QUORUM,
                     "that voter did not take over in time; see its progress in the group's status");
         task_answer(task);
+    } else if (task->replica->flushed.entry.index < control->flush_index) {
+        task_refuse(task, REASON_OVERLOADED, "the flush has not ended yet");
     } else {
         controls_answer(task, NULL);
     }
@@ -183,6 +219,8 @@ static bool start(struct task *task, const Flotilla__Peer__V1__Control *control)
             (struct control){CONTROL_INSPECT, .hash_index = control->inspect->hash_index,
                              .chain_index = control->inspect->chain_index};
         return true;
+    case FLOTILLA__PEER__V1__CONTROL__ACTION_FLUSH:
+        return start_flush(task, control->flush->trims);
     case FLOTILLA__PEER__V1__CONTROL__ACTION_AWAIT_CHANGE:
         task->control =
             (struct control){CONTROL_AWAIT_CHANGE, .from_term = control->await_change->term,
@@ -212,7 +250,11 @@ void controls_serve(struct task *task, bool needs_leader, uint64_t due_ms)
         status_fail(&task->result.status, REASON_NOT_LEADER, "this replica does not lead");
         task_answer(task);
     } else if (control->action_case == FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE) {
+        task->control.with_events = control->describe->with_events;
         controls_answer(task, NULL);
+    } else if (control->action_case == FLOTILLA__PEER__V1__CONTROL__ACTION_LIST_ENTRIES) {
+        entry_listing_start(task, control->list_entries->first_index,
+                            control->list_entries->max_count);
     } else if (control->action_case == FLOTILLA__PEER__V1__CONTROL__ACTION_QUESTION &&
                observer->answer != NULL) {
         observer->answer(observer, slice_from_field(control->question), &task->result.body,

@@ -3,6 +3,7 @@
 
 #include "groups/host/activity.h"
 #include "groups/host/applier.h"
+#include "groups/host/events.h"
 #include "groups/host/pacing.h"
 #include "groups/host/steward.h"
 #include "groups/host/tasks.h"
@@ -45,6 +46,7 @@ struct replica {
     struct tasks tasks;
     struct steward steward;
     struct activity activity;
+    struct event_log events;
 
     uint64_t leader_term;      /* The last term in which it led. */
     uint64_t ticks_allowed_ms; /* No tick is proposed before this. */

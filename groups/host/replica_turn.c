@@ -227,6 +227,7 @@ void replica_drain(struct replica *replica)
         pacing_forget(replica);
     }
     timers_set(&host->timers, &replica->timer, due_ms);
+    events_review(replica, &status);
     controls_review(replica);
     snapshots_review(replica);
     activity_review(replica);

@@ -19,13 +19,22 @@ struct asker {
 
 /* What a control waits for. */
 struct control {
-    enum { CONTROL_TRANSFER, CONTROL_CAMPAIGN, CONTROL_INSPECT, CONTROL_AWAIT_CHANGE } kind;
+    enum {
+        CONTROL_TRANSFER,
+        CONTROL_CAMPAIGN,
+        CONTROL_INSPECT,
+        CONTROL_AWAIT_CHANGE,
+        CONTROL_FLUSH,
+        CONTROL_TRIM
+    } kind;
     uint64_t due_ms; /* When the asker stops waiting. */
     uint64_t to_node_id;
     uint64_t from_term;
     uint64_t from_leader_node_id;
     uint64_t hash_index;
     uint64_t chain_index;
+    uint64_t flush_index;
+    bool with_events;
 };
 
 /* What a write's entry is to be, but for its body. */

@@ -136,7 +136,7 @@ static bool is_due(const struct replica *replica, const struct raft_status *stat
 {
     const struct trim_state *trim = &replica->trim;
     return index > trim->base.index && index <= status->held_by_all_index &&
-           (frees_records(replica, index) ||
+           (frees_records(replica, index) || trim->base.index < trim->asked_index ||
             index - trim->base.index >= replica->host->tuning->min_trim_entries ||
             bytes - trim->base_bytes >= WORTH_A_TRIM_BYTES);
 }
@@ -144,6 +144,9 @@ static bool is_due(const struct replica *replica, const struct raft_status *stat
 static void trim_to(struct replica *replica, struct raft_base base, uint64_t bytes)
 {
     uint64_t old_floor = replica->floor_index;
+    if (replica->trim.base.index < replica->trim.asked_index) {
+        replica_stir(replica); /* A control may wait for this. */
+    }
     raft_trim(replica->raft, &base);
     replica->floor_index = find_floor(replica, base.index);
     replica->trim.base = base;

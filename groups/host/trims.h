@@ -27,6 +27,7 @@ struct trim_state {
     uint64_t settled_bytes;
     uint64_t counted_bytes; /* Flushed and not trimmed, as counted against the loop's slack. */
     bool evicted;           /* The loop wants what is settled back. */
+    uint64_t asked_index;   /* Until the base is here, even the smallest trim is due. */
     uint64_t dropped_bytes; /* Of a log group's records, since their room was last reclaimed. */
     struct timer hold;      /* Set for as long as a transfer holds the log. */
     uint64_t catch_up_sum;  /* Of the positions of members that are behind, during a hold. */

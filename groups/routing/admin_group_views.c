@@ -144,6 +144,7 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
             view->leader = admin_name_node(call, status->leader_node_id);
         }
         view->term = status->term;
+        view->request_rate = status->request_rate;
         view->fenced = status->fenced;
         view->item_count = status->item_count;
         view->item_bytes = status->item_bytes;

@@ -60,6 +60,7 @@ Flotilla__V1__Replica *admin_view_replica(struct route_call *call, struct direct
     view->last_index = status->last_index;
     view->commit_index = status->commit_index;
     view->applied_index = status->applied_index;
+    view->flushed_index = status->flushed_index;
     view->lineage = admin_view_lineage(call, (struct lineage){status->cluster_id, status->epoch});
     view->item_count = status->item_count;
     view->item_bytes = status->item_bytes;

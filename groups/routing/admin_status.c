@@ -4,6 +4,7 @@
 #include "groups/routing/access/access.h"
 #include "groups/routing/admin_alarms.h"
 #include "groups/routing/admin_group_views.h"
+#include "groups/routing/admin_health.h"
 #include "groups/routing/admin_node_views.h"
 #include "groups/routing/admin_pages.h"
 #include "groups/routing/admin_replica_views.h"
@@ -86,69 +87,6 @@ void route_admin_list_nodes(struct route_call *call)
 
 /* ---- Groups ---- */
 
-static const struct directory_group *
-find_next_of_kind(const struct route_call *call, const char *name, Flotilla__V1__GroupKind kind)
-{
-    const struct directory *directory = route_get_directory(call);
-    const struct directory_group *group = directory_next_group(directory, name);
-    while (group != NULL && ((kind != FLOTILLA__V1__GROUP_KIND__GROUP_KIND_UNSPECIFIED &&
-                              admin_view_kind(group->kind) != kind) ||
-                             !access_may_see_group(call, group->name))) {
-        group = directory_next_group(directory, group->name);
-    }
-    return group;
-}
-
-/* The survey's context is the token of the next page. */
-static void answer_group_list(const struct survey *survey)
-{
-    struct route_call *call = survey->call;
-    Flotilla__V1__ListGroupsResponse response = FLOTILLA__V1__LIST_GROUPS_RESPONSE__INIT;
-    response.groups = ARENA_ARRAY(call->arena, Flotilla__V1__Group *, survey->count);
-    response.next_page_token = survey->context;
-    size_t used_bytes = 0;
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct survey_answer *answer = &survey->answers[i];
-        const struct directory_group *group =
-            directory_get_group(route_get_directory(call), answer->group_id);
-        if (group == NULL) {
-            continue;
-        }
-        Flotilla__V1__Group *view = admin_view_group(call, group, answer->replica);
-        if (!page_has_room(&view->base, &used_bytes) && response.n_groups > 0) {
-            response.next_page_token = response.groups[response.n_groups - 1]->name;
-            break;
-        }
-        response.groups[response.n_groups++] = view;
-    }
-    response.stale = call->catalog_stale;
-    route_succeed(call, &response.base);
-}
-
-void route_admin_list_groups(struct route_call *call)
-{
-    const Flotilla__V1__ListGroupsRequest *request = (const void *)call->request;
-    if (protobuf_c_enum_descriptor_get_value(&flotilla__v1__group_kind__descriptor,
-                                             (int)request->kind) == NULL) {
-        route_refuse(call, REASON_INVALID_ARGUMENT, "the kind is unknown; use log, kv or catalog");
-        return;
-    }
-    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
-        return;
-    }
-    size_t limit = page_limit_items(request->page_size);
-    struct survey *survey = survey_begin(call, limit, SURVEY_BRIEF_WAIT_MS);
-    const char *last_name = request->page_token;
-    const struct directory_group *group = find_next_of_kind(call, last_name, request->kind);
-    while (group != NULL && survey->count < limit) {
-        survey_describe(survey, group->id, survey_pick_node(call, group));
-        last_name = group->name;
-        group = find_next_of_kind(call, last_name, request->kind);
-    }
-    survey_end(survey, answer_group_list,
-               arena_string(call->arena, group != NULL ? last_name : ""));
-}
-
 /* The replicas themselves learn it only within an election timeout. */
 static bool are_too_many_suspended(const Flotilla__V1__GetGroupResponse *response)
 {
@@ -173,6 +111,7 @@ static void answer_group(const struct survey *survey)
     const Flotilla__Peer__V1__ReplicaStatus *best = survey_find_best_informed(survey);
     Flotilla__V1__GetGroupResponse response = FLOTILLA__V1__GET_GROUP_RESPONSE__INIT;
     response.group = admin_view_group(call, group, best);
+    response.group->health = admin_view_health(admin_judge_health(group, best));
     response.source = admin_view_source(call, group->source);
     response.group->leader = admin_name_node(call, survey_says_it_leads(best) ? best->node_id : 0);
     response.replicas = ARENA_ARRAY(call->arena, Flotilla__V1__Replica *, survey->count);

@@ -74,8 +74,8 @@ static void ask(struct survey *survey, struct host_request request)
     route_submit(survey->call, request);
 }
 
-static void ask_control(struct survey *survey, uint64_t group_id, uint64_t node_id,
-                        const Flotilla__Peer__V1__Control *control)
+void survey_control(struct survey *survey, uint64_t group_id, uint64_t node_id,
+                    const Flotilla__Peer__V1__Control *control)
 {
     ask(survey, (struct host_request){.kind = HOST_CONTROL,
                                       .group_id = group_id,
@@ -91,7 +91,7 @@ void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id)
     Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
     control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE;
     control.describe = &describe;
-    ask_control(survey, group_id, node_id, &control);
+    survey_control(survey, group_id, node_id, &control);
 }
 
 void survey_inspect(struct survey *survey, uint64_t group_id, uint64_t node_id, uint64_t hash_index,
@@ -103,7 +103,7 @@ void survey_inspect(struct survey *survey, uint64_t group_id, uint64_t node_id, 
     Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
     control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_INSPECT;
     control.inspect = &inspect;
-    ask_control(survey, group_id, node_id, &control);
+    survey_control(survey, group_id, node_id, &control);
 }
 
 void survey_hash(struct survey *survey, uint64_t group_id)

@@ -42,6 +42,10 @@ struct survey *survey_begin_in(struct arena *arena, struct route_call *call, siz
 /* Takes the place of a question that is not worth asking. Its answer is a failure. */
 void survey_skip(struct survey *survey, uint64_t group_id, uint64_t node_id);
 
+/* Any control that is answered with a status. */
+void survey_control(struct survey *survey, uint64_t group_id, uint64_t node_id,
+                    const Flotilla__Peer__V1__Control *control);
+
 /* Asks for a replica's status, without waking it. */
 void survey_describe(struct survey *survey, uint64_t group_id, uint64_t node_id);
 

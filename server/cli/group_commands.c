@@ -16,6 +16,8 @@ struct create_options {
 
 struct list_options {
     uint64_t kind;
+    uint64_t filter;
+    const char *prefix;
 };
 
 static bool run_create(struct cli *cli, const void *untyped)
@@ -93,6 +95,8 @@ static void add_group_row(struct table *table, const void *item)
     table_add_list(table, group->voters, group->n_voters);
     table_add_number(table, group->item_count);
     table_add_size(table, group->item_bytes);
+    table_add_number(table, group->request_rate);
+    admin_add_enum(table, &flotilla__v1__health__descriptor, (int)group->health);
     admin_add_notes(table, group, NULL);
 }
 
@@ -102,12 +106,14 @@ static bool run_list(struct cli *cli, const void *untyped)
         {"/flotilla.v1.Admin/ListGroups", &flotilla__v1__list_groups_response__descriptor,
          .effect = CALL_READS},
         "groups",
-        "NAME KIND LEADER TERM VOTERS ITEMS SIZE NOTES",
+        "NAME KIND LEADER TERM VOTERS ITEMS SIZE RATE HEALTH NOTES",
         add_group_row,
     };
     const struct list_options *options = untyped;
     Flotilla__V1__ListGroupsRequest request = FLOTILLA__V1__LIST_GROUPS_REQUEST__INIT;
     request.kind = (Flotilla__V1__GroupKind)options->kind;
+    request.filter = (Flotilla__V1__GroupFilter)options->filter;
+    request.prefix = options->prefix != NULL ? (char *)options->prefix : "";
     return admin_list(cli, &listing, &request.base);
 }
 
@@ -115,6 +121,12 @@ static const struct flag list_flags[] = {
     /* In the order of GroupKind. */
     {"kind", FLAG_CHOICE, offsetof(struct list_options, kind), "all|catalog|kv|log",
      "Which groups to list", .fallback = "all"},
+    /* In the order of GroupFilter. */
+    {"only", FLAG_CHOICE, offsetof(struct list_options, filter),
+     "any|no-leader|lagging|under-replicated|unhealthy|hottest",
+     "Only such groups; the hottest come in order of load", .fallback = "any"},
+    {"prefix", FLAG_TEXT, offsetof(struct list_options, prefix), "TEXT",
+     .help = "Only those whose names start with this"},
     {0},
 };
 
@@ -123,6 +135,7 @@ const struct command group_list_command = {
     .arguments = "",
     .summary = "List the groups: logs, shards and the catalog",
     .examples = "flotilla group list\n"
+                "flotilla group list --only unhealthy\n"
                 "flotilla group list --kind log -o json",
     .flags = list_flags,
     .options_size = sizeof(struct list_options),

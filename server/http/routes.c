@@ -7,6 +7,7 @@
 
 static const struct http_route routes[] = {
     {"GET", "/v1/status", "GetStatus", NULL},
+    {"GET", "/v1/map", "MapGroups", NULL},
     {"GET", "/v1/alarms", "ListAlarms", NULL},
     {"GET", "/v1/safety", "SafetyReport", NULL},
     {"GET", "/v1/safe-to-stop", "CheckSafeToStop", NULL},
@@ -22,7 +23,11 @@ static const struct http_route routes[] = {
     {"POST", "/v1/groups", "CreateGroup", NULL},
     {"GET", "/v1/groups/{name}", "GetGroup", "name"},
     {"DELETE", "/v1/groups/{name}", "DeleteGroup", "name"},
+    {"GET", "/v1/groups/{name}/entries", "ListEntries", "group"},
+    {"GET", "/v1/groups/{name}/events", "ListEvents", "group"},
     {"GET", "/v1/groups/{name}/safety", "SafetyReport", "group"},
+    {"POST", "/v1/groups/{name}/snapshot", "SnapshotGroup", "group"},
+    {"POST", "/v1/groups/{name}/compact", "CompactGroup", "group"},
     {"POST", "/v1/groups/{name}/transfer", "TransferLeadership", "group"},
     {"POST", "/v1/groups/{name}/election", "StartElection", "group"},
     {"POST", "/v1/groups/{name}/split", "SplitShard", "group"},

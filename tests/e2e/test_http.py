@@ -87,6 +87,15 @@ def try_group_routes(call, cluster):
     assert status["source"] == cluster.cli_json("group", "status", "events")["source"]
     assert call("GET", f"{group}/safety", "events")["groups"][0]["verdict"] == "pass"
 
+    entries = call("GET", f"{group}/entries", "events", query="node=n3")
+    kinds = [entry["kind"] for entry in entries["entries"]]
+    assert kinds[:3] == ["term_start", "command", "configuration"]
+    assert "secret" not in str(entries)
+    second = call("GET", f"{group}/entries", "events", query="from_index=2&limit=1")["entries"]
+    assert second == entries["entries"][1:2]
+    events = [e for e in call("GET", f"{group}/events", "events")["events"] if e["node"] == "n3"]
+    assert [event["leader"] for event in events if event["leader"]][:2] == ["n1", "n2"]
+
     assert call("DELETE", group, "events", status=409)["error"]["reason"] == "PRECONDITION_FAILED"
     assert call("DELETE", group, "events", query="confirm=true")["id"] == made["id"]
     assert call("GET", group, "events", status=404)["error"]["reason"] == "NOT_FOUND"
@@ -100,7 +109,14 @@ def try_keyspace_routes(call, cluster):
     assert [shard["range_start"] for shard in shards] == ["", "é", boundary]
     assert call("POST", f"{keyspace}/split", "users", {"key": "m"})["upper"]["range_start"] == "m"
     cluster.cli("batch", "-k", "users", stdin="".join(f"put a{i} x\n" for i in range(20)))
-    assert call("POST", "/v1/groups/{name}/split", shards[0]["group"]["name"], {})["changed"]
+    lowest = shards[0]["group"]["name"]
+    assert call("POST", "/v1/groups/{name}/split", lowest, {})["changed"]
+    for replica in call("POST", "/v1/groups/{name}/snapshot", lowest, {})["replicas"]:
+        assert replica["flushed_index"] > replica["first_index"]
+    wait_until(lambda: all(one.quiet for one in cluster.get_group(lowest).replicas), "quiet")
+    for replica in call("POST", "/v1/groups/{name}/compact", lowest, {})["replicas"]:
+        assert replica["first_index"] == replica["flushed_index"] == replica["last_index"]
+    assert len(call("GET", "/v1/map", query="prefix=users:")["groups"]) == 5
     assert call("POST", f"{keyspace}/timing", "users", {"heartbeat_ms": 120})["group_count"] == 5
     assert call("POST", f"{keyspace}/quota", "users", {"quota_bytes": str(2**60)})["reached"]
     assert call("POST", f"{keyspace}/placement", "users", {"replicas": 3})["reached"]

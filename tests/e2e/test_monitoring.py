@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from harness import ROOT, admin_pb2, kv_pb2, refused, wait_until
+from harness.manual import Operator
 from harness.web import ask
 
 RULES = ROOT / "deploy/monitoring/alerts.yaml"
@@ -95,12 +96,26 @@ def test_metrics_follow_the_cluster_in_a_bounded_number_of_series(make_cluster):
     node.admin.DeleteKeyspace(admin_pb2.DeleteKeyspaceRequest(name="a-new", confirm=True))
     assert scrape(node)['keyspace_calls_total{keyspace="(other)",reason="OK"}'] == 1
 
+    def list_groups(only):
+        return [group["name"] for group in cluster.cli_json("group", "list", "--only", only)]
+
+    def heat_up():
+        for keyspace in ["z-old"] * 9 + ["default"]:
+            node.kv.Put(kv_pb2.PutRequest(keyspace=keyspace, key=b"k"))
+        return [name for name in list_groups("hottest") if name != "catalog"]
+
+    wait_until(lambda: heat_up() == ["z-old:0", "default:0"], "the ranking")
+    Operator(cluster).run_section("monitoring.md", "Find the sick group")
+    assert not list_groups("unhealthy")
+
     elections = add_up(cluster[:2], "elections_won_total")
     cluster[2].kill()
     wait_until(lambda: add_up(cluster[:2], "under_replicated_groups") == 63, "the loss to show")
     assert add_up(cluster[:2], "elections_won_total") > elections
+    assert (len(list_groups("under-replicated")), list_groups("no-leader")) == (63, [])
     cluster[1].kill()
     wait_until(lambda: scrape(node)["leaderless_replicas"] == 63, "the lost quorum to show")
+    assert len(list_groups("no-leader")) == 63
     alone = scrape(node)
     assert alone['nodes{state="silent"}'] == 2
     assert alone['keyspace_leaderless_shards{keyspace="z-old"}'] == 1

@@ -229,6 +229,8 @@ static void complete(struct install *install)
     LOG_FEW_INFO("group %" PRIu64 ": installed a snapshot of %" PRIu64 " bytes at index %" PRIu64,
                  replica->group->id, install->manifest->decoded_bytes, position->index);
     replica->host->snapshots.counts.installed++;
+    events_add(replica, FLOTILLA__PEER__V1__EVENT_KIND__EVENT_KIND_SNAPSHOT,
+               install->hard_state.term, position->index);
     replica_restart(replica, position, install->hard_state);
     receiving_report_installed(replica);
     install_stop(replica);

@@ -1,4 +1,5 @@
 /* When a restarted node says that it is ready. */
+#include "groups/routing/admin_routes.h"
 #include "groups/routing/catch_up.h"
 #include "groups/routing/route_call.h"
 #include "tests/sim/scripts/script.h"
@@ -31,6 +32,16 @@ static uint64_t keep_entries_from_3(uint64_t from, uint64_t to, const struct raf
     return to == 3 && message->entry_count > 0 ? SCRIPT_DROP : 0;
 }
 
+static size_t count_lagging_groups(struct sim *sim)
+{
+    Flotilla__V1__ListGroupsRequest list = FLOTILLA__V1__LIST_GROUPS_REQUEST__INIT;
+    list.filter = FLOTILLA__V1__GROUP_FILTER__GROUP_FILTER_LAGGING;
+    list.prefix = "default:";
+    const Flotilla__V1__ListGroupsResponse *found = script_succeed(
+        sim, script_call(sim, 2, route_admin_list_groups, &list.base), SCRIPT_ELECTION_MS);
+    return found->n_groups;
+}
+
 SCRIPT(a_node_is_not_ready_for_as_long_as_one_voter_is_behind, 3)
 {
     node_crash(script_node(sim, 3));
@@ -39,10 +50,12 @@ SCRIPT(a_node_is_not_ready_for_as_long_as_one_voter_is_behind, 3)
     restart(sim, 3);
     sim_run_for(sim, 2 * CATCH_UP_LEADERLESS_MS);
     assert_false(ready);
+    assert_int_equal(count_lagging_groups(sim), 1);
 
     script_heal(sim);
     sim_run_for(sim, SCRIPT_ELECTION_MS);
     assert_true(ready);
+    assert_int_equal(count_lagging_groups(sim), 0);
 }
 
 SCRIPT(a_node_whose_groups_have_no_quorum_is_ready_soon, 3)
