@@ -22,6 +22,33 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/GetStatusResponse'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/map:
+    get:
+      operationId: get_map
+      summary: Admin.MapGroups
+      description: Lists every group's health and load, briefly enough for tens of thousands. Wakes
+        no quiet group.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: page_size
+        in: query
+        schema: {type: integer, minimum: 0}
+        description: At most this many. Zero, or more than 20,000, means 20,000.
+      - name: page_token
+        in: query
+        schema: {type: string}
+        description: The previous page's next_page_token.
+      - name: prefix
+        in: query
+        schema: {type: string}
+        description: Only those whose names start with this.
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MapGroupsResponse'}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/alarms:
     get:
       operationId: get_alarms
@@ -288,6 +315,15 @@ paths:
         in: query
         schema: {$ref: '#/components/schemas/GroupKind'}
         description: If set, only groups of this kind.
+      - name: filter
+        in: query
+        schema: {$ref: '#/components/schemas/GroupFilter'}
+        description: If set, only those that pass. A page is empty and has a token only if the time
+          ran out.
+      - name: prefix
+        in: query
+        schema: {type: string}
+        description: Only those whose names start with this.
       responses:
         '200':
           description: Success.
@@ -386,6 +422,55 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/DeleteGroupResponse'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/groups/{name}/entries:
+    get:
+      operationId: get_groups_name_entries
+      summary: Admin.ListEntries
+      description: Describes the entries that one replica has stored. Shows no key, value or record.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: name
+        in: path
+        required: true
+        schema: {type: string}
+      - name: node
+        in: query
+        schema: {type: string}
+        description: The name of the replica's node. Empty means any live voter.
+      - name: from_index
+        in: query
+        schema: {$ref: '#/components/schemas/Count'}
+        description: Where to start, or at the first that is stored. Zero means so as to end with
+          the last.
+      - name: limit
+        in: query
+        schema: {type: integer, minimum: 0}
+        description: At most this many, up to 1,000, and fewer once they hold 32 MiB. Zero means 100.
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ListEntriesResponse'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/groups/{name}/events:
+    get:
+      operationId: get_groups_name_events
+      summary: Admin.ListEvents
+      description: Lists the last 8 events that each replica of a group has seen since its node started.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: name
+        in: path
+        required: true
+        schema: {type: string}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ListEventsResponse'}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/groups/{name}/safety:
     get:
       operationId: get_groups_name_safety
@@ -414,6 +499,56 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/SafetyReportResponse'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/groups/{name}/snapshot:
+    post:
+      operationId: post_groups_name_snapshot
+      summary: Admin.SnapshotGroup
+      description: Has every replica flush its state to disk now, so that a restart replays nothing
+        before it.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: name
+        in: path
+        required: true
+        schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SnapshotGroupResponse'}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/groups/{name}/compact:
+    post:
+      operationId: post_groups_name_compact
+      summary: Admin.CompactGroup
+      description: 'Does the same, and then trims each Raft log up to there, unless a member still
+        lacks some of it. It removes no record and no revision: see Log.Trim and KV.Compact.'
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: name
+        in: path
+        required: true
+        schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/CompactGroupResponse'}
         default: {$ref: '#/components/responses/Failure'}
   /v1/groups/{name}/transfer:
     post:
@@ -1105,6 +1240,15 @@ components:
       properties:
         cleared: {description: 'The alarm of that id is gone. If not, it goes once its node or its
             group''s leader hears.', type: boolean}
+    CompactGroupResponse:
+      type: object
+      properties:
+        replicas:
+          description: 'Every member afterwards: see first_index. One that has not done it is not
+            `reachable`.'
+          type: array
+          items: {$ref: '#/components/schemas/Replica'}
+        complete: {description: Every member has done it., type: boolean}
     Count:
       description: A number, or beyond 2^53 its digits.
       type: [integer, string]
@@ -1147,6 +1291,20 @@ components:
           anyOf:
           - {$ref: '#/components/schemas/Node'}
           - {type: 'null'}
+    Entry:
+      description: An entry of a Raft log, without its payload.
+      type: object
+      properties:
+        index: {description: Its place in the log., $ref: '#/components/schemas/Count'}
+        term: {description: The term of the leader that made it., $ref: '#/components/schemas/Count'}
+        kind: {description: What it is for., $ref: '#/components/schemas/EntryKind'}
+        size_bytes: {description: The size of its payload., type: integer, minimum: 0}
+        time_ms: {description: The Unix time at which it was made., $ref: '#/components/schemas/Count'}
+        committed: {description: As far as this replica knows., type: boolean}
+    EntryKind:
+      description: What an entry of a Raft log is for.
+      type: string
+      enum: [unspecified, term_start, command, tick, hash, configuration]
     Evidence:
       description: What one replica showed for one invariant.
       type: object
@@ -1307,6 +1465,9 @@ components:
         reshaping: {description: For a shard., $ref: '#/components/schemas/Reshaping'}
         reshaping_with: {description: The name of the other shard in that split or merge., type: string}
         oversized: {description: See ALARM_KIND_OVERSIZED., type: boolean}
+        health: {description: Always set by ListGroups and GetGroup., $ref: '#/components/schemas/Health'}
+        request_rate: {description: 'The reads and writes that its leader took in the last second,
+            if that was asked.', $ref: '#/components/schemas/Count'}
         fenced: {description: 'So many voters are suspended that the rest are no quorum. Acknowledged
             writes may be lost, so the group takes no write and no linearizable read until it is recovered.',
           type: boolean}
@@ -1321,6 +1482,36 @@ components:
           description: The names of its other voters that are known to be live and caught up.
           type: array
           items: {type: string}
+    GroupBrief:
+      description: A few of a Group's fields.
+      type: object
+      properties:
+        name: {description: How calls address it., type: string}
+        health: {description: How it is doing., $ref: '#/components/schemas/Health'}
+        leader: {description: The name of the leader's node. Empty if none answered., type: string}
+        request_rate: {description: The reads and writes that its leader took in the last second.,
+          $ref: '#/components/schemas/Count'}
+        item_bytes: {description: 'The size of its keys and values, or records.', $ref: '#/components/schemas/Count'}
+    GroupEvent:
+      description: Something that one replica saw.
+      type: object
+      properties:
+        time_ms: {description: The Unix time on its node., $ref: '#/components/schemas/Count'}
+        node: {description: The name of its node., type: string}
+        kind: {description: What it saw., $ref: '#/components/schemas/GroupEventKind'}
+        term: {description: Its term then., $ref: '#/components/schemas/Count'}
+        leader: {description: 'For a change of leader: the name of that one''s node, or empty for
+            none.', type: string}
+        index: {description: 'For the other kinds: the entry of the configuration, or the last in
+            the snapshot.', $ref: '#/components/schemas/Count'}
+    GroupEventKind:
+      description: What a replica saw. Later versions may add others.
+      type: string
+      enum: [unspecified, leader, configuration, snapshot]
+    GroupFilter:
+      description: Which groups to list.
+      type: string
+      enum: [unspecified, no_leader, lagging, under_replicated, unhealthy, hottest]
     GroupKind:
       description: A group's state machine.
       type: string
@@ -1352,6 +1543,10 @@ components:
           description: Always all of them, in the same order.
           type: array
           items: {$ref: '#/components/schemas/Invariant'}
+    Health:
+      description: The worst that is true of a group, by its leader's account.
+      type: string
+      enum: [unspecified, ok, lagging, under_replicated, no_leader]
     Id: {type: string, pattern: '^[0-9a-f]{16}$'}
     Invariant:
       description: One invariant of one group.
@@ -1412,6 +1607,25 @@ components:
         next_page_token: {description: Empty on the last page., type: string}
         stale: {description: 'The catalog had no quorum in reach, so the alarms of groups may be out
             of date.', type: boolean}
+    ListEntriesResponse:
+      type: object
+      properties:
+        node: {description: The name of the node that answered., type: string}
+        entries:
+          description: In order of index, each checked against its checksum.
+          type: array
+          items: {$ref: '#/components/schemas/Entry'}
+        first_index: {description: The first entry of that replica's log., $ref: '#/components/schemas/Count'}
+        last_index: {description: The last., $ref: '#/components/schemas/Count'}
+        damaged_index: {description: 'Unless zero, the list ends before this entry, which is damaged.',
+          $ref: '#/components/schemas/Count'}
+    ListEventsResponse:
+      type: object
+      properties:
+        events:
+          description: The newest first. A replica that did not answer has none.
+          type: array
+          items: {$ref: '#/components/schemas/GroupEvent'}
     ListGroupsResponse:
       type: object
       properties:
@@ -1442,6 +1656,16 @@ components:
         next_page_token: {description: Empty on the last page., type: string}
         stale: {description: 'The catalog had no quorum in reach, so recent changes may be missing.',
           type: boolean}
+    MapGroupsResponse:
+      type: object
+      properties:
+        groups:
+          description: In order of name.
+          type: array
+          items: {$ref: '#/components/schemas/GroupBrief'}
+        next_page_token: {description: Empty on the last page., type: string}
+        stale: {description: 'The catalog had no quorum in reach, so recent changes may be missing.',
+          type: boolean}
     Node:
       description: One process with one data directory.
       type: object
@@ -1451,7 +1675,8 @@ components:
         zone: {description: Replicas of one group are spread over zones. May be empty., type: string}
         live: {description: Whether the answering node hears its heartbeats., type: boolean}
         client_address: {description: 'HOST:PORT of this API.', type: string}
-        peer_address: {description: 'HOST:PORT for other nodes.', type: string}
+        peer_address: {description: 'HOST:PORT for other nodes. Empty unless the caller is an administrator
+            of the cluster.', type: string}
         state: {description: Where it is in its life., $ref: '#/components/schemas/NodeState'}
         denied: {description: 'Its pins are withdrawn for good: see DenyNode.', type: boolean}
         pins:
@@ -1563,6 +1788,8 @@ components:
           anyOf:
           - {$ref: '#/components/schemas/Timing'}
           - {type: 'null'}
+        flushed_index: {description: The last entry whose effects are flushed to disk. Zero until
+            the first flush since its start., $ref: '#/components/schemas/Count'}
         marked: {description: 'Under POLICY_REPLICATED: it may acknowledge writes from memory, so
             a crash now would suspend it.', type: boolean}
         suspended: {description: 'It restarted while it was marked, and neither votes nor counts until
@@ -1644,6 +1871,15 @@ components:
         range_end: {description: Where the next shard starts. Empty for the last., $ref: '#/components/schemas/Bytes'}
         start_fixed: {description: 'The keyspace was made or split on command at range_start, so no
             merge crosses it.', type: boolean}
+    SnapshotGroupResponse:
+      type: object
+      properties:
+        replicas:
+          description: 'Every member afterwards: see flushed_index. One that has not done it is not
+            `reachable`.'
+          type: array
+          items: {$ref: '#/components/schemas/Replica'}
+        complete: {description: Every member has done it., type: boolean}
     SnapshotProgress:
       description: A snapshot on its way to a replica, in compressed bytes.
       type: object

@@ -189,8 +189,8 @@ static void follow(struct replica *replica, const Flotilla__Disk__V1__GroupOrigi
     snapshots_stop(replica);
     raft_follow_lineage(replica->raft, replica->host->now_ms, replica->lineage_start);
     if (is_chosen(replica, recovery)) {
-        LOG_INFO("group %" PRIu64 ": a new lineage begins here, after entry %" PRIu64, origin->id,
-                 recovery->kept_index);
+        LOG_FEW_INFO("group %" PRIu64 ": a new lineage begins here, after entry %" PRIu64,
+                     origin->id, recovery->kept_index);
         append_first_entry(replica, recovery);
     }
     store(replica);
@@ -202,9 +202,9 @@ void recovery_follow(struct replica *replica, const Flotilla__Disk__V1__GroupOri
     if (can_follow(replica, origin)) {
         follow(replica, origin);
     } else if (!replica->diverged) {
-        LOG_ERROR("group %" PRIu64 ": the replica here is not as its recovery found it; it has "
-                  "stopped, and its data is kept",
-                  origin->id);
+        LOG_FEW_ERROR("group %" PRIu64 ": the replica here is not as its recovery found it; it has "
+                      "stopped, and its data is kept",
+                      origin->id);
         replica->diverged = true;
         replica_halt(replica);
     }

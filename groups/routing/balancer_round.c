@@ -34,10 +34,10 @@ static void log_step(const struct balancer *balancer, const struct planner_step 
         directory_get_node(directory, census_get_node_id(census, step->to));
     const char *what = group->id == CATALOG_GROUP_ID ? "a vote" : "a replica";
     if (from != NULL && to != NULL) {
-        logging_write(step->transfers ? LOGGING_DEBUG : LOGGING_INFO,
-                      "group '%s': moving %s from '%s' to '%s': %s", group->name,
-                      step->transfers ? "the leadership" : what, from->name, to->name,
-                      step->reason);
+        logging_write_few(step->transfers ? LOGGING_DEBUG : LOGGING_INFO,
+                          "group '%s': moving %s from '%s' to '%s': %s", group->name,
+                          step->transfers ? "the leadership" : what, from->name, to->name,
+                          step->reason);
     } else if (to != NULL) {
         LOG_FEW_INFO("group '%s': adding %s on '%s': %s", group->name, what, to->name,
                      step->reason);

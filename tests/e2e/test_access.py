@@ -26,7 +26,9 @@ def aim(request, group, keyspace):
     """Points whatever the request can name at one of these. `keyspace` may be None."""
     fields = request.DESCRIPTOR.fields_by_name
     kind = request.DESCRIPTOR.name
-    is_for_keyspace = "Keyspace" in kind or ("keyspace" in fields and (keyspace or "group" not in fields))
+    is_for_keyspace = "Keyspace" in kind or (
+        "keyspace" in fields and (keyspace or "group" not in fields)
+    )
     keyspace = keyspace or group
     for field, value in (("keyspace", keyspace),) if is_for_keyspace else (("group", group),):
         for name in {field, "name"} & set(fields):
@@ -84,6 +86,7 @@ def test_every_method_refuses_a_caller_without_the_right(locked, name):
     assert find_unrefused(locked.log_in(f"{name}-none"), DENIED, fill) == {"GetCaller"}
 
     lists = {"GetCaller", "GetStatus", "ListNodes", "ListGroups", "ListKeyspaces", "ListAlarms"}
+    lists |= {"MapGroups"}
     own = f"{name}-own"
     tenant = locked.log_in(own, grant("admin", keyspace=own), grant("admin", group_prefix=own))
     assert find_unrefused(tenant, DENIED, fill) == lists
@@ -92,11 +95,26 @@ def test_every_method_refuses_a_caller_without_the_right(locked, name):
     # An empty transaction or batch needs nothing more; their parts have a test of their own.
     looks = lists | {"GetGroup", "GetKeyspace", "GetShardMap", "WatchLeadership", "WaitApplied"}
     looks |= {"ListSources", "CheckSafeToStop", "PreviewBalance", "Txn", "Batch"}
-    reads = {"Get", "Scan", "GetLease", "Read", "Barrier", "GetIndex", "ReadCheckpoint", "Subscribe"}
+    looks |= {"ListEntries", "ListEvents"}
+    reads = {
+        "Get",
+        "Scan",
+        "GetLease",
+        "Read",
+        "Barrier",
+        "GetIndex",
+        "ReadCheckpoint",
+        "Subscribe",
+    }
     writes = {"Put", "Delete", "Compact", "GrantLease", "KeepLeaseAlive", "RevokeLease", "Propose"}
     writes |= {"ProposeStream", "Claim", "Trim", "SetIndex", "WriteCheckpoint"}
     creations = {"CreateGroup", "CreateKeyspace"}
-    for right, more in (("monitor", set()), ("read", reads), ("write", writes), ("create", creations)):
+    for right, more in (
+        ("monitor", set()),
+        ("read", reads),
+        ("write", writes),
+        ("create", creations),
+    ):
         client = locked.log_in(f"{name}-{right}", grant(right, cluster=True))
         assert find_unrefused(client, DENIED, fill) == looks | more
 
@@ -154,7 +172,10 @@ def test_a_key_prefix_bounds_every_operation(locked, name):
 
     def list_ways(kind, fields):
         operation = kv_pb2.Operation(**{kind: fields | {"keyspace": name}})
-        both = [kv_pb2.Operation(put={"key": b"a/unwanted" if (kind, fields) in denied else b"a/2"}), operation]
+        both = [
+            kv_pb2.Operation(put={"key": b"a/unwanted" if (kind, fields) in denied else b"a/2"}),
+            operation,
+        ]
         yield getattr(client.kv, kind.title()), getattr(operation, kind)
         yield client.kv.Txn, kv_pb2.TxnRequest(keyspace=name, then_operations=both)
         yield client.kv.Txn, kv_pb2.TxnRequest(keyspace=name, else_operations=both)
@@ -178,7 +199,9 @@ def test_a_key_prefix_bounds_every_operation(locked, name):
 def test_a_lease_is_its_holders_even_after_a_split(locked, name):
     locked.create_keyspace(name, unit_depth=1)
     ada, bob = (
-        locked.log_in(f"{name}-{who}", grant("read,write", keyspace=name, key_prefix=f"u/{who}".encode()))
+        locked.log_in(
+            f"{name}-{who}", grant("read,write", keyspace=name, key_prefix=f"u/{who}".encode())
+        )
         for who in ("ada", "bob")
     )
     here = {"keyspace": name, "key": b"u/ada"}
@@ -204,7 +227,9 @@ def test_a_lease_is_its_holders_even_after_a_split(locked, name):
 def test_a_tenant_administers_and_sees_only_its_own(locked, name):
     locked.create_group(f"{name}x", quota_bytes=1)
     locked[0].log.Propose(log_pb2.ProposeRequest(group=f"{name}x", records=[b"too much"]))
-    client = locked.log_in(name, grant("admin", keyspace=name), grant("admin", group_prefix=f"{name}-"))
+    client = locked.log_in(
+        name, grant("admin", keyspace=name), grant("admin", group_prefix=f"{name}-")
+    )
     admin = client.admin
     admin.CreateKeyspace(admin_pb2.CreateKeyspaceRequest(name=name))
     admin.CreateGroup(admin_pb2.CreateGroupRequest(name=f"{name}-1"))
@@ -280,7 +305,9 @@ def test_what_is_revoked_ends_every_kind_of_stream(locked, name, hold_open, reas
     proposal = log_pb2.ProposeStreamRequest(proposal={"group": name, "records": [b"r"]})
     streams = [
         client.log.ProposeStream(hold_open(proposal), timeout=60),
-        client.feed.Subscribe(hold_open(feed_pb2.SubscribeRequest(add=[{"group": name}])), timeout=60),
+        client.feed.Subscribe(
+            hold_open(feed_pb2.SubscribeRequest(add=[{"group": name}])), timeout=60
+        ),
         client.admin.WatchLeadership(admin_pb2.WatchLeadershipRequest(groups=[name]), timeout=60),
     ]
     for stream in streams:

@@ -24,7 +24,9 @@ REFUSED, USAGE = 2, 64
 def test_the_manual_sets_up_a_user(locked):
     printed = Operator(locked).run_section("security.md", "Turning it on")
     assert "orders  read,write         keyspace  shop      orders/" in printed
-    revoked = locked.cli("whoami", "--token-file", locked.directory / "billing.token", exit_code=REFUSED)
+    revoked = locked.cli(
+        "whoami", "--token-file", locked.directory / "billing.token", exit_code=REFUSED
+    )
     assert "revoked" in revoked.stderr
 
 
@@ -44,7 +46,14 @@ def test_a_password_works_until_it_is_changed_and_survives_a_copy(locked, name):
             locked.connect(authorization).get_name()
         messages.add(error.message)
     assert messages == {"the user or the password is wrong"}
-    for malformed in ("Basic", "Basic ====", "Basic !!!!", "Basic YWJj", basic("a\0", "b"), "Bearer"):
+    for malformed in (
+        "Basic",
+        "Basic ====",
+        "Basic !!!!",
+        "Basic YWJj",
+        basic("a\0", "b"),
+        "Bearer",
+    ):
         with refused(UNKNOWN):
             locked.connect(malformed).get_name()
 
@@ -98,7 +107,9 @@ def test_sighup_replaces_the_certificate_unless_the_new_one_is_bad(locked):
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         for port in (node.port, node.http_port):
             context.set_alpn_protocols(["h2", "http/1.1"])
-            with context.wrap_socket(socket.create_connection((HOST, port)), server_hostname=HOST) as tls:
+            with context.wrap_socket(
+                socket.create_connection((HOST, port)), server_hostname=HOST
+            ) as tls:
                 yield ssl.DER_cert_to_PEM_cert(tls.getpeercert(binary_form=True))
 
     old = node.settings["tls-cert-file"].read_text()
@@ -120,8 +131,16 @@ def test_commands_take_credentials_from_flags_variables_and_files(locked, name, 
     (tmp_path / "token").write_text(f"{token}\r\n")
     (tmp_path / "two").write_text(f"{token}\n{token}\n")
     by_password = {"FLOTILLA_USER": "admin", "FLOTILLA_PASSWORD": ADMIN_PASSWORD}
-    assert locked.cli_json("whoami", "--token-file", tmp_path / "token", env=by_password)["user"]["name"] == name
-    assert locked.cli_json("whoami", env=by_password | {"FLOTILLA_TOKEN": ""})["user"]["name"] == "admin"
+    assert (
+        locked.cli_json("whoami", "--token-file", tmp_path / "token", env=by_password)["user"][
+            "name"
+        ]
+        == name
+    )
+    assert (
+        locked.cli_json("whoami", env=by_password | {"FLOTILLA_TOKEN": ""})["user"]["name"]
+        == "admin"
+    )
     for flags, env, cause in (
         ([], by_password, "both a user and a token"),
         (["--user", "admin"], {}, "give --password-file"),
@@ -133,9 +152,13 @@ def test_commands_take_credentials_from_flags_variables_and_files(locked, name, 
         assert token not in failed.stderr
 
     own = {"FLOTILLA_TOKEN": token}
-    report = json.loads(locked.cli("bench", "put", "--duration", "300ms", "-o", "json", env=own).stdout)
+    report = json.loads(
+        locked.cli("bench", "put", "--duration", "300ms", "-o", "json", env=own).stdout
+    )
     assert report["error_count"] == 0
-    assert [name, name, "-", name, "-"] in map(str.split, locked.cli("user", "list").stdout.splitlines())
+    assert [name, name, "-", name, "-"] in map(
+        str.split, locked.cli("user", "list").stdout.splitlines()
+    )
     locked.cli("role", "revoke", name, "write", "--keyspace", "default")
     locked.cli("put", name, "v", env=own, exit_code=REFUSED)
     assert "has the role" in locked.cli("role", "delete", name, exit_code=None).stderr
@@ -180,7 +203,9 @@ def test_a_cluster_is_locked_down_later_and_then_takes_a_mirror(locked, make_clu
         "FLOTILLA_FROM_TLS_CA": locked.admin_env["FLOTILLA_TLS_CA"],
         "FLOTILLA_TO_TOKEN": other.cli("token", "create", "copier", "t", env=root).stdout,
     }
-    run_cli("mirror", "--from", locked.endpoints, "--to", other.endpoints, "--group", name, env=sides)
+    run_cli(
+        "mirror", "--from", locked.endpoints, "--to", other.endpoints, "--group", name, env=sides
+    )
     assert "copied" in other.cli("log", "read", name, env=root).stdout
 
 

@@ -149,8 +149,8 @@ def test_logs_are_json_say_who_acted_and_stay_few_when_a_node_is_lost(make_clust
     wait_until(lambda: cluster.cli_json("node", "list")[3]["replica_count"] == 0, "the repair")
     for node in cluster[:3]:
         node.stop()
-    moves = find_lines(r"group 'many:\d+': adding ")
-    (summary,) = find_lines(r"\d+ more like this: group .* adding ")
-    assert len(moves) <= 3
+    moves = find_lines(r"group 'many:\d+': moving ")
+    (summary,) = find_lines(r"\d+ more like this: group .* moving ")
+    assert len(moves) == 3
     assert int(summary.split()[0]) > 20
     assert not find_lines(".*secret")

@@ -58,7 +58,9 @@ class LockedCluster(Cluster):
 
     def _equip(self, node):
         super()._equip(node)
-        node.settings["tls-cert-file"], node.settings["tls-key-file"] = self.authority.issue(node.name)
+        node.settings["tls-cert-file"], node.settings["tls-key-file"] = self.authority.issue(
+            node.name
+        )
         node.settings["tls-client-ca-file"] = self.authority.certificate
         trusting = ssl.create_default_context(cafile=self.authority.certificate)
         trusting.verify_flags &= ~ssl.VERIFY_X509_STRICT
