@@ -113,6 +113,24 @@ static Flotilla__V1__Policy view_policy(Flotilla__Disk__V1__Policy policy)
                : FLOTILLA__V1__POLICY__POLICY_DURABLE;
 }
 
+static void view_predecessors(struct route_call *call, const struct directory_group *group,
+                              Flotilla__V1__Group *view)
+{
+    view->n_predecessors = group->known_recovery_count;
+    view->predecessors =
+        ARENA_ARRAY(call->arena, Flotilla__V1__Predecessor *, view->n_predecessors);
+    for (size_t i = 0; i < view->n_predecessors; i++) {
+        const Flotilla__Disk__V1__Recovery *step = group->recoveries[i];
+        Flotilla__V1__Predecessor *shown =
+            message_create(&flotilla__v1__predecessor__descriptor, call->arena);
+        shown->lineage = admin_view_lineage(
+            call, (struct lineage){step->predecessor->cluster_id, step->predecessor->epoch});
+        shown->kept_index = step->kept_index;
+        shown->committed_index = step->committed_index;
+        view->predecessors[i] = shown;
+    }
+}
+
 Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct directory_group *group,
                                       const Flotilla__Peer__V1__ReplicaStatus *status)
 {
@@ -122,6 +140,7 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
     view->kind = admin_view_kind(group->kind);
     view->policy = view_policy(group->policy);
     view->lineage = admin_view_lineage(call, group->lineage);
+    view_predecessors(call, group, view);
     view_members(call, group, view);
     view->generation = group->plan.generation;
     view->plan = group->plan_reached ? NULL : view_plan(call, &group->plan);

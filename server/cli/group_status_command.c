@@ -42,8 +42,18 @@ static void print_group(const Flotilla__V1__Group *group, const Flotilla__V1__So
         admin_add_retention(table_start_field(&table, "retains"), group->retention);
     }
     if (group->lineage != NULL) {
-        table_add_format(table_start_field(&table, "lineage"), "%016" PRIx64 "/%016" PRIx64,
+        table_add_format(table_start_field(&table, "lineage"), LINEAGE_FORMAT,
                          group->lineage->cluster_id, group->lineage->epoch);
+    }
+    for (size_t i = 0; i < group->n_predecessors; i++) {
+        const Flotilla__V1__Predecessor *before = group->predecessors[i];
+        if (before->lineage != NULL) {
+            table_add_format(table_start_field(&table, "predecessor"),
+                             LINEAGE_FORMAT ", kept to index %" PRIu64
+                                            ", known committed to %" PRIu64,
+                             before->lineage->cluster_id, before->lineage->epoch,
+                             before->kept_index, before->committed_index);
+        }
     }
     source_view_add(&table, source);
     admin_add_members(&table, group);
