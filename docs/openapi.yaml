@@ -1471,6 +1471,10 @@ components:
         fenced: {description: 'So many voters are suspended that the rest are no quorum. Acknowledged
             writes may be lost, so the group takes no write and no linearizable read until it is recovered.',
           type: boolean}
+        predecessors:
+          description: The last 16 lineages that it has had before this one, the newest first.
+          type: array
+          items: {$ref: '#/components/schemas/Predecessor'}
     GroupAtRisk:
       description: A group that stands in the way of stopping.
       type: object
@@ -1596,7 +1600,7 @@ components:
       type: object
       properties:
         cluster_id: {description: The cluster that made the group., $ref: '#/components/schemas/Id'}
-        epoch: {description: Drawn at random when the group was made., $ref: '#/components/schemas/Id'}
+        epoch: {description: 'Drawn when the group was made, and anew at each recovery.', $ref: '#/components/schemas/Id'}
     ListAlarmsResponse:
       type: object
       properties:
@@ -1724,6 +1728,18 @@ components:
       description: When a write is answered.
       type: string
       enum: [unspecified, durable, replicated]
+    Predecessor:
+      description: A lineage that a recovery has ended.
+      type: object
+      properties:
+        lineage:
+          description: Which it was.
+          anyOf:
+          - {$ref: '#/components/schemas/Lineage'}
+          - {type: 'null'}
+        kept_index: {description: The last of its entries that was kept., $ref: '#/components/schemas/Count'}
+        committed_index: {description: It is known to have committed up to here. It may have committed
+            more than was kept., $ref: '#/components/schemas/Count'}
     PreviewBalanceResponse:
       type: object
       properties:
