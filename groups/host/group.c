@@ -7,6 +7,7 @@
 #include "groups/host/recovery.h"
 #include "groups/host/removal.h"
 #include "groups/host/replica.h"
+#include "groups/host/scrub/alarm.h"
 
 struct group *group_find(const struct host *host, uint64_t id)
 {
@@ -110,6 +111,14 @@ static bool has_later_members(const struct group *group,
             record->committed->index > group->committed->index);
 }
 
+static void note_damage(struct group *group, const Flotilla__Disk__V1__CatalogDamage *damage)
+{
+    group->is_damaged = damage != NULL && damage->repair != REPAIR(MENDED);
+    bool is_rebuilding =
+        damage != NULL && damage->repair == REPAIR(REBUILDING) && damage->n_node_ids > 0;
+    group->rebuilding_node_id = is_rebuilding ? damage->node_ids[0] : 0;
+}
+
 void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
@@ -120,6 +129,7 @@ void host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *r
         group->leader_node_id = origin->members[0]->node_id;
     }
     group_learn_lineage(group, origin);
+    note_damage(group, record->damage);
     group->recovery_attempt = MAX(group->recovery_attempt, record->recovery_attempt);
     if (has_later_members(group, record)) {
         group->listed_recovery_count = origin->recovery_count;

@@ -19,8 +19,10 @@ struct group {
     struct plan *plan;
     /* A packed GroupOrigin, while a new replica waits for the one before it to go. */
     struct buffer awaited_origin;
-    uint64_t leader_node_id; /* From the last reply; may be zero or wrong. */
-    struct replica *replica; /* NULL unless this loop has one, which may be on its way out. */
+    uint64_t leader_node_id;     /* From the last reply; may be zero or wrong. */
+    bool is_damaged;             /* The catalog has an alarm of a scrub that is not mended. */
+    uint64_t rebuilding_node_id; /* One that this says is being rebuilt, or zero. */
+    struct replica *replica;     /* NULL unless this loop has one, which may be on its way out. */
     UT_hash_handle hh;
 };
 

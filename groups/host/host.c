@@ -31,6 +31,8 @@ struct host_tuning host_get_default_tuning(void)
         .log_stuck_ms = 1000,
         .state_stuck_ms = 3000,
         .flush_interval_ms = 10000,
+        .scrub_interval_ms = UINT64_C(24) * 3600 * 1000,
+        .scrub_bytes_per_second = 8 * MIB,
         .min_trim_entries = 64,
         .max_ticks_per_slice = 128,
         .share_bytes = 512 * KIB,
@@ -81,6 +83,7 @@ struct host *host_create(const struct host_options *options)
     state_queue_init(host);
     flushes_init(host);
     snapshots_init(host);
+    scrub_init(host);
     replica_load_all(host);
     warn_of_suspensions(host);
     return host;
@@ -196,6 +199,7 @@ void host_destroy(struct host *host)
         group_forget(host, group);
     }
     state_worker_free(&host->state_queue.worker);
+    scrub_free(host);
     flushes_free(host);
     log_writes_free(host);
     peers_free(host);

@@ -34,6 +34,8 @@ struct host_tuning {
     size_t max_unapplied_bytes;
     /* Less free disk space raises an alarm, and a quarter more clears it. */
     uint64_t min_free_bytes;
+    uint64_t scrub_interval_ms;      /* Between the scrubs of a group. Zero starts none. */
+    uint64_t scrub_bytes_per_second; /* Of what scrubs read on this loop. Above zero. */
 };
 
 struct host_tuning host_get_default_tuning(void);
@@ -135,7 +137,7 @@ enum host_request_kind {
     HOST_WRITE = 1,      /* The payload is a command. Served by the leader. */
     HOST_READ = 2,       /* A query, linearizable. Served by any replica, this node's if it can. */
     HOST_STALE_READ = 3, /* A query of whatever any replica has applied. */
-    HOST_CONTROL = 4, /* A flotilla.peer.v1.Control. A diverged replica gives LINEAGE_MISMATCH. */
+    HOST_CONTROL = 4, /* A flotilla.peer.v1.Control. One that is damaged gives LINEAGE_MISMATCH. */
     HOST_LEADER_CONTROL = 5, /* The same, for the leader. */
     HOST_HASH = 6, /* Commits an entry at which every replica hashes its state. No payload. */
     HOST_LEASE_READ =

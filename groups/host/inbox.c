@@ -122,6 +122,12 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
                               slice_from_field(envelope->snapshot));
         }
         break;
+    case FLOTILLA__PEER__V1__ENVELOPE__BODY_SCRUB:
+        if (claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
+            scrub_receive(find_addressee(host, envelope), arrival->sender.node_id,
+                          slice_from_field(envelope->scrub));
+        }
+        break;
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_REQUEST:
         if (claim(arrival, host_find_loop(host, envelope->group_id), envelope)) {
             take_request(arrival, envelope);
@@ -164,7 +170,8 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
 static bool is_for_the_catalog(const Flotilla__Peer__V1__Envelope *envelope)
 {
     bool replicates = envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT ||
-                      envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT;
+                      envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SNAPSHOT ||
+                      envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_SCRUB;
     return envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT ||
            ((replicates || is_for_a_survivor(envelope)) && envelope->group_id == CATALOG_GROUP_ID);
 }

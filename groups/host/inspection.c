@@ -26,16 +26,26 @@ struct hashing {
     struct state_hash hash;
 };
 
+size_t inspection_hash_rows(struct engine_cursor *cut, size_t full_bytes, uint64_t *hash)
+{
+    size_t bytes = 0;
+    struct slice key;
+    struct slice value;
+    while (bytes < full_bytes && cut->engine->ops->next(cut, &key, &value)) {
+        *hash = checksum_hash64(value, checksum_hash64(key, *hash));
+        bytes += key.size + value.size;
+    }
+    return bytes;
+}
+
 static void run_hashing(struct job *job)
 {
     struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
-    const struct engine_ops *ops = hashing->cut->engine->ops;
-    struct slice key;
-    struct slice value;
-    while (!hashing->replica->host->closed && ops->next(hashing->cut, &key, &value)) {
-        hashing->hash.value = checksum_hash64(value, checksum_hash64(key, hashing->hash.value));
+    size_t bytes = MIB;
+    while (!hashing->replica->host->closed && bytes >= MIB) {
+        bytes = inspection_hash_rows(hashing->cut, MIB, &hashing->hash.value);
     }
-    ops->close_cursor(hashing->cut);
+    hashing->cut->engine->ops->close_cursor(hashing->cut);
 }
 
 static void finish_hashing(struct job *job)

@@ -11,6 +11,7 @@
 #include "groups/host/peers.h"
 #include "groups/host/proposals.h"
 #include "groups/host/requests.h"
+#include "groups/host/scrub/scrub.h"
 #include "groups/host/snapshots/snapshots.h"
 #include "groups/host/state_queue.h"
 #include "groups/host/timers.h"
@@ -44,6 +45,7 @@ struct host {
     struct state_queue state_queue;
     struct flushes flushes;
     struct snapshots snapshots;
+    struct scrub scrub;
 
     struct buffer encoding; /* For a value that is copied as soon as it is encoded. */
 };

@@ -95,10 +95,7 @@ static void take_durable(struct replica *replica, uint64_t unused)
 /* What the core has to write goes into the same batch, when this turn drains it. */
 static void store(struct replica *replica)
 {
-    struct arena arena = {0};
-    replica_store_record(replica, replica_describe_base(replica, &replica->trim.base, &arena),
-                         SLICE_EMPTY);
-    arena_free(&arena);
+    replica_store_record_anew(replica);
     replica->unsynced_order_count++;
     log_writes_when_durable(replica, take_durable, 0);
     replica_stir(replica);

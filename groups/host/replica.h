@@ -71,6 +71,10 @@ struct replica {
     struct install *install;
     struct filling *filling;
 
+    struct examination *examination; /* Scrubs: see scrub/scrub.h. */
+    struct quarantine *quarantine;
+    uint64_t copied_from_id; /* See ReplicaRecord. */
+
     struct state_hashes *hashes; /* NULL until one is taken. */
     struct applier applier;      /* The state worker's alone. */
 };
@@ -109,6 +113,9 @@ void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__Log
                           struct slice installing);
 
 /* ---- Running; all but replica_stir() need a `raft`. ---- */
+
+/* The same as replica_store_record(), with the base that its log has now. */
+void replica_store_record_anew(struct replica *replica);
 
 /* Has its output drained in this turn. Call it after every input to its core. */
 void replica_stir(struct replica *replica);

@@ -8,6 +8,7 @@
 #include "groups/host/filling.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/scrub/quarantine.h"
 #include "groups/host/snapshots/install.h"
 #include "groups/host/stored_records.h"
 #include "groups/machines/stored_entries.h"
@@ -162,10 +163,20 @@ void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__Log
     record.log_base = (Flotilla__Disk__V1__LogBase *)base;
     record.floor_index = replica->floor_index;
     record.installing = slice_to_field(installing);
+    record.quarantine = quarantine_describe(replica);
+    record.copied_from_replica_id = replica->copied_from_id;
     Flotilla__Disk__V1__Freeze freeze = FLOTILLA__DISK__V1__FREEZE__INIT;
     freeze.attempt = replica->freeze_attempt;
     record.freeze = replica->frozen ? &freeze : NULL;
     log_writes_put_record(replica, LOG_RECORD_REPLICA, &record.base);
+    arena_free(&arena);
+}
+
+void replica_store_record_anew(struct replica *replica)
+{
+    struct arena arena = {0};
+    replica_store_record(replica, replica_describe_base(replica, &replica->trim.base, &arena),
+                         SLICE_EMPTY);
     arena_free(&arena);
 }
 
@@ -318,11 +329,14 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     struct replica *replica = add_replica(host, group, record->replica_id, origin->kind);
     replica_keep_origin(replica, origin);
     replica->floor_index = record->floor_index;
+    replica->copied_from_id = record->copied_from_replica_id;
     replica->frozen = record->freeze != NULL;
     replica->freeze_attempt = replica->frozen ? record->freeze->attempt : 0;
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
-    if (record->installing.len == 0) {
+    if (record->quarantine != NULL) {
+        quarantine_resume(replica, record->quarantine, hard_state);
+    } else if (record->installing.len == 0) {
         restore_core(replica, record->log_base, hard_state);
         start(replica, origin);
     } else if (!install_redo(replica, slice_from_field(record->installing), hard_state)) {
@@ -402,6 +416,7 @@ void replica_halt(struct replica *replica)
         replica->stirred = false;
         TAILQ_REMOVE(&replica->host->stirred, replica, stirred_link);
     }
+    scrub_stop(replica);
     tasks_end_all(replica);
     activity_review(replica);
 }
@@ -411,6 +426,7 @@ void replica_free(struct replica *replica)
     ASSERT(replica->raft == NULL);
     trims_reset(replica, &(struct raft_base){0});
     timers_cancel(&replica->host->timers, &replica->activity.timer);
+    quarantine_end(replica);
     replica->group->replica = NULL;
     buffer_free(&replica->origin);
     free(replica->hashes);

@@ -8,6 +8,7 @@
 #include "groups/host/parts.h"
 #include "groups/host/removal.h"
 #include "groups/host/replica.h"
+#include "groups/host/scrub/examination.h"
 
 /* A job goes back to the loop once it holds this much in results, or has run this many steps. */
 enum { FULL_RESULT_BYTES = 8 * MIB, FULL_STEP_COUNT = 4096 };
@@ -168,10 +169,12 @@ static void finish_apply(struct step *step)
     replica->applied.applied_bytes += raft_entry_get_bytes(entry);
     proposals_note_applied(replica, entry);
     flushes_count_applied(replica->host, entry->body_size);
-    if (step->cut != NULL) {
+    if (step->cut != NULL && entry->body_size > 0) {
+        examination_begin_at_entry(replica, entry, step->cut);
+    } else if (step->cut != NULL) {
         inspection_hash_state(replica, entry, step->cut);
-        step->cut = NULL;
     }
+    step->cut = NULL;
     if (step->ends_run && replica->raft != NULL) {
         replica->applied.entry =
             (struct raft_base){entry->index, entry->term, entry->chain, entry->clock_ms};

@@ -201,10 +201,10 @@ static bool check_request(const struct host *host, const struct group *group, st
                           const Flotilla__Peer__V1__Request *request, struct status *status)
 {
     struct slice payload = slice_from_field(request->payload);
-    if (group != NULL && group->replica != NULL && group->replica->diverged &&
-        request->kind == HOST_CONTROL) {
+    if (group != NULL && group->replica != NULL && request->kind == HOST_CONTROL &&
+        (group->replica->diverged || group->replica->quarantine != NULL)) {
         return status_fail(status, REASON_LINEAGE_MISMATCH,
-                           "the replica has stopped, because its log and a peer's have diverged");
+                           "the replica has stopped, because it differs from its peers");
     }
     if (group_get_running_replica(group) == NULL) {
         return status_fail(status, REASON_NOT_LEADER, "this node runs no replica of the group");

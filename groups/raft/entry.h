@@ -11,7 +11,7 @@ enum raft_entry_kind {
     RAFT_ENTRY_TERM_START = 1, /* A leader's first entry. No body; payload version 0. */
     RAFT_ENTRY_COMMAND = 2,    /* The body is for the state machine. */
     RAFT_ENTRY_TICK = 3,       /* Lets the state machine act on the time. No body. */
-    RAFT_ENTRY_HASH = 4,       /* Asks each replica to hash its state here. No body. */
+    RAFT_ENTRY_HASH = 4,       /* Each replica hashes its state here. A scrub's has a body. */
     RAFT_ENTRY_CONFIG = 5,     /* The body is a flotilla.disk.v1.Configuration. */
 
     RAFT_LAST_ENTRY_KIND = RAFT_ENTRY_CONFIG

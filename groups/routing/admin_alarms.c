@@ -13,22 +13,33 @@
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/catalog_call.h"
 
-/* A page token is a node's id, or this and a group's name. */
-enum { GROUP_TOKEN_MARK = '/' };
+/* A page token is a node's id, or one of these and a group's name. */
+enum { DAMAGE_TOKEN_MARK = '!', GROUP_TOKEN_MARK = '/' };
 
 size_t alarms_collect(struct route_call *call, struct alarm_cursor *cursor,
                       Flotilla__V1__Alarm **alarms, size_t limit)
 {
     const struct directory *directory = route_get_directory(call);
     size_t count = 0;
+    bool is_past_damage = cursor->group_name[0] != '\0';
+    bool is_past_nodes = is_past_damage || cursor->damaged_name[0] != '\0';
     for (const struct directory_node *node = directory_next_node(directory, cursor->node_id);
-         node != NULL && cursor->group_name[0] == '\0' && count < limit;
+         node != NULL && !is_past_nodes && count < limit;
          node = directory_next_node(directory, node->id)) {
         Flotilla__V1__Alarm *alarm = admin_view_node_alarm(call, node);
         if (alarm != NULL) {
             alarms[count++] = alarm;
             cursor->node_id = node->id;
         }
+    }
+    for (const struct directory_group *group =
+             directory_next_damaged_group(directory, cursor->damaged_name);
+         group != NULL && !is_past_damage && count < limit;
+         group = directory_next_damaged_group(directory, group->name)) {
+        if (access_may_see_group(call, group->name)) {
+            alarms[count++] = admin_view_damage_alarm(call, group);
+        }
+        cursor->damaged_name = group->name;
     }
     for (const struct directory_group *group =
              directory_next_alarmed_group(directory, cursor->group_name);
@@ -51,6 +62,10 @@ size_t alarms_count(const struct route_call *call)
          group != NULL && !sees_all; group = directory_next_alarmed_group(directory, group->name)) {
         count += access_may_see_group(call, group->name);
     }
+    for (const struct directory_group *group = directory_next_damaged_group(directory, "");
+         group != NULL; group = directory_next_damaged_group(directory, group->name)) {
+        count += access_may_see_group(call, group->name);
+    }
     for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
          node = directory_next_node(directory, node->id)) {
         count += admin_get_disk_alarm_id(call, node->id) != 0;
@@ -62,20 +77,24 @@ size_t alarms_count(const struct route_call *call)
 
 static bool read_token(struct route_call *call, const char *token, struct alarm_cursor *cursor)
 {
-    bool of_group = token[0] == GROUP_TOKEN_MARK;
-    *cursor = (struct alarm_cursor){.group_name = of_group ? token + 1 : ""};
-    return of_group ? page_check_name_token(call, cursor->group_name)
-                    : page_read_id_token(call, token, &cursor->node_id);
+    *cursor = ALARM_CURSOR_START;
+    if (token[0] != GROUP_TOKEN_MARK && token[0] != DAMAGE_TOKEN_MARK) {
+        return page_read_id_token(call, token, &cursor->node_id);
+    }
+    *(token[0] == GROUP_TOKEN_MARK ? &cursor->group_name : &cursor->damaged_name) = token + 1;
+    return page_check_name_token(call, token + 1);
 }
 
 static char *make_token(struct route_call *call, struct alarm_cursor cursor)
 {
-    if (cursor.group_name[0] == '\0') {
+    bool of_group = cursor.group_name[0] != '\0';
+    const char *name = of_group ? cursor.group_name : cursor.damaged_name;
+    if (name[0] == '\0') {
         return page_make_id_token(call, cursor.node_id);
     }
-    size_t size = strlen(cursor.group_name) + 2;
+    size_t size = strlen(name) + 2;
     char *token = arena_bytes(call->arena, size);
-    (void)snprintf(token, size, "%c%s", GROUP_TOKEN_MARK, cursor.group_name);
+    (void)snprintf(token, size, "%c%s", of_group ? GROUP_TOKEN_MARK : DAMAGE_TOKEN_MARK, name);
     return token;
 }
 
@@ -113,6 +132,10 @@ static uint64_t get_present_id(const struct clearing *clearing)
     }
     const struct directory_group *group =
         directory_get_group(route_get_directory(clearing->call), clearing->command.group_id);
+    if (group != NULL && group->damage != NULL &&
+        group->damage->alarm_id == clearing->command.alarm_id) {
+        return group->damage->alarm_id;
+    }
     return group != NULL ? group->alarm_id : 0;
 }
 

@@ -1,15 +1,18 @@
 /* The alarms that this node knows of: first those of disks, from heartbeats, and then those of
- * groups, from the catalog. */
+ * damage and the other ones of groups, from the catalog. */
 #pragma once
 
 #include "flotilla/v1/admin.pb-c.h"
 #include "groups/routing/route_call.h"
 
-/* The last that was collected. Start from zero and "". */
+/* The last that was collected of each kind. Start from ALARM_CURSOR_START. */
 struct alarm_cursor {
     uint64_t node_id;
+    const char *damaged_name;
     const char *group_name;
 };
+
+#define ALARM_CURSOR_START ((struct alarm_cursor){0, "", ""})
 
 /* Fills `alarms` with at most `limit` of the next ones, and returns how many. They and the cursor
  * borrow from the directory. */

@@ -3,6 +3,26 @@
 
 #include "groups/routing/router_parts.h"
 
+Flotilla__V1__Alarm *admin_view_damage_alarm(struct route_call *call,
+                                             const struct directory_group *group)
+{
+    const Flotilla__Disk__V1__CatalogDamage *damage = group->damage;
+    if (damage == NULL) {
+        return NULL;
+    }
+    Flotilla__V1__Alarm *view = admin_view_alarm(call, damage->alarm_id);
+    view->kind = FLOTILLA__V1__ALARM_KIND__ALARM_KIND_DAMAGED;
+    view->subject_case = FLOTILLA__V1__ALARM__SUBJECT_GROUP;
+    view->group = (char *)group->name;
+    view->repair = (Flotilla__V1__Repair)damage->repair;
+    view->n_damaged_nodes = damage->n_node_ids;
+    view->damaged_nodes = ARENA_ARRAY(call->arena, char *, damage->n_node_ids);
+    for (size_t i = 0; i < damage->n_node_ids; i++) {
+        view->damaged_nodes[i] = admin_name_node(call, damage->node_ids[i]);
+    }
+    return view;
+}
+
 Flotilla__V1__Alarm *admin_view_group_alarm(struct route_call *call,
                                             const struct directory_group *group)
 {
@@ -147,6 +167,7 @@ Flotilla__V1__Group *admin_view_group(struct route_call *call, const struct dire
     view->timing = admin_view_timing(call, group->timing);
     view->quota_bytes = group->plan.quota_bytes;
     view->alarm = group->alarm_id != 0 ? admin_view_group_alarm(call, group) : NULL;
+    view->damage = admin_view_damage_alarm(call, group);
     view->placement = view_placement(call, &group->plan);
     view_reshaping(call, group, view);
 

@@ -4,7 +4,9 @@
 #include "flotilla/peer/v1/control.pb-c.h"
 #include "groups/routing/admin_views.h"
 
-/* NULL if it has none. */
+/* Both give NULL if it has none. */
+Flotilla__V1__Alarm *admin_view_damage_alarm(struct route_call *call,
+                                             const struct directory_group *group);
 Flotilla__V1__Alarm *admin_view_group_alarm(struct route_call *call,
                                             const struct directory_group *group);
 

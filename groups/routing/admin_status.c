@@ -36,8 +36,8 @@ static void answer_status(void *context, const struct host_reply *reply)
     response.node = admin_view_node(call, directory_get_node(directory, router->node_id));
     response.timing = admin_view_timing(call, directory_get_timing(directory));
     response.alarms = ARENA_ARRAY(call->arena, Flotilla__V1__Alarm *, MAX_STATUS_ALARMS);
-    response.n_alarms = alarms_collect(call, &(struct alarm_cursor){.group_name = ""},
-                                       response.alarms, MAX_STATUS_ALARMS);
+    response.n_alarms =
+        alarms_collect(call, &ALARM_CURSOR_START, response.alarms, MAX_STATUS_ALARMS);
     response.alarm_count = (uint32_t)alarms_count(call);
     response.group_count = (uint32_t)directory_count_groups(directory);
     response.keyspace_count = (uint32_t)directory_count_keyspaces(directory);

@@ -121,6 +121,18 @@ const struct directory_group *directory_next_alarmed_group(const struct director
     return listing == NULL ? NULL : directory_get_group(directory, listing->id);
 }
 
+const struct directory_group *directory_next_damaged_group(const struct directory *directory,
+                                                           const char *name)
+{
+    const struct listing *listing = listing_index_next(&directory->damaged_groups, name);
+    return listing == NULL ? NULL : directory_get_group(directory, listing->id);
+}
+
+size_t directory_count_damaged_groups(const struct directory *directory)
+{
+    return HASH_COUNT(directory->damaged_groups.by_id);
+}
+
 size_t directory_count_alarmed_groups(const struct directory *directory)
 {
     return HASH_COUNT(directory->alarmed_groups.by_id);

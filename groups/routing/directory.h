@@ -100,6 +100,7 @@ struct directory_group {
     size_t member_count;
     struct raft_timing timing;
     uint64_t alarm_id;
+    const Flotilla__Disk__V1__CatalogDamage *damage; /* NULL unless a scrub has found any. */
     bool plan_reached; /* It follows the plan, and has its members and its timing. */
     bool moving;       /* Its members are not those of the plan. */
 };
@@ -168,6 +169,8 @@ const struct directory_node *directory_next_any_node(const struct directory *dir
                                                      uint64_t id);
 const struct directory_group *directory_next_alarmed_group(const struct directory *directory,
                                                            const char *name);
+const struct directory_group *directory_next_damaged_group(const struct directory *directory,
+                                                           const char *name);
 const struct directory_group *directory_next_group(const struct directory *directory,
                                                    const char *name);
 const struct directory_keyspace *directory_next_keyspace(const struct directory *directory,
@@ -176,6 +179,7 @@ const struct directory_keyspace *directory_next_keyspace(const struct directory 
 size_t directory_count_groups(const struct directory *directory);
 size_t directory_count_keyspaces(const struct directory *directory);
 size_t directory_count_alarmed_groups(const struct directory *directory);
+size_t directory_count_damaged_groups(const struct directory *directory);
 
 /* What is under way. */
 struct directory_work {

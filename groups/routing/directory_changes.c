@@ -218,6 +218,20 @@ static void tally_work(struct directory *directory, const struct directory_group
     directory->work.move_count += group->moving ? (size_t)step : 0;
 }
 
+static void set_damage(struct directory *directory, struct group_item *item,
+                       const Flotilla__Disk__V1__CatalogDamage *damage)
+{
+    free(listing_index_take(&directory->damaged_groups, item->group.id));
+    arena_free(&item->damage_arena);
+    item->group.damage = NULL;
+    if (damage != NULL) {
+        item->group.damage = keep_message(&damage->base, &item->damage_arena);
+        struct listing *listing = ALLOC(struct listing);
+        *listing = (struct listing){.id = item->group.id, .name = item->name};
+        listing_index_add(&directory->damaged_groups, listing);
+    }
+}
+
 static void set_group(struct directory *directory, const Flotilla__Disk__V1__CatalogGroup *record)
 {
     uint64_t id = record->origin->id;
@@ -231,6 +245,7 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
     item->group.doubt = record->doubt;
     set_plan(item, record->plan);
     set_committed(item, record->committed);
+    set_damage(directory, item, record->damage);
     item->group.source = keep_source(&item->source, record->source);
     item->group.plan_reached = catalog_is_plan_reached(record);
     item->group.moving = !catalog_has_planned_members(record);
@@ -303,6 +318,7 @@ static void remove_group(struct directory *directory, uint64_t id)
         struct group_item *item = CONTAINER_OF(listing, struct group_item, listing);
         free(listing_index_take(&directory->alarmed_groups, id));
         tally_work(directory, &item->group, -1);
+        set_damage(directory, item, NULL);
         free(item->members);
         free(item->planned_members);
         free(item->dropped_node_ids);

@@ -11,6 +11,7 @@
 struct group_item {
     struct listing listing;
     struct directory_group group;
+    struct arena damage_arena;
     struct directory_member *members;
     struct directory_planned_member *planned_members;
     char *leader_zone;          /* NULL for none. */
@@ -40,6 +41,7 @@ struct directory {
     VECTOR(struct node_item) nodes; /* Node i + 1 is at i: ids have no gaps, and records stay. */
     struct listing_index groups;
     struct listing_index alarmed_groups;
+    struct listing_index damaged_groups;
     struct listing_index keyspaces;
     struct listing *unnamed_keyspaces; /* By id. */
     struct buffer catalog_record;

@@ -150,6 +150,10 @@ static void tell_feed(struct router *router, const Flotilla__Disk__V1__CatalogCh
     if (router->next_directory == NULL) {
         feed_hub_hear_directory(router->feed, group_id);
     }
+    if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP &&
+        change->group->damage != NULL) {
+        feed_hub_hear_damage(router->feed);
+    }
 }
 
 static bool has_reached_admission(const struct router *router)

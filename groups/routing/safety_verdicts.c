@@ -121,7 +121,7 @@ static struct testimony hear(const struct rule *rule, const struct safety_witnes
 {
     if (witness->diverged) {
         return testify(rule->testify == testify_chain ? STANDING_AT_FAULT : STANDING_SILENT, 0, 0,
-                       "stopped on meeting another entry with the term and index of its own");
+                       "has stopped, because its log or its state differs from its peers'");
     }
     return witness->status != NULL && witness->status->evidence != NULL
                ? rule->testify(witness->status)

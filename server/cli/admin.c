@@ -179,9 +179,28 @@ void admin_add_timing(struct table *table, const Flotilla__V1__Timing *timing)
         timing->generation);
 }
 
+static void add_damage(struct table *table, const Flotilla__V1__Alarm *alarm)
+{
+    struct buffer nodes = {0};
+    for (size_t i = 0; i < alarm->n_damaged_nodes; i++) {
+        buffer_append(&nodes, slice_from_text(i > 0 ? "," : ""));
+        buffer_append(&nodes, slice_from_text(alarm->damaged_nodes[i]));
+    }
+    buffer_append_u8(&nodes, 0);
+    const char *outcome = "no majority to mend it from";
+    if (alarm->repair != FLOTILLA__V1__REPAIR__REPAIR_NO_MAJORITY) {
+        outcome = alarm->repair == FLOTILLA__V1__REPAIR__REPAIR_MENDED ? "mended" : "rebuilding";
+    }
+    table_add_format(table, "a scrub found damage in group %s on %s: %s (id %" PRIu64 ")",
+                     alarm->group, (const char *)nodes.data, outcome, alarm->id);
+    buffer_free(&nodes);
+}
+
 void admin_add_alarm(struct table *table, const Flotilla__V1__Alarm *alarm)
 {
-    if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE) {
+    if (alarm->kind == FLOTILLA__V1__ALARM_KIND__ALARM_KIND_DAMAGED) {
+        add_damage(table, alarm);
+    } else if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE) {
         table_add_format(table, "node %s is low on disk space (id %" PRIu64 ")", alarm->node,
                          alarm->id);
     } else if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_GROUP &&
@@ -207,6 +226,9 @@ void admin_add_notes(struct table *table, const Flotilla__V1__Group *group, cons
         group->placement != NULL && group->placement->manual ? "manual" : NULL,
         group->alarm != NULL ? "over-quota" : NULL,
         group->oversized ? "oversized" : NULL,
+        group->damage != NULL && group->damage->repair != FLOTILLA__V1__REPAIR__REPAIR_MENDED
+            ? "damaged"
+            : NULL,
     };
     char *notes[COUNT_OF(possible)];
     size_t count = 0;

@@ -21,10 +21,18 @@ static void add_alarm_row(struct table *table, const void *item)
         table_add_text(table, "");
     }
     admin_add_enum(table, &flotilla__v1__alarm_kind__descriptor, (int)alarm->kind);
-    table_add_text(table,
-                   alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE ? alarm->node : "");
+    if (alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_NODE) {
+        table_add_text(table, alarm->node);
+    } else {
+        table_add_list(table, alarm->damaged_nodes, alarm->n_damaged_nodes);
+    }
     table_add_text(table,
                    alarm->subject_case == FLOTILLA__V1__ALARM__SUBJECT_GROUP ? alarm->group : "");
+    if (alarm->repair != FLOTILLA__V1__REPAIR__REPAIR_UNSPECIFIED) {
+        admin_add_enum(table, &flotilla__v1__repair__descriptor, (int)alarm->repair);
+    } else {
+        table_add_text(table, "");
+    }
 }
 
 static bool run_list(struct cli *cli, const void *options)
@@ -34,7 +42,7 @@ static bool run_list(struct cli *cli, const void *options)
         {"/flotilla.v1.Admin/ListAlarms", &flotilla__v1__list_alarms_response__descriptor,
          .effect = CALL_READS},
         "alarms",
-        "ID KIND NODE GROUP",
+        "ID KIND NODE GROUP REPAIR",
         add_alarm_row,
     };
     Flotilla__V1__ListAlarmsRequest request = FLOTILLA__V1__LIST_ALARMS_REQUEST__INIT;
@@ -44,7 +52,7 @@ static bool run_list(struct cli *cli, const void *options)
 const struct command alarm_list_command = {
     .name = "alarm list",
     .arguments = "",
-    .summary = "List low disks, groups over their quota and oversized shards",
+    .summary = "List low disks, damage, exceeded quotas and oversized shards",
     .examples = "flotilla alarm list",
     .run = run_list,
 };
@@ -95,7 +103,7 @@ static const struct flag clear_flags[] = {
     {"node", FLAG_TEXT, offsetof(struct clear_options, node), "NAME",
      .help = "The node whose disk it is about"},
     {"group", FLAG_TEXT, offsetof(struct clear_options, group), "NAME",
-     .help = "The group whose quota it is about"},
+     .help = "The group whose quota or damage it is about"},
     EXPECT_LINEAGE_FLAG(struct clear_options),
     EXPECT_CLUSTER_FLAG(struct clear_options),
     {0},
@@ -105,8 +113,9 @@ const struct command alarm_clear_command = {
     .name = "alarm clear",
     .arguments = "ID",
     .summary = "Clear one alarm",
-    .details = "Alarms clear by themselves once there is room. If the cause remains, another is\n"
-               "raised with a new id. An id that is not the present alarm's changes nothing.",
+    .details = "Alarms clear by themselves once there is room, but one of damage stays until you\n"
+               "clear it. If the cause remains, another is raised with a new id. An id that is\n"
+               "not a present alarm's changes nothing.",
     .examples = "flotilla alarm clear 12 --group events",
     .flags = clear_flags,
     .options_size = sizeof(struct clear_options),

@@ -76,6 +76,9 @@ static void print_group(const Flotilla__V1__Group *group, const Flotilla__V1__So
         table_add_text(table_start_field(&table, "quota"),
                        quantity_format_size(group->quota_bytes).text);
     }
+    if (group->damage != NULL) {
+        admin_add_alarm(table_start_field(&table, "alarm"), group->damage);
+    }
     if (group->alarm != NULL) {
         admin_add_alarm(table_start_field(&table, "alarm"), group->alarm);
     }

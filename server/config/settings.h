@@ -45,6 +45,8 @@ struct settings {
     uint64_t drain_timeout_ms;
     uint64_t flush_interval_ms;
     uint64_t min_free_bytes;
+    uint64_t scrub_interval_ms;
+    uint64_t scrub_bytes_per_second;
     uint64_t max_snapshot_bytes;
     uint64_t large_write_bytes_per_second;
     uint64_t snapshot_bytes_per_second;

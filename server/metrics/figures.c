@@ -40,7 +40,8 @@ static void describe_cluster(struct figures *figures, const struct route_call *c
     const struct host *host = router_get_host(call->router);
     figures->cluster_id = route_get_cluster_id(call);
     figures->group_count = directory_count_groups(directory);
-    figures->alarm_count = directory_count_alarmed_groups(directory);
+    figures->alarm_count =
+        directory_count_alarmed_groups(directory) + directory_count_damaged_groups(directory);
     for (const struct directory_node *node = directory_next_node(directory, 0); node != NULL;
          node = directory_next_node(directory, node->id)) {
         bool is_live = host_is_node_live(host, node->id);

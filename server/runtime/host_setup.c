@@ -17,6 +17,8 @@ struct host_tuning host_setup_derive_tuning(const struct settings *settings)
     tuning.row_cache_bytes = get_row_cache_bytes(settings) / settings->loops;
     tuning.flush_interval_ms = settings->flush_interval_ms;
     tuning.min_free_bytes = settings->min_free_bytes;
+    tuning.scrub_interval_ms = settings->scrub_interval_ms;
+    tuning.scrub_bytes_per_second = settings->scrub_bytes_per_second / settings->loops;
     tuning.large_write_bytes_per_second = settings->large_write_bytes_per_second;
     tuning.snapshots.max_bytes = settings->max_snapshot_bytes;
     tuning.snapshots.bytes_per_second = settings->snapshot_bytes_per_second / settings->loops;

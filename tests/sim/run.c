@@ -73,6 +73,7 @@ static void require_recovery(struct load *load, struct audience *audience, struc
         require_repair(sim, load, limit_ms);
     }
 
+    rot_require_found(sim, 4 * limit_ms);
     bool rearranges = scenario_reshapes(scenario) || scenario_balances(scenario);
     uint64_t rest_limit_ms = (rearranges ? REARRANGING_FACTOR : 2) * limit_ms;
     /* Half of the runs must recover by themselves, before any request can wake a group. */
@@ -105,6 +106,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     struct audience *audience = audience_create(load);
     struct mirrors *mirrors = mirrors_create(load);
     struct storm *storm = storm_begin(sim);
+    rot_schedule(sim);
     sim_run_for(sim, scenario.storm_ms);
     storm_end(storm);
     load_stop(load);

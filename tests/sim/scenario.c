@@ -120,6 +120,16 @@ static void draw_feed(struct rng *rng, struct scenario *scenario)
     scenario->chores[CHORE_MIRRORS] = rng_chance(rng, 35);
 }
 
+/* A group whose replica waits to be rebuilt must not lose another for good meanwhile. */
+static void draw_scrubbing(struct rng *rng, struct scenario *scenario)
+{
+    struct host_tuning *tuning = &scenario->tuning;
+    tuning->scrub_interval_ms = tuning->timing.election_max_ms * PICK(rng, 1, 2);
+    tuning->scrub_bytes_per_second = PICK(rng, 512 * KIB, 8 * MIB);
+    scenario->rots = !scenario->faultless && !scenario->replicated &&
+                     scenario->fault_weights[FAULT_WIPE] == 0 && !scenario->chores[CHORE_NODES];
+}
+
 /* Only splits, merges and moves are left to disturb the clients. */
 static void remove_faults(struct scenario *scenario)
 {
@@ -204,6 +214,9 @@ struct scenario scenario_draw(uint64_t seed)
     }
     if (scenario.node_count >= RAFT_MIN_REPLICATED_VOTERS && rng_chance(&rng, 20)) {
         draw_policy(&rng, &scenario);
+    }
+    if (rng_chance(&rng, 15)) {
+        draw_scrubbing(&rng, &scenario);
     }
     return scenario;
 }

@@ -84,6 +84,7 @@ struct scenario {
     /* Otherwise, under the replicated policy, a crash that could fence a group is a clean stop. */
     bool crashes_majorities;
     unsigned fault_weights[FAULT_KIND_COUNT];
+    bool rots; /* One replica's state is spoilt, for a scrub to find. */
     struct weather weather;
 };
 

@@ -97,7 +97,9 @@ static void count_reasons(const char *message)
 
 static void take_log_line(enum logging_level level, const char *message)
 {
-    SIM_REQUIRE(level < LOGGING_WARN || is_expected_warning(message), "a node logged: %s", message);
+    bool is_of_rot = current->rot.replicas.count > 0 && strstr(message, " damaged") != NULL;
+    SIM_REQUIRE(level < LOGGING_WARN || is_expected_warning(message) || is_of_rot,
+                "a node logged: %s", message);
     count_reasons(message);
     SIM_TRACE(current, "log: %s", message);
 }
@@ -183,6 +185,7 @@ void sim_destroy(struct sim *sim)
     owners_destroy(sim->owners);
     chronicle_destroy(sim->chronicle);
     raft_check_destroy(sim->raft_check);
+    VECTOR_FREE(&sim->rot.replicas);
     census_free(&sim->census);
     sources_free(&sim->sources);
     free(sim);

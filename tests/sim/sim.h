@@ -10,6 +10,7 @@
 #include "tests/sim/situations.h"
 #include "tests/sim/world/network.h"
 #include "tests/sim/world/node.h"
+#include "tests/sim/world/rot.h"
 #include "tests/support/rng.h"
 
 #define US_PER_MS ((uint64_t)1000)
@@ -26,6 +27,7 @@ struct sim {
     size_t machine_count;
     struct sim_node nodes[SIM_MAX_MACHINES]; /* The founders, and then the spare machines. */
     struct network network;
+    struct rot rot;
 
     struct raft_check *raft_check;
     struct owners *owners;

@@ -8,6 +8,7 @@
     X(COMMIT_WITHOUT_LEADER_DISK, "a commit before the leader's own write was durable")          \
     X(RESTART_WITH_VOTE, "a restart in the term of a vote")                                      \
     X(ENTRIES_FETCHED, "old entries read back from the log")                                     \
+    X(REPLICA_CONDEMNED, "a damaged replica condemned by a scrub")                               \
     X(LOG_TRIMMED, "a log trimmed")                                                              \
     X(RESTART_ON_TRIMMED_LOG, "a restart on a trimmed log")                                      \
     X(COMMIT_FROM_MEMORY, "a commit that no majority had synced")                                \

@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "groups/host/applied_position.h"
 #include "groups/host/filling.h"
+#include "groups/host/scrub/quarantine.h"
 #include "groups/host/snapshots/receiving.h"
 #include "groups/host/snapshots/sending.h"
 
@@ -297,7 +298,9 @@ void install_begin(struct replica *replica, const snapshot_manifest *manifest)
 
     /* A deposed leader would take the new base as agreeing with its own log. */
     const Flotilla__Disk__V1__SnapshotHeader *header = manifest->header;
-    struct raft_status status = raft_get_status(replica->raft);
+    struct raft_status status = replica->raft != NULL ? raft_get_status(replica->raft)
+                                                      : quarantine_get_status(replica->quarantine);
+    replica->copied_from_id = header->copied_from_replica_id;
     install->hard_state = (struct raft_hard_state){
         .term = MAX(status.term, header->term),
         .voted_for = status.term >= header->term ? status.voted_for : 0,
@@ -307,6 +310,7 @@ void install_begin(struct replica *replica, const snapshot_manifest *manifest)
     replica_halt(replica);
     sending_stop(replica);
     filling_stop(replica);
+    quarantine_end(replica);
     install->phase = CLOSING;
     start_call(install, close_machine);
 }

@@ -11,7 +11,8 @@
 
 #include "groups/host/snapshots/transfer.h"
 
-/* The replica has a core, which does not hold the snapshot's position. Copies the manifest. */
+/* The replica has a core that does not hold the snapshot's position, or a quarantine that accepts
+ * it. Copies the manifest. */
 void install_begin(struct replica *replica, const snapshot_manifest *manifest);
 
 /* For a replica that was loaded with the mark. False if that makes no sense. */

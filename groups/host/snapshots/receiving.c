@@ -6,6 +6,7 @@
 #include "base/logging.h"
 #include "base/message.h"
 #include "groups/host/filling.h"
+#include "groups/host/scrub/quarantine.h"
 #include "groups/host/snapshots/install.h"
 #include "groups/host/stored_records.h"
 
@@ -70,7 +71,15 @@ static void tell_sender(const struct incoming *incoming, snapshot_verdict verdic
 static bool is_held(const struct replica *replica, const snapshot_manifest *manifest)
 {
     const Flotilla__Disk__V1__LogBase *position = manifest->header->position;
-    return raft_holds_committed(replica->raft, position->index, position->term);
+    return replica->raft != NULL &&
+           raft_holds_committed(replica->raft, position->index, position->term);
+}
+
+static bool can_install(const struct replica *replica, uint64_t from_node_id,
+                        const Flotilla__Disk__V1__SnapshotHeader *header)
+{
+    return replica->raft != NULL ||
+           (header != NULL && quarantine_accepts(replica, from_node_id, header->position));
 }
 
 /* ---- Places, and the end of a transfer ---- */
@@ -228,7 +237,7 @@ static void end_verification(struct incoming *incoming)
                      "checks; if this repeats, check both nodes' disks",
                      replica->group->id, incoming->sender_node_id);
         conclude(incoming, VERDICT(DAMAGED));
-    } else if (replica->raft == NULL) {
+    } else if (!can_install(replica, incoming->sender_node_id, incoming->manifest->header)) {
         conclude(incoming, VERDICT(NO_REPLICA));
     } else if (is_held(replica, incoming->manifest)) {
         conclude(incoming, VERDICT(HELD));
@@ -384,7 +393,8 @@ static snapshot_verdict judge_offer(const struct replica *replica, uint64_t from
     if (message->replica_id == replica->id && filling_is_likely(replica)) {
         return VERDICT(BUSY);
     }
-    if (message->replica_id != replica->id || (replica->raft == NULL && replica->install == NULL)) {
+    if (message->replica_id != replica->id ||
+        (replica->install == NULL && !can_install(replica, from_node_id, header))) {
         return VERDICT(NO_REPLICA);
     }
     if (header == NULL) {
@@ -459,6 +469,11 @@ bool receiving_adopt_spool(struct replica *replica, struct spool_id spool)
         add(replica, spool.tag)->phase = replica->install != NULL ? INSTALLING : SCANNING;
     }
     return useful;
+}
+
+bool receiving_is_under_way(const struct replica *replica)
+{
+    return replica->incoming != NULL && replica->incoming->has_place;
 }
 
 void receiving_report_installed(struct replica *replica)

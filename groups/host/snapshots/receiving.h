@@ -13,6 +13,9 @@ void receiving_take_piece(struct replica *replica, uint64_t from_node_id,
 /* A start found this spool. False unless it is of use to the replica. */
 bool receiving_adopt_spool(struct replica *replica, struct spool_id spool);
 
+/* Whether a sender is at work, or its spool is being verified. */
+bool receiving_is_under_way(const struct replica *replica);
+
 /* The replica's record no longer names the spool, which is now deleted. */
 void receiving_report_installed(struct replica *replica);
 

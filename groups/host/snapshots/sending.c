@@ -1,4 +1,4 @@
-/* Only a leader starts a transfer, but it goes on whoever leads.
+/* Only a leader starts a transfer, unless it is asked for, and it goes on whoever leads.
  *
  * Nobody knows a snapshot's size before making it, so each starts in a place for small ones. One
  * that outgrows its first chunk moves to a place for large ones, or is dropped and queues for it.
@@ -27,6 +27,7 @@ struct outgoing {
     uint64_t failure_rest_ms;       /* Doubles with each failure. */
     uint64_t bounded_boot_id;       /* Of the receiver, if its bound stopped the last attempt. */
     bool too_large;
+    uint64_t asked_until_ms; /* For as long as a quarantined member's last plea counts. */
 
     struct source *source;
     struct delivery delivery;
@@ -48,6 +49,9 @@ static struct outgoing *find(const struct replica *replica, uint64_t member_repl
 static bool is_needed(const struct outgoing *outgoing)
 {
     const struct raft *raft = outgoing->replica->raft;
+    if (raft != NULL && outgoing->replica->host->now_ms < outgoing->asked_until_ms) {
+        return true;
+    }
     for (size_t i = 0; raft != NULL && i < raft_get_status(raft).member_count; i++) {
         struct raft_member_status status = raft_get_member(raft, i);
         if (status.member.replica_id == outgoing->member.replica_id) {
@@ -301,6 +305,7 @@ static void succeed(struct outgoing *outgoing)
                  "; sent %" PRIu64 " bytes for its %" PRIu64,
                  replica->group->id, outgoing->member.node_id, manifest->header->position->index,
                  outgoing->delivery.sent_bytes, manifest->stored_bytes);
+    outgoing->asked_until_ms = 0;
     outgoing->failure_rest_ms = 0;
     outgoing->too_large = false;
     trims_hold(replica, transfer_get_tuning(replica->host)->stall_ms);
@@ -372,6 +377,19 @@ void sending_review(struct replica *replica, const struct raft_status *status)
             fill_places(replica->host);
         }
     }
+}
+
+void sending_rebuild(struct replica *replica, struct raft_member member)
+{
+    struct host *host = replica->host;
+    struct outgoing *outgoing = find(replica, member.replica_id);
+    if (outgoing == NULL || may_bound_have_risen(outgoing)) {
+        outgoing = outgoing != NULL ? outgoing : add(replica, member);
+        outgoing->too_large = false;
+        enqueue(outgoing, SNAPSHOT_SMALL);
+    }
+    outgoing->asked_until_ms = host->now_ms + host->tuning->timing.election_max_ms;
+    fill_places(host);
 }
 
 void sending_defer(struct replica *replica, uint64_t member_replica_id)

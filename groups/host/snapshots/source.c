@@ -149,6 +149,8 @@ static void create_writer(struct source *source)
     header.lineage = &lineage;
     header.position = replica_describe_base(replica, &source->position, &arena);
     header.term = raft_get_status(replica->raft).term;
+    header.copied_from_replica_id =
+        replica->copied_from_id != 0 ? replica->copied_from_id : replica->id;
     header.floor_index = source->floor_index;
     source->writer = snapshot_writer_create(&header, source->cut, replica->host->options.log_store,
                                             replica->log);

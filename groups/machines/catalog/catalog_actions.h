@@ -100,6 +100,10 @@ bool catalog_raise_version(struct catalog_action *action);
 bool catalog_add_witness(struct catalog_action *action);
 bool catalog_remove_witness(struct catalog_action *action);
 
+/* ---- catalog_damage.c ---- */
+
+bool catalog_record_damage(struct catalog_action *action);
+
 /* ---- catalog_arrival.c ---- */
 
 bool catalog_admit_node(struct catalog_action *action);

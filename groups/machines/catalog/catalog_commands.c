@@ -15,6 +15,7 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(SET_TIMING)] = catalog_set_timing,
     [ACTION(SET_QUOTA)] = catalog_set_quota,
     [ACTION(CLEAR_ALARM)] = catalog_clear_alarm,
+    [ACTION(RECORD_DAMAGE)] = catalog_record_damage,
     [ACTION(ADMIT_NODE)] = catalog_admit_node,
     [ACTION(DECIDE_APPLICANT)] = catalog_decide_applicant,
     [ACTION(UPDATE_NODE)] = catalog_update_node,

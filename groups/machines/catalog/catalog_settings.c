@@ -103,7 +103,10 @@ static bool clear_group_alarm(struct catalog_action *action,
     if (group == NULL) {
         return false;
     }
-    if (group->plan->cleared_alarm_id != clear->alarm_id) {
+    if (group->damage != NULL && group->damage->alarm_id == clear->alarm_id) {
+        group->damage = NULL;
+        catalog_store_update_group(action->store, group);
+    } else if (group->plan->cleared_alarm_id != clear->alarm_id) {
         if (group->committed->alarm_id != clear->alarm_id) {
             return status_fail(action->status, REASON_PRECONDITION_FAILED,
                                "group '%s' has no alarm with that id; list the alarms again",

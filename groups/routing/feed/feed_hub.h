@@ -26,5 +26,8 @@ void feed_hub_destroy(struct feed_hub *hub);
 /* The directory has changed, and has heard of every group up to this id. Zero adds nothing. */
 void feed_hub_hear_directory(struct feed_hub *hub, uint64_t group_id);
 
+/* A scrub has found damage, so what was read earlier must be given to nobody else. */
+void feed_hub_hear_damage(struct feed_hub *hub);
+
 /* Users or roles have changed. */
 void feed_hub_hear_access(struct feed_hub *hub);

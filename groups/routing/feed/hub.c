@@ -209,6 +209,11 @@ void feed_hub_hear_access(struct feed_hub *hub)
     }
 }
 
+void feed_hub_hear_damage(struct feed_hub *hub)
+{
+    shelf_empty(&hub->shelf);
+}
+
 struct feed_hub *feed_hub_create(struct router *router, const struct feed_tuning *tuning)
 {
     struct feed_hub *hub = ALLOC(struct feed_hub);

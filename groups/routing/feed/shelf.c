@@ -64,6 +64,13 @@ static void drop_oldest(struct shelf *shelf)
     memmove(oldest, oldest + 1, --shelf->segments.count * sizeof *oldest);
 }
 
+void shelf_empty(struct shelf *shelf)
+{
+    while (shelf->segments.count > 0) {
+        drop_oldest(shelf);
+    }
+}
+
 static void expire(void *context, bool closed)
 {
     struct feed_hub *hub = context;

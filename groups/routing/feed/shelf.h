@@ -20,6 +20,8 @@ struct shelf {
  * It is copied. */
 void shelf_keep(const struct part *part, const Flotilla__V1__Segment *segment, uint64_t end_mark);
 
+void shelf_empty(struct shelf *shelf);
+
 /* Sends the segment that starts at the part's mark, and has the part go on. If there is none, it
  * gives the next mark at which one starts, or zero: a read that stops there falls into step. */
 bool shelf_try_sending(struct part *part, uint64_t *next_start_mark);

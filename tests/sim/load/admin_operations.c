@@ -148,7 +148,8 @@ static void check_report(struct client *client, const void *request, const void 
             const Flotilla__V1__Invariant *invariant = group->invariants[j];
             bool unproven =
                 invariant->verdict == FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE;
-            SIM_REQUIRE(invariant->verdict == FLOTILLA__V1__VERDICT__VERDICT_PASS ||
+            bool may_fail = !client->load->at_rest && sim_get_current()->rot.replicas.count > 0;
+            SIM_REQUIRE(invariant->verdict == FLOTILLA__V1__VERDICT__VERDICT_PASS || may_fail ||
                             (unproven && !must_pass),
                         "the safety report on %s: %s %s on %s", group->name, invariant->name,
                         unproven ? "lacks evidence" : "fails", invariant->nodes[0]);

@@ -175,7 +175,9 @@ static void check_alarms(struct client *client, const void *request, const void 
     const Flotilla__V1__ListAlarmsResponse *list = response;
     /* Settling holds the alarms of oversized shards against their sizes. */
     for (size_t i = 0; i < list->n_alarms && client->load->at_rest; i++) {
-        SIM_REQUIRE(list->alarms[i]->kind == FLOTILLA__V1__ALARM_KIND__ALARM_KIND_OVERSIZED,
+        SIM_REQUIRE(list->alarms[i]->kind == FLOTILLA__V1__ALARM_KIND__ALARM_KIND_OVERSIZED ||
+                        (list->alarms[i]->repair == FLOTILLA__V1__REPAIR__REPAIR_MENDED &&
+                         sim_get_current()->rot.replicas.count > 0),
                     "an alarm has outlasted its cause");
     }
 }
