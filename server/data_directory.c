@@ -1,7 +1,6 @@
 /* Judges a directory by its stamp, and opens and closes what is stored in it. */
 #include "server/data_directory.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,73 +9,82 @@
 #include "base/assert.h"
 #include "base/message.h"
 #include "server/directory_lock.h"
+#include "server/disk/as_found.h"
+#include "server/disk/entries.h"
+#include "server/disk/page_cache.h"
+#include "server/disk/stops.h"
 #include "server/joining/admission_check.h"
 #include "server/peers/identity.h"
 #include "server/runtime/system.h"
 #include "server/self_description.h"
 #include "server/version.h"
+#include "storage/peer_witness.h"
 #include "storage/rocks_engine.h"
+#include "storage/torn_tail.h"
 #include "storage/witness.h"
-
-#define LOG_NAME "log"
-#define STATE_NAME "state"
-#define RESTORE_ADVICE "put it back, or check that the right volume is mounted"
 
 static bool holds(const struct data_directory *directory, const char *name)
 {
     return faccessat(directory->lock_fd, name, F_OK, 0) == 0 || errno != ENOENT;
 }
 
-static int is_foreign(const struct dirent *entry)
+static bool is_foreign(const char *name)
 {
-    static const char *const harmless[] = {".", "..", "lost+found", STAMP_DRAFT_FILE_NAME};
+    static const char *const harmless[] = {"lost+found", STAMP_DRAFT_FILE_NAME, ENTRY_FAILURE,
+                                           ENTRY_SET_ASIDE};
     for (size_t i = 0; i < COUNT_OF(harmless); i++) {
-        if (strcmp(entry->d_name, harmless[i]) == 0) {
+        if (strcmp(name, harmless[i]) == 0) {
             return false;
         }
     }
     /* The key is made just before the first stamp. */
-    return !slice_starts_with(slice_from_text(entry->d_name),
-                              slice_from_text(IDENTITY_FILE_PREFIX));
+    return !slice_starts_with(slice_from_text(name), slice_from_text(IDENTITY_FILE_PREFIX));
 }
 
-static bool check_unstamped(const struct data_directory *directory, struct refusal *refusal)
+static bool check_empty(const struct data_directory *directory, struct refusal *refusal)
 {
-    if (holds(directory, LOG_NAME "/CURRENT") && holds(directory, WITNESS_FILE_NAME)) {
-        return refuse(refusal, EXIT_CODE_DAMAGED,
-                      "%s holds a log, but its stamp is missing; " RESTORE_ADVICE, directory->path);
+    struct listing files;
+    if (!folder_list(directory->path, &files)) {
+        fatal_stop(FATAL_STORAGE, "cannot list %s: %m", directory->path);
     }
-    struct dirent **entries = NULL;
-    int count = scandir(directory->path, &entries, is_foreign, alphasort);
-    if (count < 0) {
-        return refuse(refusal, EXIT_CODE_STORAGE, "cannot list %s: %m", directory->path);
-    }
-    if (count > 0) {
-        refuse(refusal, EXIT_CODE_CONFIGURATION,
-               "%s is not empty (it holds '%s') and is not a Flotilla data directory; give "
-               "--data-dir an empty or new one",
-               directory->path, entries[0]->d_name);
-    }
-    for (int i = 0; i < count; i++) {
-        free(entries[i]);
-    }
-    free(entries);
-    return count == 0;
-}
-
-static bool check_stores_exist(const struct data_directory *directory, struct refusal *refusal)
-{
-    static const char *const names[] = {LOG_NAME, LOG_NAME "/CURRENT", STATE_NAME,
-                                        STATE_NAME "/CURRENT", WITNESS_FILE_NAME};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!holds(directory, names[i])) {
-            return refuse(refusal, EXIT_CODE_DAMAGED,
-                          "%s/%s is missing, and without it this node would break what it has "
-                          "promised; " RESTORE_ADVICE,
-                          directory->path, names[i]);
+    bool is_empty = true;
+    VECTOR_FOREACH (name, &files.names) {
+        if (is_empty && is_foreign(*name)) {
+            is_empty = refuse(refusal, EXIT_CODE_CONFIGURATION,
+                              "%s is not empty (it holds '%s') and is not a Flotilla data "
+                              "directory; give --data-dir an empty or new one",
+                              directory->path, *name);
         }
     }
-    return true;
+    listing_free(&files);
+    return is_empty;
+}
+
+/* Damage moves files, so it takes more than one familiar name to count as a node's directory. */
+static bool check_unstamped(const struct data_directory *directory, struct refusal *refusal)
+{
+    bool has_stamp = holds(directory, STAMP_FILE_NAME);
+    int store_count = holds(directory, ENTRY_LOG "/CURRENT") +
+                      holds(directory, ENTRY_STATE "/CURRENT") +
+                      holds(directory, WITNESS_FILE_NAME);
+    if (has_stamp + store_count + holds(directory, IDENTITY_FILE_PREFIX ".pem") > 1) {
+        fatal_stop(FATAL_DAMAGED, "%s/" STAMP_FILE_NAME " is %s", directory->path,
+                   has_stamp ? "damaged" : "missing");
+    }
+    /* The node that was here left what was not its own. */
+    return (directory->set_aside.count > 0 && !has_stamp && store_count == 0) ||
+           check_empty(directory, refusal);
+}
+
+static void require_stores(const struct data_directory *directory)
+{
+    static const char *const names[] = {ENTRY_LOG, ENTRY_LOG "/CURRENT", ENTRY_STATE,
+                                        ENTRY_STATE "/CURRENT", WITNESS_FILE_NAME};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!holds(directory, names[i])) {
+            fatal_stop(FATAL_DAMAGED, "%s/%s is missing", directory->path, names[i]);
+        }
+    }
 }
 
 static bool load_admission(struct data_directory *directory)
@@ -97,10 +105,13 @@ static bool check_admitted(struct data_directory *directory, struct refusal *ref
                       directory->path, stamp->cluster_version, build_versions.payload);
     }
     if (!load_admission(directory)) {
-        return refuse(refusal, EXIT_CODE_DAMAGED,
-                      "the admission in %s/" STAMP_FILE_NAME " is malformed", directory->path);
+        fatal_stop(FATAL_DAMAGED, "the admission in %s/" STAMP_FILE_NAME " is malformed",
+                   directory->path);
     }
-    return !stamp->has_stores || check_stores_exist(directory, refusal);
+    if (stamp->has_stores) {
+        require_stores(directory);
+    }
+    return true;
 }
 
 static bool has_begun_founding(const struct stamp *stamp)
@@ -140,11 +151,8 @@ static bool inspect(struct data_directory *directory, const struct settings *set
         directory->stamped = true;
         return check_stamped(directory, settings, refusal);
     case STAMP_ABSENT:
-        return check_unstamped(directory, refusal);
     case STAMP_DAMAGED:
-        return refuse(refusal, EXIT_CODE_DAMAGED,
-                      "%s/" STAMP_FILE_NAME " is damaged, or was not written by Flotilla",
-                      directory->path);
+        return check_unstamped(directory, refusal);
     case STAMP_LATER_VERSION:
         return refuse(refusal, EXIT_CODE_VERSION,
                       "%s has the format of a later version than this one (" FLOTILLA_VERSION
@@ -164,6 +172,8 @@ bool data_directory_open(const struct settings *settings, struct data_directory 
     if (directory->lock_fd < 0) {
         return false;
     }
+    set_aside_finish(directory->path);
+    directory->set_aside = set_aside_find(directory->path);
     if (!inspect(directory, settings, refusal)) {
         data_directory_close(directory);
         return false;
@@ -176,11 +186,15 @@ void data_directory_close(struct data_directory *directory)
     if (directory->log_store != NULL) {
         directory->state_engine->ops->flush(directory->state_engine);
         directory->state_engine->ops->close(directory->state_engine);
+        if (peer_witness_find_unsaved(log_store_get_peer_witness(directory->log_store)) != 0) {
+            witness_record(directory->witness, log_store_write(directory->log_store, NULL, 0));
+        }
         log_store_close(directory->log_store);
         directory->log_engine->ops->close(directory->log_engine);
         witness_close(directory->witness);
         directory->spools->ops->close(directory->spools);
         disk_gauge_stop(directory->disk_gauge);
+        as_found_release(directory->path);
     }
     stamp_free(&directory->stamp);
     arena_free(&directory->arena);
@@ -227,24 +241,39 @@ void data_directory_record_admission(struct data_directory *directory,
     stamp_write(directory->path, stamp);
 }
 
+static void open_log(struct data_directory *directory, enum rocks_opening opening)
+{
+    directory->witness = witness_open(directory->path);
+    uint64_t witnessed_number = witness_get_number(directory->witness);
+    if (opening == ROCKS_MUST_EXIST && witnessed_number == 0) {
+        fatal_stop(FATAL_DAMAGED, "%s/" WITNESS_FILE_NAME " is damaged", directory->path);
+    }
+    directory->log_engine =
+        rocks_engine_open_log(folder_join(directory->path, ENTRY_LOG).text, opening);
+    directory->log_store =
+        log_store_boot(directory->log_engine, witnessed_number, system_draw_u64() | 1);
+    witness_record(directory->witness, log_store_get_boot_id(directory->log_store));
+    witness_sync(directory->witness);
+}
+
 void data_directory_open_stores(struct data_directory *directory, size_t cache_bytes)
 {
     struct stamp *stamp = &directory->stamp;
     ASSERT(directory->admission != NULL);
     enum rocks_opening opening = stamp->has_stores ? ROCKS_MUST_EXIST : ROCKS_CREATE_IF_MISSING;
-    char *log_path = alloc_format("%s/" LOG_NAME, directory->path);
-    char *state_path = alloc_format("%s/" STATE_NAME, directory->path);
+    if (stamp->has_stores) {
+        as_found_keep(directory->path);
+    }
+    page_cache_drop(directory->path, disk_stops_find_failure(directory->path));
+    torn_tail_drop(directory->path, ENTRY_LOG);
+    torn_tail_drop(directory->path, ENTRY_STATE);
 
-    directory->witness = witness_open(directory->path);
-    directory->log_engine = rocks_engine_open_log(log_path, opening);
-    directory->log_store =
-        log_store_open(directory->log_engine, witness_get_number(directory->witness));
-    witness_record(directory->witness, log_store_get_boot_id(directory->log_store));
-    directory->state_engine = rocks_engine_open_state(state_path, opening, cache_bytes);
+    open_log(directory, opening);
+    directory->state_engine = rocks_engine_open_state(
+        folder_join(directory->path, ENTRY_STATE).text, opening, cache_bytes);
     directory->spools = spool_files_open(directory->path);
     directory->disk_gauge = disk_gauge_start(directory->path);
-    free(log_path);
-    free(state_path);
+    disk_stops_clear_failure(directory->path);
 
     if (!stamp->has_stores) {
         stamp->has_stores = true;

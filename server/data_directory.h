@@ -8,6 +8,7 @@
 
 #include "flotilla/disk/v1/catalog.pb-c.h"
 #include "server/config/settings.h"
+#include "server/disk/set_aside.h"
 #include "server/runtime/disk_gauge.h"
 #include "storage/log_store.h"
 #include "storage/spool.h"
@@ -16,6 +17,7 @@
 struct data_directory {
     const char *path;
     int lock_fd;
+    struct set_aside set_aside; /* What earlier nodes left here. */
     bool stamped;
     struct stamp stamp;                             /* As synced, if stamped. */
     const Flotilla__Disk__V1__Admission *admission; /* The stamp's, or NULL. */
@@ -30,7 +32,8 @@ struct data_directory {
     struct disk_gauge *disk_gauge;
 };
 
-/* Locks and inspects the directory, and changes nothing in it. Close it only after success. */
+/* Locks and inspects the directory, and changes nothing but to finish setting data aside. Damage
+ * stops the process. Close it only after success. */
 bool data_directory_open(const struct settings *settings, struct data_directory *directory,
                          struct refusal *refusal);
 

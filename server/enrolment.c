@@ -1,7 +1,10 @@
-/* A listed founder holds a meeting, and joins if that finds a cluster. Any other node joins. */
+/* A listed founder holds a meeting, and joins if that finds a cluster. Any other node joins, as
+ * does one whose data was set aside: a cluster that it founded would pass for the old one, emptied.
+ */
 #include "server/enrolment.h"
 
 #include "base/alloc.h"
+#include "server/disk/entries.h"
 #include "server/founding/meeting.h"
 #include "server/joining/joiner.h"
 
@@ -13,8 +16,31 @@ struct enrolment {
     struct joiner *joiner;
 };
 
-bool enrolment_check_settings(const struct settings *settings, struct refusal *refusal)
+static bool check_return(const struct settings *settings, const struct data_directory *directory,
+                         struct refusal *refusal)
 {
+    const struct set_aside *set_aside = &directory->set_aside;
+    if (settings_list_self(settings) && settings->founder_list.count == 1) {
+        return refuse(refusal, EXIT_CODE_DAMAGED,
+                      "this node's damaged data is in %s, and it knows no node to refill it. If "
+                      "there is one, give --join. If that was the only copy, restore a backup, or "
+                      "see `flotilla recover --help`. To start empty, move %s/" ENTRY_SET_ASIDE
+                      " away",
+                      set_aside->latest.text, directory->path);
+    }
+    return set_aside->count < SET_ASIDE_MAX_COPIES ||
+           refuse(refusal, EXIT_CODE_DAMAGED,
+                  "this node's data has been damaged %zu times. Replace its disk, or move the "
+                  "copies in %s/" ENTRY_SET_ASIDE " away",
+                  set_aside->count, directory->path);
+}
+
+bool enrolment_check_settings(const struct settings *settings,
+                              const struct data_directory *directory, struct refusal *refusal)
+{
+    if (directory->set_aside.count > 0 && !check_return(settings, directory, refusal)) {
+        return false;
+    }
     if (settings->secret_file != NULL) {
         return true;
     }
@@ -103,11 +129,16 @@ struct enrolment *enrolment_open(uv_loop_t *loop, const struct enrolment_options
     enrolment->options = *options;
     enrolment->loop = loop;
     bulletin_post_founder(options->bulletin, options->self, &options->directory->stamp);
-    if (settings_list_self(settings)) {
+    const struct set_aside *set_aside = &options->directory->set_aside;
+    if (set_aside->count > 0) {
+        LOG_WARN(
+            "this node's damaged data is in %s, so it founds no cluster: it will join as a new "
+            "node, once the others have a quorum without it",
+            set_aside->latest.text);
+    } else if (settings_list_self(settings)) {
         begin_founding(enrolment);
         return enrolment;
-    }
-    if (settings->join == NULL) {
+    } else if (settings->join == NULL) {
         LOG_INFO("%s is not among the --founders, so it will join the cluster that they found",
                  settings->name);
     }

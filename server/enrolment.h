@@ -26,7 +26,8 @@ struct enrolment_options {
 };
 
 /* Whether the settings have what a directory without an admission needs. */
-bool enrolment_check_settings(const struct settings *settings, struct refusal *refusal);
+bool enrolment_check_settings(const struct settings *settings,
+                              const struct data_directory *directory, struct refusal *refusal);
 
 struct enrolment *enrolment_open(uv_loop_t *loop, const struct enrolment_options *options);
 void enrolment_close(struct enrolment *enrolment);

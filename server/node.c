@@ -9,6 +9,7 @@
 #include "server/access/client_tls.h"
 #include "server/access/exposure.h"
 #include "server/access/rescue.h"
+#include "server/disk/as_found.h"
 #include "server/enrolment.h"
 #include "server/http/web.h"
 #include "server/joining/admission_check.h"
@@ -200,6 +201,7 @@ static void announce_serving(struct node *node)
         return;
     }
     exposure_warn(settings, authenticates);
+    as_found_release(node->directory->path);
     LOG_INFO("ready: %s is node %" PRIu64 " in cluster %016" PRIx64 " of %zu, serving on %s",
              settings->name, admission->node_id, admission_get_cluster_id(admission), node_count,
              address_format(&settings->client_address, &node->arena));
@@ -386,7 +388,8 @@ static bool open_identity(struct node *node)
 static bool prepare_access(struct node *node)
 {
     const struct settings *settings = node->settings;
-    bool may_found = node->directory->admission == NULL && settings_list_self(settings);
+    bool may_found = node->directory->admission == NULL && node->directory->set_aside.count == 0 &&
+                     settings_list_self(settings);
     node->need_for_authentication = exposure_find_need(settings);
     return client_tls_load(&node->client_tls, settings, node->refusal) &&
            (!may_found ||

@@ -8,6 +8,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/help.h"
 #include "server/config/settings_table.h"
+#include "server/disk/stops.h"
 #include "server/enrolment.h"
 #include "server/node.h"
 
@@ -36,7 +37,11 @@ static bool check_way_in(const struct settings *settings, const struct data_dire
                          struct refusal *refusal)
 {
     if (directory->admission == NULL) {
-        return enrolment_check_settings(settings, refusal);
+        return enrolment_check_settings(settings, directory, refusal);
+    }
+    if (directory->set_aside.count > 0) {
+        LOG_INFO("%s holds damaged data that was set aside; it is yours to delete",
+                 directory->set_aside.latest.text);
     }
     if (settings->founders != NULL &&
         memcmp(directory->stamp.list_digest, settings->founder_list.digest, STAMP_DIGEST_BYTES) !=
@@ -44,6 +49,14 @@ static bool check_way_in(const struct settings *settings, const struct data_dire
         LOG_INFO("ignoring --founders: %s belongs to a cluster already", settings->data_dir);
     }
     return true;
+}
+
+/* These leave their record in the directory, as they do when they are found later. */
+static void stop_if_disk_is_bad(const struct refusal *refusal)
+{
+    if (refusal->exit_code == EXIT_CODE_DAMAGED || refusal->exit_code == EXIT_CODE_STORAGE) {
+        fatal_stop((enum fatal_cause)refusal->exit_code, "%s", refusal->message);
+    }
 }
 
 static bool serve(const struct settings *settings, struct refusal *refusal)
@@ -60,10 +73,15 @@ static bool serve(const struct settings *settings, struct refusal *refusal)
     }
 
     struct data_directory directory;
+    disk_stops_record_in(settings->data_dir);
     bool clean = data_directory_open(settings, &directory, refusal);
+    stop_if_disk_is_bad(refusal);
     if (clean) {
-        clean = check_way_in(settings, &directory, refusal) &&
-                node_run(settings, &directory, signal_fd, refusal);
+        clean = check_way_in(settings, &directory, refusal);
+        if (clean && !node_run(settings, &directory, signal_fd, refusal)) {
+            stop_if_disk_is_bad(refusal);
+            clean = false;
+        }
         data_directory_close(&directory);
     }
     close(signal_fd);

@@ -73,6 +73,15 @@ static STACK_OF(X509) * read_certificates(struct slice text)
     return certificates;
 }
 
+/* A key's file holds its public half too, which is all that is compared with the certificate. */
+static bool is_whole_key(EVP_PKEY *key)
+{
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+    bool is_whole = context != NULL && EVP_PKEY_pairwise_check(context) != 0;
+    EVP_PKEY_CTX_free(context);
+    return is_whole;
+}
+
 static bool use_own(SSL_CTX *context, const struct rpc_tls_options *options,
                     struct rpc_tls_error *error)
 {
@@ -86,6 +95,8 @@ static bool use_own(SSL_CTX *context, const struct rpc_tls_options *options,
     bool used = false;
     if (key == NULL) {
         fail(error, "the key is not in PEM form, is damaged, or has a passphrase", NULL);
+    } else if (!is_whole_key(key)) {
+        fail(error, "the key is damaged", NULL);
     } else if (X509_check_private_key(certificate, key) != 1) {
         fail(error, "the certificate is for another key", NULL);
     } else {

@@ -208,6 +208,15 @@ static bool install(struct identity *identity, struct holdings *holdings, struct
     return true;
 }
 
+/* Only this node writes that file, so a fault in a key that peers know is the disk's. */
+static bool blame_disk(const struct identity *identity, struct refusal *refusal)
+{
+    if (identity->options.key_is_known) {
+        refusal->exit_code = EXIT_CODE_DAMAGED;
+    }
+    return false;
+}
+
 static bool find_key_in_use(const struct identity *identity, struct holdings *holdings,
                             struct refusal *refusal)
 {
@@ -219,14 +228,13 @@ static bool find_key_in_use(const struct identity *identity, struct holdings *ho
     }
     if (is_present(path)) {
         return key_file_read(path, &key->text, refusal) &&
-               check_key(identity, key, SLICE_EMPTY, path, refusal) &&
+               (check_key(identity, key, SLICE_EMPTY, path, refusal) ||
+                blame_disk(identity, refusal)) &&
                promote_if_same_key(identity, holdings, refusal);
     }
     if (options->key_is_known) {
-        return refuse(refusal, EXIT_CODE_CONFIGURATION,
-                      "%s is missing, and peers know this node by that key. Put it back, or empty "
-                      "the directory to join as a new node",
-                      path);
+        return refuse(refusal, EXIT_CODE_DAMAGED,
+                      "%s is missing, and peers know this node by that key", path);
     }
     return make_key(identity, key, refusal) && write_key(path, key, refusal);
 }

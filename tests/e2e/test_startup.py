@@ -171,11 +171,13 @@ def test_a_foreign_directory_is_refused_but_a_fresh_volume_is_not(single):
     (single.data_dir / "lost+found").mkdir(parents=True)
     (single.data_dir / "notes.txt").write_text("mine")
     assert_refused(single, 78, "it holds 'notes.txt'")
-    (single.data_dir / "notes.txt").unlink()
+    (single.data_dir / "notes.txt").rename(single.data_dir / "stamp")
+    assert_refused(single, 78, "it holds 'stamp'")
+    (single.data_dir / "stamp").unlink()
     single.start()
 
 
-def test_a_directory_that_is_not_this_nodes_whole_one_is_refused(single, tmp_path):
+def test_the_directory_of_another_node_or_a_later_version_is_refused(single):
     single.start()
     put(single)
     single.stop()
@@ -184,15 +186,8 @@ def test_a_directory_that_is_not_this_nodes_whole_one_is_refused(single, tmp_pat
     assert_refused(single, 78, "belongs to node n1, not to n2")
     single.settings["name"] = "n1"
 
-    for part in ("log", "log/CURRENT", "state", "witness", "stamp"):
-        shutil.move(single.data_dir / part, tmp_path / "aside")
-        assert_refused(single, 65, f"{part} is missing")
-        shutil.move(tmp_path / "aside", single.data_dir / part)
-
     stamp_path = single.data_dir / "stamp"
     stamp = stamp_path.read_bytes()
-    stamp_path.write_bytes(stamp[:-1])
-    assert_refused(single, 65, "stamp is damaged")
     later = b"FLOTILLA" + (2).to_bytes(4, "big") + b"another layout"
     stamp_path.write_bytes(later + crc32c(later).to_bytes(4, "big"))
     assert_refused(single, 76, "a later version")

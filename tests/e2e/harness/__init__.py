@@ -9,7 +9,12 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import pytest
 
 pytest.register_assert_rewrite(
-    "harness.errors", "harness.load", "harness.reading", "harness.shards", "harness.starting"
+    "harness.errors",
+    "harness.lagging",
+    "harness.load",
+    "harness.reading",
+    "harness.shards",
+    "harness.starting",
 )
 
 from harness.cli import BINARY, ENVIRONMENT, run_cli

@@ -1,4 +1,4 @@
-"""Counts, slows, holds and fails a node's syncs, and sets its free space, through disk_shim.c."""
+"""Counts, slows and holds a node's syncs, fails its I/O and sets its free space: disk_shim.c."""
 
 import ctypes
 import functools
@@ -23,8 +23,11 @@ class _Controls(ctypes.Structure):
             "held_count",
             "free_bytes",
             "fatal_load_sync",
+            "cached_inode",
+            "cached_from",
+            "failing_call",
         )
-    ]
+    ] + [("failing_pattern", ctypes.c_char * 64)]
 
 
 @functools.cache
@@ -60,9 +63,17 @@ class Disk:
         """No sync returns until heal()."""
         self._controls.hold = 1
 
-    def fail_next_log_sync(self):
-        """One sync of the shared log gets EIO and loses its data. Later ones succeed."""
-        self._controls.fail_next_log_sync = 1
+    def fail_next_log_sync(self, *, stays_cached=False):
+        """One sync of the shared log gets EIO and loses its data. Later ones succeed.
+
+        With `stays_cached`, the loss shows only once the file is dropped from the page cache.
+        """
+        self._controls.fail_next_log_sync = 2 if stays_cached else 1
+
+    def fail(self, call, pattern):
+        """Until heal(), every "sync", "write" or "read" gets EIO if the file's path matches."""
+        self._controls.failing_pattern = pattern.encode()
+        self._controls.failing_call = ["sync", "write", "read"].index(call) + 1
 
     def die_during_load(self, sync_number):
         """SIGKILL before this sync; number 1 is that of a snapshot's first table file."""
@@ -74,4 +85,4 @@ class Disk:
 
     def heal(self):
         self._controls.delay_us = self._controls.hold = self._controls.fail_next_log_sync = 0
-        self._controls.fatal_load_sync = 0
+        self._controls.fatal_load_sync = self._controls.failing_call = 0

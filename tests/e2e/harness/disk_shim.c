@@ -1,5 +1,5 @@
-/* Preloaded into a node, stands between it and fsync, fdatasync and statvfs. The test steers it
- * through a file that both have mapped: see disk.py. */
+/* Preloaded into a node, stands between it and its disk. The test steers it through a file that
+ * both have mapped: see disk.py. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +26,15 @@ struct controls {
     _Atomic uint64_t held_count;
     _Atomic uint64_t free_bytes;
     _Atomic uint64_t fatal_load_sync;
+    /* What a failed sync has left in the page cache only. */
+    _Atomic uint64_t cached_inode;
+    _Atomic uint64_t cached_from;
+    _Atomic uint64_t failing_call;
+    char failing_pattern[64];
 };
+
+enum { LOSE_AT_ONCE = 1, LOSE_WITH_CACHE };
+enum { CALL_SYNC = 1, CALL_WRITE, CALL_READ };
 
 static struct controls *controls;
 
@@ -53,6 +61,16 @@ static bool has_name(int fd, const char *pattern)
     return readlink(link, path, sizeof(path) - 1) > 0 && fnmatch(pattern, path, 0) == 0;
 }
 
+static bool must_fail(uint64_t call, int fd)
+{
+    if (controls == NULL || controls->failing_call != call ||
+        !has_name(fd, controls->failing_pattern)) {
+        return false;
+    }
+    errno = EIO;
+    return true;
+}
+
 /* Counts all syncs, from the first of a table file that is to be loaded. */
 static void die_if_due(int fd)
 {
@@ -66,11 +84,19 @@ static void die_if_due(int fd)
 static int sync_file(long system_call, int fd)
 {
     die_if_due(fd);
+    if (must_fail(CALL_SYNC, fd)) {
+        return -1;
+    }
     /* RocksDB names its write-ahead logs NUMBER.log, and only the shared log writes to one. */
     struct stat file;
     if (has_name(fd, "*.log") && fstat(fd, &file) == 0) {
-        if (atomic_exchange(&controls->fail_next_log_sync, 0)) {
-            if (ftruncate(fd, file.st_ino == log_inode ? log_synced_bytes : 0) != 0) {
+        uint64_t failure = atomic_exchange(&controls->fail_next_log_sync, 0);
+        if (failure != 0) {
+            off_t kept_bytes = file.st_ino == log_inode ? log_synced_bytes : 0;
+            if (failure == LOSE_WITH_CACHE) {
+                controls->cached_inode = file.st_ino;
+                controls->cached_from = (uint64_t)(kept_bytes + file.st_size) / 2;
+            } else if (ftruncate(fd, kept_bytes) != 0) {
                 abort();
             }
             errno = EIO;
@@ -104,6 +130,45 @@ int statvfs(const char *file, struct statvfs *buf)
         buf->f_bavail = free_bytes / buf->f_frsize;
     }
     return result;
+}
+
+/* The disk has only the first half of the write whose sync failed, and zeros for the rest. */
+int posix_fadvise(int fd, off_t offset, off_t len, int advise)
+{
+    struct stat file;
+    if (advise == POSIX_FADV_DONTNEED && fstat(fd, &file) == 0 &&
+        file.st_ino == controls->cached_inode) {
+        char link[64];
+        snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+        controls->cached_inode = 0;
+        if (truncate(link, (off_t)controls->cached_from) != 0 ||
+            truncate(link, file.st_size) != 0) {
+            abort();
+        }
+    }
+    return syscall(SYS_fadvise64, fd, offset, len, advise) == 0 ? 0 : errno;
+}
+
+/* The sanitizers must see these calls too. */
+#define NEXT(function)                                              \
+    ({                                                              \
+        static __typeof__(function) *_Atomic next;                  \
+        next != NULL ? next : (next = dlsym(RTLD_NEXT, #function)); \
+    })
+
+ssize_t write(int fd, const void *buf, size_t n)
+{
+    return must_fail(CALL_WRITE, fd) ? -1 : NEXT(write)(fd, buf, n);
+}
+
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+    return must_fail(CALL_WRITE, fd) ? -1 : NEXT(pwrite)(fd, buf, n, offset);
+}
+
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+    return must_fail(CALL_READ, fd) ? -1 : NEXT(pread)(fd, buf, nbytes, offset);
 }
 
 int fsync(int fd)

@@ -83,11 +83,11 @@ static struct pin get_next_pin(void)
     return pin;
 }
 
-static void assert_start_refused(const char *cause)
+static void assert_start_refused(enum exit_code exit_code, const char *cause)
 {
     stop();
     assert_null(identity_open(&options, &refusal));
-    assert_int_equal(refusal.exit_code, EXIT_CODE_CONFIGURATION);
+    assert_int_equal(refusal.exit_code, exit_code);
     assert_non_null(strstr(refusal.message, cause));
 }
 
@@ -115,9 +115,9 @@ TEST(a_known_key_that_is_lost_or_damaged_is_not_replaced)
 {
     restart();
     write_file("peer-key.pem", "-----BEGIN");
-    assert_start_refused("is damaged");
+    assert_start_refused(EXIT_CODE_DAMAGED, "is damaged");
     assert_int_equal(unlink("peer-key.pem"), 0);
-    assert_start_refused("is missing");
+    assert_start_refused(EXIT_CODE_DAMAGED, "is missing");
 }
 
 TEST(a_new_key_waits_through_restarts_until_it_is_taken_into_use)
@@ -178,11 +178,11 @@ TEST(the_files_of_a_pki_must_fit_together)
     assert_int_equal(rename("issued", "authority"), 0);
     issue_certificate("n1");
     options.ca_file = "authority";
-    assert_start_refused("do not vouch");
+    assert_start_refused(EXIT_CODE_CONFIGURATION, "do not vouch");
     write_file("authority", "");
-    assert_start_refused("is empty");
+    assert_start_refused(EXIT_CODE_CONFIGURATION, "is empty");
     options.key_file = NULL;
-    assert_start_refused("come together");
+    assert_start_refused(EXIT_CODE_CONFIGURATION, "come together");
     assert_int_not_equal(access("peer-key.pem", F_OK), 0);
 }
 
