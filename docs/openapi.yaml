@@ -53,8 +53,8 @@ paths:
     get:
       operationId: get_alarms
       summary: Admin.ListAlarms
-      description: 'Lists the alarms: those of disks in order of node id, then those of groups in
-        order of name.'
+      description: 'Lists the alarms: those of disks in order of node id, then those of damage, then
+        the rest. The last two are in order of their groups'' names.'
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - name: page_size
@@ -1179,7 +1179,8 @@ components:
           schema: {$ref: '#/components/schemas/Failure'}
   schemas:
     Alarm:
-      description: A condition that needs an operator. It clears by itself once its cause is gone.
+      description: A condition that needs an operator. It clears by itself once its cause is gone,
+        but for ALARM_KIND_DAMAGED, which stays until it is cleared.
       type: object
       properties:
         id: {description: 'New each time that an alarm is raised on this node or group. Zero for ALARM_KIND_OVERSIZED,
@@ -1187,12 +1188,18 @@ components:
         kind: {description: What it stops., $ref: '#/components/schemas/AlarmKind'}
         node: {description: The name of a node whose disk is low on space. It affects every group
             with a replica there., type: string}
-        group: {description: 'The name of a group that has reached its quota, or else is oversized.',
+        group: {description: 'The name of a group that has reached its quota, or is oversized or damaged.',
           type: string}
+        damaged_nodes:
+          description: 'For ALARM_KIND_DAMAGED: the names of the nodes whose replicas are damaged
+            or in dispute.'
+          type: array
+          items: {type: string}
+        repair: {description: Likewise., $ref: '#/components/schemas/Repair'}
     AlarmKind:
       description: What an alarm stops.
       type: string
-      enum: [unspecified, no_space, oversized]
+      enum: [unspecified, no_space, oversized, damaged]
     BalanceAction:
       description: What the balancer does to a group.
       type: string
@@ -1465,6 +1472,11 @@ components:
         reshaping: {description: For a shard., $ref: '#/components/schemas/Reshaping'}
         reshaping_with: {description: The name of the other shard in that split or merge., type: string}
         oversized: {description: See ALARM_KIND_OVERSIZED., type: boolean}
+        damage:
+          description: Set once a scrub has found damage, until that alarm is cleared.
+          anyOf:
+          - {$ref: '#/components/schemas/Alarm'}
+          - {type: 'null'}
         health: {description: Always set by ListGroups and GetGroup., $ref: '#/components/schemas/Health'}
         request_rate: {description: 'The reads and writes that its leader took in the last second,
             if that was asked.', $ref: '#/components/schemas/Count'}
@@ -1765,6 +1777,10 @@ components:
           - {type: 'null'}
         remaining_replica_count: {description: The groups that still have it as a member., type: integer,
           minimum: 0}
+    Repair:
+      description: What has become of the damage that a scrub found.
+      type: string
+      enum: [unspecified, rebuilding, no_majority, mended]
     Replica:
       description: One group's presence on one node.
       type: object

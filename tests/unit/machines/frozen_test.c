@@ -150,6 +150,16 @@ static const char catalog_settings[] =
     "43434343434343434343434343434343434343434343434343434343435a0218021a0a0801106418e80720d0"
     "0f2001";
 
+static const struct step damage_steps[] = {
+    {"a replica is being rebuilt", 0, REASON_OK, "f2010b08021207080710011a0101"},
+    {"it was not heard", 0, REASON_OK, "f2010b08021207080810031a0101"},
+    {"there is no majority", 0, REASON_OK, "f2010b08021207080910021a0101"},
+    {"all is sound", 0, REASON_OK, "f2010808021204080a1003"},
+    {"clear a later id", 0, REASON_PRECONDITION_FAILED, "620408021809"},
+    {"clear the alarm", 0, REASON_OK, "620408021807"},
+    {"no such node", 0, REASON_INVALID_ARGUMENT, "f2010b08021207080710011a0163"},
+};
+
 static const struct step access_steps[] = {
     {"make a role", 0, REASON_OK, "b2041312110a01721001220a080c10021a016b220170"},
     {"narrow it", 0, REASON_OK, "b2041312110a017210021a0a080810021a016b220170"},
@@ -341,6 +351,14 @@ static void catalog_applies_version_1_as_it_always_has(void **state)
         0x46ae95045828eebe);
 }
 
+static void damage_is_recorded_in_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&catalog_machine_type, catalog_settings, damage_steps, COUNT_OF(damage_steps)),
+        0x5dde2c2bd75e58aa);
+}
+
 static void access_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
@@ -361,6 +379,7 @@ int main(void)
         cmocka_unit_test(log_applies_version_1_as_it_always_has),
         cmocka_unit_test(log_copies_and_checkpoints_in_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
+        cmocka_unit_test(damage_is_recorded_in_version_1_as_it_always_has),
         cmocka_unit_test(access_applies_version_1_as_it_always_has),
     };
     return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);
