@@ -7,6 +7,8 @@ target_compile_definitions(server PUBLIC FLOTILLA_VERSION="${PROJECT_VERSION}")
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 flotilla_embed(server api_descriptor_set ${PROJECT_BINARY_DIR}/generated/flotilla.binpb)
+include(${PROJECT_SOURCE_DIR}/cmake/dashboard.cmake)
+flotilla_embed_dashboard(server ${CMAKE_CURRENT_SOURCE_DIR}/dashboard)
 
 # The sanitizers bring their own allocator.
 if(NOT FLOTILLA_SANITIZE)

@@ -74,7 +74,11 @@ void http_answer_json(struct rpc_http_request *request, json_t *json)
 
 void http_answer_failure(struct rpc_http_request *request, const struct status *status)
 {
-    const char *challenge = "WWW-Authenticate: Basic realm=\"Flotilla\", charset=\"UTF-8\"\r\n";
+    /* The dashboard has a form of its own, which the browser's would hide. */
+    const char *challenge =
+        rpc_http_find_header(request, "X-Requested-With") != NULL
+            ? "WWW-Authenticate: Bearer realm=\"Flotilla\"\r\n"
+            : "WWW-Authenticate: Basic realm=\"Flotilla\", charset=\"UTF-8\"\r\n";
     send_json(request, choose_http_status(status->reason),
               status->reason == REASON_UNAUTHENTICATED ? challenge : NULL,
               describe_failure(status));

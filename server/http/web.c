@@ -6,6 +6,7 @@
 #include "base/macros.h"
 #include "server/http/admin_api.h"
 #include "server/http/answers.h"
+#include "server/http/dashboard.h"
 #include "server/http/metrics_page.h"
 #include "server/http/origin.h"
 #include "server/http/routes.h"
@@ -68,7 +69,8 @@ static const struct page *find_page(const char *path)
             return &pages[i];
         }
     }
-    return NULL;
+    static const struct page dashboard = {NULL, GUARD_TLS, dashboard_serve};
+    return dashboard_has_path(path) ? &dashboard : NULL;
 }
 
 static bool pass_guard(const struct web *web, const struct rpc_http_request *request,

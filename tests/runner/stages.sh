@@ -8,7 +8,7 @@
 # the one before it. A `timed` test runs last, with the machine to itself.
 
 #     name    kind  in quick  needs (see tools.sh)                what it does
-stage lint    check yes "python go_checker examples"              "formats, ruff, mypy, shellcheck, buf, go vet, checkstyle, includes"
+stage lint    check yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes"
 stage tidy    check no  "asan_build"                              "clang-tidy on the source and the tests"
 stage unit    test  yes "asan_build"                              "cmocka, under ASan and UBSan"
 stage sim     test  yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
@@ -48,6 +48,7 @@ stage_lint() {
     list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
     buf lint proto || status=1
     lint_go || status=1
+    lint_dashboard || status=1
     lint_examples || status=1
 
     forbid_includes "Only storage/ may include RocksDB." 'rocksdb/' base groups rpc server || status=1

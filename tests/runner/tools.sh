@@ -6,7 +6,7 @@ TEST_PACKAGES=(
     clang libclang-rt-14-dev llvm iproute2 nftables
     ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
     curl fish jq man-db mandoc shellcheck strace zsh
-    checkstyle maven openjdk-17-jdk-headless
+    chromium fonts-dejavu-core checkstyle maven openjdk-17-jdk-headless
 )
 
 # The last release that Debian 12's Go can build.
@@ -30,9 +30,10 @@ exclusively() {
 
 # Everything that may ask for sudo's password, before any stage runs.
 need_system_packages() {
-    local go=()
-    command -v go >/dev/null || go=(golang-go)
-    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${go[@]}" || return
+    local languages=()
+    command -v go >/dev/null || languages+=(golang-go)
+    command -v npm >/dev/null || languages+=(npm)
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${languages[@]}" || return
     # The package index is also test data, and container images come without one.
     if is_debian_12 && ! compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; then
         apt_get update
