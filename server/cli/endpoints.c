@@ -153,6 +153,14 @@ bool endpoints_find_live(struct endpoints *endpoints, uint64_t timeout_ms, size_
     for (size_t i = 0; i < endpoints->count; i++) {
         failure_append(failure, "%s%s", i > 0 ? "," : "", endpoints->items[i].address);
     }
+    /* A node that speaks only TLS hangs up on a client that does not. */
+    if (strstr(race.last_error, "TLS failed") != NULL ||
+        strstr(race.last_error, "closed the connection") != NULL) {
+        return failure_append(failure, " (%s); %s", race.last_error,
+                              endpoints->list.tls != NULL
+                                  ? "check that it speaks TLS, and both sides' certificates"
+                                  : "if it speaks TLS, name its authority: see --help");
+    }
     return failure_append(failure,
                           " (%s); name a running one with %s, or start a local cluster "
                           "with `flotilla dev`",

@@ -240,6 +240,8 @@ def test_a_tenant_administers_and_sees_only_its_own(locked, name):
     first = admin.ListGroups(admin_pb2.ListGroupsRequest(page_size=1))
     last = admin.ListGroups(admin_pb2.ListGroupsRequest(page_token=first.next_page_token))
     assert [group.name for group in [*first.groups, *last.groups]] == [f"{name}-1", f"{name}:0"]
+    briefs = admin.MapGroups(admin_pb2.MapGroupsRequest()).groups
+    assert [group.name for group in briefs] == [f"{name}-1", f"{name}:0"]
     keyspaces = admin.ListKeyspaces(admin_pb2.ListKeyspacesRequest()).keyspaces
     assert [keyspace.name for keyspace in keyspaces] == [name]
     listing = admin_pb2.ListAlarmsRequest()

@@ -124,6 +124,7 @@ def test_sighup_replaces_the_certificate_unless_the_new_one_is_bad(locked):
     whoami = ["whoami", "--endpoints", node.address, "--timeout", "1s", "--tls-server-name"]
     run_cli(*whoami, "db.example", env=locked.admin_env)
     assert "mismatch" in run_cli(*whoami, "other", env=locked.admin_env, exit_code=None).stderr
+    assert "if it speaks TLS" in run_cli(*whoami[:-1], exit_code=None).stderr
 
 
 def test_commands_take_credentials_from_flags_variables_and_files(locked, name, tmp_path):

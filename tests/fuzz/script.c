@@ -2,6 +2,7 @@
 #include "tests/fuzz/script.h"
 
 #include "groups/common/limits.h"
+#include "groups/routing/access/access_routes.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/admission.h"
 #include "groups/routing/kv_routes.h"
@@ -85,6 +86,16 @@ static route_handler *const handlers[] = {
     route_mirror_copy_records,
     route_mirror_copy_changes,
     route_mirror_promote,
+    route_access_get_caller,
+    route_access_put_user,
+    route_access_delete_user,
+    route_access_list_users,
+    route_access_create_token,
+    route_access_revoke_token,
+    route_access_put_role,
+    route_access_update_role,
+    route_access_delete_role,
+    route_access_list_roles,
 };
 
 struct call {
