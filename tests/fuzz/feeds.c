@@ -82,7 +82,8 @@ void feeds_route_write_checkpoint(struct route_call *call)
 {
     bool has_ended = false;
     struct upload *upload = ARENA_NEW(call->arena, struct upload);
-    *upload = (struct upload){{ignore_load, take_upload_end}, call, &has_ended};
+    *upload =
+        (struct upload){{.hear_load = ignore_load, .finish = take_upload_end}, call, &has_ended};
     struct checkpoint_upload *stream = checkpoint_upload_open(call->router, &upload->owner);
     checkpoint_upload_push(stream, (const Flotilla__V1__WriteCheckpointRequest *)call->request);
     if (!has_ended) {

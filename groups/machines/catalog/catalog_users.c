@@ -53,7 +53,7 @@ static StoredUser *begin_user(struct arena *arena, const UserEdit *edit, const S
     user->name = edit->name;
     user->roles = ARENA_ARRAY(arena, char *, (size_t)2 * CATALOG_MAX_USER_ROLES);
     user->credentials = ARENA_ARRAY(arena, StoredCredential *, (size_t)2 * CATALOG_MAX_CREDENTIALS);
-    if (edit->edit != ACCESS_EDIT(UPDATE)) {
+    if (old == NULL || edit->edit != ACCESS_EDIT(UPDATE)) {
         return user;
     }
     const StoredUser removed = {.roles = edit->removed_roles,
