@@ -93,3 +93,22 @@ bool kv_lease_id_fits_unit(uint64_t id, struct slice unit)
 {
     return unit.size == 0 || id >> LEASE_RANDOM_BITS == get_lease_tag(unit);
 }
+
+bool kv_lease_is_sound(const struct key_layout *layout, struct slice unit, uint64_t id,
+                       uint64_t ttl_ms)
+{
+    return unit.size <= LIMIT_KEY_BYTES && key_layout_get_unit(layout, unit).size == unit.size &&
+           id > 0 && id <= KV_MAX_LEASE_ID && ttl_ms > 0 && ttl_ms <= KV_MAX_TTL_MS;
+}
+
+bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision)
+{
+    const Flotilla__V1__KeyVersion *current = change->current;
+    return change->key.len > 0 && change->key.len <= LIMIT_KEY_BYTES && change->revision > 0 &&
+           change->revision <= max_revision && change->ttl_ms <= KV_MAX_TTL_MS &&
+           (current == NULL ||
+            (current->value.len <= LIMIT_VALUE_BYTES && current->version > 0 &&
+             current->version <= INT64_MAX && current->create_revision > 0 &&
+             current->create_revision <= current->mod_revision &&
+             current->mod_revision <= change->revision && current->lease <= KV_MAX_LEASE_ID));
+}

@@ -4,7 +4,7 @@
 #include "base/message.h"
 #include "flotilla/disk/v1/kv.pb-c.h"
 #include "groups/common/limits.h"
-#include "groups/machines/kv/key_span.h"
+#include "groups/machines/kv/key_layout.h"
 
 typedef Flotilla__Disk__V1__KvCommand KvCommand;
 typedef Flotilla__Disk__V1__KvRequest KvRequest;
@@ -73,6 +73,7 @@ enum {
     KV_MAX_CARGO_BYTES = 1 * MIB, /* All that a donor holds travels in one entry. */
     KV_MAX_MARKS = 256,           /* Of one shard of a mirror. */
     KV_MAX_NOTE_BYTES = 256 * KIB,
+    KV_MAX_COPIED_LEASES = 16 * 1024, /* In one entry. */
 };
 
 struct key_span kv_span_get_keys(const KvSpan *span);
@@ -90,3 +91,8 @@ size_t kv_measure_outcome(const KvOutcome *outcome);
  * from using one that has ended. Any id fits the empty unit. */
 uint64_t kv_make_lease_id(struct slice unit, uint64_t random);
 bool kv_lease_id_fits_unit(uint64_t id, struct slice unit);
+
+/* Whether a shard could hold these, which come from a mirror's original or from a backup. */
+bool kv_lease_is_sound(const struct key_layout *layout, struct slice unit, uint64_t id,
+                       uint64_t ttl_ms);
+bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision);

@@ -1,7 +1,9 @@
 /* Checks who may change a shard's mode and keys, and changes the mode. */
 #include "groups/machines/kv/kv_control.h"
 
+#include "groups/machines/kv/kv_copied_keys.h"
 #include "groups/machines/kv/kv_copy.h"
+#include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_staging.h"
 
 static bool refuse(struct status *status, const char *problem)
@@ -64,10 +66,17 @@ static bool check_whole(const KvMode *mode, struct status *status)
     return true;
 }
 
-static bool promote(struct kv_run *run, KvMode *mode, bool forced, struct status *status)
+static bool promote(struct kv_run *run, KvMode *mode,
+                    const Flotilla__Disk__V1__KvControl__Promote *asked, struct status *status)
 {
-    if (!forced && !check_whole(mode, status)) {
+    if (asked->revision > KV_MAX_COPIED_REVISION) {
+        return status_fail(status, REASON_INVALID_ARGUMENT, "the revision is too high");
+    }
+    if (!asked->forced && !check_whole(mode, status)) {
         return false;
+    }
+    if (mode->mirror && asked->revision > run->header->revision) {
+        kv_history_break(run, asked->revision);
     }
     KvMode promoted = FLOTILLA__DISK__V1__KV_MODE__INIT;
     promoted.sealed = mode->sealed;
@@ -80,7 +89,7 @@ static bool change_mode(struct kv_run *run, const KvControl *control, KvMode *mo
                         KvControlReply *reply, struct status *status)
 {
     if (control->action_case == KV_CONTROL(PROMOTE)) {
-        return promote(run, mode, control->promote->forced, status);
+        return promote(run, mode, control->promote, status);
     }
     if (!check_copier(mode, control, status)) {
         return false;
@@ -88,6 +97,10 @@ static bool change_mode(struct kv_run *run, const KvControl *control, KvMode *mo
     mode->copier = control->copier;
     if (control->action_case == KV_CONTROL(SEAL)) {
         return seal(run, mode, status);
+    }
+    if (control->action_case == KV_CONTROL(ADD_LEASES)) {
+        return kv_copied_keys_add_leases(run, control->add_leases, kv_control_get_range(control),
+                                         status);
     }
     return control->action_case == KV_CONTROL(CLAIM) ||
            kv_copy_apply(run, control, mode, reply, status);

@@ -5,24 +5,12 @@
 #include "groups/machines/kv/kv_keys.h"
 #include "groups/machines/kv/kv_lease_table.h"
 
-bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision)
-{
-    const Flotilla__V1__KeyVersion *current = change->current;
-    return change->key.len > 0 && change->key.len <= LIMIT_KEY_BYTES && change->revision > 0 &&
-           change->revision <= max_revision && change->ttl_ms <= KV_MAX_TTL_MS &&
-           (current == NULL ||
-            (current->value.len <= LIMIT_VALUE_BYTES && current->version > 0 &&
-             current->version <= INT64_MAX && current->create_revision > 0 &&
-             current->create_revision <= current->mod_revision &&
-             current->mod_revision <= change->revision && current->lease <= KV_MAX_LEASE_ID));
-}
-
 static bool find_lease(struct kv_run *run, struct slice key, uint64_t id, struct kv_lease *lease)
 {
     return kv_lease_find(run, key_layout_get_unit(&run->shard->layout, key), id, lease);
 }
 
-/* Returns its ttl. A row has none if the lease has ended since, and then its deletion follows. */
+/* Returns its ttl. */
 static uint64_t provide_lease(struct kv_run *run, const KvCopiedChange *change)
 {
     struct kv_lease lease;
@@ -99,4 +87,35 @@ void kv_copied_keys_load(struct kv_run *run, const KvCopiedChange *row)
 void kv_copied_keys_drop(struct kv_run *run, struct slice key)
 {
     overwrite(run, key, &(struct kv_version){0});
+}
+
+bool kv_copied_keys_add_leases(struct kv_run *run, const KvCargo *cargo, struct key_span range,
+                               struct status *status)
+{
+    const struct key_layout *layout = &run->shard->layout;
+    for (size_t i = 0; i < cargo->n_leases; i++) {
+        const KvCargoLease *sent = cargo->leases[i];
+        if (i == KV_MAX_COPIED_LEASES ||
+            !kv_lease_is_sound(layout, slice_from_field(sent->unit), sent->id, sent->ttl_ms)) {
+            return status_fail(status, REASON_INVALID_ARGUMENT,
+                               "a lease is malformed, or there are over %d", KV_MAX_COPIED_LEASES);
+        }
+    }
+    for (size_t i = 0; i < cargo->n_leases; i++) {
+        struct slice unit = slice_from_field(cargo->leases[i]->unit);
+        struct kv_lease lease;
+        if (!key_layout_is_within(layout, range, unit)) {
+            continue;
+        }
+        bool exists = kv_lease_find(run, unit, cargo->leases[i]->id, &lease);
+        lease.holder = cargo->leases[i]->holder;
+        if (exists) {
+            kv_lease_store(run, &lease);
+        } else {
+            lease.ttl_ms = cargo->leases[i]->ttl_ms;
+            lease.due_ms = KV_LEASE_UNSTARTED_MS;
+            kv_lease_create(run, &lease);
+        }
+    }
+    return true;
 }

@@ -6,12 +6,14 @@
 
 #include "groups/machines/kv/kv_shard.h"
 
-/* Whether an original at `max_revision` could have sent it. */
-bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision);
-
 /* As a change in the open revision, or else in the next, which is not below the original's. */
 void kv_copied_keys_change(struct kv_run *run, const KvCopiedChange *change);
 
 /* For a cut: no change, and so no history. `key` must not point into a row. */
 void kv_copied_keys_load(struct kv_run *run, const KvCopiedChange *row);
 void kv_copied_keys_drop(struct kv_run *run, struct slice key);
+
+/* Makes those of the cargo's leases that are within `range` and do not exist, and sets their
+ * holders. For a restore, which keeps leases without keys too. Fails with INVALID_ARGUMENT. */
+bool kv_copied_keys_add_leases(struct kv_run *run, const KvCargo *cargo, struct key_span range,
+                               struct status *status);

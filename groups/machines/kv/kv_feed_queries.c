@@ -138,6 +138,9 @@ static bool answer(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *re
         return locate(run, query, reply, status);
     case KV_QUESTION(CHANGES):
         return read_changes(run, query, reply, status);
+    case KV_QUESTION(LEASES):
+        kv_feed_rows_read_leases(run, query, reply);
+        return true;
     default:
         return kv_feed_rows_read_contents(run, query, reply, status);
     }

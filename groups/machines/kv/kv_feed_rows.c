@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 #include "groups/machines/kv/kv_history.h"
+#include "groups/machines/kv/kv_keys.h"
 #include "groups/machines/kv/kv_lease_table.h"
 #include "groups/machines/kv/kv_spans.h"
 #include "groups/machines/segment.h"
@@ -182,15 +183,17 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
 
 /* ---- Contents ---- */
 
-static uint64_t find_lease_ttl_ms(struct kv_run *run, struct slice key, uint64_t id)
+/* From the key's version, since the lease may have ended after the cut. */
+static uint64_t find_lease_ttl_ms(struct kv_run *run, struct slice key, uint64_t revision)
 {
-    struct kv_lease lease;
-    return kv_lease_find(run, key_layout_get_unit(&run->shard->layout, key), id, &lease)
-               ? lease.ttl_ms
-               : 0;
+    struct kv_version version;
+    kv_keys_read(run, key, &version);
+    kv_history_rewind(run, revision, &version);
+    return version.lease_ttl_ms;
 }
 
-static void add_item(struct kv_run *run, const KvItem *item, struct segment_writer *segment)
+static void add_item(struct kv_run *run, const KvItem *item, uint64_t revision,
+                     struct segment_writer *segment)
 {
     struct slice key = slice_from_field(item->key);
     struct segment_change row = {
@@ -198,7 +201,7 @@ static void add_item(struct kv_run *run, const KvItem *item, struct segment_writ
         .current = {slice_from_field(item->value), item->create_revision, item->mod_revision,
                     item->version, item->lease},
         .timeline_ms = run->clock_ms,
-        .ttl_ms = item->lease != 0 ? find_lease_ttl_ms(run, key, item->lease) : item->remaining_ms,
+        .ttl_ms = item->lease != 0 ? find_lease_ttl_ms(run, key, revision) : item->remaining_ms,
     };
     segment_add_change(segment, &row);
 }
@@ -240,12 +243,50 @@ bool kv_feed_rows_read_contents(struct kv_run *run, const KvFeedQuery *query, Kv
     }
     struct segment_writer segment = {0};
     for (size_t i = 0; i < found.n_items; i++) {
-        add_item(run, found.items[i], &segment);
+        add_item(run, found.items[i], reply->revision, &segment);
     }
     reply->row_count = (uint32_t)found.n_items;
     reply->segment =
         segment_seal(&segment, FLOTILLA__V1__SEGMENT_KIND__SEGMENT_KIND_CONTENTS, run->arena);
     reply->stopped_after = found.stopped_after;
     reply->more = found.stopped_after.len > 0;
+    reply->shard_key_count = run->header->key_count;
     return true;
+}
+
+/* ---- Leases ---- */
+
+struct lease_page {
+    struct key_span range;
+    KvFeedReply *reply;
+};
+
+static void add_lease(struct kv_run *run, struct slice key, struct slice row, void *context)
+{
+    struct lease_page *page = context;
+    struct kv_lease held;
+    kv_shard_require_sound(run->shard, kv_lease_decode(key, row, &held));
+    if (key_layout_is_within(&run->shard->layout, page->range, held.unit)) {
+        Flotilla__Peer__V1__KvFeedLease *lease =
+            message_create(&flotilla__peer__v1__kv_feed_lease__descriptor, run->arena);
+        lease->unit = slice_to_field(arena_copy(run->arena, held.unit));
+        lease->id = held.id;
+        lease->ttl_ms = held.ttl_ms;
+        lease->holder = held.holder;
+        page->reply->leases[page->reply->n_leases++] = lease;
+    }
+}
+
+void kv_feed_rows_read_leases(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *reply)
+{
+    struct buffer *start = kv_row_start_key(run, KV_TABLE_LEASES);
+    buffer_append(start, slice_from_field(query->leases->stopped_after));
+    uint32_t max_work = get_max_bytes(query);
+    reply->leases =
+        ARENA_ARRAY(run->arena, Flotilla__Peer__V1__KvFeedLease *, max_work / KV_READ_WORK + 1);
+    struct lease_page page = {kv_feed_get_range(query), reply};
+    struct slice rest = kv_rows_visit(run, arena_copy(run->arena, buffer_slice(start)),
+                                      KV_TABLE_LEASES, max_work, add_lease, &page);
+    reply->more = rest.size > 0;
+    reply->stopped_after = slice_to_field(slice_skip(rest, reply->more ? 1 : 0));
 }

@@ -12,3 +12,5 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
                                struct status *status);
 bool kv_feed_rows_read_contents(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *reply,
                                 struct status *status);
+
+void kv_feed_rows_read_leases(struct kv_run *run, const KvFeedQuery *query, KvFeedReply *reply);

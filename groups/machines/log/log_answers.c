@@ -169,6 +169,53 @@ static void answer_piece(const struct log_state *log,
     answer->segment->next_offset = checkpoint->next_offset;
 }
 
+/* Returns the size of their blobs. */
+static size_t add_index_changes(const struct log_state *log, uint64_t last_number, Answer *answer)
+{
+    answer->index_changes =
+        ARENA_ARRAY(log->context->scratch, Flotilla__V1__Index *, LOG_MAX_DELTAS);
+    size_t bytes = 0;
+    while (answer->next_index_number < last_number && answer->n_index_changes < LOG_MAX_DELTAS &&
+           bytes < LOG_MAX_INDEX_BYTES) {
+        Flotilla__V1__Index *change =
+            log_index_load_change(&log->index, ++answer->next_index_number);
+        answer->index_changes[answer->n_index_changes++] = change;
+        bytes += change->blob.len;
+    }
+    return bytes;
+}
+
+static void answer_cut(const struct log_state *log, Flotilla__Disk__V1__LogQuestion__Cut cut,
+                       Answer *answer)
+{
+    if (cut.begins) {
+        cut.offset = log->map.oldest.offset;
+        cut.known_number = MAX(log_index_find(&log->index, cut.offset).full_number, 1) - 1;
+        cut.end_offset = log->map.end.offset;
+        cut.last_number = log->index.latest.number;
+    }
+    answer->next_offset = cut.offset;
+    answer->next_index_number = cut.known_number;
+    answer->compacted =
+        cut.offset < log->map.oldest.offset ||
+        (cut.known_number < cut.last_number && cut.known_number < log->index.swept_number);
+    if (answer->compacted) {
+        return;
+    }
+    uint64_t needed_number = MIN(log_index_find(&log->index, cut.offset).number, cut.last_number);
+    bool has_room = add_index_changes(log, needed_number, answer) < LOG_MAX_INDEX_BYTES;
+    uint64_t given_number = answer->next_index_number;
+    if (has_room && given_number >= needed_number && cut.offset < cut.end_offset) {
+        Flotilla__Disk__V1__LogQuestion__Records records = {.from_offset = cut.offset,
+                                                            .max_bytes = cut.max_bytes,
+                                                            .as_segment = true,
+                                                            .until_offset = cut.end_offset};
+        answer_records(log, &records, answer);
+    }
+    answer->next_index_number = given_number;
+    name_index(log, log->map.end.offset, answer);
+}
+
 static void describe_log(const struct log_state *log, Answer *answer)
 {
     const struct log_checkpoints *checkpoints = &log->checkpoints;
@@ -176,6 +223,7 @@ static void describe_log(const struct log_state *log, Answer *answer)
     answer->end_offset = answer->next_offset = log->map.end.offset;
     answer->sealed = log->sealed;
     answer->read_only = log->read_only;
+    answer->writer_epoch = log->writer_epoch;
     answer->copy_count = log->copy_count;
     answer->checkpoint_number = checkpoints->installed_count;
     if (checkpoints->current.number != 0) {
@@ -206,6 +254,9 @@ void log_answer_question(const struct log_state *log,
         break;
     case ABOUT(PIECE):
         answer_piece(log, question->piece, &answer);
+        break;
+    case ABOUT(CUT):
+        answer_cut(log, *question->cut, &answer);
         break;
     case ABOUT(MIRROR):
         name_index(log, answer.next_offset, &answer);

@@ -62,13 +62,15 @@ enum log_operation_kind {
      *
      * What follows is nothing; or a trim or one operation of an upload; or any proposals, index
      * changes, skips and a seal. A proposal then needs its `offset` and `time_ms`. An upload ends
-     * all others, may be for an offset beyond the end, and skips there when it is finished.
+     * all others, may be for an offset beyond the end, and skips there when it is finished, unless
+     * that is `forced`.
      *
      * One that is `forced` stands alone and only raises the number, to interrupt a copier. */
     LOG_COPY = 10,
     LOG_SKIP = 11, /* Only in a copy: removes all records, and goes on at `offset`. */
     /* A mirror takes writes from then on, and no more copies. Unless this is `forced`, its last
-     * copy must have said that it is `whole`. */
+     * copy must have said that it is `whole`. For a restore, its writer epoch rises to
+     * `writer_epoch`, and later claims go on above `offset`. */
     LOG_PROMOTE = 12,
 };
 

@@ -130,8 +130,10 @@ static bool finish_upload(struct log_turn *turn, struct log_upload *upload,
         return false;
     }
     log_checkpoints_install(&log->checkpoints, upload, finish->hash);
-    skip_to(turn, offset);
-    if (finish->trimming) {
+    if (!finish->forced) {
+        skip_to(turn, offset);
+    }
+    if (finish->trimming && !finish->forced) {
         trim_to(log, offset);
     }
     return true;
@@ -199,6 +201,10 @@ static bool perform(struct log_turn *turn, const struct log_step *step, struct l
         skip_to(turn, operation->offset);
         return true;
     case LOG_PROMOTE:
+        if (log->read_only) {
+            log->writer_epoch = MAX(log->writer_epoch, operation->writer_epoch);
+            log->epoch_floor = MAX(log->epoch_floor, operation->offset);
+        }
         log->read_only = false;
         return true;
     }

@@ -74,7 +74,8 @@ static void take_outcome(void *context, const struct host_reply *reply)
     }
 }
 
-/* A copy may be repeated because its count lets it take effect only once. */
+/* A copy may be repeated because its count lets it take effect only once. A restore may have any
+ * policy, and what its promotion covers must be synced before what it replaces is deleted. */
 static void send_command(const struct mirror_target *target, struct slice command, bool adds_data,
                          struct errand errand)
 {
@@ -83,6 +84,7 @@ static void send_command(const struct mirror_target *target, struct slice comman
                                       .payload = command,
                                       .repeatable = true,
                                       .adds_data = adds_data,
+                                      .needs_sync = !adds_data,
                                       .on_reply = take_outcome});
 }
 
@@ -142,6 +144,7 @@ static struct log_operation translate_upload(const Flotilla__V1__CheckpointCopy 
     if (copy->step_case == STEP(SHA256)) {
         operation.kind = LOG_FINISH_UPLOAD;
         operation.hash = slice_from_field(copy->sha256);
+        operation.forced = copy->records_follow;
     } else if (copy->step_case == STEP(PIECE)) {
         operation.data = slice_from_field(copy->piece);
     }

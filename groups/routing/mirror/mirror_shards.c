@@ -83,6 +83,7 @@ static void take_success(struct errand *errand, struct slice body)
         errand->range.start = errand->sent_end;
         pursue(errand, false);
     } else {
+        errand->round->tally.revision = MAX(errand->round->tally.revision, reply->revision);
         add_to_tally(errand->round, reply->mode);
         end_errand(errand->round, NULL);
     }
@@ -141,6 +142,7 @@ static void send_to_shard(struct errand *errand, const struct directory_keyspace
                                        .payload = message_pack(&command.base, &arena),
                                        .repeatable = true,
                                        .adds_data = copy.n_changes > 0,
+                                       .needs_sync = control.action_case == KV_CONTROL(PROMOTE),
                                        .on_reply = take_reply,
                                        .context = errand});
     arena_free(&arena);
@@ -244,7 +246,7 @@ static Flotilla__Disk__V1__KvCopy *translate_copy(const Flotilla__V1__CopyChange
     return copy;
 }
 
-static bool is_sound(const Flotilla__V1__ShardRange *range)
+bool mirror_range_is_sound(const Flotilla__V1__ShardRange *range)
 {
     return range != NULL && range->start.len <= KV_MAX_BOUND_BYTES &&
            range->end.len <= KV_MAX_BOUND_BYTES &&
@@ -266,7 +268,7 @@ void route_mirror_copy_changes(struct route_call *call)
     if (!mirror_find_opened(call, request->handle, &target)) {
         return;
     }
-    if (!target.is_keyspace || !is_sound(request->range)) {
+    if (!target.is_keyspace || !mirror_range_is_sound(request->range)) {
         route_refuse(call, REASON_INVALID_ARGUMENT,
                      "changes are copied to the mirror of a keyspace, with their frame's range");
         return;

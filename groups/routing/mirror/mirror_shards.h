@@ -7,6 +7,7 @@
 
 /* What the shards' replies add up to. */
 struct mirror_tally {
+    uint64_t revision;                      /* The highest. */
     uint64_t copier;                        /* The highest. */
     bool loading;                           /* Some range is in the middle of a cut. */
     bool incomplete;                        /* That, or some range has had no cut at all. */
@@ -26,3 +27,6 @@ void mirror_shards_control(const struct mirror_target *target,
 void mirror_shards_tell(const struct mirror_target *target,
                         Flotilla__Disk__V1__KvControl__ActionCase action, uint64_t copier,
                         mirror_shards_handler *handler, void *context);
+
+/* Whether a request's range, which may be NULL, can be that of a control. */
+bool mirror_range_is_sound(const Flotilla__V1__ShardRange *range);

@@ -16,12 +16,13 @@ static enum reason prepare(Flotilla__V1__Consistency consistency, const struct t
         encoded[i] = slice_to_field(token_encode(&tokens[i], &arena));
     }
     struct status status = {0};
-    struct route_call call = {.router = &(struct router){.cluster_id = CLUSTER_ID},
-                              .arena = &arena};
+    struct router router = {.cluster_id = CLUSTER_ID, .directory = directory_create()};
+    struct route_call call = {.router = &router, .arena = &arena};
     struct route_freshness freshness;
     bool prepared = route_read_freshness(&call, consistency, encoded, count, &freshness, &status) &&
                     route_prepare_read(&group, &freshness, request, &status);
     assert_int_equal(prepared, status_is_ok(&status));
+    directory_destroy(router.directory);
     arena_free(&arena);
     return status.reason;
 }
