@@ -20,7 +20,9 @@ static bool is_retired(const struct directory_node *node)
 
 const struct directory_node *directory_get_node(const struct directory *directory, uint64_t id)
 {
-    return id >= 1 && id <= directory->nodes.count ? &directory->nodes.items[id - 1].node : NULL;
+    bool exists =
+        id >= 1 && id <= directory->nodes.count && directory->nodes.items[id - 1].node.id != 0;
+    return exists ? &directory->nodes.items[id - 1].node : NULL;
 }
 
 const struct directory_node *directory_find_slot(const struct directory *directory,
@@ -28,7 +30,7 @@ const struct directory_node *directory_find_slot(const struct directory *directo
 {
     for (uint64_t id = directory->nodes.count; id > 0; id--) {
         const struct directory_node *node = directory_get_node(directory, id);
-        if (strcmp(node->name, name) == 0) {
+        if (node != NULL && strcmp(node->name, name) == 0) {
             return node;
         }
     }
@@ -44,7 +46,11 @@ const struct directory_node *directory_find_node(const struct directory *directo
 
 const struct directory_node *directory_next_any_node(const struct directory *directory, uint64_t id)
 {
-    return directory_get_node(directory, id + 1);
+    const struct directory_node *node = NULL;
+    while (node == NULL && id < directory->nodes.count) {
+        node = directory_get_node(directory, ++id);
+    }
+    return node;
 }
 
 const struct directory_node *directory_next_node(const struct directory *directory, uint64_t id)

@@ -54,9 +54,9 @@ enum directory_role {
 struct directory_reshaping {
     uint64_t id;
     enum directory_role role;
-    uint64_t other_group_id;   /* The child, the keeper or the donor. */
-    struct slice at;           /* Of a split. The parent's range already ends there. */
-    uint64_t highest_revision; /* For a fitting. */
+    uint64_t other_group_id; /* The child, the keeper or the donor. */
+    struct slice at;         /* Of a split. The parent's range already ends there. */
+    uint64_t floor_revision; /* For a fitting. */
 };
 
 /* Zero means no bound. */

@@ -41,8 +41,8 @@ keep_source(Flotilla__Disk__V1__CatalogSource **kept,
 
 static void set_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *announced)
 {
-    ASSERT(announced->id >= 1 && announced->id <= directory->nodes.count + 1);
-    if (announced->id > directory->nodes.count) {
+    ASSERT(announced->id >= 1);
+    while (announced->id > directory->nodes.count) {
         VECTOR_PUSH(&directory->nodes, (struct node_item){0});
     }
     struct node_item *item = &directory->nodes.items[announced->id - 1];
@@ -170,7 +170,7 @@ static void set_shard(struct group_item *item, const Flotilla__Disk__V1__Catalog
         group->reshaping.id = record->reshaping->id;
         group->reshaping.role = (enum directory_role)record->reshaping->role;
         group->reshaping.other_group_id = record->reshaping->other_group_id;
-        group->reshaping.highest_revision = record->reshaping->highest_revision;
+        group->reshaping.floor_revision = record->reshaping->floor_revision;
     }
     if (group->reshaping.role == DIRECTORY_SPLITTING) {
         group->reshaping.at = slice_make(bounds.data + start.size, end.size);

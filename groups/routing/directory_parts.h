@@ -38,7 +38,8 @@ struct keyspace_item {
 };
 
 struct directory {
-    VECTOR(struct node_item) nodes; /* Node i + 1 is at i: ids have no gaps, and records stay. */
+    VECTOR(struct node_item)
+    nodes; /* Node i + 1 is at i. A recovery leaves ids without a record. */
     struct listing_index groups;
     struct listing_index alarmed_groups;
     struct listing_index damaged_groups;

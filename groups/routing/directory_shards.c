@@ -68,8 +68,26 @@ void shard_list_arrange(shard_list *list)
     }
 }
 
+/* Only a recovery moves a boundary. The part above stays its owner's until that is assigned too. */
+static void make_boundary(shard_list *list, struct slice at)
+{
+    size_t position = find_position(list->items, list->count, at);
+    if (at.size == 0 || slice_equal(list->items[position].range_start, at)) {
+        return;
+    }
+    struct directory_shard upper = {.group = list->items[position].group,
+                                    .range_start = copy_bound(at)};
+    VECTOR_PUSH(list, upper);
+    memmove(&list->items[position + 2], &list->items[position + 1],
+            (list->count - position - 2) * sizeof(upper));
+    list->items[position + 1] = upper;
+    link_end(list, position);
+    link_end(list, position + 1);
+}
+
 void shard_list_assign(shard_list *list, struct directory_shard shard)
 {
+    make_boundary(list, shard.range_end);
     /* It replaces those from `first` to before `end`: none in a split, and two in a merge. */
     size_t first = find_position(list->items, list->count, shard.range_start);
     first += !slice_equal(list->items[first].range_start, shard.range_start);

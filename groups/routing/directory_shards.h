@@ -10,7 +10,7 @@ typedef VECTOR(struct directory_shard) shard_list;
 void shard_list_gather(shard_list *list, struct directory_shard shard);
 void shard_list_arrange(shard_list *list);
 
-/* Gives the shard its range, whose end must be a boundary already. Whoever had those keys loses
+/* Gives the shard its range. Whoever had those keys loses
  * them in the same step, so each key always has one owner. */
 void shard_list_assign(shard_list *list, struct directory_shard shard);
 

@@ -1,4 +1,4 @@
-/* Drives one split or merge from the leader of its parent or donor.
+/* Drives one split or merge from the leader of its parent or donor, or a shard's own fitting.
  *
  * Each step follows from the phases that the shards last reported (kv_reshape.h). Phases only
  * advance, and a step that is out of date does nothing, so a failed step is simply taken again, and
@@ -28,7 +28,7 @@ struct party {
 struct driver {
     struct led_group *led;
     uint64_t id;
-    bool splitting;
+    enum directory_role role;
     struct party own;
     struct party other; /* The child, which is asked nothing, or the keeper. */
     struct party *asked;
@@ -269,7 +269,28 @@ static void proceed_with_merge(struct driver *driver)
     }
 }
 
-/* ---- Both ---- */
+/* ---- Fitting ---- */
+
+static void proceed_with_fitting(struct driver *driver, const struct directory_group *group)
+{
+    if (get_phase(driver, &driver->own) == KV_PHASE(DONE)) {
+        end_in_catalog(driver, false);
+        return;
+    }
+    const struct directory_shard *shard =
+        directory_get_shard(driver->led->reshaper->router->directory, group->id);
+    Flotilla__Disk__V1__KvReshape__Fit fit = FLOTILLA__DISK__V1__KV_RESHAPE__FIT__INIT;
+    fit.range_start = slice_to_field(shard->range_start);
+    fit.range_end = slice_to_field(shard->range_end);
+    fit.gap = group->gap;
+    fit.floor_revision = group->reshaping.floor_revision;
+    KvReshape step = make_step(KV_STEP(FIT));
+    step.fit = &fit;
+    bool is_fitted = get_phase(driver, &driver->own) == KV_PHASE(RELEASING);
+    send_step(driver, &driver->own, is_fitted ? make_step(KV_STEP(DESCRIBE)) : step);
+}
+
+/* ---- All ---- */
 
 static bool has_moved_on(const struct driver *driver, const struct party *party)
 {
@@ -280,12 +301,15 @@ static void proceed(struct driver *driver)
 {
     const struct directory_group *group =
         directory_get_group(driver->led->reshaper->router->directory, driver->own.group_id);
-    if (!driver->led->leading || group == NULL || group->reshaping.id != driver->id) {
+    if (!driver->led->leading || group == NULL || group->reshaping.id != driver->id ||
+        group->doubt != FLOTILLA__DISK__V1__DOUBT__DOUBT_UNSPECIFIED) {
         stop(driver, false);
     } else if (driver->ended || has_moved_on(driver, &driver->own) ||
                has_moved_on(driver, &driver->other)) {
         pause_for(driver, POLL_MS);
-    } else if (driver->splitting) {
+    } else if (driver->role == DIRECTORY_FITTING) {
+        proceed_with_fitting(driver, group);
+    } else if (driver->role == DIRECTORY_SPLITTING) {
         proceed_with_split(driver, group);
     } else {
         proceed_with_merge(driver);
@@ -297,10 +321,13 @@ void reshape_steps_drive(struct led_group *led, const struct directory_group *gr
     struct driver *driver = ALLOC(struct driver);
     *driver = (struct driver){.led = led,
                               .id = group->reshaping.id,
-                              .splitting = group->reshaping.role == DIRECTORY_SPLITTING,
+                              .role = group->reshaping.role,
                               .own.group_id = group->id,
                               .other.group_id = group->reshaping.other_group_id};
-    LOG_FEW_INFO("group %" PRIu64 ": %s group %" PRIu64, group->id,
-                 driver->splitting ? "splitting off" : "merging into", driver->other.group_id);
+    if (driver->role != DIRECTORY_FITTING) {
+        LOG_FEW_INFO("group %" PRIu64 ": %s group %" PRIu64, group->id,
+                     driver->role == DIRECTORY_SPLITTING ? "splitting off" : "merging into",
+                     driver->other.group_id);
+    }
     proceed(driver);
 }

@@ -176,7 +176,7 @@ static bool is_worth_searching(const struct led_group *led)
 
 static bool is_free(const struct directory_shard *shard)
 {
-    return shard->group->reshaping.id == 0 && shard->group->plan_reached;
+    return shard->group->reshaping.id == 0 && shard->group->plan_reached && !shard->group->gap;
 }
 
 static size_t count_planned_voters(const struct directory_shard *shard)
@@ -246,13 +246,14 @@ static void review(struct led_group *led)
     }
     const struct directory *directory = reshaper->router->directory;
     const struct directory_shard *shard = directory_get_shard(directory, led->id);
-    if (shard == NULL || led->driving) {
+    if (shard == NULL || led->driving ||
+        shard->group->doubt != FLOTILLA__DISK__V1__DOUBT__DOUBT_UNSPECIFIED) {
         return;
     }
     const struct directory_group *group = shard->group;
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(directory, group->keyspace_id);
-    bool keeps_shards = keyspace->layout.no_split ||
+    bool keeps_shards = keyspace->layout.no_split || group->gap ||
                         keyspace->source->seal != FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED;
     if (group->reshaping.id != 0 && group->reshaping.role != DIRECTORY_KEEPING) {
         led->driving = true;

@@ -1,6 +1,7 @@
 /* The methods of flotilla.v1.Admin. */
 #include "base/assert.h"
 #include "groups/routing/admin_routes.h"
+#include "groups/routing/recovery/recovery_routes.h"
 #include "server/services/gateway.h"
 #include "server/services/watch_leadership.h"
 
@@ -84,6 +85,12 @@ static const struct route routes[] = {
      route_admin_clear_alarm, ROUTE_WRITES},
     {"/flotilla.v1.Admin/SafetyReport", &flotilla__v1__safety_report_request__descriptor,
      route_admin_safety_report, ROUTE_READS},
+    {"/flotilla.v1.Admin/PlanRecovery", &flotilla__v1__plan_recovery_request__descriptor,
+     route_admin_plan_recovery, ROUTE_READS},
+    {"/flotilla.v1.Admin/RecoverGroups", &flotilla__v1__recover_groups_request__descriptor,
+     route_admin_recover_groups, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/SettleKeyspace", &flotilla__v1__settle_keyspace_request__descriptor,
+     route_admin_settle_keyspace, ROUTE_WRITES},
 };
 
 const struct route *admin_service_get_route(const char *name)

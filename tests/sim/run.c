@@ -6,6 +6,7 @@
 #include "groups/routing/admission.h"
 #include "tests/sim/checks/fences.h"
 #include "tests/sim/checks/settling.h"
+#include "tests/sim/disaster.h"
 #include "tests/sim/load/audience.h"
 #include "tests/sim/load/load.h"
 #include "tests/sim/load/mirrors.h"
@@ -108,13 +109,23 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     struct storm *storm = storm_begin(sim);
     rot_schedule(sim);
     sim_run_for(sim, scenario.storm_ms);
+    unsigned doomed = scenario.ends_in_disaster ? disaster_approach(sim) : 0;
     storm_end(storm);
     load_stop(load);
-    fleet_remount(sim);
-    load_await_clients(load);
-    if (scenario.replicated && fences_await_outcome(sim, 2 * limit_ms)) {
+    if (scenario.ends_in_disaster) {
         mirrors_destroy(mirrors);
         audience_destroy(audience);
+        disaster_strike(sim, doomed);
+    } else {
+        fleet_remount(sim);
+    }
+    load_await_clients(load);
+    if (scenario.ends_in_disaster) {
+        disaster_recover(sim, REARRANGING_FACTOR * limit_ms);
+    } else if (scenario.replicated && fences_await_outcome(sim, 2 * limit_ms)) {
+        mirrors_destroy(mirrors);
+        audience_destroy(audience);
+        disaster_recover(sim, REARRANGING_FACTOR * limit_ms);
     } else {
         require_recovery(load, audience, mirrors, limit_ms);
     }

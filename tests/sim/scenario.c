@@ -218,5 +218,8 @@ struct scenario scenario_draw(uint64_t seed)
     if (rng_chance(&rng, 15)) {
         draw_scrubbing(&rng, &scenario);
     }
+    scenario.ends_in_disaster = !scenario.faultless && scenario.node_count > 1 &&
+                                rng_chance(&rng, scenario_reshapes(&scenario) ? 15 : 6);
+    scenario.rots = scenario.rots && !scenario.ends_in_disaster;
     return scenario;
 }

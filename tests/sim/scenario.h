@@ -83,6 +83,7 @@ struct scenario {
     uint64_t fault_gap_ms;
     /* Otherwise, under the replicated policy, a crash that could fence a group is a clean stop. */
     bool crashes_majorities;
+    bool ends_in_disaster; /* Nodes are destroyed for good, and the rest recovered. */
     unsigned fault_weights[FAULT_KIND_COUNT];
     bool rots; /* One replica's state is spoilt, for a scrub to find. */
     struct weather weather;

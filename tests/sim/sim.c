@@ -10,6 +10,7 @@
 #include "base/fatal.h"
 #include "base/logging.h"
 #include "tests/sim/checks/chronicle.h"
+#include "tests/sim/checks/lineages.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_check.h"
 
@@ -161,6 +162,7 @@ struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool trac
     sim->raft_check = raft_check_create();
     sim->owners = owners_create();
     sim->chronicle = chronicle_create();
+    sim->lineages = lineages_create();
     watch_for_failures(sim);
 
     network_init(&sim->network);
@@ -184,6 +186,7 @@ void sim_destroy(struct sim *sim)
     network_free(sim);
     owners_destroy(sim->owners);
     chronicle_destroy(sim->chronicle);
+    lineages_destroy(sim->lineages);
     raft_check_destroy(sim->raft_check);
     VECTOR_FREE(&sim->rot.replicas);
     census_free(&sim->census);

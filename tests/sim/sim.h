@@ -32,6 +32,8 @@ struct sim {
     struct raft_check *raft_check;
     struct owners *owners;
     struct chronicle *chronicle;
+    struct lineages *lineages;
+    bool history_may_fork; /* After a disaster: see checks/lineages.h. */
     struct census census;
     struct sources sources;
     struct sim_node *newest_leader;   /* Won the latest election of any group. May be NULL. */

@@ -111,6 +111,15 @@
     X(FEED_CHECKPOINT, "a checkpoint sent to a subscriber that was behind")                      \
     X(FEED_TRANSACTION, "a transaction of several keys sent")                                    \
     X(FEED_MAP_CHANGED, "a subscriber told of a split or a merge")                               \
+    X(DISASTER_IN_TRANSIT, "nodes destroyed while a range changed hands")                        \
+    X(GROUP_RECOVERED, "a group recovered into a new lineage")                                   \
+    X(CATALOG_RECOVERED, "the catalog recovered")                                                \
+    X(RECOVERED_TWICE, "a group recovered a second time")                                        \
+    X(ENTRIES_ADOPTED, "a recovery that adopted entries not known to be committed")              \
+    X(COMMITS_LOST, "a recovery that lost committed entries")                                    \
+    X(RECOVERY_RESUMED, "a recovery taken up after it had frozen replicas")                      \
+    X(GAP_FILLED, "a gap filled with an empty shard")                                            \
+    X(LOST_NODE_RETURNED, "a node back after a recovery had retired it")                         \
     X(FEED_INDEX_CHANGED, "a delta of a log's index sent")                                       \
     X(FEED_RELABELLED, "a handshake sent again")                                                 \
     X(FEED_LATER_GROUP, "a later group taken in by a prefix")                                    \

@@ -81,6 +81,14 @@ bool catalog_end_reshaping(struct catalog_action *action);
 bool catalog_set_oversized(struct catalog_action *action);
 bool catalog_set_boundary(struct catalog_action *action);
 
+/* ---- catalog_recovery.c and catalog_settlement.c ---- */
+
+bool catalog_recover_groups(struct catalog_action *action);
+bool catalog_settle_keyspace(struct catalog_action *action);
+
+/* For the first entry of the catalog's own new lineage. The origin is sound. */
+void catalog_recover_itself(struct catalog_store *store, Flotilla__Disk__V1__GroupOrigin *origin);
+
 /* ---- catalog_placement.c ---- */
 
 bool catalog_assign_members(struct catalog_action *action);

@@ -5,8 +5,10 @@
 #include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/message.h"
+#include "groups/machines/catalog/catalog_actions.h"
 #include "groups/machines/catalog/catalog_commands.h"
 #include "groups/machines/request_ids.h"
+#include "groups/raft/ancestry.h"
 
 enum { MAX_REMOVALS_PER_TICK = 64 };
 
@@ -172,6 +174,18 @@ static void tick(struct machine *machine, const struct raft_entry *entry)
     }
 }
 
+static void recover(struct machine *machine, const struct raft_entry *entry,
+                    const Flotilla__Disk__V1__Configuration *configuration)
+{
+    struct catalog_store *store = &CONTAINER_OF(machine, struct catalog_machine, machine)->store;
+    Flotilla__Disk__V1__GroupOrigin *origin = ancestry_read_entry(configuration, store->arena);
+    if (origin != NULL && origin->id == CATALOG_GROUP_ID) {
+        store->clock_ms = entry->clock_ms;
+        catalog_recover_itself(store, origin);
+        catalog_store_finish_changes(store);
+    }
+}
+
 /* The empty answer still tells the asker that the machine is open and has announced itself. */
 static void answer_query(struct machine *machine, struct slice query, uint64_t clock_ms,
                          struct machine_result *result)
@@ -203,6 +217,7 @@ const struct machine_type catalog_machine_type = {
     .close = close_catalog,
     .apply = apply_command,
     .tick = tick,
+    .recover = recover,
     .query = answer_query,
     .save = save_request_ids,
     .summarize = summarize,

@@ -246,7 +246,7 @@ bool catalog_record_configuration(struct catalog_action *action)
     struct catalog_store *store = action->store;
     action->result->id = report->group_id;
     Flotilla__Disk__V1__CatalogGroup *group = catalog_store_get_group(store, report->group_id);
-    if (group == NULL ||
+    if (group == NULL || report->recovery_count != group->origin->recovery_count ||
         (report->committed != NULL && report->committed->index <= group->committed->index)) {
         return true;
     }

@@ -43,8 +43,12 @@ static Group *require_shard(struct catalog_action *action, uint64_t id,
 /* With its plan reached, no change of its voters is on the way that the catalog does not know. */
 static bool check_at_rest(const struct catalog_action *action, const Group *group)
 {
-    if (catalog_store_get_keyspace(action->store, group->keyspace_id)->source->seal !=
-        FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED) {
+    const Flotilla__Disk__V1__CatalogKeyspace *keyspace =
+        catalog_store_get_keyspace(action->store, group->keyspace_id);
+    if (keyspace->unsettled_id != 0 || group->shard->gap) {
+        return refuse(action, group, "waits for a recovery to finish; run `flotilla recover`");
+    }
+    if (keyspace->source->seal != FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED) {
         return refuse(action, group, "belongs to a sealed keyspace, which keeps its shards");
     }
     if (group->reshaping != NULL) {
@@ -299,7 +303,13 @@ bool catalog_end_reshaping(struct catalog_action *action)
     const Flotilla__Disk__V1__CatalogCommand__EndReshaping *end = action->command->end_reshaping;
     action->result->id = end->group_id;
     Group *group = catalog_store_get_group(action->store, end->group_id);
-    if (group == NULL || group->reshaping == NULL || group->reshaping->id != end->reshaping_id) {
+    if (group == NULL || group->reshaping == NULL || group->reshaping->id != end->reshaping_id ||
+        group->doubt != FLOTILLA__DISK__V1__DOUBT__DOUBT_UNSPECIFIED) {
+        return true;
+    }
+    if (group->reshaping->role == ROLE(FITTING)) {
+        group->reshaping = NULL;
+        catalog_store_update_group(action->store, group);
         return true;
     }
     if (group->reshaping->role == ROLE(SPLITTING)) {

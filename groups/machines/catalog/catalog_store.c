@@ -488,6 +488,13 @@ static void schedule_removal(struct catalog_store *store,
     state_put(store->context->state, make_removal_key(store, group), SLICE_EMPTY);
 }
 
+static void cancel_removal(struct catalog_store *store,
+                           const Flotilla__Disk__V1__CatalogGroup *group)
+{
+    state_delete(store->context->state, make_removal_key(store, group));
+    (void)catalog_store_find_first_merged(store);
+}
+
 void catalog_store_add_group(struct catalog_store *store, Flotilla__Disk__V1__CatalogGroup *group)
 {
     uint64_t id = group->origin->id;
@@ -508,10 +515,13 @@ void catalog_store_update_group(struct catalog_store *store,
                                 Flotilla__Disk__V1__CatalogGroup *group)
 {
     uint64_t id = group->origin->id;
-    change_loads(store, catalog_store_get_group(store, id), -1);
+    const Flotilla__Disk__V1__CatalogGroup *stored = catalog_store_get_group(store, id);
+    change_loads(store, stored, -1);
     change_loads(store, group, 1);
     if (group->merged != NULL) {
         schedule_removal(store, group);
+    } else if (stored->merged != NULL) {
+        cancel_removal(store, stored);
     }
     put_record(store, make_id_key(store, TABLE_GROUPS, id), &group->base);
     announce_record(store, TABLE_GROUPS, group);
@@ -528,8 +538,7 @@ void catalog_store_remove_group(struct catalog_store *store,
         state_delete(state, make_shard_key(store, group->keyspace_id, group->origin->id));
     }
     if (group->merged != NULL) {
-        state_delete(state, make_removal_key(store, group));
-        (void)catalog_store_find_first_merged(store);
+        cancel_removal(store, group);
     }
     change_loads(store, group, -1);
 

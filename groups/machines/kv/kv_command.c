@@ -47,6 +47,21 @@ bool kv_request_writes(const KvRequest *request)
     }
 }
 
+struct key_span kv_shape_get_range(const KvShape *shape)
+{
+    return (struct key_span){slice_from_field(shape->range_start),
+                             slice_from_field(shape->range_end)};
+}
+
+struct key_span kv_shape_get_holdings(const KvShape *shape)
+{
+    struct key_span range = kv_shape_get_range(shape);
+    if (shape->phase == KV_PHASE(HANDING_OVER)) {
+        range.end = slice_from_field(shape->child_range_end);
+    }
+    return range;
+}
+
 bool kv_reshape_writes(const KvReshape *reshape)
 {
     switch (reshape->step_case) {

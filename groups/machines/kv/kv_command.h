@@ -54,6 +54,7 @@ typedef Flotilla__V1__Change KvCopiedChange;
 #define KV_CONTROL(name) FLOTILLA__DISK__V1__KV_CONTROL__ACTION_##name
 
 #define KV_PHASE(name) FLOTILLA__DISK__V1__KV_PHASE__KV_PHASE_##name
+#define KV_HOLD(name) FLOTILLA__DISK__V1__KV_HOLD__KV_HOLD_##name
 
 #define KV_MAX_TTL_MS ((uint64_t)10 * 1000 * 1000 * 1000 * 1000)
 #define KV_MAX_LEASE_ID ((uint64_t)INT64_MAX)
@@ -79,6 +80,9 @@ enum {
 struct key_span kv_span_get_keys(const KvSpan *span);
 struct key_span kv_span_get_hashes(const KvSpan *span);
 struct key_span kv_control_get_range(const KvControl *control);
+struct key_span kv_shape_get_range(const KvShape *shape);
+/* Those whose rows are all there: its range, and during a hand-over the child's. */
+struct key_span kv_shape_get_holdings(const KvShape *shape);
 
 bool kv_request_writes(const KvRequest *request);
 bool kv_reshape_writes(const KvReshape *reshape);

@@ -152,7 +152,7 @@ static enum machine_inheritance begin(struct machine_heir *heir)
     if (parent == NULL || parent->child_group_id < heir->group_id) {
         outcome = MACHINE_INHERITANCE_TOO_EARLY;
     } else if (parent->child_group_id == heir->group_id &&
-               parent->phase == KV_PHASE(HANDING_OVER)) {
+               parent->phase == KV_PHASE(HANDING_OVER) && parent->hold == KV_HOLD(UNSPECIFIED)) {
         struct reader prefix = reader_make(buffer_slice(&key));
         accept_hand_over(heir, parent, reader_take_u64(&prefix), &arena);
         skip_lower_keys(heir, parent, &key);

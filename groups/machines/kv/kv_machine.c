@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/fatal.h"
+#include "groups/machines/kv/kv_fitting.h"
 #include "groups/machines/kv/kv_heir.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
@@ -10,6 +11,7 @@
 #include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_requests.h"
 #include "groups/machines/kv/kv_samples.h"
+#include "groups/raft/ancestry.h"
 
 enum {
     /* What each kind of clean-up may do in a tick. While ticks leave work undone, they also get a
@@ -39,6 +41,11 @@ static void load_shape(struct kv_shard *shard, const KvSettings *settings)
                                      slice_from_field(first.range_end)};
             first.mode = kv_mode_create_mirror(range, shard->context->scratch);
         }
+        if (settings->sealed) {
+            first.mode = first.mode != NULL ? first.mode : KV_NEW(shard->context->scratch, mode);
+            first.mode->sealed = true;
+        }
+        first.hold = settings->gap ? KV_HOLD(GAP) : KV_HOLD(UNSPECIFIED);
         row = message_pack(&first.base, shard->context->scratch);
     }
     kv_shard_load_shape(shard, row);
@@ -129,6 +136,17 @@ static void apply(struct machine *machine, const struct raft_entry *entry,
     kv_run_finish(&run);
 }
 
+static void recover(struct machine *machine, const struct raft_entry *entry,
+                    const Flotilla__Disk__V1__Configuration *configuration)
+{
+    struct kv_run run = start_entry(machine, entry);
+    const Flotilla__Disk__V1__GroupOrigin *origin = ancestry_read_entry(configuration, run.arena);
+    if (origin != NULL) {
+        kv_fitting_hold(&run, origin->recoveries[0]->hold_id);
+    }
+    kv_run_finish(&run);
+}
+
 static void query(struct machine *machine, struct slice command, uint64_t clock_ms,
                   struct machine_result *result)
 {
@@ -206,6 +224,7 @@ const struct machine_type kv_machine_type = {
     .close = close_shard,
     .apply = apply,
     .tick = tick,
+    .recover = recover,
     .query = query,
     .save = save,
     .summarize = summarize,

@@ -4,11 +4,18 @@
 #include "groups/machines/kv/kv_keys.h"
 #include "groups/machines/kv/kv_lease_table.h"
 
+/* After a fit, rows may be left over at both ends, and some that it keeps have lost their timers.
+ */
+static bool follows_fit(const KvShape *shape)
+{
+    return shape->hold_id != 0 && shape->hold_id == shape->reshaping_id;
+}
+
 void kv_release_begin(struct kv_run *run)
 {
     KvShape shape = *run->shard->shape;
     struct buffer *first_row = kv_row_start_key(run, KV_TABLE_LATEST);
-    if (!run->shard->layout.hashed) {
+    if (!run->shard->layout.hashed && !follows_fit(&shape)) {
         buffer_append(first_row, slice_from_field(shape.range_end));
     }
     shape.phase = KV_PHASE(RELEASING);
@@ -23,18 +30,27 @@ static void release_row(struct kv_run *run, struct slice key, struct slice value
 {
     (void)context;
     struct slice subject = kv_row_get_subject(key);
-    if (kv_shard_owns(run->shard, subject)) {
+    bool keeps = kv_shard_owns(run->shard, subject);
+    if (keeps && !follows_fit(run->shard->shape)) {
         return;
     }
     if (key.data[0] == KV_TABLE_LATEST) {
         struct kv_version latest;
         kv_shard_require_sound(run->shard, kv_version_decode(value, &latest));
-        kv_keys_disown(run, subject, &latest);
+        if (!keeps) {
+            kv_keys_disown(run, subject, &latest);
+        } else if (latest.expires_ms != 0) {
+            kv_timers_add(run, (struct kv_timer){.due_ms = latest.expires_ms, .subject = subject});
+        }
     } else if (key.data[0] == KV_TABLE_LEASES) {
         struct kv_lease lease;
         kv_shard_require_sound(run->shard, kv_lease_decode(key, value, &lease));
-        kv_lease_erase(run, &lease);
-    } else {
+        if (keeps) {
+            kv_timers_add(run, kv_lease_get_timer(&lease));
+        } else {
+            kv_lease_erase(run, &lease);
+        }
+    } else if (!keeps) {
         kv_row_delete(run, key);
     }
 }

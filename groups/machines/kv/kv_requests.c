@@ -6,6 +6,7 @@
 #include "groups/machines/kv/kv_control.h"
 #include "groups/machines/kv/kv_delete_steps.h"
 #include "groups/machines/kv/kv_feed_queries.h"
+#include "groups/machines/kv/kv_fitting.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
 #include "groups/machines/kv/kv_operations.h"
@@ -22,7 +23,7 @@ static bool check_request(const struct kv_run *run, const KvRequest *request, st
         return status_fail(status, REASON_STALE_ROUTE,
                            "the shard is merging into its neighbour; try again");
     }
-    if (!kv_run_check_work(run, status)) {
+    if (!kv_fitting_check_serving(run->shard, status) || !kv_run_check_work(run, status)) {
         return false;
     }
     switch (request->action_case) {
@@ -162,6 +163,9 @@ void kv_requests_run(struct kv_run *run, struct slice command, struct machine_re
     }
     if (decoded->reshape != NULL) {
         kv_reshape_run(run, decoded->reshape, result);
+        return;
+    }
+    if (decoded->n_requests == 0 && !kv_fitting_check_serving(run->shard, &result->status)) {
         return;
     }
     if (decoded->control != NULL) {

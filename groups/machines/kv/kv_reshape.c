@@ -3,6 +3,7 @@
 
 #include "groups/machines/kv/kv_arrivals.h"
 #include "groups/machines/kv/kv_cargo.h"
+#include "groups/machines/kv/kv_fitting.h"
 #include "groups/machines/kv/kv_marks.h"
 #include "groups/machines/kv/kv_release.h"
 #include "groups/machines/kv/kv_samples.h"
@@ -132,6 +133,16 @@ static bool take_first_step(struct kv_run *run, const KvReshape *reshape, struct
 static bool apply(struct kv_run *run, const KvReshape *reshape, struct status *status)
 {
     const KvShape *shape = run->shard->shape;
+    if (reshape->step_case == KV_STEP(FIT)) {
+        return kv_fitting_fit(run, reshape->id, reshape->fit, status);
+    }
+    if (reshape->step_case == KV_STEP(HOLD)) {
+        kv_fitting_hold(run, reshape->id);
+        return true;
+    }
+    if (shape->hold != KV_HOLD(UNSPECIFIED)) {
+        return kv_fitting_check_serving(run->shard, status);
+    }
     if (reshape->id != shape->reshaping_id) {
         return reshape->id < shape->reshaping_id || take_first_step(run, reshape, status);
     }
@@ -172,6 +183,7 @@ void kv_reshape_run(struct kv_run *run, const KvReshape *reshape, struct machine
     if (run->entry != NULL ? apply(run, reshape, &result->status)
                            : answer(run, reshape, &reply, &result->status)) {
         reply.shape = run->shard->shape;
+        reply.revision = run->header->revision;
         reply.key_bytes = run->header->key_bytes;
         reply.fits_cargo = kv_cargo_fits(run->shard);
         message_append(&reply.base, &result->body);

@@ -76,7 +76,7 @@ void census_hear_node(struct sim *sim, const Flotilla__Disk__V1__CatalogNode *no
         VECTOR_PUSH(&census->nodes, NULL);
     }
     const Flotilla__Disk__V1__CatalogNode *known = census->nodes.items[node->id];
-    if (known != NULL && known->revision >= node->revision) {
+    if (sim->history_may_fork || (known != NULL && known->revision >= node->revision)) {
         return;
     }
     SIM_TRACE(sim, "the catalog has %s as n%" PRIu64 ", in state %d%s, at version %" PRIu32,
@@ -164,20 +164,25 @@ __typeof__(host_remove_unlisted_groups) __real_host_remove_unlisted_groups,
 
 void __wrap_host_set_group(struct host *host, const Flotilla__Disk__V1__CatalogGroup *record)
 {
-    hear_group(sim_get_current(), record);
+    if (!sim_get_current()->history_may_fork) {
+        hear_group(sim_get_current(), record);
+    }
     __real_host_set_group(host, record);
 }
 
 void __wrap_host_remove_group(struct host *host, uint64_t group_id)
 {
-    get_group(&sim_get_current()->census, group_id)->removed = true;
+    if (!sim_get_current()->history_may_fork) {
+        get_group(&sim_get_current()->census, group_id)->removed = true;
+    }
     __real_host_remove_group(host, group_id);
 }
 
 /* A node may apply a removal and stop before its loops hear of it. */
 void __wrap_host_remove_unlisted_groups(struct host *host, uint64_t next_group_id)
 {
-    for (uint64_t id = CATALOG_GROUP_ID; id < next_group_id; id++) {
+    for (uint64_t id = CATALOG_GROUP_ID; id < next_group_id && !sim_get_current()->history_may_fork;
+         id++) {
         const struct group *group = group_find(host, id);
         get_group(&sim_get_current()->census, id)->removed |= group == NULL || !group->listed;
     }

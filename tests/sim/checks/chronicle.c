@@ -7,6 +7,7 @@
 #include "groups/host/applier.h"
 #include "groups/machines/kv/kv_keys.h"
 #include "groups/machines/log/log_command.h"
+#include "tests/sim/checks/lineages.h"
 #include "tests/sim/sim.h"
 
 struct heard_group {
@@ -336,6 +337,10 @@ void __wrap_applier_apply(struct applier *applier, const struct raft_entry *entr
                           struct machine_result *result)
 {
     struct sim *sim = sim_get_current();
+    if (sim->history_may_fork) {
+        __real_applier_apply(applier, entry, result);
+        return;
+    }
     struct heard_group *group = get_group(sim->chronicle, applier->context.group_id);
     bool is_new = entry->index > group->applied_index;
     group->applied_index = MAX(group->applied_index, entry->index);
@@ -359,5 +364,6 @@ void __wrap_kv_keys_remove(struct kv_run *run, struct slice key, const struct kv
 {
     __real_kv_keys_remove(run, key, latest);
     note_change(run, key, NULL);
+    lineages_note_removal(sim_get_current(), key, run->header->revision);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -3,6 +3,7 @@
 
 #include "groups/host/removal.h"
 #include "groups/machines/stored_entries.h"
+#include "tests/sim/checks/lineages.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_trace.h"
 #include "tests/sim/checks/sighting.h"
@@ -178,6 +179,28 @@ static bool is_of_a_host(const struct state_worker *worker)
     return false;
 }
 
+/* Nothing is remembered of the replica, so its role comes with each write. */
+static void trace_without_history(const struct replica *replica, const struct raft_output *output)
+{
+    struct sim_node *node = CONTAINER_OF(replica->host->platform, struct sim_loop, platform)->node;
+    if (node->sim->tracing) {
+        struct raft_status status = raft_get_status(replica->raft);
+        struct watched_replica known = {
+            .status = output->write.number != 0 ? (struct raft_status){0} : status};
+        raft_trace_drain(&(struct sighting){.sim = node->sim,
+                                            .node = node,
+                                            .replica = replica,
+                                            .known = &known,
+                                            .status = status,
+                                            .output = output});
+    }
+}
+
+static bool knows_the_history(void)
+{
+    return !sim_get_current()->history_may_fork;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
 __typeof__(raft_create) __real_raft_create, __wrap_raft_create;
 __typeof__(raft_restore_entry) __real_raft_restore_entry, __wrap_raft_restore_entry;
@@ -225,7 +248,7 @@ enum raft_result __wrap_raft_propose(struct raft *raft, uint64_t now_ms,
                                      const struct raft_proposal *proposal, uint64_t *index)
 {
     enum raft_result result = __real_raft_propose(raft, now_ms, proposal, index);
-    if (result == RAFT_OK && proposal->kind == RAFT_ENTRY_COMMAND) {
+    if (result == RAFT_OK && proposal->kind == RAFT_ENTRY_COMMAND && knows_the_history()) {
         struct sighting seen = identify_core(raft);
         setting_rules_check_proposal(&seen, proposal);
     }
@@ -235,7 +258,7 @@ enum raft_result __wrap_raft_propose(struct raft *raft, uint64_t now_ms,
 bool __wrap_raft_read_under_lease(struct raft *raft, uint64_t now_ms, uint64_t *index)
 {
     bool has_lease = __real_raft_read_under_lease(raft, now_ms, index);
-    if (has_lease) {
+    if (has_lease && knows_the_history()) {
         struct sighting seen = identify_core(raft);
         setting_rules_check_lease(&seen, *index);
     }
@@ -253,6 +276,11 @@ void __wrap_replica_drain(struct replica *replica)
 void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *output)
 {
     __real_raft_drain(raft, now_ms, output);
+    lineages_check_drain(sim_get_current(), draining, output);
+    if (!knows_the_history()) {
+        trace_without_history(draining, output);
+        return;
+    }
     struct sighting seen = identify(draining);
     seen.output = output;
     if (seen.node->volume->is_older_copy) {
@@ -279,7 +307,7 @@ void __wrap_state_worker_write_down(struct state_worker *worker)
     const struct applier *applier = NULL;
     TAILQ_FOREACH (applier, &worker->unsaved, unsaved_link) {
         const struct replica *replica = CONTAINER_OF(applier, struct replica, applier);
-        if (is_of_a_host(worker) && replica->replicated) {
+        if (knows_the_history() && is_of_a_host(worker) && replica->replicated) {
             struct sighting seen = identify(replica);
             mark_rules_check_write_down(&seen);
         }
@@ -289,8 +317,8 @@ void __wrap_state_worker_write_down(struct state_worker *worker)
 
 void __wrap_removal_begin(struct replica *replica)
 {
-    struct sighting seen = identify(replica);
-    if (replica->raft != NULL) {
+    if (replica->raft != NULL && knows_the_history()) {
+        struct sighting seen = identify(replica);
         SIM_TRACE(seen.sim, "n%" PRIu64 " g%" PRIu64 " deletes replica %" PRIu64, seen.node->id,
                   replica->group->id, replica->id);
         member_rules_check_removal(&seen);

@@ -89,6 +89,10 @@ void __wrap_directory_apply(struct directory *directory,
                             const Flotilla__Disk__V1__CatalogChange *change)
 {
     struct sim *sim = sim_get_current();
+    if (sim->history_may_fork) {
+        __real_directory_apply(directory, change);
+        return;
+    }
     if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE) {
         hear_source(sim, true, change->keyspace->id, change->keyspace->name,
                     change->keyspace->source);

@@ -44,6 +44,9 @@ static void end(struct watcher *watcher)
 static void check_leadership(struct watcher *watcher, const Flotilla__V1__Leadership *news)
 {
     struct sim *sim = watcher->load->sim;
+    if (sim->history_may_fork) {
+        return;
+    }
     struct shown *shown = &watcher->shown[strcmp(news->group, watcher->names[0]) != 0];
     SIM_REQUIRE(news->term >= shown->term && !news->deleted, "a watch of %s went back",
                 news->group);
@@ -77,7 +80,8 @@ static bool take_response(struct leadership_watch_owner *owner,
 
 static void take_end(struct leadership_watch_owner *owner, const struct status *status)
 {
-    SIM_REQUIRE(status->reason == REASON_CLOSED || status->reason == REASON_NO_QUORUM,
+    SIM_REQUIRE(sim_get_current()->history_may_fork || status->reason == REASON_CLOSED ||
+                    status->reason == REASON_NO_QUORUM,
                 "a watch ended with %s: %s", reason_get_name(status->reason), status->message);
     end(CONTAINER_OF(owner, struct watcher, owner));
 }

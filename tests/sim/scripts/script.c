@@ -28,6 +28,11 @@ void script_end(struct sim *sim)
     script_heal(sim);
     script_settle(sim);
     settling_require_equal_state(sim);
+    script_discard(sim);
+}
+
+void script_discard(struct sim *sim)
+{
     sim_destroy(sim);
     VECTOR_FOREACH (outcome, &outcomes) {
         arena_free(&(*outcome)->call.arena);

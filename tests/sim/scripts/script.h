@@ -25,6 +25,8 @@ void script_play(void (*play)(struct sim *sim), size_t node_count);
  * must come to rest with equal replicas. SIM_TRACE in the environment prints the trace. */
 struct sim *script_begin(uint64_t seed, size_t node_count);
 void script_end(struct sim *sim);
+/* Instead of that, for a test that has checked the end itself. */
+void script_discard(struct sim *sim);
 
 /* A call, and what came of it. It lasts until the script ends. */
 struct outcome {
