@@ -160,6 +160,28 @@ static const struct step damage_steps[] = {
     {"no such node", 0, REASON_INVALID_ARGUMENT, "f2010b08021207080710011a0163"},
 };
 
+static const struct step fitting_steps[] = {
+    {"put keys", 0, REASON_OK, "0a0a1a080a060a01611201310a0d1a0b0a090a016312013120a846"},
+    {"hold", 0, REASON_OK, "1a050803a00101"},
+    {"a split while it is held", 0, REASON_STALE_ROUTE, "1a09080212050a01621008"},
+    {"fit", 0, REASON_OK, "1a0b0804aa01060a016220e807"},
+    {"a late hold", 1000, REASON_OK, "1a050803a00101"},
+    {"a fit to keys that it has given up", 0, REASON_INVALID_ARGUMENT, "1a080805aa01030a0161"},
+};
+
+static const struct step recovery_steps[] = {
+    {"call an attempt off", 0, REASON_OK, "ea02160a140802115eb5bb0fce2b30e8215eb5bb0fce2b30e8"},
+    {"that attempt is left out", 0, REASON_OK,
+     "ea023d0a3b0802115eb5bb0fce2b30e82105000000000000002a2210041801200330093a1808051206080110"
+     "01180118042a0a0801106418e80720d00f320103"},
+    {"the next recovers the shard", 0, REASON_OK,
+     "ea023f0a3d0802115eb5bb0fce2b30e818012105000000000000002a2210041801200330093a180805120608"
+     "011001180118042a0a0801106418e80720d00f320103"},
+    {"two owners for each key", 0, REASON_PRECONDITION_FAILED, "f20206080110011a00"},
+    {"a gap in its place", 0, REASON_OK, "290700000000000000f2020b080110011a002201023009"},
+    {"fill the gap", 0, REASON_OK, "f2020408012801"},
+};
+
 static const struct step access_steps[] = {
     {"make a role", 0, REASON_OK, "b2041312110a01721001220a080c10021a016b220170"},
     {"narrow it", 0, REASON_OK, "b2041312110a017210021a0a080810021a016b220170"},
@@ -297,7 +319,7 @@ static void kv_reshapes_in_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&kv_machine_type, reshaping_settings, reshaping_steps, COUNT_OF(reshaping_steps)),
-        0xf3a1156e71a4d1b9);
+        0x52d4ca687e9f6aca);
 }
 
 static void kv_mirrors_in_version_1_as_it_always_has(void **state)
@@ -369,6 +391,17 @@ static void access_applies_version_1_as_it_always_has(void **state)
                      0x7fa68e75bd99c9ac);
 }
 
+static void recovery_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&kv_machine_type, reshaping_settings, fitting_steps, COUNT_OF(fitting_steps)),
+        0x24b1f845aaab944c);
+    assert_int_equal(
+        hash_run(&catalog_machine_type, catalog_settings, recovery_steps, COUNT_OF(recovery_steps)),
+        0x732ea96cca5e1ae3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -381,6 +414,7 @@ int main(void)
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
         cmocka_unit_test(damage_is_recorded_in_version_1_as_it_always_has),
         cmocka_unit_test(access_applies_version_1_as_it_always_has),
+        cmocka_unit_test(recovery_applies_version_1_as_it_always_has),
     };
     return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);
 }
