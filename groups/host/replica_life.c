@@ -112,6 +112,12 @@ static void create_core(struct replica *replica, const Flotilla__Disk__V1__LogBa
     free(config);
 }
 
+static void open_machine(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
+{
+    buffer_assign(&replica->applier.settings, slice_from_field(origin->settings));
+    state_queue_add(replica->host, (struct step){.kind = STEP_OPEN, .replica = replica});
+}
+
 static void start(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin)
 {
     struct host *host = replica->host;
@@ -123,8 +129,7 @@ static void start(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin
     }
     replica_adopt_config(replica);
     if (!replica->empty) {
-        buffer_assign(&replica->applier.settings, slice_from_field(origin->settings));
-        state_queue_add(host, (struct step){.kind = STEP_OPEN, .replica = replica});
+        open_machine(replica, origin);
     }
     replica_stir(replica);
 }
@@ -336,6 +341,10 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
     if (record->quarantine != NULL) {
         quarantine_resume(replica, record->quarantine, hard_state);
+        /* Only the catalog knows the keys and addresses of the peers that can rebuild it. */
+        if (group_id == CATALOG_GROUP_ID) {
+            open_machine(replica, origin);
+        }
     } else if (record->installing.len == 0) {
         restore_core(replica, record->log_base, hard_state);
         start(replica, origin);

@@ -10,7 +10,7 @@
 /* The replica is running. Those nodes have replicas that were found sound. */
 void quarantine_begin(struct replica *replica, const uint64_t *sound_node_ids, size_t count);
 
-/* For a replica that is being loaded, whose log and state are then not read. */
+/* For a replica that is being loaded, whose log is then not read. */
 void quarantine_resume(struct replica *replica, const Flotilla__Disk__V1__Quarantine *stored,
                        struct raft_hard_state hard_state);
 
