@@ -37,7 +37,8 @@ extern const struct command timing_set_command, quota_set_command, alarm_list_co
 extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
     keyspace_split_command, keyspace_unsplit_command, keyspace_delete_command;
 extern const struct command status_command, cluster_raise_version_command;
-extern const struct command secret_command, safety_command, version_command, bench_command;
+extern const struct command secret_command, safety_command, inspect_command, version_command,
+    bench_command;
 extern const struct command mirror_command;
 extern const struct command recover_command, fence_sign_command, witness_keygen_command,
     witness_add_command, witness_list_command, witness_remove_command;
