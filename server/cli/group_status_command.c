@@ -138,8 +138,8 @@ static void explain_suspensions(const Flotilla__V1__GetGroupResponse *status)
         has_suspended |= status->replicas[i]->suspended;
     }
     if (status->group->fenced) {
-        printf("\nThe group is fenced: the suspended voters crashed while they held acknowledged\n"
-               "writes only in memory, and the others are no quorum, so such writes may be lost.\n"
+        printf("\nThe group is fenced: the suspended voters crashed while acknowledged writes\n"
+               "may have been only in memory, and the others are no quorum to rule a loss out.\n"
                "It takes no write until `flotilla recover` goes on from the longest log.\n");
     } else if (has_suspended) {
         printf(

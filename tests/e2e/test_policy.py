@@ -4,6 +4,7 @@ import pytest
 
 from harness import WriteLoad, admin_pb2, kv_pb2, log_pb2, read_records, refused, wait_until
 from harness.feed import propose
+from harness.manual import Operator, get_blocks
 
 REPLICATED = admin_pb2.POLICY_REPLICATED
 
@@ -59,7 +60,7 @@ def test_writes_are_answered_and_read_on_every_node_without_a_sync_each(make_clu
     wait_until(lambda: not get_states(cluster, "log", "marked"), "the marks to clear")
 
 
-def test_one_crash_at_a_time_and_a_clean_stop_of_all_lose_and_fence_nothing(make_cluster):
+def test_one_crash_and_a_clean_stop_of_all_lose_and_fence_nothing(make_cluster):
     cluster = make_cluster(disks=True)
     groups = ["log-000", "load:0"]
     with WriteLoad(cluster, 2, policy=REPLICATED) as load:
@@ -84,7 +85,7 @@ def test_one_crash_at_a_time_and_a_clean_stop_of_all_lose_and_fence_nothing(make
     cluster.cli("safety")
 
 
-def test_the_crash_of_a_majority_fences_the_group_which_says_why(make_cluster):
+def test_the_crash_of_a_majority_fences_the_group_until_the_runbook_is_followed(make_cluster):
     cluster = make_cluster(disks=True)
     cluster.create_keyspace("idle", policy=REPLICATED)
     groups = ["log-000", "load:0"]
@@ -113,3 +114,20 @@ def test_the_crash_of_a_majority_fences_the_group_which_says_why(make_cluster):
     assert "fenced" in read.message
     for keyspace in ("default", "idle"):
         cluster.cli("put", "k", "v", "--keyspace", keyspace)
+
+    (block,) = get_blocks("recovery.md", "A fenced group")
+    Operator(cluster).run(block.replace("events", groups[0]))
+    propose(cluster[1], groups[0], b"after")
+    assert get_fenced() == {groups[1]}
+    cluster.cli("recover", "--yes")
+    cluster.cli("put", "k", "v", "--keyspace", "load")
+
+    def is_whole(group):
+        status = cluster.get_group(group).group
+        return len(status.voters) == 3 and not get_states(cluster, group, "suspended")
+
+    wait_until(lambda: all(map(is_whole, groups)), "every replica to vote again")
+    assert {node["state"] for node in cluster.cli_json("node", "list")} == {"active"}
+    assert cluster.get_group(groups[0]).group.policy == REPLICATED
+    assert read_records(cluster[2], groups[0])[-1] == b"after"
+    cluster.cli("safety")

@@ -89,7 +89,9 @@ static void check_list(struct client *client, const void *request, const void *r
         }
     }
     load->list_was_stale = list->stale;
-    SIM_REQUIRE(list->stale || list->n_groups >= load->group_names.count, "a list lacks groups");
+    bool goes_on = list->next_page_token[0] != '\0'; /* A page ends when the time is up. */
+    SIM_REQUIRE(list->stale || goes_on || list->n_groups >= load->group_names.count,
+                "a list lacks groups");
 }
 
 const struct operation admin_list_groups = {"list", 1, ON_CLUSTER, start_list, check_list, NULL};

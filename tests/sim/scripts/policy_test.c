@@ -2,6 +2,8 @@
 #include "flotilla/v1/log.pb-c.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/log_routes.h"
+#include "tests/sim/checks/aftermath.h"
+#include "tests/sim/load/rescuer.h"
 #include "tests/sim/scripts/shards.h"
 
 enum { LOG_ID = PARENT + 1, AT_ONCE_MS = 50, PATIENCE_MS = 30000 };
@@ -110,6 +112,61 @@ SCRIPT(a_power_cut_of_a_minority_with_the_leader_loses_nothing, 3)
     assert_int_equal(count_records(sim, 1, PATIENCE_MS), 2);
 }
 
+/* Crashes the nodes from `first_node` on with two records in their memory, and recovers the groups.
+ * Returns what a read with the token of the second gets, which no write under way can have held. */
+static enum reason cut_power_and_recover(uint64_t first_node)
+{
+    struct sim *sim = script_begin(1, 3);
+    make_groups(sim);
+    hold_syncs(sim, 500);
+    script_succeed(sim, append(sim, 1), AT_ONCE_MS);
+    const Flotilla__V1__ProposeResponse *last = script_succeed(sim, append(sim, 1), AT_ONCE_MS);
+    for (uint64_t node = first_node; node <= 3; node++) {
+        node_crash(script_node(sim, node));
+    }
+    for (uint64_t node = first_node; node <= 3; node++) {
+        node_start(script_node(sim, node));
+    }
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_int_equal(script_await(sim, append(sim, 2)), REASON_NO_QUORUM);
+    for (uint64_t node = 1; node <= 3; node++) {
+        assert_true(script_get_status(sim, node, LOG_ID).fenced);
+    }
+    script_write(sim, 1, "other groups", "go on");
+
+    struct aftermath *aftermath = aftermath_begin(sim);
+    struct rescuer rescuer = {.sim = sim, .survivors = 1U << 1 | 1U << 2 | 1U << 3};
+    rescuer_finish(&rescuer, PATIENCE_MS);
+    size_t kept_count = count_records(sim, 3, PATIENCE_MS);
+    Flotilla__V1__ReadRequest read = FLOTILLA__V1__READ_REQUEST__INIT;
+    ProtobufCBinaryData token = last->token;
+    read.group = "events";
+    read.consistency = FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE;
+    read.n_tokens = 1;
+    read.tokens = &token;
+    enum reason reason = script_await(sim, script_call(sim, 2, route_log_read, &read.base));
+    assert_int_equal(kept_count == 3, reason == REASON_OK);
+    write_to_both(sim, PATIENCE_MS);
+
+    aftermath_require_order(aftermath, script_node(sim, 1), PATIENCE_MS);
+    aftermath_destroy(aftermath);
+    script_discard(sim);
+    rescuer_free(&rescuer);
+    return reason;
+}
+
+static void a_power_cut_of_all_fences_and_after_the_recovery_a_lost_token_says_so(void **state)
+{
+    (void)state;
+    assert_int_equal(cut_power_and_recover(1), REASON_LINEAGE_MISMATCH);
+}
+
+static void one_that_spares_the_leader_fences_too_but_loses_nothing(void **state)
+{
+    (void)state;
+    assert_int_equal(cut_power_and_recover(2), REASON_OK);
+}
+
 static bool has_appended_beyond(struct sim *sim, void *index)
 {
     return script_get_status(sim, 1, PARENT).last_index > *(const uint64_t *)index;
@@ -136,6 +193,8 @@ int main(void)
         cmocka_unit_test(a_clean_stop_of_all_keeps_what_was_only_in_memory),
         cmocka_unit_test(a_power_cut_of_quiet_groups_fences_none),
         cmocka_unit_test(a_power_cut_of_a_minority_with_the_leader_loses_nothing),
+        cmocka_unit_test(a_power_cut_of_all_fences_and_after_the_recovery_a_lost_token_says_so),
+        cmocka_unit_test(one_that_spares_the_leader_fences_too_but_loses_nothing),
         cmocka_unit_test(a_split_commits_only_once_it_is_synced),
     };
     return cmocka_run_group_tests_name("policy", tests, NULL, NULL);
