@@ -146,6 +146,11 @@ static bool check_stamped(struct data_directory *directory, const struct setting
 static bool inspect(struct data_directory *directory, const struct settings *settings,
                     struct refusal *refusal)
 {
+    if (holds(directory, ENTRY_SALVAGING)) {
+        return refuse(refusal, EXIT_CODE_CONFIGURATION,
+                      "a salvage of %s was interrupted; run `flotilla recover --data-dir` again",
+                      directory->path);
+    }
     switch (stamp_read(directory->path, &directory->stamp)) {
     case STAMP_FOUND:
         directory->stamped = true;
@@ -241,6 +246,12 @@ void data_directory_record_admission(struct data_directory *directory,
     stamp_write(directory->path, stamp);
 }
 
+/* Only a salvage reads it. */
+static void write_spare_stamp(const struct data_directory *directory)
+{
+    stamp_write(folder_join(directory->path, ENTRY_LOG).text, &directory->stamp);
+}
+
 static void open_log(struct data_directory *directory, enum rocks_opening opening)
 {
     directory->witness = witness_open(directory->path);
@@ -279,6 +290,9 @@ void data_directory_open_stores(struct data_directory *directory, size_t cache_b
         stamp->has_stores = true;
         stamp_write(directory->path, stamp);
     }
+    if (!holds(directory, ENTRY_LOG "/" STAMP_FILE_NAME)) {
+        write_spare_stamp(directory);
+    }
 }
 
 void data_directory_raise_version(struct data_directory *directory, uint32_t cluster_version)
@@ -286,6 +300,7 @@ void data_directory_raise_version(struct data_directory *directory, uint32_t clu
     if (cluster_version > directory->stamp.cluster_version) {
         directory->stamp.cluster_version = cluster_version;
         stamp_write(directory->path, &directory->stamp);
+        write_spare_stamp(directory);
         LOG_INFO("the cluster's version is %u: earlier builds can no longer run on %s",
                  cluster_version, directory->path);
     }

@@ -55,6 +55,8 @@ struct rocks_engine {
     char *path;
     bool is_log;
     bool is_read_only;
+    bool is_remains;
+    size_t error_count;
     rocksdb_t *db;
     rocksdb_options_t *main_options;
     rocksdb_writeoptions_t *write_options;
@@ -116,6 +118,21 @@ static void stop_on_error(const struct rocks_engine *rocks, const char *action, 
         fatal_stop(means_damage(error) ? FATAL_DAMAGED : FATAL_STORAGE, "cannot %s %s: %s", action,
                    rocks->path, error);
     }
+}
+
+static void take_read_error(struct rocks_engine *rocks, char *error)
+{
+    if (error != NULL && rocks->is_remains) {
+        rocks->error_count++;
+        free(error);
+    } else {
+        stop_on_error(rocks, "read from", error);
+    }
+}
+
+size_t rocks_engine_count_errors(struct engine *engine)
+{
+    return get_rocks(engine)->error_count;
 }
 
 /* RocksDB would resume by itself after some of these, such as a full disk. */
@@ -190,7 +207,7 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
 static void flush(struct engine *engine)
 {
     struct rocks_engine *rocks = get_rocks(engine);
-    if (!rocks->is_log && !rocks->is_read_only) {
+    if (!rocks->is_log && !rocks->is_read_only && !rocks->is_remains) {
         flush_column(rocks, ENGINE_COLUMN_MAIN, true);
         stop_on_background_error(rocks);
     }
@@ -236,7 +253,7 @@ static bool get(struct engine *engine, enum engine_column column, struct slice k
     rocksdb_pinnableslice_t *found =
         rocksdb_get_pinned_cf(rocks->db, rocks->read_options, get_column(rocks, column),
                               (const char *)key.data, key.size, &error);
-    stop_on_error(rocks, "read from", error);
+    take_read_error(rocks, error);
     if (found == NULL) {
         return false;
     }
@@ -294,7 +311,7 @@ static bool next(struct engine_cursor *opened, struct slice *key, struct slice *
         /* Corruption looks like the end, unless we ask. */
         char *error = NULL;
         rocksdb_iter_get_error(cursor->iterator, &error);
-        stop_on_error(get_rocks(opened->engine), "read from", error);
+        take_read_error(get_rocks(opened->engine), error);
         return false;
     }
     key->data = (const uint8_t *)rocksdb_iter_key(cursor->iterator, &key->size);
@@ -360,11 +377,16 @@ static rocksdb_options_t *parse_options(const struct rocks_engine *rocks, const 
     rocksdb_options_destroy(defaults);
     stop_on_error(rocks, "configure", error);
     rocksdb_options_set_info_log_level(options, QUIET_INFO_LOG);
-    rocksdb_options_set_create_if_missing(options, opening == ROCKS_CREATE_IF_MISSING);
-    rocksdb_options_set_create_missing_column_families(options, opening == ROCKS_CREATE_IF_MISSING);
+    bool creates = opening == ROCKS_CREATE_IF_MISSING || opening == ROCKS_REMAINS;
+    rocksdb_options_set_create_if_missing(options, creates);
+    rocksdb_options_set_create_missing_column_families(options, creates);
     if (rocks->is_read_only) {
         rocksdb_options_set_wal_recovery_mode(options, rocksdb_point_in_time_recovery);
         rocksdb_options_set_paranoid_checks(options, opening != ROCKS_SALVAGE);
+    } else if (opening == ROCKS_REMAINS) {
+        rocksdb_options_set_paranoid_checks(options, false);
+        rocksdb_options_set_disable_auto_compactions(options, true);
+        rocksdb_options_set_wal_recovery_mode(options, rocksdb_skip_any_corrupted_records_recovery);
     }
     return options;
 }
@@ -378,6 +400,7 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
     rocks->path = alloc_string(path);
     rocks->is_log = is_log;
     rocks->is_read_only = opening == ROCKS_READ_ONLY || opening == ROCKS_SALVAGE;
+    rocks->is_remains = opening == ROCKS_REMAINS;
 
     rocksdb_env_t *shared = rocksdb_create_default_env();
     rocksdb_env_set_high_priority_background_threads(shared, FLUSH_THREADS);
@@ -398,6 +421,13 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
     rocks->main_options = options[ENGINE_COLUMN_MAIN];
     for (size_t i = ENGINE_COLUMN_MAIN + 1; i < count; i++) {
         rocksdb_options_destroy(options[i]);
+    }
+    if (error != NULL && rocks->is_remains) {
+        free(error);
+        rocksdb_options_destroy(rocks->main_options);
+        free(rocks->path);
+        free(rocks);
+        return NULL;
     }
     stop_on_error(rocks, "open", error);
 

@@ -13,6 +13,9 @@ enum rocks_opening {
      * first bad record, and the second also overlooks a missing table until that is read. */
     ROCKS_READ_ONLY,
     ROCKS_SALVAGE,
+    /* See rocks_remains.h. Opening gives NULL in place of a stop. A read that fails is only
+     * counted, and ends as if there were no more. One thread at a time. */
+    ROCKS_REMAINS,
 };
 
 /* All three columns behind one write-ahead log, which every write syncs. */
@@ -21,3 +24,6 @@ struct engine *rocks_engine_open_log(const char *path, enum rocks_opening openin
 /* One column and no write-ahead log. `cache_bytes` bounds the cache of blocks read from disk. */
 struct engine *rocks_engine_open_state(const char *path, enum rocks_opening opening,
                                        size_t cache_bytes);
+
+/* Of an engine of ROCKS_REMAINS. */
+size_t rocks_engine_count_errors(struct engine *engine);

@@ -69,7 +69,7 @@ static void match_replica(struct host *host, struct group *group,
     struct replica *replica = group->replica;
     buffer_free(&group->awaited_origin);
     if (replica == NULL) {
-        if (own != NULL) {
+        if (own != NULL && !salvaged_bars_creating(host, group->id)) {
             replica_create(host, group, origin, own->replica_id);
         }
     } else if (group->id != CATALOG_GROUP_ID &&

@@ -84,6 +84,7 @@ struct host *host_create(const struct host_options *options)
     flushes_init(host);
     snapshots_init(host);
     scrub_init(host);
+    salvaged_load(host);
     replica_load_all(host);
     warn_of_suspensions(host);
     return host;
@@ -203,6 +204,7 @@ void host_destroy(struct host *host)
     flushes_free(host);
     log_writes_free(host);
     peers_free(host);
+    salvaged_free(host);
     outbox_release(host);
     buffer_free(&host->encoding);
     free(host);

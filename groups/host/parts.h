@@ -11,6 +11,7 @@
 #include "groups/host/peers.h"
 #include "groups/host/proposals.h"
 #include "groups/host/requests.h"
+#include "groups/host/salvage/salvaged.h"
 #include "groups/host/scrub/scrub.h"
 #include "groups/host/snapshots/snapshots.h"
 #include "groups/host/state_queue.h"
@@ -39,6 +40,7 @@ struct host {
     struct sharing sharing;
     struct peers peers;
     struct vetting vetting;
+    struct salvaged salvaged;
     struct outbox outbox;
     struct requests requests;
     struct log_writes log_writes;

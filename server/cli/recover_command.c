@@ -9,6 +9,7 @@
 #include "server/cli/preconditions.h"
 #include "server/cli/progress.h"
 #include "server/cli/recover_fencing.h"
+#include "server/cli/salvage.h"
 #include "server/cli/text.h"
 
 enum {
@@ -22,6 +23,7 @@ struct recover_options {
     const char *fenced;
     const char *request_path;
     const char *receipt_paths;
+    const char *data_dir;
     bool fill_gaps;
     bool yes;
     struct preconditions expected;
@@ -354,6 +356,15 @@ static bool is_empty_list(const char *list)
 static bool run_recover(struct cli *cli, const void *untyped)
 {
     const struct recover_options *options = untyped;
+    if (options->data_dir != NULL) {
+        bool is_alone = options->groups == NULL && options->keyspaces == NULL &&
+                        options->fenced == NULL && options->request_path == NULL &&
+                        options->receipt_paths == NULL && !options->fill_gaps &&
+                        !cli_was_given(cli, "expect-cluster");
+        return is_alone ? salvage_run(cli, options->data_dir)
+                        : CLI_FAIL_USAGE(cli, "--data-dir calls no cluster; give the other flags "
+                                              "to a second run, once the node is up");
+    }
     if (is_empty_list(options->groups) || is_empty_list(options->keyspaces)) {
         return CLI_FAIL_USAGE(cli, "a list of names is empty; for the whole cluster, give none");
     }
@@ -387,6 +398,8 @@ static const struct flag recover_flags[] = {
      .help = "What they have signed"},
     {"fill-gaps", FLAG_SWITCH, offsetof(struct recover_options, fill_gaps),
      .help = "Give up what no survivor has, and let empty shards serve those keys"},
+    {"data-dir", FLAG_TEXT, offsetof(struct recover_options, data_dir), "DIR",
+     .help = "Only salvage what a stopped node has set aside, so that it can start as a survivor"},
     {"yes", FLAG_SWITCH, offsetof(struct recover_options, yes), .help = "Do not ask",
      .letter = 'y'},
     EXPECT_CLUSTER_FLAG(struct recover_options),
@@ -403,6 +416,7 @@ const struct command recover_command = {
         "those nodes are retired. It can be interrupted and run again. --timeout is 1m.",
     .examples = "flotilla recover\n"
                 "flotilla recover --fenced n2,n3\n"
+                "flotilla recover --data-dir /var/lib/flotilla\n"
                 "flotilla recover --keyspace users --request request.txt\n"
                 "flotilla recover --keyspace users --receipts ada.receipts,ben.receipts --yes",
     .flags = recover_flags,

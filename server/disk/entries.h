@@ -7,3 +7,4 @@
 #define ENTRY_DAMAGED "damaged"     /* See set_aside.h, */
 #define ENTRY_SET_ASIDE "set-aside" /* for this one too. */
 #define ENTRY_AS_FOUND "as-found"   /* See as_found.h. */
+#define ENTRY_SALVAGING "salvaging" /* See salvage_directory.h. */

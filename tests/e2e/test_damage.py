@@ -4,11 +4,21 @@ import contextlib
 import os
 import shutil
 import signal
+from types import SimpleNamespace
 
 import grpc
 import pytest
 
-from harness import admin_pb2, kv_pb2, log_pb2, read_keys, read_records, refused, wait_until
+from harness import (
+    admin_pb2,
+    kv_pb2,
+    log_pb2,
+    read_keys,
+    read_records,
+    refused,
+    run_cli,
+    wait_until,
+)
 from harness.lagging import (
     GROUP,
     KIB,
@@ -155,6 +165,12 @@ def test_a_node_that_is_alone_never_starts_empty_even_if_killed_while_it_sets_as
     }
 
 
+def salvage(node):
+    cluster = SimpleNamespace(endpoints=node.address, directory=node.data_dir.parent)
+    operator = Operator(cluster, {r"Start the node\.": node.start}, {"dir": node.data_dir})
+    return operator.run_section("recovery.md", "The only copy is damaged")
+
+
 def rejoin(cluster, node):
     old_ids = {one["id"] for one in cluster.cli_json("node", "list", "--all")}
     operator = Operator(cluster, {r"Start \w+\.": node.start}, {"dir": node.data_dir})
@@ -273,3 +289,54 @@ def test_founders_that_are_all_damaged_found_no_empty_cluster(make_cluster):
         with refused("NO_QUORUM"):
             node.kv.Get(kv_pb2.GetRequest(key=b"key"), timeout=10, wait_for_ready=True)
         assert not (node.data_dir / "log").exists()
+
+
+@pytest.mark.slow
+def test_the_only_copy_is_salvaged_and_goes_on_in_a_new_lineage(killed, tmp_path):
+    directory, whole = killed.data_dir, tmp_path / "whole"
+    refusal = run_cli("recover", "--data-dir", directory, exit_code=4).stderr
+    assert "has not been found damaged" in refusal
+    killed.start()
+    records, keys = read_records(killed, "events"), read_keys(killed, "")
+    for number in range(20):
+        records.append(b"late %d" % number)
+        append(killed, records[-1])
+    killed.kill()
+    directory.rename(whole)
+
+    def lose_identity():
+        for name in ("stamp", "peer-key.pem", "witness", "log/CURRENT", "state/CURRENT"):
+            cut(directory / name)
+
+    def flip_record():
+        path = find_largest(directory, "log/*.log")
+        flip_bit(path, path.read_bytes().index(b"late 10"))
+
+    for harm, kept_records, kept_keys in [
+        (lose_identity, records, keys),
+        (flip_record, records[:-10], keys),
+        (lambda: find_largest(directory, "log/MANIFEST-*").unlink(), None, keys),
+        (lambda: flip_bit(find_largest(directory, "state/*.sst")), records, None),
+    ]:
+        shutil.rmtree(directory, ignore_errors=True)
+        shutil.copytree(whole, directory)
+        harm()
+        killed.start(wait=False)
+        read_everything_until_exit(killed)
+        killed.wait_exit(DAMAGED)
+        remains = read_files(directory / "set-aside")
+        (directory / "salvaging").mkdir()
+        assert_exits(killed, 78, "was interrupted")
+
+        printed = salvage(killed)
+        assert read_files(directory / "set-aside") == remains
+        assert printed.count(" lost ") == [kept_records, kept_keys].count(None)
+        if kept_records:
+            assert read_records(killed, "events") == kept_records
+            append(killed, b"afterwards")
+        if kept_keys:
+            assert read_keys(killed, "") == kept_keys
+        else:
+            with refused("PRECONDITION_FAILED"):
+                killed.kv.Get(kv_pb2.GetRequest(key=b"0"), timeout=10)
+        killed.stop()
