@@ -229,9 +229,6 @@ static bool is_catalog_replaying(struct host *host)
     if (catalog == NULL) {
         return false;
     }
-    if (queue->replay_end_index == 0) {
-        queue->replay_end_index = catalog->stored_commit_index;
-    }
     uint64_t applied_index = catalog->applied.entry.index;
     for (size_t i = queue->finished_count; i < queue->done_count; i++) {
         const struct step *step = &queue->running.items[i];
@@ -282,6 +279,10 @@ void state_queue_init(struct host *host)
 
 void state_queue_add(struct host *host, struct step step)
 {
+    /* Not later, since the stored index soon rises with entries that are no replay. */
+    if (step.kind == STEP_OPEN && step.replica->log.group_id == CATALOG_GROUP_ID) {
+        host->state_queue.replay_end_index = step.replica->stored_commit_index;
+    }
     VECTOR_PUSH(&host->state_queue.waiting, step);
     host->state_queue.entry_bytes += step.entry != NULL ? raft_entry_get_bytes(step.entry) : 0;
 }
