@@ -277,6 +277,26 @@ def measure_groups(options, report):
             measure_absence(report, cluster, measure_idle_groups(options, report, cluster, count))
 
 
+def measure_recovery(options, report):
+    for count in options.groups:
+        report.begin(f"recovering {count:,} groups")
+        with start_cluster(options) as cluster:
+            shards = make_groups(cluster, count)
+            survivor, *lost = cluster.nodes
+            reach(survivor, shards, "put")
+            time.sleep(SETTLING_S)
+            for node in lost:
+                node.kill()
+            time.sleep(3)
+            recover = ["recover", "--endpoints", survivor.address]
+            with report.timing("planned", [survivor]):
+                run_cli(*recover, timeout_s=PATIENCE_S)
+            with report.timing("recovered, and each has taken a write", [survivor], at_most=60):
+                fenced = ",".join(node.name for node in lost)
+                run_cli(*recover, "--fenced", fenced, "--yes", timeout_s=PATIENCE_S)
+                reach(survivor, shards, "put")
+
+
 def measure_spread(options, report):
     report.begin("writes spread over groups")
     rates = {16: [], 1000: []}
@@ -426,6 +446,7 @@ def measure_data(options, report):
 
 PARTS = {
     "groups": measure_groups,
+    "recovery": measure_recovery,
     "spread": measure_spread,
     "flood": measure_flood,
     "split": measure_split,

@@ -347,8 +347,10 @@ void route_admin_plan_recovery(struct route_call *call)
         (struct planning){.call = call,
                           .request = (const Flotilla__V1__PlanRecoveryRequest *)call->request,
                           .response = FLOTILLA__V1__PLAN_RECOVERY_RESPONSE__INIT};
-    if (page_check_name_token(call, planning->request->page_token) &&
-        survey_prefer_current_catalog(call) && find_selection(planning)) {
+    /* Only the first page waits for a catalog that may have no quorum. */
+    const char *token = planning->request->page_token;
+    if (page_check_name_token(call, token) &&
+        (token[0] != '\0' || survey_prefer_current_catalog(call)) && find_selection(planning)) {
         list_subjects(planning);
         examination_run(planning->examination, ask_shapes, planning);
     }
