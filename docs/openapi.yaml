@@ -1413,6 +1413,8 @@ components:
         merge_count: {description: Merges under way., type: integer, minimum: 0}
         move_count: {description: Groups whose members are changing., type: integer, minimum: 0}
         balancing_paused: {description: See SetBalancing., type: boolean}
+        last_backup_time_ms: {description: 'The Unix time at which the latest complete backup of the
+            whole cluster began, or zero.', $ref: '#/components/schemas/Count'}
     Group:
       description: One Raft group.
       type: object
@@ -1933,6 +1935,8 @@ components:
         metadata: {description: 'Its owner''s, carried untouched.', $ref: '#/components/schemas/Bytes'}
         state: {description: Whether it is sealed., $ref: '#/components/schemas/SourceState'}
         mirror: {description: It is a read-only copy of another source., type: boolean}
+        last_backup_time_ms: {description: The Unix time at which its latest complete backup began.
+            Zero if it has had none., $ref: '#/components/schemas/Count'}
     SourceState:
       description: Whether a source takes writes.
       type: string

@@ -1,3 +1,3 @@
-foreach(folder common feed mirror raft placement machines host routing)
+foreach(folder common feed mirror raft placement machines backup host routing)
   add_subdirectory(${folder})
 endforeach()

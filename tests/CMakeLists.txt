@@ -31,7 +31,7 @@ file(GLOB shared_support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${shared_support})
 target_link_libraries(test_support PUBLIC base test_settings)
 
-foreach(layer base rpc storage groups_common feed raft placement machines host routing server)
+foreach(layer base rpc storage groups_common feed raft placement machines backup host routing server)
   flotilla_unit_tests(${layer})
 endforeach()
 target_link_libraries(feed_test_support PUBLIC machines)

@@ -199,7 +199,7 @@ void route_admin_delete_keyspace(struct route_call *call)
     if (keyspace == NULL) {
         return;
     }
-    if (keyspace->id == CATALOG_DEFAULT_KEYSPACE_ID) {
+    if (strcmp(keyspace->name, CATALOG_DEFAULT_KEYSPACE_NAME) == 0) {
         route_refuse(call, REASON_INVALID_ARGUMENT,
                      "the default keyspace cannot be deleted; delete its keys instead");
         return;

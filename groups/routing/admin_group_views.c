@@ -241,6 +241,7 @@ Flotilla__V1__Source *admin_view_source(struct route_call *call,
     view->metadata = source->metadata;
     view->state = states[source->seal];
     view->mirror = source->mirror;
+    view->last_backup_time_ms = source->last_backup_ms;
     view->labels = ARENA_ARRAY(call->arena, Flotilla__V1__Label *, source->n_labels);
     view->n_labels = source->n_labels;
     for (size_t i = 0; i < source->n_labels; i++) {

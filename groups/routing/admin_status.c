@@ -46,6 +46,7 @@ static void answer_status(void *context, const struct host_reply *reply)
     response.merge_count = (uint32_t)work.merge_count;
     response.move_count = (uint32_t)work.move_count;
     response.balancing_paused = directory_is_balancing_paused(directory);
+    response.last_backup_time_ms = directory_get_last_backup_ms(directory);
     response.stale = !status_is_ok(reply->status);
     if (!response.stale) {
         response.catalog_leader = admin_name_node(call, reply->leader_node_id);

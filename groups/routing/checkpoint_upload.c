@@ -107,7 +107,8 @@ static void take_reply(void *context, const struct host_reply *reply)
 static bool check_token(const struct route_call *call, const struct token *token,
                         const struct directory_group *group, struct status *status)
 {
-    if (token->lineage.cluster_id == group->lineage.cluster_id && token->group_id != group->id) {
+    if (token->lineage.cluster_id == group->lineage.cluster_id && token->group_id != group->id &&
+        !directory_is_replaced(route_get_directory(call), 0, token->group_id)) {
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "the token is of another group; use one that this log returned");
     }

@@ -93,6 +93,27 @@ bool directory_is_balancing_paused(const struct directory *directory)
     return directory->balancing_paused;
 }
 
+bool directory_is_replaced(const struct directory *directory, uint64_t keyspace_id,
+                           uint64_t group_id)
+{
+    struct replaced_item *items =
+        keyspace_id != 0 ? directory->replaced_keyspaces : directory->replaced_groups;
+    uint64_t id = keyspace_id != 0 ? keyspace_id : group_id;
+    struct replaced_item *item = NULL;
+    HASH_FIND_U64(items, &id, item);
+    return item != NULL;
+}
+
+uint64_t directory_get_restore_count(const struct directory *directory)
+{
+    return directory->restore_count;
+}
+
+uint64_t directory_get_last_backup_ms(const struct directory *directory)
+{
+    return directory->last_backup_ms;
+}
+
 struct raft_timing directory_get_timing(const struct directory *directory)
 {
     return directory->timing;

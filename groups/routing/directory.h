@@ -71,8 +71,9 @@ struct directory_group {
     Flotilla__Disk__V1__GroupKind kind;
     Flotilla__Disk__V1__Policy policy;
     struct lineage lineage;
-    uint64_t keyspace_id;                 /* For a shard. */
-    struct directory_retention retention; /* For a log group. */
+    uint64_t keyspace_id;                      /* For a shard. */
+    struct directory_retention retention;      /* For a log group. */
+    const Flotilla__Disk__V1__GroupSpec *spec; /* Likewise. */
     struct directory_plan plan;
     uint64_t parent_group_id; /* Unless zero, it was split off that group, which may be gone. */
     struct directory_reshaping reshaping;
@@ -123,6 +124,7 @@ struct directory_keyspace {
     uint32_t replicas; /* Both as last set for all its shards. */
     const char *leader_zone;
     struct directory_retention history;
+    const Flotilla__Disk__V1__KeyspaceSpec *spec;
     uint64_t unsettled_id; /* Both as in its record. */
     uint64_t known_reshaping_id;
     const Flotilla__Disk__V1__CatalogSource *source;
@@ -201,6 +203,14 @@ directory_get_witnesses(const struct directory *directory);
 uint32_t directory_get_cluster_version(const struct directory *directory);
 
 bool directory_is_balancing_paused(const struct directory *directory);
+
+/* Whether a restore has taken the place of this keyspace or, for keyspace zero, this log group. */
+bool directory_is_replaced(const struct directory *directory, uint64_t keyspace_id,
+                           uint64_t group_id);
+/* The highest CatalogSource.restore_number so far. */
+uint64_t directory_get_restore_count(const struct directory *directory);
+/* See CatalogHeader. */
+uint64_t directory_get_last_backup_ms(const struct directory *directory);
 
 /* What new groups get. */
 struct raft_timing directory_get_timing(const struct directory *directory);

@@ -23,20 +23,68 @@ static void *keep_message(const ProtobufCMessage *message, struct arena *arena)
 }
 
 /* On the heap, since an arena for each group would be mostly empty. `record` may be NULL. */
+static void *replace_on_heap(void *old, const void *record)
+{
+    protobuf_c_message_free_unpacked(old, NULL);
+    if (record == NULL) {
+        return NULL;
+    }
+    const ProtobufCMessage *message = record;
+    struct buffer bytes = {0};
+    message_append(message, &bytes);
+    void *kept = protobuf_c_message_unpack(message->descriptor, NULL, bytes.size, bytes.data);
+    ASSERT(kept != NULL);
+    buffer_free(&bytes);
+    return kept;
+}
+
 static const Flotilla__Disk__V1__CatalogSource *
 keep_source(Flotilla__Disk__V1__CatalogSource **kept,
             const Flotilla__Disk__V1__CatalogSource *record)
 {
-    flotilla__disk__v1__catalog_source__free_unpacked(*kept, NULL);
-    *kept = NULL;
-    if (record != NULL) {
-        struct buffer bytes = {0};
-        message_append(&record->base, &bytes);
-        *kept = flotilla__disk__v1__catalog_source__unpack(NULL, bytes.size, bytes.data);
-        ASSERT(*kept != NULL);
-        buffer_free(&bytes);
-    }
+    *kept = replace_on_heap(*kept, record);
     return *kept;
+}
+
+static void note_restore(struct directory *directory, struct replaced_item **replaced,
+                         const Flotilla__Disk__V1__CatalogSource *source)
+{
+    if (source == NULL) {
+        return;
+    }
+    directory->restore_count = MAX(directory->restore_count, source->restore_number);
+    for (size_t i = 0; i < source->n_former_ids; i++) {
+        struct replaced_item *item = NULL;
+        HASH_FIND_U64(*replaced, &source->former_ids[i], item);
+        if (item == NULL) {
+            item = ALLOC(struct replaced_item);
+            item->id = source->former_ids[i];
+            HASH_ADD_U64(*replaced, id, item);
+        }
+    }
+}
+
+static void free_replaced(struct replaced_item *items)
+{
+    struct replaced_item *item = items;
+    HASH_CLEAR(hh, items);
+    while (item != NULL) {
+        struct replaced_item *next = item->hh.next;
+        free(item);
+        item = next;
+    }
+}
+
+/* Lists it under the name, which only the end of a restore changes. */
+static void set_name(struct listing_index *index, struct listing *listing, char **kept,
+                     const char *name)
+{
+    if (*kept == NULL || strcmp(*kept, name) != 0) {
+        listing_index_take(index, listing->id);
+        free(*kept);
+        listing->name = *kept = alloc_string(name);
+        listing_index_add(index, listing);
+    }
 }
 
 static void set_node(struct directory *directory, const Flotilla__Disk__V1__CatalogNode *announced)
@@ -55,16 +103,14 @@ static void set_node(struct directory *directory, const Flotilla__Disk__V1__Cata
                                          .record = record};
 }
 
-static struct group_item *add_group(struct directory *directory,
-                                    const Flotilla__Disk__V1__CatalogGroup *record)
+static struct group_item *make_group(const Flotilla__Disk__V1__CatalogGroup *record)
 {
     const Flotilla__Disk__V1__GroupOrigin *origin = record->origin;
-    size_t name_bytes = strlen(record->name) + 1;
-    struct group_item *item = alloc_zeroed(1, sizeof(*item) + name_bytes);
-    memcpy(item->name, record->name, name_bytes);
+    struct group_item *item = ALLOC(struct group_item);
+    item->spec = replace_on_heap(NULL, record->spec);
     item->group = (struct directory_group){
         .id = origin->id,
-        .name = item->name,
+        .spec = item->spec,
         .kind = origin->kind,
         .policy = origin->policy,
         .keyspace_id = record->keyspace_id,
@@ -73,8 +119,7 @@ static struct group_item *add_group(struct directory *directory,
     if (record->spec != NULL) {
         item->group.retention = copy_retention(record->spec->retention);
     }
-    item->listing = (struct listing){.id = origin->id, .name = item->name};
-    listing_index_add(&directory->groups, &item->listing);
+    item->listing.id = origin->id;
     return item;
 }
 
@@ -236,8 +281,11 @@ static void set_group(struct directory *directory, const Flotilla__Disk__V1__Cat
 {
     uint64_t id = record->origin->id;
     struct listing *listing = listing_index_get(&directory->groups, id);
-    struct group_item *item = listing != NULL ? CONTAINER_OF(listing, struct group_item, listing)
-                                              : add_group(directory, record);
+    struct group_item *item =
+        listing != NULL ? CONTAINER_OF(listing, struct group_item, listing) : make_group(record);
+    set_name(&directory->groups, &item->listing, &item->name, record->name);
+    item->group.name = item->name;
+    note_restore(directory, &directory->replaced_groups, record->source);
     tally_work(directory, &item->group, -1);
     set_lineage(item, record->origin);
     set_dropped(item, record);
@@ -276,6 +324,7 @@ static void set_header(struct directory *directory, const Flotilla__Disk__V1__Ca
     directory->cluster_version = header->cluster_version;
     directory->timing = raft_timing_from_message(header->timing);
     directory->balancing_paused = header->balancing_paused;
+    directory->last_backup_ms = header->last_backup_ms;
 }
 
 static void set_keyspace(struct directory *directory,
@@ -284,11 +333,11 @@ static void set_keyspace(struct directory *directory,
     struct keyspace_item *item = get_keyspace_item(directory, record->id);
     if (item->name == NULL) {
         HASH_DEL(directory->unnamed_keyspaces, &item->listing);
-        item->name = alloc_string(record->name);
-        item->listing.name = item->name;
-        listing_index_add(&directory->keyspaces, &item->listing);
+        item->spec = replace_on_heap(NULL, record->spec);
         shard_list_arrange(&item->shards);
     }
+    set_name(&directory->keyspaces, &item->listing, &item->name, record->name);
+    note_restore(directory, &directory->replaced_keyspaces, record->source);
     free(item->leader_zone);
     item->leader_zone = alloc_string(record->leader_zone);
     const Flotilla__Disk__V1__KeyLayout *layout = record->spec->layout;
@@ -303,6 +352,7 @@ static void set_keyspace(struct directory *directory,
         .replicas = record->replicas,
         .leader_zone = item->leader_zone,
         .history = copy_retention(record->spec->history),
+        .spec = item->spec,
         .policy = record->spec->policy,
         .unsettled_id = record->unsettled_id,
         .known_reshaping_id = record->known_reshaping_id,
@@ -326,6 +376,8 @@ static void remove_group(struct directory *directory, uint64_t id)
         free(item->leader_zone);
         buffer_free(&item->range_bounds);
         keep_source(&item->source, NULL);
+        replace_on_heap(item->spec, NULL);
+        free(item->name);
         free(item);
     }
 }
@@ -334,6 +386,7 @@ static void free_keyspace(struct listing *listing)
 {
     struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
     shard_list_free(&item->shards);
+    replace_on_heap(item->spec, NULL);
     keep_source(&item->source, NULL);
     free(item->name);
     free(item->leader_zone);
@@ -408,6 +461,8 @@ void directory_destroy(struct directory *directory)
         arena_free(&item->arena);
     }
     VECTOR_FREE(&directory->nodes);
+    free_replaced(directory->replaced_keyspaces);
+    free_replaced(directory->replaced_groups);
     buffer_free(&directory->catalog_record);
     arena_free(&directory->applicant_arena);
     arena_free(&directory->witness_arena);

@@ -20,7 +20,8 @@ struct group_item {
     Flotilla__Disk__V1__CatalogSource *source;
     Flotilla__Disk__V1__GroupOrigin *ancestry; /* Only its recoveries. NULL without any. */
     uint64_t *dropped_node_ids;
-    char name[];
+    Flotilla__Disk__V1__GroupSpec *spec;
+    char *name;
 };
 
 struct node_item {
@@ -35,6 +36,13 @@ struct keyspace_item {
     char *name; /* NULL until the keyspace is announced, which its first shards are before it. */
     char *leader_zone;
     Flotilla__Disk__V1__CatalogSource *source;
+    Flotilla__Disk__V1__KeyspaceSpec *spec;
+};
+
+/* A keyspace or a log group whose place a restore has taken. */
+struct replaced_item {
+    uint64_t id;
+    UT_hash_handle hh;
 };
 
 struct directory {
@@ -54,4 +62,8 @@ struct directory {
     struct raft_timing timing;
     bool balancing_paused;
     struct directory_work work;
+    struct replaced_item *replaced_keyspaces;
+    struct replaced_item *replaced_groups;
+    uint64_t restore_count;
+    uint64_t last_backup_ms;
 };

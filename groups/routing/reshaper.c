@@ -188,6 +188,13 @@ static size_t count_planned_voters(const struct directory_shard *shard)
     return count;
 }
 
+/* Its shards are small only until their turn comes. */
+static bool is_being_restored(const struct led_group *led, const struct directory_shard *shard)
+{
+    const struct directory *directory = led->reshaper->router->directory;
+    return directory_get_keyspace(directory, shard->group->keyspace_id)->source->staged != NULL;
+}
+
 static void consider_merge(struct led_group *led, const struct directory_shard *shard)
 {
     size_t voter_count = count_planned_voters(shard);
@@ -228,7 +235,8 @@ static void consider(struct led_group *led, const struct directory_shard *shard,
         if (start_attempt(led, led->hot_since_ms + tuning->split_delay_ms)) {
             reshape_attempt_split_by_load(led, hashed);
         }
-    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0) {
+    } else if (led->calm_since_ms != RESHAPE_NEVER && tuning->merge_delay_ms > 0 &&
+               !is_being_restored(led, shard)) {
         consider_merge(led, shard);
     }
 }

@@ -120,8 +120,7 @@ const struct directory_keyspace *route_find_keyspace(struct route_call *call, co
 {
     const struct directory *directory = call->router->directory;
     const struct directory_keyspace *keyspace =
-        name[0] == '\0' ? directory_get_keyspace(directory, CATALOG_DEFAULT_KEYSPACE_ID)
-                        : directory_find_keyspace(directory, name);
+        directory_find_keyspace(directory, name[0] != '\0' ? name : CATALOG_DEFAULT_KEYSPACE_NAME);
     if (keyspace != NULL) {
         return keyspace;
     }
@@ -238,11 +237,23 @@ static bool check_fate(const struct token *token, const struct directory_group *
 }
 
 /* The token may be from after a recovery that this node has yet to hear of. */
+static bool check_not_replaced(const struct route_call *call, const struct token *token,
+                               struct status *status)
+{
+    return !directory_is_replaced(call->router->directory, token->keyspace_id, token->group_id) ||
+           status_fail(status, REASON_LINEAGE_MISMATCH,
+                       "the token is from before its keyspace or group was restored from a "
+                       "backup; read without it");
+}
+
 static bool check_lineage_known(const struct route_call *call, const struct token *token,
                                 struct status *status)
 {
     if (token->lineage.cluster_id != call->router->cluster_id) {
         return refuse_lineage(status);
+    }
+    if (!check_not_replaced(call, token, status)) {
+        return false;
     }
     const struct directory_group *group =
         directory_get_group(call->router->directory, token->group_id);

@@ -4,6 +4,7 @@
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
 #include "server/cli/output.h"
+#include "server/cli/text.h"
 
 enum { MAX_SHOWN_ALARMS = 5 };
 
@@ -71,6 +72,10 @@ static bool run_status(struct cli *cli, const void *options)
     add_cluster_version(table_start_field(&table, "cluster version"), status);
     admin_add_timing(table_start_field(&table, "timing"), status->timing);
     add_work(&table, status);
+    table_add_text(table_start_field(&table, "last backup"),
+                   status->last_backup_time_ms != 0
+                       ? text_format_time(status->last_backup_time_ms).text
+                       : "none of the whole cluster");
     add_alarms(&table, status);
     table_finish(&table, stdout);
     admin_note_stale(status->stale);

@@ -41,6 +41,7 @@ const struct command_section command_sections[] = {
               &user_update_command, &user_password_command, &user_delete_command,
               &token_create_command, &token_revoke_command, &role_create_command,
               &role_list_command, &role_grant_command, &role_revoke_command, &role_delete_command)},
+    {"Backups", COMMANDS(&backup_command, &backup_verify_command, &restore_command)},
     {"Tools", COMMANDS(&mirror_command, &safety_command, &inspect_command, &bench_command,
                        &completion_command, &man_command, &version_command)},
     {0},

@@ -39,6 +39,7 @@ extern const struct command keyspace_create_command, keyspace_list_command, keys
 extern const struct command status_command, cluster_raise_version_command;
 extern const struct command secret_command, safety_command, inspect_command, version_command,
     bench_command;
+extern const struct command backup_command, backup_verify_command, restore_command;
 extern const struct command mirror_command;
 extern const struct command recover_command, fence_sign_command, witness_keygen_command,
     witness_add_command, witness_list_command, witness_remove_command;

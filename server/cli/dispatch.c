@@ -96,6 +96,8 @@ static const struct command *find_command(struct cli *cli, const struct survey *
         family != NULL ? alloc_format("%s %s", family, last_word) : alloc_string(last_word);
     const struct command *command = strchr(last_word, ' ') == NULL ? commands_find(name) : NULL;
     free(name);
+    /* As in `backup FILE`, beside `backup verify`. */
+    command = command == NULL && family != NULL ? commands_find(family) : command;
     if (command == NULL) {
         refuse_unknown(cli, family, last_word);
     }
@@ -169,7 +171,8 @@ static int run(struct cli *cli, const struct survey *survey, int argc, char **ar
         help_print_overview(help_out);
         return help_exit;
     }
-    if (survey->word_count == 1 && is_family(survey->words[0])) {
+    if (survey->word_count == 1 && is_family(survey->words[0]) &&
+        commands_find(survey->words[0]) == NULL) {
         help_print_family(survey->words[0], help_out);
         return help_exit;
     }

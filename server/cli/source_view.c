@@ -15,6 +15,10 @@ void source_view_add(struct table *table, const Flotilla__V1__Source *source)
                      message_json_name_enum(&flotilla__v1__source_state__descriptor,
                                             (int)source->state, &table->arena),
                      source->mirror ? " (a read-only mirror)" : "");
+    if (source->last_backup_time_ms != 0) {
+        table_add_text(table_start_field(table, "last backup"),
+                       text_format_time(source->last_backup_time_ms).text);
+    }
     for (size_t i = 0; i < source->n_labels; i++) {
         table_add_format(table_start_field(table, "label"), "%s=%s", source->labels[i]->name,
                          source->labels[i]->value);

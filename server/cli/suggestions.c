@@ -42,6 +42,13 @@ static const struct flag *find_flag(const struct line *line, const char *word)
     return own != NULL ? own : commands_find_flag(word);
 }
 
+/* As `verify` does after `backup`, which is a command by itself too. */
+static bool lengthens_command(struct line *line, const char *word)
+{
+    return line->argument_count == 0 &&
+           commands_find(join(line, join(line, line->family, " "), word)) != NULL;
+}
+
 static void take_word(struct line *line, const char *word)
 {
     if (line->open_flag != NULL) {
@@ -51,7 +58,7 @@ static void take_word(struct line *line, const char *word)
     } else if (!line->flags_ended && word[0] == '-' && word[1] != '\0') {
         const struct flag *flag = find_flag(line, word);
         line->open_flag = flag_takes_next_word(flag, word) ? flag : NULL;
-    } else if (line->command != NULL) {
+    } else if (line->command != NULL && !lengthens_command(line, word)) {
         line->argument_count++;
     } else if (line->family != NULL || strcmp(word, "help") != 0) {
         line->family =

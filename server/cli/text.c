@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <openssl/evp.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/assert.h"
 #include "base/macros.h"
@@ -109,4 +110,15 @@ bool text_decode_token(const char *word, struct arena *arena, struct slice *toke
     replace_all(padded, '-', '+');
     replace_all(padded, '_', '/');
     return text_decode_base64(slice_from_text(padded), arena, token);
+}
+
+struct quantity_text text_format_time(uint64_t time_ms)
+{
+    struct quantity_text formatted = {""};
+    time_t seconds = (time_t)(time_ms / 1000);
+    struct tm calendar;
+    if (gmtime_r(&seconds, &calendar) != NULL) {
+        (void)strftime(formatted.text, sizeof formatted.text, "%FT%TZ", &calendar);
+    }
+    return formatted;
 }

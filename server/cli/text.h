@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/quantity.h"
 
 /* One line that loses nothing. Printable UTF-8 stays; the rest becomes \\, \n, \r, \t or \xNN. */
 void text_append_escaped(struct buffer *out, struct slice bytes);
@@ -18,3 +19,6 @@ char *text_encode_hex(struct slice bytes, struct arena *arena);
 /* Unpadded base64url, which needs no quotes in a shell. */
 char *text_encode_token(struct slice token, struct arena *arena);
 bool text_decode_token(const char *word, struct arena *arena, struct slice *token);
+
+/* A Unix time, to the second, as in 2031-04-05T06:07:08Z. */
+struct quantity_text text_format_time(uint64_t time_ms);

@@ -162,6 +162,7 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
     admin_service_add(gateway);
     users_service_add(gateway);
     mirror_service_add(gateway);
+    backup_service_add(gateway);
     witnesses_service_add(gateway);
     return gateway;
 }

@@ -67,6 +67,7 @@ void feed_service_add(struct gateway *gateway);
 void admin_service_add(struct gateway *gateway);
 void users_service_add(struct gateway *gateway);
 void mirror_service_add(struct gateway *gateway);
+void backup_service_add(struct gateway *gateway);
 
 /* The unary method of Admin with that name, such as "GetStatus". Any thread may call. */
 const struct route *admin_service_get_route(const char *name);

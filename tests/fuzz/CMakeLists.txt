@@ -18,7 +18,7 @@ target_include_directories(fuzz_input SYSTEM PUBLIC ${generated})
 target_link_libraries(fuzz_input PUBLIC proto)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c targets/*.c)
-add_library(fuzz_targets OBJECT ${sources})
+add_library(fuzz_targets OBJECT ${sources} ../unit/backup/sample_backup.c)
 target_link_libraries(fuzz_targets PUBLIC fuzz_input routing rpc test_support)
 
 if(FLOTILLA_SANITIZE MATCHES "fuzzer-no-link")

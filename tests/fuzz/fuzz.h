@@ -27,6 +27,8 @@ extern const struct fuzz_target stamp_target;
 extern const struct fuzz_target witness_target;
 extern const struct fuzz_target feed_frames_target;
 extern const struct fuzz_target feed_cursor_target;
+extern const struct fuzz_target backup_file_target;
+extern const struct fuzz_target backup_blocks_target;
 extern const struct fuzz_target pairs_target;
 
 void fuzz_add_seed(struct slice bytes);

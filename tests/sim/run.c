@@ -8,6 +8,7 @@
 #include "tests/sim/checks/settling.h"
 #include "tests/sim/disaster.h"
 #include "tests/sim/load/audience.h"
+#include "tests/sim/load/backups.h"
 #include "tests/sim/load/load.h"
 #include "tests/sim/load/mirrors.h"
 #include "tests/sim/load/operations.h"
@@ -66,7 +67,7 @@ static void require_true_reports(struct sim *sim, struct load *load, uint64_t li
 }
 
 static void require_recovery(struct load *load, struct audience *audience, struct mirrors *mirrors,
-                             uint64_t limit_ms)
+                             struct backups *backups, uint64_t limit_ms)
 {
     struct sim *sim = load->sim;
     const struct scenario *scenario = &sim->scenario;
@@ -77,6 +78,7 @@ static void require_recovery(struct load *load, struct audience *audience, struc
     rot_require_found(sim, 4 * limit_ms);
     bool rearranges = scenario_reshapes(scenario) || scenario_balances(scenario);
     uint64_t rest_limit_ms = (rearranges ? REARRANGING_FACTOR : 2) * limit_ms;
+    backups_require_end(backups, rest_limit_ms);
     /* Half of the runs must recover by themselves, before any request can wake a group. */
     if (rng_chance(&sim->rng, 50)) {
         settling_require_rest(sim, rest_limit_ms);
@@ -106,6 +108,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_start(load);
     struct audience *audience = audience_create(load);
     struct mirrors *mirrors = mirrors_create(load);
+    struct backups *backups = backups_create(load);
     struct storm *storm = storm_begin(sim);
     rot_schedule(sim);
     sim_run_for(sim, scenario.storm_ms);
@@ -114,6 +117,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     load_stop(load);
     if (scenario.ends_in_disaster) {
         mirrors_destroy(mirrors);
+        backups_destroy(backups);
         audience_destroy(audience);
         disaster_strike(sim, doomed);
     } else {
@@ -124,10 +128,11 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
         disaster_recover(sim, REARRANGING_FACTOR * limit_ms);
     } else if (scenario.replicated && fences_await_outcome(sim, 2 * limit_ms)) {
         mirrors_destroy(mirrors);
+        backups_destroy(backups);
         audience_destroy(audience);
         disaster_recover(sim, REARRANGING_FACTOR * limit_ms);
     } else {
-        require_recovery(load, audience, mirrors, limit_ms);
+        require_recovery(load, audience, mirrors, backups, limit_ms);
     }
 
     for (size_t i = 0; i < SITUATION_COUNT; i++) {

@@ -221,5 +221,7 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.ends_in_disaster = !scenario.faultless && scenario.node_count > 1 &&
                                 rng_chance(&rng, scenario_reshapes(&scenario) ? 15 : 6);
     scenario.rots = scenario.rots && !scenario.ends_in_disaster;
+    /* A restored copy would keep a quota that nobody lifts. */
+    scenario.chores[CHORE_BACKUPS] = !scenario.chores[CHORE_QUOTAS] && rng_chance(&rng, 12);
     return scenario;
 }

@@ -46,6 +46,7 @@ enum chore_kind {
     CHORE_PLACEMENT,
     CHORE_FEED, /* Subscribers, and the indexes, checkpoints, labels and seals that they hear of. */
     CHORE_MIRRORS,
+    CHORE_BACKUPS,
     CHORE_KIND_COUNT
 };
 

@@ -105,6 +105,9 @@
     X(CHECKPOINT_READ, "a checkpoint of several pages read")                                     \
     X(CHECKPOINT_OFFERED, "a checkpoint offered to a read of trimmed records")                   \
     X(KEYSPACE_SEALED, "a keyspace sealed")                                                      \
+    X(BACKUP_CUT_ABANDONED, "a backup with a cut that was begun again")                          \
+    X(RESTORED_IN_PLACE, "a restore that replaced an earlier one")                               \
+    X(RESTORE_INTERRUPTED, "a restore in place that was killed, or failed")                      \
     X(FEED_RESUMED, "a selection resumed from a cursor")                                         \
     X(FEED_SEGMENT, "history sent as a segment")                                                 \
     X(FEED_CONTENTS, "the contents of a range sent")                                             \

@@ -12,11 +12,13 @@
 #define CATALOG_DEFAULT_KEYSPACE_NAME "default"
 /* Between a keyspace's name and its shard's number. No name that a user picks holds it. */
 #define CATALOG_SHARD_SEPARATOR ':'
+/* Before the name of what a restore is filling. No name that a user picks starts so. */
+#define CATALOG_STAGED_PREFIX "_restore."
 
 #define CATALOG_MAX_AGE_MS (UINT64_C(100) * 366 * 24 * 60 * 60 * 1000)
 
 enum {
-    CATALOG_DEFAULT_KEYSPACE_ID = 1,
+    CATALOG_DEFAULT_KEYSPACE_ID = 1, /* Only until a restore replaces it: find it by its name. */
     CATALOG_DEFAULT_REPLICAS = 3,
     CATALOG_DEFAULT_HISTORY_MS = 60 * 60 * 1000,
     CATALOG_DEFAULT_HISTORY_BYTES = 256 * MIB,
@@ -33,7 +35,8 @@ enum {
     CATALOG_MAX_UNIT_DEPTH = 64,
     CATALOG_MAX_SPLIT_KEY_BYTES = 1 * KIB, /* Every token of a shard carries its two bounds. */
     CATALOG_MAX_SPLIT_BYTES = 256 * KIB,   /* All the keys that a keyspace is pre-split at. */
-    CATALOG_MAX_SHARD_NAME_BYTES = LIMIT_NAME_BYTES + 21,
+    CATALOG_MAX_SHARD_NAME_BYTES = sizeof CATALOG_STAGED_PREFIX - 1 + LIMIT_NAME_BYTES + 21,
+    CATALOG_MAX_BOUNDARY_BYTES = 1 * MIB, /* All those that a restored keyspace starts with. */
 
     CATALOG_IDENTITY_BYTES = 16, /* Of a source. */
 
@@ -71,7 +74,7 @@ size_t catalog_get_min_voters(Flotilla__Disk__V1__Policy policy);
 
 /* A name that a user may pick. `what` is "group", "keyspace", "node" or "label". */
 bool catalog_check_name(const char *what, const char *name, struct status *status);
-/* Also takes the name of a shard. */
+/* Also takes the name of a shard, and of what is staged. */
 bool catalog_check_group_name(const char *name, struct status *status);
 
 /* All that can be judged without the catalog's contents. The machine checks again. */
@@ -88,6 +91,8 @@ bool catalog_check_node_details(const Flotilla__Disk__V1__CatalogNode *node, str
 /* Likewise, but these may also fail with TOO_LARGE. The first is for what a mirror is made from. */
 bool catalog_check_original(const Flotilla__Disk__V1__CatalogSource *original,
                             struct status *status);
+bool catalog_check_staging(const Flotilla__Disk__V1__CatalogCommand__StageRestore *stage,
+                           struct status *status);
 bool catalog_check_source_change(const Flotilla__Disk__V1__CatalogCommand__ChangeSource *change,
                                  struct status *status);
 

@@ -23,6 +23,21 @@ bool catalog_remove_keyspace(struct catalog_action *action);
 
 bool catalog_check_room(const struct catalog_action *action, size_t group_count);
 
+/* Removes its shards too. */
+void catalog_discard_keyspace(struct catalog_store *store,
+                              const Flotilla__Disk__V1__CatalogKeyspace *keyspace);
+
+/* Carries out a StageRestore that has been checked. `name` is free. */
+void catalog_create_staged(struct catalog_action *action, char *name,
+                           Flotilla__Disk__V1__CatalogSource *source);
+
+/* ---- catalog_backups.c ---- */
+
+bool catalog_stage_restore(struct catalog_action *action);
+bool catalog_finish_restore(struct catalog_action *action);
+bool catalog_abandon_restore(struct catalog_action *action);
+bool catalog_record_backup(struct catalog_action *action);
+
 /* ---- catalog_sources.c ---- */
 
 bool catalog_change_source(struct catalog_action *action);

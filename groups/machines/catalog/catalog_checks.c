@@ -29,10 +29,14 @@ bool catalog_check_name(const char *what, const char *name, struct status *statu
 
 bool catalog_check_group_name(const char *name, struct status *status)
 {
+    if (slice_starts_with(slice_from_text(name), slice_from_text(CATALOG_STAGED_PREFIX))) {
+        name += strlen(CATALOG_STAGED_PREFIX);
+    }
     size_t size = measure_name(name);
     if (size > 0 && name[size] == CATALOG_SHARD_SEPARATOR) {
         size_t end = size + 1 + strspn(name + size + 1, DIGITS);
-        if (end > size + 1 && end <= CATALOG_MAX_SHARD_NAME_BYTES && name[end] == '\0') {
+        if (end > size + 1 && end + strlen(CATALOG_STAGED_PREFIX) <= CATALOG_MAX_SHARD_NAME_BYTES &&
+            name[end] == '\0') {
             return true;
         }
     }

@@ -16,13 +16,15 @@ struct creation {
     struct placement_node *nodes;
     size_t node_count;
     uint32_t wanted_replicas;
+    Flotilla__Disk__V1__Timing *timing;
 };
 
 static struct creation begin_creation(struct catalog_action *action)
 {
     struct creation creation = {.store = action->store,
                                 .arena = action->store->arena,
-                                .epoch_seed = action->command->epoch_seed};
+                                .epoch_seed = action->command->epoch_seed,
+                                .timing = action->store->header.timing};
     creation.nodes = roster_list_placeable(&action->roster, creation.arena, &creation.node_count);
     return creation;
 }
@@ -102,7 +104,7 @@ static Flotilla__Disk__V1__CatalogGroup *build_group(const struct creation *crea
     plan->group_id = creation->store->header.next_group_id;
     plan->cluster_id = creation->store->header.cluster_id;
     plan->epoch_seed = creation->epoch_seed;
-    plan->timing = creation->store->header.timing;
+    plan->timing = creation->timing;
     Flotilla__Disk__V1__CatalogGroup *group = catalog_build_group(plan, creation->arena);
     group->name = name;
     return group;
@@ -232,13 +234,14 @@ static struct slice get_bound(const Flotilla__Disk__V1__KeyspaceSpec *spec, size
 }
 
 static void add_shard(struct creation *creation,
-                      const Flotilla__Disk__V1__CatalogKeyspace *keyspace, size_t number)
+                      const Flotilla__Disk__V1__CatalogKeyspace *keyspace, size_t number,
+                      struct key_span range, bool start_fixed)
 {
     const Flotilla__Disk__V1__KeyspaceSpec *spec = keyspace->spec;
     Flotilla__Disk__V1__KvSettings settings = FLOTILLA__DISK__V1__KV_SETTINGS__INIT;
     settings.layout = spec->layout;
-    settings.range_start = slice_to_field(get_bound(spec, number, creation->arena));
-    settings.range_end = slice_to_field(get_bound(spec, number + 1, creation->arena));
+    settings.range_start = slice_to_field(range.start);
+    settings.range_end = slice_to_field(range.end);
     settings.history = spec->history;
     settings.mirror = keyspace->source->mirror;
     struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV,
@@ -254,7 +257,8 @@ static void add_shard(struct creation *creation,
     group->shard = message_create(&flotilla__disk__v1__catalog_shard__descriptor, creation->arena);
     group->shard->range_start = settings.range_start;
     group->shard->range_end = settings.range_end;
-    group->shard->start_fixed = number > 0;
+    group->shard->start_fixed = start_fixed;
+    group->plan->leader_zone = keyspace->leader_zone;
     catalog_store_add_group(creation->store, group);
 }
 
@@ -294,7 +298,9 @@ bool catalog_create_keyspace(struct catalog_action *action)
     keyspace.source = catalog_build_source(action, original);
     keyspace.replicas = creation.wanted_replicas;
     for (size_t i = 0; i < shard_count; i++) {
-        add_shard(&creation, &keyspace, i);
+        struct key_span range = {get_bound(spec, i, creation.arena),
+                                 get_bound(spec, i + 1, creation.arena)};
+        add_shard(&creation, &keyspace, i, range, i > 0);
     }
     catalog_store_add_keyspace(store, &keyspace);
     action->result->id = keyspace.id;
@@ -307,20 +313,90 @@ static bool remove_shard(void *context, Flotilla__Disk__V1__CatalogGroup *group)
     return true;
 }
 
+void catalog_discard_keyspace(struct catalog_store *store,
+                              const Flotilla__Disk__V1__CatalogKeyspace *keyspace)
+{
+    catalog_store_remove_keyspace(store, keyspace);
+    catalog_store_walk_shards(store, keyspace->id, remove_shard, store);
+}
+
 bool catalog_remove_keyspace(struct catalog_action *action)
 {
     struct catalog_store *store = action->store;
     struct status *status = action->status;
     uint64_t id = action->command->remove_keyspace_id;
     action->result->id = id;
-    if (id == CATALOG_DEFAULT_KEYSPACE_ID) {
-        return status_fail(status, REASON_INVALID_ARGUMENT,
-                           "the default keyspace cannot be deleted");
-    }
     const Flotilla__Disk__V1__CatalogKeyspace *keyspace = catalog_store_get_keyspace(store, id);
     if (keyspace == NULL) {
         return true;
     }
-    catalog_store_remove_keyspace(store, keyspace);
-    return catalog_store_walk_shards(store, id, remove_shard, store);
+    if (strcmp(keyspace->name, CATALOG_DEFAULT_KEYSPACE_NAME) == 0) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "the default keyspace cannot be deleted");
+    }
+    catalog_discard_keyspace(store, keyspace);
+    return true;
+}
+
+/* ---- What a restore fills ---- */
+
+typedef Flotilla__Disk__V1__CatalogCommand__StageRestore StageRestore;
+
+static uint32_t count_staged_voters(const struct creation *creation)
+{
+    return (uint32_t)MIN(creation->wanted_replicas, creation->node_count);
+}
+
+static uint64_t add_staged_group(struct creation *creation, const StageRestore *stage, char *name,
+                                 Flotilla__Disk__V1__CatalogSource *source)
+{
+    Flotilla__Disk__V1__LogSettings settings = FLOTILLA__DISK__V1__LOG_SETTINGS__INIT;
+    settings.retention = stage->group->retention;
+    settings.mirror = true;
+    struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG,
+                               .policy = stage->group->policy,
+                               .settings = &settings.base};
+    place_voters(creation, count_staged_voters(creation), &plan);
+    Flotilla__Disk__V1__CatalogGroup *group = build_group(creation, &plan, name);
+    group->spec = stage->group;
+    group->source = source;
+    group->plan->leader_zone = stage->leader_zone;
+    catalog_store_add_group(creation->store, group);
+    return plan.group_id;
+}
+
+static uint64_t add_staged_keyspace(struct creation *creation, const StageRestore *stage,
+                                    char *name, Flotilla__Disk__V1__CatalogSource *source)
+{
+    Flotilla__Disk__V1__KeyspaceSpec first_spec = *stage->keyspace;
+    first_spec.replicas = count_staged_voters(creation);
+    first_spec.quota_bytes = 0;
+    Flotilla__Disk__V1__CatalogKeyspace keyspace = FLOTILLA__DISK__V1__CATALOG_KEYSPACE__INIT;
+    keyspace.id = creation->store->header.next_keyspace_id;
+    keyspace.name = name;
+    keyspace.spec = &first_spec;
+    keyspace.source = source;
+    keyspace.replicas = stage->replicas;
+    keyspace.leader_zone = stage->leader_zone;
+    struct key_span range = {0};
+    for (size_t i = 0; i <= stage->n_boundaries; i++) {
+        range.start = range.end;
+        range.end = i < stage->n_boundaries ? slice_from_field(stage->boundaries[i]->range_start)
+                                            : SLICE_EMPTY;
+        add_shard(creation, &keyspace, i, range, i > 0 && stage->boundaries[i - 1]->start_fixed);
+    }
+    keyspace.spec = stage->keyspace;
+    catalog_store_add_keyspace(creation->store, &keyspace);
+    return keyspace.id;
+}
+
+void catalog_create_staged(struct catalog_action *action, char *name,
+                           Flotilla__Disk__V1__CatalogSource *source)
+{
+    const StageRestore *stage = action->command->stage_restore;
+    struct creation creation = begin_creation(action);
+    creation.wanted_replicas = stage->replicas;
+    creation.timing = stage->timing != NULL ? stage->timing : creation.timing;
+    action->result->id = (stage->group != NULL ? add_staged_group : add_staged_keyspace)(
+        &creation, stage, name, source);
 }

@@ -257,10 +257,10 @@ static bool is_at_rest(void *context, Flotilla__Disk__V1__CatalogGroup *group)
     return group->reshaping == NULL;
 }
 
-static bool check_keyspace_seal(struct catalog_action *action, uint64_t id)
+static bool check_keyspace_seal(struct catalog_action *action, uint64_t id, const char *name)
 {
     Flotilla__Disk__V1__Seal seal = action->command->change_source->seal;
-    if (seal != SEAL(UNSPECIFIED) && id == CATALOG_DEFAULT_KEYSPACE_ID) {
+    if (seal != SEAL(UNSPECIFIED) && strcmp(name, CATALOG_DEFAULT_KEYSPACE_NAME) == 0) {
         return status_fail(action->status, REASON_INVALID_ARGUMENT,
                            "the default keyspace cannot be sealed");
     }
@@ -277,7 +277,8 @@ static bool change_keyspace(struct catalog_action *action, uint64_t id)
         return status_fail(action->status, REASON_NOT_FOUND, "the keyspace has been deleted");
     }
     bool changed = false;
-    if (!check_keyspace_seal(action, id) || !edit_source(action, keyspace->source, &changed)) {
+    if (!check_keyspace_seal(action, id, keyspace->name) ||
+        !edit_source(action, keyspace->source, &changed)) {
         return false;
     }
     if (changed) {

@@ -527,6 +527,21 @@ void catalog_store_update_group(struct catalog_store *store,
     announce_record(store, TABLE_GROUPS, group);
 }
 
+static void move_name(struct catalog_store *store, enum table names, char **held, char *name,
+                      uint64_t id)
+{
+    state_delete(store->context->state, make_key(store, names, slice_from_text(*held)));
+    put_named_id(store, names, name, id);
+    *held = name;
+}
+
+void catalog_store_rename_group(struct catalog_store *store,
+                                Flotilla__Disk__V1__CatalogGroup *group, char *name)
+{
+    move_name(store, TABLE_GROUP_NAMES, &group->name, name, group->origin->id);
+    catalog_store_update_group(store, group);
+}
+
 void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group)
 {
@@ -579,6 +594,13 @@ void catalog_store_update_keyspace(struct catalog_store *store,
 {
     put_record(store, make_id_key(store, TABLE_KEYSPACES, keyspace->id), &keyspace->base);
     announce_record(store, TABLE_KEYSPACES, keyspace);
+}
+
+void catalog_store_rename_keyspace(struct catalog_store *store,
+                                   Flotilla__Disk__V1__CatalogKeyspace *keyspace, char *name)
+{
+    move_name(store, TABLE_KEYSPACE_NAMES, &keyspace->name, name, keyspace->id);
+    catalog_store_update_keyspace(store, keyspace);
 }
 
 void catalog_store_remove_keyspace(struct catalog_store *store,

@@ -93,6 +93,11 @@ void catalog_store_update_applicants(struct catalog_store *store,
                                      Flotilla__Disk__V1__CatalogApplicants *applicants);
 void catalog_store_update_witnesses(struct catalog_store *store,
                                     Flotilla__Disk__V1__CatalogWitnesses *witnesses);
+/* Like an update. The name is free. */
+void catalog_store_rename_group(struct catalog_store *store,
+                                Flotilla__Disk__V1__CatalogGroup *group, char *name);
+void catalog_store_rename_keyspace(struct catalog_store *store,
+                                   Flotilla__Disk__V1__CatalogKeyspace *keyspace, char *name);
 void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_remove_keyspace(struct catalog_store *store,

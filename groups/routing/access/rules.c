@@ -283,9 +283,12 @@ static bool on_token(const struct trial *trial)
     struct token token;
     return on_anything(trial) &&
            token_decode(slice_from_field(wait->token), &token, trial->status) &&
-           need_by_id(trial, token.keyspace_id != 0,
-                      token.keyspace_id != 0 ? token.keyspace_id : token.group_id,
-                      RESOURCE_SOME_KEYS);
+           /* The handler refuses a token from before a restore. */
+           (directory_is_replaced(route_get_directory(trial->call), token.keyspace_id,
+                                  token.group_id) ||
+            need_by_id(trial, token.keyspace_id != 0,
+                       token.keyspace_id != 0 ? token.keyspace_id : token.group_id,
+                       RESOURCE_SOME_KEYS));
 }
 
 /* ---- Mirrors ---- */

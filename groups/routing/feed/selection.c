@@ -171,7 +171,8 @@ bool selection_check_rights(const struct selection *selection, struct status *st
 
 static bool is_log(const struct directory_group *group)
 {
-    return group->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG;
+    return group->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG &&
+           group->source->staged == NULL;
 }
 
 static bool has_prefix(const struct directory_group *group, const char *prefix)
@@ -258,23 +259,41 @@ static void take_present_groups(struct selection *selection, const struct start 
     }
 }
 
+/* False if the stream has failed. */
+static bool take_new_group(struct selection *selection, const struct directory_group *group)
+{
+    struct status status;
+    if (!check_room(selection->stream, 1, &status)) {
+        stream_fail(selection->stream, &status);
+        return false;
+    }
+    source_begin(selection, &log_source_kind, group->id, &(struct start){.kind = START_CONTENTS});
+    return true;
+}
+
 void selection_take_new_groups(struct selection *selection)
 {
-    struct feed_stream *stream = selection->stream;
-    while (selection->group_prefix != NULL &&
-           selection->last_group_id < stream->hub->last_group_id) {
+    const struct feed_hub *hub = selection->stream->hub;
+    const struct directory *directory = hub_get_directory(hub);
+    const char *prefix = selection->group_prefix;
+    while (prefix != NULL && selection->last_group_id < hub->last_group_id) {
         const struct directory_group *group =
-            directory_get_group(hub_get_directory(stream->hub), ++selection->last_group_id);
-        if (!has_prefix(group, selection->group_prefix) || !is_readable_log(stream, group)) {
-            continue;
-        }
-        struct status status;
-        if (!check_room(stream, 1, &status)) {
-            stream_fail(stream, &status);
+            directory_get_group(directory, ++selection->last_group_id);
+        if (has_prefix(group, prefix) && is_readable_log(selection->stream, group) &&
+            group->source->restore_number == 0 && !take_new_group(selection, group)) {
             return;
         }
-        source_begin(selection, &log_source_kind, group->id,
-                     &(struct start){.kind = START_CONTENTS});
+    }
+    uint64_t known_count = selection->restore_count;
+    if (prefix == NULL || known_count >= directory_get_restore_count(directory)) {
+        return;
+    }
+    selection->restore_count = directory_get_restore_count(directory);
+    const struct directory_group *group = NULL;
+    while ((group = find_next_match(selection->stream, prefix, group)) != NULL) {
+        if (group->source->restore_number > known_count && !take_new_group(selection, group)) {
+            return;
+        }
     }
 }
 
@@ -336,6 +355,7 @@ static bool add_groups(struct feed_stream *stream, const Flotilla__V1__Selection
     struct selection *selection = open_selection(stream, asked);
     selection->group_prefix = alloc_string(asked->group_prefix);
     selection->last_group_id = stream->hub->last_group_id;
+    selection->restore_count = directory_get_restore_count(hub_get_directory(stream->hub));
     selection->timer.fire = show_life;
     hub_set_timer(stream->hub, &selection->timer, selection->interval_ms);
     take_present_groups(selection, start);
@@ -379,9 +399,8 @@ static bool add_keyspace(struct feed_stream *stream, const Flotilla__V1__Selecti
                          const struct start *start, bool catalog_current, struct status *status)
 {
     const struct directory *directory = hub_get_directory(stream->hub);
-    const struct directory_keyspace *keyspace =
-        asked->keyspace[0] == '\0' ? directory_get_keyspace(directory, CATALOG_DEFAULT_KEYSPACE_ID)
-                                   : directory_find_keyspace(directory, asked->keyspace);
+    const struct directory_keyspace *keyspace = directory_find_keyspace(
+        directory, asked->keyspace[0] != '\0' ? asked->keyspace : CATALOG_DEFAULT_KEYSPACE_NAME);
     if (keyspace == NULL) {
         return refuse_unknown("keyspace", asked->keyspace, catalog_current, status);
     }

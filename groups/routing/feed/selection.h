@@ -36,6 +36,7 @@ struct selection {
     /* The rest is for a group prefix. */
     char *group_prefix;
     uint64_t last_group_id; /* It has looked at those up to this one. */
+    uint64_t restore_count; /* Likewise for restored groups, which get their names late. */
     struct timer timer;
 
     uint8_t key_prefix_bytes[];

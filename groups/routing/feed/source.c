@@ -229,14 +229,28 @@ static bool is_all_sent(const struct source *source)
     return source->complete && source->settled_count == source->part_count;
 }
 
+static void end_vanished(struct source *source)
+{
+    bool is_keyspace = source->kind->kind == FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_KEYSPACE;
+    struct status status;
+    if (directory_is_replaced(hub_get_directory(source->hub), is_keyspace ? source->id : 0,
+                              source->id)) {
+        status_fail(&status, REASON_LINEAGE_MISMATCH,
+                    "the %s has been restored from a backup; start again from its contents",
+                    source->kind->noun);
+    } else {
+        status_fail(&status, REASON_NOT_FOUND, "the %s has been deleted", source->kind->noun);
+    }
+    source_end_failed(source, &status);
+}
+
 void source_step(struct source *source)
 {
     leave_queue(source);
     struct source_view view;
     struct status status;
     if (!source->kind->find(source->hub, source->id, &view)) {
-        status_fail(&status, REASON_NOT_FOUND, "the %s has been deleted", source->kind->noun);
-        source_end_failed(source, &status);
+        end_vanished(source);
     } else if (!lineage_equal(view.lineage, source->lineage)) {
         status_fail(&status, REASON_LINEAGE_MISMATCH,
                     "the %s has been recovered, and may have lost what you were sent; start again "

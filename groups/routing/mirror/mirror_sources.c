@@ -91,7 +91,8 @@ static void add_page(struct listing *listing, const char *prefix, const char *af
             listing->response.more = true;
             return;
         }
-        if (group->source != NULL && access_may_see_group(listing->call, group->name)) {
+        if (group->source != NULL && group->source->staged == NULL &&
+            access_may_see_group(listing->call, group->name)) {
             add_log(listing, group);
         }
     }

@@ -6,6 +6,7 @@
 #include "base/reader.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/directory.h"
 #include "groups/routing/router_parts.h"
 #include "tests/sim/checks/ledger.h"
@@ -193,7 +194,8 @@ static const char *judge_size(const struct sim *sim, const struct directory_shar
         return is_large ? "is too large, and has no alarm" : "has an alarm for a size that is gone";
     }
     bool is_small = tuning->split_bytes == 0 || holding->key_bytes <= tuning->split_bytes / 8;
-    return tuning->merge_delay_ms > 0 && is_small && has_keeper(shard)
+    bool is_staged = strstr(shard->group->name, CATALOG_STAGED_PREFIX) != NULL;
+    return tuning->merge_delay_ms > 0 && is_small && has_keeper(shard) && !is_staged
                ? "is small, and has not merged"
                : NULL;
 }

@@ -40,8 +40,9 @@ static void draw_target(struct load *load, Flotilla__V1__Selection *selection)
         selection->previous_values = rng_chance(rng, 50);
     } else if (rng_chance(rng, 35)) {
         selection->target_case = TARGET(GROUP_PREFIX);
-        /* The last would take in the mirrors, of which the chronicle knows nothing. */
-        size_t count = COUNT_OF(group_prefixes) - load->sim->scenario.chores[CHORE_MIRRORS];
+        /* The last would take in mirrors and restores, of which the chronicle knows nothing. */
+        const bool *chores = load->sim->scenario.chores;
+        size_t count = COUNT_OF(group_prefixes) - (chores[CHORE_MIRRORS] || chores[CHORE_BACKUPS]);
         selection->group_prefix = draw_text(rng, group_prefixes, count);
     } else {
         selection->target_case = TARGET(GROUP);

@@ -43,6 +43,7 @@ struct sim_node *client_draw_node(struct client *client)
 static bool is_target(const struct census_group *group)
 {
     return group->record != NULL && !group->removed &&
+           strstr(group->record->name, RESTORED_PREFIX) == NULL &&
            strncmp(group->record->name, PASSING_NAME, strlen(PASSING_NAME)) != 0;
 }
 

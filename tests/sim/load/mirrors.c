@@ -378,6 +378,7 @@ static bool is_labelled_alike(struct sim *sim, const struct mirror *mirror)
         return false;
     }
     original.mirror = true;
+    original.last_backup_ms = 0;
     original.original_revision = original.revision;
     original.original_lineage = source_get_state(copy)->original_lineage;
     original.revision = source_get_state(copy)->revision;

@@ -5,6 +5,7 @@
 
 #define SHARDED_KEYSPACE "sharded"
 #define PASSING_NAME "passing"
+#define RESTORED_PREFIX "back-"
 
 extern const struct operation key_put, key_repeat, key_get, key_stale_get, key_swap, key_batch,
     key_scan, key_compact, key_put_together;

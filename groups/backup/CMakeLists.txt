@@ -1,0 +1,1 @@
+flotilla_layer(backup USES feed machines)
