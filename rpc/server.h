@@ -47,12 +47,13 @@ struct rpc_server_options {
     const char *error_domain;    /* For google.rpc.ErrorInfo [""]. */
     struct slice descriptor_set; /* A FileDescriptorSet with imports, for reflection. */
 
-    size_t max_connections;     /* More are closed at once [1,024]. */
-    size_t max_streams;         /* Calls of a connection, cancelled ones included [1,024]. */
-    size_t max_calls;           /* Calls of the server; more get OVERLOADED [16,384]. */
-    size_t max_header_bytes;    /* Of a call, as HTTP/2 counts them [8 KiB]. */
-    size_t max_message_bytes;   /* Of a request, compressed or not [4 MiB]. */
-    size_t stream_window_bytes; /* What a client may send a call that is not reading [64 KiB]. */
+    size_t max_connections;      /* More are closed at once [1,024]. */
+    size_t max_host_connections; /* Likewise, from one address [all]. */
+    size_t max_streams;          /* Calls of a connection, cancelled ones included [1,024]. */
+    size_t max_calls;            /* Calls of the server; more get OVERLOADED [16,384]. */
+    size_t max_header_bytes;     /* Of a call, as HTTP/2 counts them [8 KiB]. */
+    size_t max_message_bytes;    /* Of a request, compressed or not [4 MiB]. */
+    size_t stream_window_bytes;  /* What a client may send a call that is not reading [64 KiB]. */
 
     /* Bounds each of three amounts: messages being received and requests of running calls, beyond
      * which calls wait; and bytes sent to waiting calls, beyond which they get OVERLOADED. */
@@ -67,6 +68,7 @@ struct rpc_server_options {
     /* How long a request may take to arrive and start, before OVERLOADED; and how long a client
      * may leave its replies unread, before it is disconnected [30 s]. */
     uint64_t stall_timeout_ms;
+    uint64_t idle_timeout_ms; /* A connection without a call for this long is ended [never]. */
     uint64_t keepalive_interval_ms; /* A client silent for this long is pinged [60 s], */
     uint64_t keepalive_timeout_ms;  /* and disconnected after this much more [20 s]. */
 
@@ -130,6 +132,9 @@ const char *rpc_call_get_remote_host(const struct rpc_call *call);
 
 /* A word that the handlers of one connection share, zero at first. It lives as long as those. */
 uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call);
+
+/* Counts the call as one of a holder's until it is over, unless that has `max_count` already. */
+bool rpc_call_take_share(struct rpc_call *call, struct slice holder, size_t max_count);
 
 #define RPC_NO_DEADLINE UINT64_MAX
 uint64_t rpc_call_get_remaining_ms(const struct rpc_call *call);

@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "groups/routing/tenants/tenants.h"
 #include "server/access/client_tls.h"
 #include "server/access/exposure.h"
 #include "server/access/rescue.h"
@@ -252,6 +253,7 @@ static void start_hosts(struct node *node)
         directory->admission, admission_get_cluster_id(directory->admission), setup->loop_count);
     setup->tuning = host_setup_derive_tuning(node->settings);
     setup->router_tuning = host_setup_derive_router_tuning(node->settings);
+    setup->router_tuning.meters = ARENA_NEW(&node->arena, struct tenant_meters);
     setup->log_writer = log_writer_start(directory->log_store, directory->witness);
     setup->mailboxes = node->mailboxes;
 

@@ -182,9 +182,8 @@ static void *run_loop(void *argument)
 {
     struct serving_loop *loop = argument;
     const struct serving_loop_options *options = &loop->options;
-    loop->gateway = gateway_create(&loop->uv, loop->driver, options->bulletin, options->client_tls,
-                                   &options->access);
-    loop->gateway->recorder.slow_call_ms = options->settings->slow_call_ms;
+    loop->gateway = gateway_create(&loop->uv, options->settings, loop->driver, options->bulletin,
+                                   options->client_tls, &options->access);
     loop->door = (struct door){.settings = options->settings,
                                .identity = options->identity,
                                .bulletin = options->bulletin,

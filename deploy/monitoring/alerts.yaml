@@ -62,12 +62,23 @@ groups:
           runbook: docs/operations.md#drain-a-node
 
       - alert: FlotillaNearQuota
-        expr: max by (job, keyspace) (flotilla_keyspace_quota_used_ratio) > 0.9
+        expr: >
+          sum by (job, keyspace) (flotilla_keyspace_bytes)
+          / max by (job, keyspace) (flotilla_keyspace_quota_bytes > 0) > 0.9
+          or max by (job, keyspace) (flotilla_keyspace_shard_quota_used_ratio) > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Keyspace {{ $labels.keyspace }} is near a quota."
           runbook: docs/operations.md#alarms-and-quotas
+
+      - alert: FlotillaTenantFull
+        expr: max by (job) (flotilla_full_tenants) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tenants are refused writes; `flotilla tenant list` names them."
+          runbook: docs/operations.md#tenants
 
       - alert: FlotillaCallsFailing
         expr: >

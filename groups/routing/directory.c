@@ -83,6 +83,13 @@ directory_get_witnesses(const struct directory *directory)
     return directory->witnesses != NULL ? directory->witnesses : &none;
 }
 
+const Flotilla__Disk__V1__CatalogTenants *directory_get_tenants(const struct directory *directory)
+{
+    static const Flotilla__Disk__V1__CatalogTenants none =
+        FLOTILLA__DISK__V1__CATALOG_TENANTS__INIT;
+    return directory->tenants != NULL ? directory->tenants : &none;
+}
+
 uint32_t directory_get_cluster_version(const struct directory *directory)
 {
     return directory->cluster_version;

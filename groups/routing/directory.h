@@ -199,6 +199,7 @@ const Flotilla__Disk__V1__CatalogApplicants *
 directory_get_applicants(const struct directory *directory);
 const Flotilla__Disk__V1__CatalogWitnesses *
 directory_get_witnesses(const struct directory *directory);
+const Flotilla__Disk__V1__CatalogTenants *directory_get_tenants(const struct directory *directory);
 
 uint32_t directory_get_cluster_version(const struct directory *directory);
 

@@ -432,6 +432,9 @@ void directory_apply(struct directory *directory, const Flotilla__Disk__V1__Cata
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_WITNESSES:
         directory->witnesses = keep_message(&change->witnesses->base, &directory->witness_arena);
         break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_TENANTS:
+        directory->tenants = keep_message(&change->tenants->base, &directory->tenant_arena);
+        break;
     default:
         break;
     }
@@ -466,5 +469,6 @@ void directory_destroy(struct directory *directory)
     buffer_free(&directory->catalog_record);
     arena_free(&directory->applicant_arena);
     arena_free(&directory->witness_arena);
+    arena_free(&directory->tenant_arena);
     free(directory);
 }

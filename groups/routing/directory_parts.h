@@ -58,6 +58,8 @@ struct directory {
     struct arena applicant_arena;
     const Flotilla__Disk__V1__CatalogWitnesses *witnesses;
     struct arena witness_arena;
+    const Flotilla__Disk__V1__CatalogTenants *tenants;
+    struct arena tenant_arena;
     uint32_t cluster_version;
     struct raft_timing timing;
     bool balancing_paused;

@@ -339,6 +339,7 @@ void route_kv_batch(struct route_call *call)
 {
     const Flotilla__V1__BatchRequest *asked = (const Flotilla__V1__BatchRequest *)call->request;
     struct kv_translator translator;
+    call->operation_count = MIN(asked->n_operations, LIMIT_OPERATIONS);
     if (!kv_start_translator(&translator, call, asked->keyspace)) {
         return;
     }

@@ -1,6 +1,8 @@
 /* Turns replies into outcomes, tokens and truthful errors. */
 #include "groups/routing/kv_exchange.h"
 
+#include "groups/routing/tenants/tenants.h"
+
 enum { TOKEN_OVERHEAD_BYTES = 112 };
 
 bool kv_start_translator(struct kv_translator *translator, struct route_call *call,
@@ -11,6 +13,9 @@ bool kv_start_translator(struct kv_translator *translator, struct route_call *ca
         return false;
     }
     call->keyspace_id = found->id;
+    if (!tenants_admit(call, tenants_find_keyspace(route_get_directory(call), found->name))) {
+        return false;
+    }
     *translator = (struct kv_translator){.call = call, .arena = call->arena, .keyspace = found};
     return true;
 }

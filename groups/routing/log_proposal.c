@@ -2,6 +2,7 @@
 #include "groups/routing/log_proposal.h"
 
 #include "groups/common/limits.h"
+#include "groups/routing/tenants/tenants.h"
 
 const struct directory_group *log_find_group(struct route_call *call, const char *name)
 {
@@ -11,7 +12,10 @@ const struct directory_group *log_find_group(struct route_call *call, const char
                      "'%s' is not a log group; name one that was created as a group", group->name);
         return NULL;
     }
-    return group;
+    return group != NULL &&
+                   tenants_admit(call, tenants_find_group(route_get_directory(call), group))
+               ? group
+               : NULL;
 }
 
 bool log_check_request_id(ProtobufCBinaryData request_id, struct status *status)

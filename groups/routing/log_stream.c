@@ -177,18 +177,21 @@ static void finish_write(struct route_call *call, const struct status *status,
     advance(stream);
 }
 
-static void move_one_entry(struct proposals *waiting, struct proposals *taken)
+/* Returns how many. */
+static size_t move_one_entry(struct proposals *waiting, struct proposals *taken)
 {
     size_t bytes = 0;
-    for (size_t count = 0; count < LOG_MAX_OPERATIONS && !STAILQ_EMPTY(waiting); count++) {
+    size_t count = 0;
+    for (; count < LOG_MAX_OPERATIONS && !STAILQ_EMPTY(waiting); count++) {
         struct proposal *proposal = STAILQ_FIRST(waiting);
         bytes += proposal->operation.size;
         if (count > 0 && bytes > LOG_STREAM_MAX_ENTRY_BYTES) {
-            return;
+            break;
         }
         STAILQ_REMOVE_HEAD(waiting, in_lane);
         STAILQ_INSERT_TAIL(taken, proposal, in_lane);
     }
+    return count;
 }
 
 static bool start_next_write(struct log_stream *stream)
@@ -202,7 +205,7 @@ static bool start_next_write(struct log_stream *stream)
     write->stream = stream;
     write->lane = lane;
     STAILQ_INIT(&write->proposals);
-    move_one_entry(&lane->waiting, &write->proposals);
+    size_t count = move_one_entry(&lane->waiting, &write->proposals);
     write->request = (Flotilla__V1__ProposeRequest)FLOTILLA__V1__PROPOSE_REQUEST__INIT;
     write->request.group = lane->group_name;
     write->call = (struct route_call){
@@ -213,6 +216,7 @@ static bool start_next_write(struct log_stream *stream)
         .arena = &write->arena,
         .deadline_ms = stream->clock->now_ms(stream->clock) + LIMIT_DEFAULT_TIMEOUT_MS,
         .finish = finish_write,
+        .operation_count = count,
     };
     stream->write_count++;
     router_start_call(&write->call);

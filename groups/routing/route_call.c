@@ -10,6 +10,7 @@
 #include "base/vector.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/tenants/tenants.h"
 #include "groups/routing/token_fate.h"
 
 enum {
@@ -78,7 +79,9 @@ void route_submit(struct route_call *call, struct host_request request)
     if (request.deadline_ms == 0 || request.deadline_ms > call->deadline_ms) {
         request.deadline_ms = call->deadline_ms;
     }
-    host_submit(call->router->host, &request);
+    if (!tenants_refuse_write(call->router, &request)) {
+        host_submit(call->router->host, &request);
+    }
 }
 
 static void take_refresh_reply(void *context, const struct host_reply *reply)

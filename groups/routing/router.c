@@ -8,6 +8,7 @@
 #include "groups/routing/route_call.h"
 #include "groups/routing/router_tuning.h"
 #include "groups/routing/sealer.h"
+#include "groups/routing/tenants/tenants.h"
 
 /* A joiner replays the catalog from its start. It must not trust, even meanwhile, a node that its
  * admission shows to be retired: an older one that it leaves out. */
@@ -177,6 +178,10 @@ static void tell_upkeep(struct router *router, const Flotilla__Disk__V1__Catalog
     if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED) {
         reshaper_hear_directory(router->reshaper);
         balancer_hear_directory(router->balancer);
+        warden_hear_tenants(router);
+    } else if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_TENANTS) {
+        tenants_reset_meters(router);
+        warden_hear_tenants(router);
     } else if (group_id != 0 && router->next_directory == NULL) {
         reshaper_hear_group(router->reshaper, group_id);
         balancer_hear_group(router->balancer, group_id);
@@ -216,6 +221,7 @@ static void hear_activity(struct host_observer *observer, const struct host_acti
     reshaper_hear_activity(router->reshaper, activity);
     balancer_hear_activity(router->balancer, activity);
     sealer_hear_activity(router->sealer, activity);
+    warden_hear_activity(router, activity);
 }
 
 struct router *router_create(const struct host_options *options, const struct router_tuning *tuning,
@@ -239,6 +245,7 @@ struct router *router_create(const struct host_options *options, const struct ro
     router->balancer = balancer_create(router, options, &tuning->balancer);
     router->feed = feed_hub_create(router, &tuning->feed);
     router->sealer = sealer_create(router);
+    router->meters = tuning->meters;
     router->passwords = passwords_create(router, options->loop_count);
     router->sha256 = sha256_create();
 

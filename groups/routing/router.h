@@ -67,7 +67,9 @@ struct route_call {
     bool catalog_stale; /* A refresh was tried, and the handler goes on without it. */
     unsigned stale_route_count;
     uint64_t leader_node_id; /* Of the last group that answered, as it knows; or zero. */
-    uint64_t keyspace_id;    /* Of a KV call, once it is found. */
+    size_t operation_count;  /* What it costs its tenant, if more than one. */
+    bool charged;
+    uint64_t keyspace_id; /* Of a KV call, once it is found. */
 };
 
 /* Runs the handler, once the router is ready, if the caller has the rights that the request needs:

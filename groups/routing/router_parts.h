@@ -7,6 +7,7 @@
 #include "groups/routing/directory.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
+#include "groups/routing/tenants/warden.h"
 
 struct router {
     struct host_observer host_observer;
@@ -26,6 +27,8 @@ struct router {
     struct balancer *balancer;
     struct feed_hub *feed;
     struct sealer *sealer;
+    struct warden warden;
+    struct tenant_meters *meters;
     uint64_t cluster_id;
     uint64_t node_id;
     uint32_t cluster_version;

@@ -9,4 +9,6 @@ struct router_tuning {
     struct reshaper_tuning reshaper;
     struct balancer_tuning balancer;
     struct feed_tuning feed;
+    /* The same for all of a node's routers, which it outlives. With NULL, no rate is bounded. */
+    struct tenant_meters *meters;
 };

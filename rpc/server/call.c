@@ -25,11 +25,19 @@ static void free_call(struct rpc_call *call)
     struct connection *connection = call->connection;
     TAILQ_REMOVE(&connection->calls, call, link);
     connection->call_count--;
+    connection->last_call_ms = uv_now(call->server->loop);
     call->server->call_count--;
+    rpc_shares_give_back(&call->server->calls_by_holder, call->share);
     rpc_error_trailers_destroy(call->error);
     buffer_free(&call->hint);
     free(call);
     rpc_connection_free_if_unused(connection);
+}
+
+bool rpc_call_take_share(struct rpc_call *call, struct slice holder, size_t max_count)
+{
+    call->share = rpc_shares_take(&call->server->calls_by_holder, holder, max_count);
+    return call->share != NULL;
 }
 
 void rpc_call_pin(struct rpc_call *call)

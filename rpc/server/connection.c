@@ -182,6 +182,13 @@ static void refuse_if_stalled(struct rpc_call *call)
 static void on_tick(void *owner, uint64_t now_ms)
 {
     struct connection *connection = owner;
+    if (connection->call_count == 0 && connection->goaway == GOAWAY_NONE &&
+        now_ms - connection->last_call_ms >= connection->server->options.idle_timeout_ms) {
+        /* A call that crosses the GOAWAY is refused unseen, so its client sends it again. */
+        rpc_connection_send_last_goaway(connection);
+        rpc_session_close(connection->session, "it was idle");
+        return;
+    }
     size_t queued = connection->used_bytes[BUDGET_REPLIES];
     if (connection->owed_bytes == 0 || queued < connection->owed_bytes) {
         connection->owed_bytes = MIN(queued, MIN_PROGRESS_BYTES);
@@ -205,6 +212,7 @@ static void on_lost(void *owner, const char *cause)
     }
     visit_calls(connection, rpc_call_leave_wire);
     connection->session = NULL;
+    rpc_shares_give_back(&connection->server->connections_by_host, connection->share);
     TAILQ_REMOVE(&connection->server->waking_order, connection, waking_link);
     rpc_server_note_connection_lost(connection->server);
     rpc_connection_free_if_unused(connection);
@@ -239,7 +247,8 @@ void rpc_connection_open(struct rpc_server *server, int fd)
         .setting_count = COUNT_OF(settings),
         .keepalive_interval_ms = limits->keepalive_interval_ms,
         .keepalive_timeout_ms = limits->keepalive_timeout_ms,
-        .shortest_timeout_ms = MIN(limits->stall_timeout_ms, limits->handshake_timeout_ms),
+        .shortest_timeout_ms = MIN(MIN(limits->stall_timeout_ms, limits->handshake_timeout_ms),
+                                   limits->idle_timeout_ms),
         .max_queued_frames = QUEUED_FRAMES_PER_STREAM * limits->max_streams + QUEUED_CONTROL_FRAMES,
         .tls = limits->tls,
         .handshake_timeout_ms = limits->handshake_timeout_ms,
@@ -257,6 +266,14 @@ void rpc_connection_open(struct rpc_server *server, int fd)
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     TAILQ_INSERT_TAIL(&server->waking_order, connection, waking_link);
     server->open_connection_count++;
+    connection->last_call_ms = uv_now(server->loop);
+    connection->share =
+        rpc_shares_take(&server->connections_by_host, slice_from_text(connection->remote_host),
+                        limits->max_host_connections);
+    if (connection->share == NULL) {
+        LOG_FEW_WARN("refused a connection from %s, which has too many", connection->remote_host);
+        rpc_session_abort(connection->session, "its host has too many connections");
+    }
 }
 
 void rpc_connection_free_if_unused(struct connection *connection)
@@ -272,6 +289,9 @@ void rpc_connection_free_if_unused(struct connection *connection)
 
 void rpc_connection_announce_drain(struct connection *connection)
 {
+    if (connection->goaway == GOAWAY_LAST) {
+        return;
+    }
     connection->goaway = GOAWAY_NOTICE;
     nghttp2_submit_shutdown_notice(connection->session->http2);
     rpc_session_schedule(connection->session);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "rpc/server.h"
+#include "rpc/server/shares.h"
 #include "rpc/transport/deadlines.h"
 #include "rpc/transport/session.h"
 #include "rpc/wire/error_trailers.h"
@@ -43,6 +44,8 @@ struct rpc_server {
     TAILQ_HEAD(, connection) connections;
     TAILQ_HEAD(, connection) waking_order; /* The open ones. */
     size_t open_connection_count;
+    struct share *connections_by_host;
+    struct share *calls_by_holder;
     size_t call_count;
     size_t used_bytes[BUDGET_COUNT];
 
@@ -63,6 +66,8 @@ struct connection {
     const char *remote_host;
     const struct rpc_tls_peer *tls_peer;
     uint64_t memo;
+    struct share *share;
+    uint64_t last_call_ms; /* When one last ended, or the connection opened. */
 
     TAILQ_HEAD(, rpc_call) calls;
     size_t call_count;
@@ -107,6 +112,7 @@ struct rpc_call {
     const struct rpc_method *method; /* NULL until the call is accepted. */
     int32_t stream_id;
     struct deadline deadline;
+    struct share *share;
     struct arena arena;
     size_t used_bytes[BUDGET_COUNT];
 

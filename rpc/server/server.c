@@ -12,6 +12,8 @@ static void fill_defaults(struct rpc_server_options *options)
 {
     DEFAULT_TO(options->error_domain, "");
     DEFAULT_TO(options->max_connections, 1024);
+    DEFAULT_TO(options->max_host_connections, SIZE_MAX);
+    DEFAULT_TO(options->idle_timeout_ms, UINT64_MAX);
     DEFAULT_TO(options->max_streams, 1024);
     DEFAULT_TO(options->max_calls, 16384);
     DEFAULT_TO(options->max_header_bytes, 8 * KIB);

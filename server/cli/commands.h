@@ -32,8 +32,9 @@ extern const struct command group_add_learner_command, group_promote_command, gr
 extern const struct command node_list_command, node_safe_to_stop_command, node_remove_command,
     node_drain_command, node_undrain_command, node_deny_command, node_allow_command,
     node_applicants_command, node_approve_command, node_reject_command;
-extern const struct command timing_set_command, quota_set_command, alarm_list_command,
-    alarm_clear_command, placement_set_command, rebalance_command;
+extern const struct command timing_set_command, quota_set_command, tenant_quota_command,
+    tenant_list_command, alarm_list_command, alarm_clear_command, placement_set_command,
+    rebalance_command;
 extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
     keyspace_split_command, keyspace_unsplit_command, keyspace_delete_command;
 extern const struct command status_command, cluster_raise_version_command;

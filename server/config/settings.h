@@ -41,6 +41,11 @@ struct settings {
     uint64_t log_level;  /* An enum logging_level. */
     uint64_t log_format; /* An enum logging_format. */
     uint64_t slow_call_ms;
+    uint64_t max_connections;
+    uint64_t max_host_connections;
+    uint64_t max_connection_streams;
+    uint64_t max_user_streams;
+    uint64_t idle_timeout_ms;
     uint64_t metrics_keyspaces;
     uint64_t drain_timeout_ms;
     uint64_t flush_interval_ms;

@@ -5,6 +5,7 @@
 #include "server/config/settings.h"
 
 #define FIELD(name) offsetof(struct settings, name)
+#define MAX_CLIENT_COUNT (UINT64_C(1000) * 1000)
 #define MAX_DELAY_MS (UINT64_C(366) * 24 * 3600 * 1000)
 
 const struct flag settings_table[] = {
@@ -81,6 +82,22 @@ const struct flag settings_table[] = {
     {"metrics-keyspaces", FLAG_NUMBER, FIELD(metrics_keyspaces), "N",
      "How many keyspaces get metrics of their own.", .fallback = "100",
      .variable = "FLOTILLA_METRICS_KEYSPACES", .max = 1000},
+    {"max-connections", FLAG_NUMBER, FIELD(max_connections), "N",
+     "Connections of clients; more are closed at once.", .fallback = "32768",
+     .variable = "FLOTILLA_MAX_CONNECTIONS", .min = 1, .max = MAX_CLIENT_COUNT},
+    {"max-host-connections", FLAG_NUMBER, FIELD(max_host_connections), "N",
+     "The same from one address.", .fallback = "16384", .variable = "FLOTILLA_MAX_HOST_CONNECTIONS",
+     .min = 1, .max = MAX_CLIENT_COUNT},
+    {"max-connection-streams", FLAG_NUMBER, FIELD(max_connection_streams), "N",
+     "Calls at once on one connection; clients queue the rest.", .fallback = "1024",
+     .variable = "FLOTILLA_MAX_CONNECTION_STREAMS", .min = 1, .max = MAX_CLIENT_COUNT},
+    {"max-user-streams", FLAG_NUMBER, FIELD(max_user_streams), "N",
+     "Open streams of one user, or without authentication of one address, on each loop.",
+     .fallback = "16384", .variable = "FLOTILLA_MAX_USER_STREAMS", .min = 1,
+     .max = MAX_CLIENT_COUNT},
+    {"idle-timeout", FLAG_DURATION, FIELD(idle_timeout_ms), "DURATION",
+     "A client's connection without a call or an open stream for this long is ended. 0 ends none.",
+     .fallback = "10m", .variable = "FLOTILLA_IDLE_TIMEOUT", .max = MAX_DELAY_MS},
     {"drain-timeout", FLAG_DURATION, FIELD(drain_timeout_ms), "DURATION",
      "How long calls in progress may take to finish when the node stops.", .fallback = "5s",
      .variable = "FLOTILLA_DRAIN_TIMEOUT", .max = UINT64_C(3600) * 1000},

@@ -63,8 +63,8 @@ export class Chart extends Card {
       );
     }
     svg.append(
-      draw("text", {x: LEFT, y: HEIGHT - 2}, `${Math.round(spanMs / 1000)} s ago`),
-      draw("text", {x: WIDTH, y: HEIGHT - 2, "text-anchor": "end"}, "now"),
+      draw("text", {x: LEFT, y: HEIGHT - 4}, `${Math.round(spanMs / 1000)} s ago`),
+      draw("text", {x: WIDTH, y: HEIGHT - 4, "text-anchor": "end"}, "now"),
     );
     this.names.forEach((_, i) => {
       const points = this.points.map(({timeMs, values}) => `${toX(timeMs)},${toY(values[i])}`);

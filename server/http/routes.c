@@ -11,6 +11,8 @@ static const struct http_route routes[] = {
     {"GET", "/v1/alarms", "ListAlarms", NULL},
     {"GET", "/v1/safety", "SafetyReport", NULL},
     {"GET", "/v1/safe-to-stop", "CheckSafeToStop", NULL},
+    {"GET", "/v1/tenants", "ListTenants", NULL},
+    {"POST", "/v1/tenants", "SetTenantQuota", NULL},
     {"GET", "/v1/balance", "PreviewBalance", NULL},
     {"POST", "/v1/balance", "SetBalancing", NULL},
 

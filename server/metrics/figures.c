@@ -2,7 +2,7 @@
 #include "server/metrics/figures.h"
 
 #include "base/macros.h"
-#include "groups/routing/route_call.h"
+#include "groups/routing/tenants/tenants.h"
 
 struct visit {
     struct figures *figures;
@@ -31,6 +31,11 @@ static void choose_keyspaces(struct figures *figures, const struct directory *di
         const struct directory_keyspace *keyspace = directory_get_keyspace(directory, ids[i]);
         figures->keyspaces[i].id = keyspace->id;
         figures->keyspaces[i].name = arena_string(&figures->arena, keyspace->name);
+        size_t tenant = tenants_find_keyspace(directory, keyspace->name);
+        if (tenant != TENANT_NONE) {
+            figures->keyspaces[i].quota_bytes =
+                directory_get_tenants(directory)->tenants[tenant]->max_bytes;
+        }
     }
 }
 
@@ -48,6 +53,10 @@ static void describe_cluster(struct figures *figures, const struct route_call *c
         figures->live_node_count += is_live;
         figures->silent_node_count += !is_live;
         figures->alarm_count += is_live && host_get_node_report(host, node->id).alarm_id != 0;
+    }
+    const StoredTenants *all = directory_get_tenants(directory);
+    for (size_t i = 0; i < all->n_tenants; i++) {
+        figures->full_tenant_count += all->tenants[i]->full != 0;
     }
     choose_keyspaces(figures, directory);
 }
@@ -74,7 +83,6 @@ static void count_replica(struct group_figures *into, const struct directory_gro
     into->item_bytes += replica->item_bytes;
     if (group->plan.quota_bytes != 0) {
         double use = (double)replica->item_bytes / (double)group->plan.quota_bytes;
-        into->quota_bytes += MIN(group->plan.quota_bytes, UINT64_MAX - into->quota_bytes);
         into->highest_quota_use = MAX(into->highest_quota_use, use);
     }
 }

@@ -14,13 +14,13 @@ struct group_figures {
     size_t lagging_count;
     uint64_t item_count;
     uint64_t item_bytes;
-    uint64_t quota_bytes;
     double highest_quota_use;
 };
 
 struct keyspace_figures {
     uint64_t id;
     const char *name;
+    uint64_t quota_bytes; /* As a tenant. */
     struct group_figures shards;
     struct tally calls;
 };
@@ -36,6 +36,7 @@ struct figures {
     size_t group_count;
     size_t keyspace_count;
     size_t alarm_count;
+    size_t full_tenant_count;
     /* The oldest, in order of id, so that each keeps its series while others come and go. */
     struct keyspace_figures *keyspaces;
     size_t named_count;

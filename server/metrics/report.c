@@ -15,6 +15,8 @@ static void write_cluster(struct exposition *out, const struct figures *figures)
     exposition_put(out, "flotilla_keyspaces", "Keyspaces in the cluster.",
                    (double)figures->keyspace_count);
     exposition_put(out, "flotilla_alarms", "Alarms in the cluster.", (double)figures->alarm_count);
+    exposition_put(out, "flotilla_full_tenants", "Tenants that have used up their bytes.",
+                   (double)figures->full_tenant_count);
 }
 
 static void write_replicas(struct exposition *out, const struct group_figures *groups)
@@ -88,7 +90,7 @@ static void add_keys(struct exposition *out, const char *name, const struct keys
 
 static void add_quota(struct exposition *out, const char *name, const struct keyspace_figures *row)
 {
-    exposition_add(out, LABELS("keyspace", name), (double)row->shards.quota_bytes);
+    exposition_add(out, LABELS("keyspace", name), (double)row->quota_bytes);
 }
 
 static void add_use(struct exposition *out, const char *name, const struct keyspace_figures *row)
@@ -122,9 +124,9 @@ static const struct {
     {"flotilla_keyspace_bytes", "gauge", "Keys and values of its shards that this node leads.",
      add_bytes},
     {"flotilla_keyspace_keys", "gauge", "Keys of those shards.", add_keys},
-    {"flotilla_keyspace_quota_bytes", "gauge", "Their quotas together.", add_quota},
-    {"flotilla_keyspace_quota_used_ratio", "gauge", "Of the one that is nearest its quota.",
-     add_use},
+    {"flotilla_keyspace_quota_bytes", "gauge", "Its quota as a tenant, or zero.", add_quota},
+    {"flotilla_keyspace_shard_quota_used_ratio", "gauge",
+     "Of the led shard that is nearest its own quota.", add_use},
     {"flotilla_keyspace_leaderless_shards", "gauge",
      "Its replicas on this node that know no live leader.", add_leaderless},
     {"flotilla_keyspace_calls_total", "counter", "KV calls that this node has answered.",

@@ -2,6 +2,7 @@
 #include "base/assert.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/recovery/recovery_routes.h"
+#include "groups/routing/tenants/tenant_routes.h"
 #include "server/services/gateway.h"
 #include "server/services/watch_leadership.h"
 
@@ -79,6 +80,10 @@ static const struct route routes[] = {
      route_admin_set_timing, ROUTE_WRITES},
     {"/flotilla.v1.Admin/SetQuota", &flotilla__v1__set_quota_request__descriptor,
      route_admin_set_quota, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/SetTenantQuota", &flotilla__v1__set_tenant_quota_request__descriptor,
+     route_admin_set_tenant_quota, ROUTE_WRITES},
+    {"/flotilla.v1.Admin/ListTenants", &flotilla__v1__list_tenants_request__descriptor,
+     route_admin_list_tenants, ROUTE_READS},
     {"/flotilla.v1.Admin/ListAlarms", &flotilla__v1__list_alarms_request__descriptor,
      route_admin_list_alarms, ROUTE_READS},
     {"/flotilla.v1.Admin/ClearAlarm", &flotilla__v1__clear_alarm_request__descriptor,

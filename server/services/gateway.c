@@ -9,7 +9,7 @@
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
 
-enum { MAX_CONNECTIONS = 16 * 1024, MAX_DEADLINE_MARGIN_MS = 250 };
+enum { MAX_CALLS = 32 * 1024, MAX_DEADLINE_MARGIN_MS = 250 };
 
 /* See flotilla_embed() in server/CMakeLists.txt. */
 extern const uint8_t api_descriptor_set[];
@@ -138,7 +138,8 @@ void gateway_add_routes(struct gateway *gateway, const struct route *routes, siz
     rpc_server_add_methods(gateway->server, methods, count);
 }
 
-struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
+struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
+                               struct driver *driver, struct bulletin *bulletin,
                                struct rpc_tls *tls, const struct authenticator_options *access)
 {
     struct rpc_server_options options = {
@@ -146,12 +147,19 @@ struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bu
         .hint_trailer = "flotilla-leader",
         .error_domain = CALL_ERROR_DOMAIN,
         .descriptor_set = slice_make(api_descriptor_set, api_descriptor_set_size),
-        .max_connections = MAX_CONNECTIONS,
+        /* Connections are dealt to the loops in turn. */
+        .max_connections = howmany(settings->max_connections, settings->loops),
+        .max_host_connections = howmany(settings->max_host_connections, settings->loops),
+        .max_streams = settings->max_connection_streams,
+        .max_calls = MAX_CALLS,
+        .idle_timeout_ms = settings->idle_timeout_ms,
         .max_message_bytes = LIMIT_REQUEST_BYTES,
         .tls = tls,
     };
     struct gateway *gateway = ALLOC(struct gateway);
     gateway->server = rpc_server_create(loop, &options);
+    gateway->settings = settings;
+    gateway->recorder.slow_call_ms = settings->slow_call_ms;
     gateway->driver = driver;
     gateway->bulletin = bulletin;
     gateway->authenticator = authenticator_create(driver, access);

@@ -3,6 +3,7 @@
 
 #include "rpc/server.h"
 #include "server/access/authenticator.h"
+#include "server/config/settings.h"
 #include "server/founding/bulletin.h"
 #include "server/metrics/recorder.h"
 #include "server/runtime/driver.h"
@@ -35,6 +36,7 @@ struct stream_route {
 };
 
 struct gateway {
+    const struct settings *settings;
     struct rpc_server *server; /* Reports NOT_SERVING at first. */
     struct driver *driver;
     struct bulletin *bulletin;
@@ -44,7 +46,8 @@ struct gateway {
 };
 
 /* Serves KV, Log, Feed, Admin, health and reflection. `tls` may be NULL. */
-struct gateway *gateway_create(uv_loop_t *loop, struct driver *driver, struct bulletin *bulletin,
+struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
+                               struct driver *driver, struct bulletin *bulletin,
                                struct rpc_tls *tls, const struct authenticator_options *access);
 
 /* Once its server is destroyed and the loop has ended. */

@@ -1,7 +1,10 @@
 /* Opens streaming calls. Each first passes the check as a routed call that does nothing, and none
  * of its messages is read meanwhile. */
+#include <inttypes.h>
+
 #include "flotilla/v1/access.pb-c.h"
 #include "groups/common/limits.h"
+#include "groups/routing/access/access.h"
 #include "groups/routing/route_call.h"
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
@@ -23,7 +26,18 @@ struct opening {
 
 static void pass(struct route_call *routed)
 {
-    route_succeed(routed, NULL);
+    const struct opening *opening = CONTAINER_OF(routed, struct opening, routed);
+    uint64_t max_count = opening->binding->gateway->settings->max_user_streams;
+    const char *holder = routed->caller.kind == CALLER_ANONYMOUS
+                             ? opening->presented.remote_host
+                             : access_name_caller(routed->router, routed->caller);
+    if (rpc_call_take_share(opening->call, slice_from_text(holder), max_count)) {
+        route_succeed(routed, NULL);
+    } else {
+        route_refuse(routed, REASON_OVERLOADED,
+                     "%s has %" PRIu64 " streams open here; close some, or call another node",
+                     holder, max_count);
+    }
 }
 
 static void open_stream(struct route_call *routed, const struct status *status,

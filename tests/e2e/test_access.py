@@ -86,7 +86,7 @@ def test_every_method_refuses_a_caller_without_the_right(locked, name):
     assert find_unrefused(locked.log_in(f"{name}-none"), DENIED, fill) == {"GetCaller"}
 
     lists = {"GetCaller", "GetStatus", "ListNodes", "ListGroups", "ListKeyspaces", "ListAlarms"}
-    lists |= {"MapGroups"}
+    lists |= {"MapGroups", "ListTenants"}
     own = f"{name}-own"
     tenant = locked.log_in(own, grant("admin", keyspace=own), grant("admin", group_prefix=own))
     assert find_unrefused(tenant, DENIED, fill) == lists

@@ -135,6 +135,8 @@ def try_cluster_routes(call):
     assert [item["name"] for item in call("GET", "/v1/nodes")["nodes"]] == ["n1", "n2", "n3"]
     assert {group["verdict"] for group in call("GET", "/v1/safety")["groups"]} == {"pass"}
     assert not call("GET", "/v1/safe-to-stop", query="nodes=n1&nodes=n2")["safe"]
+    call("POST", "/v1/tenants", body={"keyspace": "default", "max_bytes": 9})
+    assert call("GET", "/v1/tenants")["tenants"][0]["max_bytes"] == 9
     assert call("POST", "/v1/balance", body={"paused": True})["paused"]
     assert call("GET", "/v1/balance")["paused"]
     assert not call("POST", f"{node}/drain", "n1", {"undo": True})["node"]["draining"]

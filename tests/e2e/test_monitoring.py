@@ -86,7 +86,7 @@ def test_metrics_follow_the_cluster_in_a_bounded_number_of_series(make_cluster):
     assert before['keyspace_calls_total{keyspace="(other)",reason="OK"}'] == 1
     assert before["log_write_duration_seconds_count"] > 0
     assert add_up(cluster, 'keyspace_bytes{keyspace="z-old"}') == 250
-    assert add_up(cluster, 'keyspace_quota_used_ratio{keyspace="z-old"}') == 0.25
+    assert add_up(cluster, 'keyspace_shard_quota_used_ratio{keyspace="z-old"}') == 0.25
 
     cluster.create_keyspace("many", hashed=True, shards=60)
     after = scrape(node)

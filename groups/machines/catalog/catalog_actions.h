@@ -118,6 +118,11 @@ bool catalog_set_quota(struct catalog_action *action);
 bool catalog_clear_alarm(struct catalog_action *action);
 bool catalog_raise_version(struct catalog_action *action);
 
+/* ---- catalog_tenants.c ---- */
+
+bool catalog_set_tenant(struct catalog_action *action);
+bool catalog_mark_tenants(struct catalog_action *action);
+
 /* ---- catalog_witnesses.c ---- */
 
 bool catalog_add_witness(struct catalog_action *action);

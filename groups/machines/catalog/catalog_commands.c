@@ -40,6 +40,8 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(RECOVER_GROUPS)] = catalog_recover_groups,
     [ACTION(SETTLE_KEYSPACE)] = catalog_settle_keyspace,
     [ACTION(ACCESS)] = catalog_change_access,
+    [ACTION(SET_TENANT)] = catalog_set_tenant,
+    [ACTION(MARK_TENANTS)] = catalog_mark_tenants,
     [ACTION(ADD_WITNESS)] = catalog_add_witness,
     [ACTION(REMOVE_WITNESS)] = catalog_remove_witness,
 };

@@ -31,6 +31,7 @@ enum table {
     TABLE_SHARDS = 11,
     TABLE_REMOVALS = 12,
     TABLE_WITNESSES = 20,
+    TABLE_TENANTS = 21,
     TABLE_USERS = 70,
     TABLE_ROLES = 71,
     TABLE_CREDENTIALS = 72,
@@ -173,6 +174,10 @@ static void announce_record(struct catalog_store *store, enum table table, void 
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_WITNESSES;
         change.witnesses = record;
         break;
+    case TABLE_TENANTS:
+        change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_TENANTS;
+        change.tenants = record;
+        break;
     case TABLE_APPLICANTS:
         change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_APPLICANTS;
         change.applicants = record;
@@ -237,6 +242,7 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
     announce_table(store, TABLE_USERS, &flotilla__disk__v1__catalog_user__descriptor);
     announce_table(store, TABLE_APPLICANTS, &flotilla__disk__v1__catalog_applicants__descriptor);
     announce_table(store, TABLE_WITNESSES, &flotilla__disk__v1__catalog_witnesses__descriptor);
+    announce_table(store, TABLE_TENANTS, &flotilla__disk__v1__catalog_tenants__descriptor);
     return true;
 }
 
@@ -347,6 +353,21 @@ void catalog_store_update_witnesses(struct catalog_store *store,
 {
     put_record(store, make_key(store, TABLE_WITNESSES, SLICE_EMPTY), &witnesses->base);
     announce_record(store, TABLE_WITNESSES, witnesses);
+}
+
+Flotilla__Disk__V1__CatalogTenants *catalog_store_get_tenants(struct catalog_store *store)
+{
+    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_tenants__descriptor;
+    Flotilla__Disk__V1__CatalogTenants *tenants =
+        get_record(store, make_key(store, TABLE_TENANTS, SLICE_EMPTY), type);
+    return tenants != NULL ? tenants : message_create(type, store->arena);
+}
+
+void catalog_store_update_tenants(struct catalog_store *store,
+                                  Flotilla__Disk__V1__CatalogTenants *tenants)
+{
+    put_record(store, make_key(store, TABLE_TENANTS, SLICE_EMPTY), &tenants->base);
+    announce_record(store, TABLE_TENANTS, tenants);
 }
 
 /* ---- Loads ---- */

@@ -8,6 +8,7 @@
  *                                       11 | keyspace id | id of one of its shards -> nothing
  *                                       12 | removal time | id of a merged shard  -> nothing
  *                                       20        -> CatalogWitnesses
+ *                                       21        -> CatalogTenants
  *  70 | name     -> CatalogUser         72 | kind | a token's hash or a certificate's name
  *  71 | name     -> CatalogRole                   -> its user's name
  *
@@ -61,6 +62,7 @@ Flotilla__Disk__V1__CatalogLoad *catalog_store_get_load(struct catalog_store *st
                                                         uint64_t node_id);
 Flotilla__Disk__V1__CatalogApplicants *catalog_store_get_applicants(struct catalog_store *store);
 Flotilla__Disk__V1__CatalogWitnesses *catalog_store_get_witnesses(struct catalog_store *store);
+Flotilla__Disk__V1__CatalogTenants *catalog_store_get_tenants(struct catalog_store *store);
 
 /* A spent pin is given to no node that does not have it. Storing a node spends its pins. */
 bool catalog_store_is_pin_spent(struct catalog_store *store, struct slice pin);
@@ -98,6 +100,8 @@ void catalog_store_rename_group(struct catalog_store *store,
                                 Flotilla__Disk__V1__CatalogGroup *group, char *name);
 void catalog_store_rename_keyspace(struct catalog_store *store,
                                    Flotilla__Disk__V1__CatalogKeyspace *keyspace, char *name);
+void catalog_store_update_tenants(struct catalog_store *store,
+                                  Flotilla__Disk__V1__CatalogTenants *tenants);
 void catalog_store_remove_group(struct catalog_store *store,
                                 const Flotilla__Disk__V1__CatalogGroup *group);
 void catalog_store_remove_keyspace(struct catalog_store *store,

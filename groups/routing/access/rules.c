@@ -382,6 +382,7 @@ static const struct {
     RULE(map_groups, MONITOR, on_anything),
     RULE(list_keyspaces, MONITOR, on_anything),
     RULE(list_alarms, MONITOR, on_anything),
+    RULE(list_tenants, MONITOR, on_anything),
     RULE(check_safe_to_stop, MONITOR, on_cluster),
     RULE(preview_balance, MONITOR, on_cluster),
     RULE(get_group, MONITOR, on_group_name),

@@ -48,7 +48,7 @@ SCRIPT(a_node_is_not_ready_for_as_long_as_one_voter_is_behind, 3)
     script_write(sim, 1, "missed", "yes");
     script_filter(sim, keep_entries_from_3);
     restart(sim, 3);
-    sim_run_for(sim, 2 * CATCH_UP_LEADERLESS_MS);
+    sim_run_for(sim, 2 * (uint64_t)CATCH_UP_LEADERLESS_MS);
     assert_false(ready);
     assert_int_equal(count_lagging_groups(sim), 1);
 
