@@ -32,6 +32,7 @@ struct rpc_http_request {
     struct slice body;
     const struct rpc_tls_peer *peer; /* NULL without TLS. */
     const char *remote_host;         /* Numeric. */
+    uint64_t memo; /* Zero at first, and then as the connection's last request left it. */
     struct arena arena;
 };
 

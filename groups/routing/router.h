@@ -67,6 +67,7 @@ struct route_call {
     bool catalog_stale; /* A refresh was tried, and the handler goes on without it. */
     unsigned stale_route_count;
     uint64_t leader_node_id; /* Of the last group that answered, as it knows; or zero. */
+    const char *user_name;   /* For the log, if a login named one. In the arena. */
     size_t operation_count;  /* What it costs its tenant, if more than one. */
     bool charged;
     uint64_t keyspace_id; /* Of a KV call, once it is found. */

@@ -24,6 +24,7 @@ struct http_connection {
     struct http_exchange *handled; /* With the handler. */
     struct buffer input;
     struct buffer output;
+    uint64_t memo;
     bool has_spoken;
     bool secured;
     bool input_ended;
@@ -151,6 +152,7 @@ static void advance(struct http_connection *connection)
     connection->handled = exchange;
     rpc_deadlines_clear(server->deadlines, &connection->timeout);
     struct rpc_http_request *request = &exchange->request;
+    request->memo = connection->memo;
     request->remote_host = rpc_socket_get_remote_host(connection->socket, &request->arena);
     if (connection->secured) {
         request->peer = rpc_cipher_describe_peer(connection->cipher, &request->arena);
@@ -169,6 +171,7 @@ void rpc_http_respond(struct rpc_http_request *request, const struct rpc_http_re
     struct http_connection *connection = exchange->connection;
     if (connection != NULL) {
         connection->handled = NULL;
+        connection->memo = request->memo;
         connection->ending |= !exchange->keeps_alive;
         queue_response(connection, response, !exchange->wants_no_body);
         /* From the loop, so that requests that were sent ahead do not deepen the stack. */

@@ -29,7 +29,8 @@ void web_call_start(struct web_call *call, size_t loop_index)
                    .deadline_ms = system_now_ms() + call->timeout_ms},
         .presented = {.authorization = slice_from_text(authorization != NULL ? authorization : ""),
                       .tls_peer = call->request->peer,
-                      .remote_host = call->request->remote_host},
+                      .remote_host = call->request->remote_host,
+                      .memo = &call->request->memo},
         .route = call->route,
         .on_return = call->on_return,
     };

@@ -56,10 +56,13 @@ static void describe(const struct finished_call *call, uint64_t duration_ms,
 {
     const struct route_call *routed = call->routed;
     const char *subject = find_subject(routed->request);
+    const char *user = routed->user_name != NULL
+                           ? routed->user_name
+                           : access_name_caller(routed->router, routed->caller);
     /* The subject comes last: in a refused call it can be any text. */
     (void)snprintf(text, MAX_DESCRIPTION_BYTES, "%s by %s from %s: %s after %" PRIu64 " ms%s%.160s",
-                   name_method(call->route), access_name_caller(routed->router, routed->caller),
-                   call->remote_host, reason_get_name(call->status->reason), duration_ms,
+                   name_method(call->route), user, call->remote_host,
+                   reason_get_name(call->status->reason), duration_ms,
                    subject[0] != '\0' ? ", on " : "", subject);
 }
 

@@ -3,12 +3,15 @@
 import json
 import re
 import subprocess
+import time
 
 import pytest
 import yaml
 
 from harness import ROOT, admin_pb2, kv_pb2, refused, wait_until
+from harness.access import grant
 from harness.manual import Operator
+from harness.stubs import access_pb2
 from harness.web import ask
 
 RULES = ROOT / "deploy/monitoring/alerts.yaml"
@@ -154,3 +157,21 @@ def test_logs_are_json_say_who_acted_and_stay_few_when_a_node_is_lost(make_clust
     assert len(moves) == 3
     assert int(summary.split()[0]) > 20
     assert not find_lines(".*secret")
+
+
+def test_metrics_need_their_right_and_an_action_is_logged_with_its_user(locked, name):
+    node = locked[0]
+    watcher = locked.add_user(f"{name}-watcher", grant("monitor", cluster=True))
+    tenant = locked.add_user(f"{name}-tenant", grant("admin", keyspace=name))
+
+    def scrape_as(token):
+        headers = {"Authorization": f"Bearer {token}"}
+        return ask(node, "GET", "/metrics", headers=headers, tls=node.http_tls)
+
+    assert (scrape_as("x" * 32).status, scrape_as(tenant).status) == (401, 403)
+    expiry = re.search(rb'_timestamp_seconds{use="clients"} (\d+)', scrape_as(watcher).body)
+    assert int(expiry[1]) == pytest.approx(time.time() + 24 * 3600, abs=3600)
+
+    leaver = locked.log_in(name, grant("admin", cluster=True))
+    leaver.admin.DeleteUser(access_pb2.DeleteUserRequest(name=name))
+    assert f"admin action: Admin/DeleteUser by {name} from 127.0.0.1: OK" in locked[-1].read_log()

@@ -45,6 +45,8 @@ static void judge_as(struct route_call *call, const struct account *account, con
         return;
     }
     call->caller = (struct caller){CALLER_USER, account->credential->id};
+    /* The call may withdraw its own credential. */
+    call->user_name = arena_string(call->arena, access_name_caller(call->router, call->caller));
     judge(call);
 }
 
