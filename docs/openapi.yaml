@@ -123,6 +123,53 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/CheckSafeToStopResponse'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/tenants:
+    get:
+      operationId: get_tenants
+      summary: Admin.ListTenants
+      description: Lists the tenants that have quotas, and measures them. Wakes no quiet group.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ListTenantsResponse'}
+        default: {$ref: '#/components/responses/Failure'}
+    post:
+      operationId: post_tenants
+      summary: Admin.SetTenantQuota
+      description: Bounds the bytes and the request rate of a whole keyspace, or of the log groups
+        that share a prefix. Only an administrator of the cluster may. Answers once every live node
+        has the change.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              description: Replaces both quotas of a tenant. With both zero it has none, and is no
+                longer listed.
+              type: object
+              properties:
+                keyspace: {description: The name of a keyspace that exists., type: string}
+                group_prefix: {description: Empty stands for every log group., type: string}
+                max_bytes: {description: 'Of all its keys and values, or records, counted once and
+                    without earlier revisions. From there until it is below nine tenths, writes that
+                    add data get NO_SPACE. Zero means no bound.', $ref: '#/components/schemas/Count'}
+                max_request_rate: {description: KV and Log calls a second that each node takes for
+                    it; more get OVERLOADED. Each operation of a Batch and each proposal of a stream
+                    counts as one. Zero means no bound., $ref: '#/components/schemas/Count'}
+                expected_cluster_id: {description: 'Unless zero, the id that the cluster must have.',
+                  $ref: '#/components/schemas/Id'}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SetTenantQuotaResponse'}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/balance:
     get:
       operationId: get_balance
@@ -1674,6 +1721,16 @@ components:
         next_page_token: {description: Empty on the last page., type: string}
         stale: {description: 'The catalog had no quorum in reach, so recent changes may be missing.',
           type: boolean}
+    ListTenantsResponse:
+      type: object
+      properties:
+        tenants:
+          description: 'At most 4,096: first the keyspaces and then the prefixes, each in order of
+            name.'
+          type: array
+          items: {$ref: '#/components/schemas/Tenant'}
+        stale: {description: 'The catalog had no quorum in reach, so recent changes may be missing.',
+          type: boolean}
     MapGroupsResponse:
       type: object
       properties:
@@ -1880,6 +1937,9 @@ components:
         reached: {description: Every group has committed the change., type: boolean}
         group_count: {description: The groups that the change is for., type: integer, minimum: 0}
         pending_group_count: {description: Those that have not committed it yet., type: integer, minimum: 0}
+    SetTenantQuotaResponse:
+      type: object
+      properties: {}
     SetTimingResponse:
       type: object
       properties:
@@ -1964,6 +2024,17 @@ components:
           anyOf:
           - {$ref: '#/components/schemas/Replica'}
           - {type: 'null'}
+    Tenant:
+      description: A tenant that has a quota.
+      type: object
+      properties:
+        keyspace: {description: The name of a keyspace., type: string}
+        group_prefix: {description: What the names of its log groups start with., type: string}
+        max_bytes: {description: As it was set., $ref: '#/components/schemas/Count'}
+        max_request_rate: {description: As it was set., $ref: '#/components/schemas/Count'}
+        used_bytes: {description: What it holds now., $ref: '#/components/schemas/Count'}
+        partial: {description: 'Some of its groups did not answer, so it may hold more.', type: boolean}
+        full: {description: Its writes that add data are refused., type: boolean}
     Timing:
       description: What a group's replicas promise each other about time. It is committed in the group's
         log.
