@@ -96,3 +96,11 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.instance }} for {{ $labels.use }} ends within 14 days."
           runbook: docs/security.md#security
+
+      - alert: FlotillaBackupOld
+        expr: time() - max by (job) (flotilla_last_backup_timestamp_seconds) > 2 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The whole cluster has had no backup for two days.
+          runbook: docs/backup.md#taking-one

@@ -31,6 +31,8 @@ static void choose_keyspaces(struct figures *figures, const struct directory *di
         const struct directory_keyspace *keyspace = directory_get_keyspace(directory, ids[i]);
         figures->keyspaces[i].id = keyspace->id;
         figures->keyspaces[i].name = arena_string(&figures->arena, keyspace->name);
+        figures->keyspaces[i].last_backup_ms =
+            keyspace->source != NULL ? keyspace->source->last_backup_ms : 0;
         size_t tenant = tenants_find_keyspace(directory, keyspace->name);
         if (tenant != TENANT_NONE) {
             figures->keyspaces[i].quota_bytes =
@@ -44,6 +46,7 @@ static void describe_cluster(struct figures *figures, const struct route_call *c
     const struct directory *directory = route_get_directory(call);
     const struct host *host = router_get_host(call->router);
     figures->cluster_id = route_get_cluster_id(call);
+    figures->last_backup_ms = directory_get_last_backup_ms(directory);
     figures->group_count = directory_count_groups(directory);
     figures->alarm_count =
         directory_count_alarmed_groups(directory) + directory_count_damaged_groups(directory);

@@ -21,6 +21,7 @@ struct keyspace_figures {
     uint64_t id;
     const char *name;
     uint64_t quota_bytes; /* As a tenant. */
+    uint64_t last_backup_ms;
     struct group_figures shards;
     struct tally calls;
 };
@@ -37,6 +38,7 @@ struct figures {
     size_t keyspace_count;
     size_t alarm_count;
     size_t full_tenant_count;
+    uint64_t last_backup_ms;
     /* The oldest, in order of id, so that each keeps its series while others come and go. */
     struct keyspace_figures *keyspaces;
     size_t named_count;

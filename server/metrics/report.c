@@ -17,6 +17,9 @@ static void write_cluster(struct exposition *out, const struct figures *figures)
     exposition_put(out, "flotilla_alarms", "Alarms in the cluster.", (double)figures->alarm_count);
     exposition_put(out, "flotilla_full_tenants", "Tenants that have used up their bytes.",
                    (double)figures->full_tenant_count);
+    exposition_put(out, "flotilla_last_backup_timestamp_seconds",
+                   "Unix time of the last complete backup of the whole cluster, or zero.",
+                   (double)figures->last_backup_ms / 1e3);
 }
 
 static void write_replicas(struct exposition *out, const struct group_figures *groups)
@@ -93,6 +96,11 @@ static void add_quota(struct exposition *out, const char *name, const struct key
     exposition_add(out, LABELS("keyspace", name), (double)row->quota_bytes);
 }
 
+static void add_backup(struct exposition *out, const char *name, const struct keyspace_figures *row)
+{
+    exposition_add(out, LABELS("keyspace", name), (double)row->last_backup_ms / 1e3);
+}
+
 static void add_use(struct exposition *out, const char *name, const struct keyspace_figures *row)
 {
     exposition_add(out, LABELS("keyspace", name), row->shards.highest_quota_use);
@@ -129,6 +137,8 @@ static const struct {
      "Of the led shard that is nearest its own quota.", add_use},
     {"flotilla_keyspace_leaderless_shards", "gauge",
      "Its replicas on this node that know no live leader.", add_leaderless},
+    {"flotilla_keyspace_last_backup_timestamp_seconds", "gauge",
+     "Unix time of its last complete backup, or zero.", add_backup},
     {"flotilla_keyspace_calls_total", "counter", "KV calls that this node has answered.",
      add_calls},
     {"flotilla_keyspace_call_duration_seconds", "histogram", "How long they took.", add_durations},

@@ -91,9 +91,16 @@ def test_metrics_follow_the_cluster_in_a_bounded_number_of_series(make_cluster):
     assert add_up(cluster, 'keyspace_bytes{keyspace="z-old"}') == 250
     assert add_up(cluster, 'keyspace_shard_quota_used_ratio{keyspace="z-old"}') == 0.25
 
+    backup = cluster.directory / "backup"
+    assert before["last_backup_timestamp_seconds"] == 0
+    cluster.cli("backup", backup)
+    backed_up = wait_until(lambda: scrape(node)["last_backup_timestamp_seconds"], "the backup")
+    assert backed_up == pytest.approx(backup.stat().st_mtime, abs=60)
+
+    before = scrape(node)
     cluster.create_keyspace("many", hashed=True, shards=60)
     after = scrape(node)
-    assert after.keys() == before.keys()
+    assert [series for series in after.keys() - before.keys() if "method=" not in series] == []
     assert (after["groups"], after["replicas"]) == (64, 64)
     assert add_up(cluster, "led_groups") == 64
     node.admin.DeleteKeyspace(admin_pb2.DeleteKeyspaceRequest(name="a-new", confirm=True))

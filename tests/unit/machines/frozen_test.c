@@ -160,6 +160,16 @@ static const struct step damage_steps[] = {
     {"no such node", 0, REASON_INVALID_ARGUMENT, "f2010b08021207080710011a0163"},
 };
 
+static const struct step tenant_steps[] = {
+    {"bound a prefix's rate", 0, REASON_OK, "ba030708011201622005"},
+    {"bound a keyspace's size", 0, REASON_OK, "ba0305120161180a"},
+    {"it is full", 0, REASON_OK, "c203090a07120161180a2801"},
+    {"it had room under another bound", 0, REASON_OK, "c203070a05120161180b"},
+    {"lower its bound", 0, REASON_OK, "ba03051201611809"},
+    {"lift the prefix's", 0, REASON_OK, "ba03050801120162"},
+    {"a bad name", 0, REASON_INVALID_ARGUMENT, "ba030512012f180a"},
+};
+
 static const struct step fitting_steps[] = {
     {"put keys", 0, REASON_OK, "0a0a1a080a060a01611201310a0d1a0b0a090a016312013120a846"},
     {"hold", 0, REASON_OK, "1a050803a00101"},
@@ -381,6 +391,14 @@ static void damage_is_recorded_in_version_1_as_it_always_has(void **state)
         0x5dde2c2bd75e58aa);
 }
 
+static void tenants_are_bounded_in_version_1_as_they_always_were(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        hash_run(&catalog_machine_type, catalog_settings, tenant_steps, COUNT_OF(tenant_steps)),
+        0xda6055efe9b55763);
+}
+
 static void access_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
@@ -413,6 +431,7 @@ int main(void)
         cmocka_unit_test(log_copies_and_checkpoints_in_version_1_as_it_always_has),
         cmocka_unit_test(catalog_applies_version_1_as_it_always_has),
         cmocka_unit_test(damage_is_recorded_in_version_1_as_it_always_has),
+        cmocka_unit_test(tenants_are_bounded_in_version_1_as_they_always_were),
         cmocka_unit_test(access_applies_version_1_as_it_always_has),
         cmocka_unit_test(recovery_applies_version_1_as_it_always_has),
     };
