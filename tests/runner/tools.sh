@@ -3,7 +3,7 @@
 # same time. Tools are kept outside the checkout, so that a fresh clone finds them again.
 
 TEST_PACKAGES=(
-    clang libclang-rt-14-dev llvm iproute2 nftables
+    clang libclang-rt-14-dev llvm mold iproute2 nftables
     ca-certificates clang-format clang-tidy libcmocka-dev patch python3-venv rocksdb-tools
     curl fish jq man-db mandoc shellcheck strace zsh
     chromium fonts-dejavu-core checkstyle maven openjdk-17-jdk-headless
@@ -16,6 +16,9 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flotilla
 VENV=$CACHE/venv-$(cksum <tests/runner/requirements.txt | cut -d' ' -f1)
 GRPCURL_DIRECTORY=$CACHE/grpcurl-$GRPCURL_VERSION
 PATH=$VENV/bin:$GRPCURL_DIRECTORY:$PATH:$CACHE/etcd-server/usr/bin:$CACHE/prometheus/usr/bin
+
+# Container images set this, and then every pytest worker compiles all that it imports.
+unset PYTHONDONTWRITEBYTECODE
 
 # exclusively LOCK_FILE COMMAND...: runs the command under a lock, and shows its output if it fails.
 exclusively() {

@@ -16,6 +16,9 @@ ENVIRONMENT |= {
     "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
     "TSAN_OPTIONS": f"exitcode=99:halt_on_error=1:suppressions={ROOT}/tests/e2e/tsan.supp",
+    # OpenSSL's own defaults, as on a stock Debian. Where a machine prefers P-384, handshakes take
+    # a fifth of the tests' processor time.
+    "OPENSSL_CONF": os.devnull,
 }
 
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
