@@ -55,11 +55,16 @@ build_in() (
         export CMAKE_GENERATOR=Ninja
     fi
     if command -v ccache >/dev/null; then
-        export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+        export CMAKE_C_COMPILER_LAUNCHER=ccache
     fi
-    cmake -B "$directory" "$@" >/dev/null &&
-        cmake --build "$directory" --parallel "$(nproc)" --target "${BUILD_TARGET:-all}"
+    cmake -B "$directory" "$@" >/dev/null && rebuild_in "$directory"
 )
+
+# rebuild_in DIRECTORY: the same for a directory that is configured.
+rebuild_in() {
+    CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 \
+        cmake --build "$1" --parallel "$(nproc)" --target "${BUILD_TARGET:-all}"
+}
 
 build_release() {
     build_in build -DCMAKE_BUILD_TYPE=Release

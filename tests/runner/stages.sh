@@ -4,18 +4,19 @@
 # To add one, declare it with `stage` and write stage_NAME. That function runs under `set -e`, and
 # unless the stage is a check, it calls `count PASSED FAILED` with its numbers of test cases.
 #
-# A `check` has no test cases, and takes the processor time that the tests leave. A `test` runs after
-# the one before it. A `timed` test runs last, with the machine to itself.
+# A `check` has no test cases, and takes the processor time that the tests leave. A `search` has
+# cases that read no clock, so it takes only what is left after that. A `test` runs after the one
+# before it. A `timed` test runs last, with the machine to itself.
 
-#     name    kind  in quick  needs (see tools.sh)                what it does
-stage lint    check yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes"
-stage tidy    check no  "asan_build"                              "clang-tidy on the source and the tests"
-stage unit    test  yes "asan_build"                              "cmocka, under ASan and UBSan"
-stage sim     test  yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
-stage bugs    test  no  "sim_build"                               "the simulator catches every planted bug"
-stage e2e     test  yes "asan_build python grpcurl etcd promtool examples" "real processes, under ASan and UBSan"
-stage tsan    test  no  "tsan_build python"                       "the threaded paths, under TSan"
-stage release timed no  "release_build python etcd"               "the tests that measure time or memory"
+#     name    kind   in quick  needs (see tools.sh)                what it does
+stage lint    check  yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes"
+stage tidy    check  no  "asan_build"                              "clang-tidy on the source and the tests"
+stage unit    test   yes "asan_build"                              "cmocka, under ASan and UBSan"
+stage bugs    search no  "sim_build"                               "the simulator catches every planted bug"
+stage sim     search yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
+stage e2e     test   yes "asan_build python grpcurl etcd promtool examples" "real processes, under ASan and UBSan"
+stage tsan    test   no  "tsan_build python"                       "the threaded paths, under TSan"
+stage release timed  no  "release_build python etcd"               "the tests that measure time or memory"
 
 SOURCE_FOLDERS=(base groups rpc server storage)
 
@@ -63,11 +64,15 @@ stage_tidy() {
     list_files '*.c' | xargs python3 tests/runner/tidy.py build-asan "$CACHE/tidy"
 }
 
+# Recording the stack of each allocation takes a sixth of a simulation's time. What can be run again
+# by hand, for the whole stack, keeps only the top. Below 2, leaks would go unreported.
+SHORT_STACKS=malloc_context_size=4
+
 stage_unit() {
     local status=0 log=build-asan/Testing/Temporary/LastTest.log started passed
     rm -f "$log"
-    UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build-asan --parallel "$(nproc)" \
-        --timeout 300 --no-tests=error --output-on-failure || status=$?
+    ASAN_OPTIONS=$SHORT_STACKS UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build-asan \
+        --parallel "$(nproc)" --timeout 300 --no-tests=error --output-on-failure || status=$?
     # A case that crashed its program has started and not passed.
     started=$(grep -acF '[ RUN      ]' "$log" || true)
     passed=$(grep -acF '[       OK ]' "$log" || true)
@@ -83,7 +88,8 @@ stage_sim() {
         return
     fi
     build-sim/flotilla_sim --count 2000 --jobs "$(nproc)" --require-situations
-    build-asan/flotilla_sim --seed 2001 --count 100 --jobs "$(nproc)" | tail -n 1
+    ASAN_OPTIONS=$SHORT_STACKS build-asan/flotilla_sim --seed 2001 --count 100 --jobs "$(nproc)" |
+        tail -n 1
     count 2 0
 }
 
@@ -116,11 +122,13 @@ PYTHON
 }
 
 stage_e2e() {
-    run_pytest build-asan "not release" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8
+    run_pytest build-asan "not release" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 \
+        --dist worksteal
 }
 
 stage_tsan() {
-    run_pytest build-tsan "threads and not release" --numprocesses "$(nproc)" --maxprocesses 4
+    run_pytest build-tsan "threads and not release" --numprocesses "$(nproc)" --maxprocesses 4 \
+        --dist worksteal
 }
 
 stage_release() {

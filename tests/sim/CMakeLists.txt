@@ -26,3 +26,5 @@ foreach(script ${scripts})
   add_dependencies(sim_tests sim_${name})
   add_test(NAME sim_${name} COMMAND sim_${name})
 endforeach()
+# The longest start first, also in a build where ctest has not yet timed them.
+set_tests_properties(sim_neighbours_test sim_snapshot_test PROPERTIES COST 100)
