@@ -10,7 +10,7 @@ enum { PATIENT_TIMEOUT_MS = 30 * 1000 };
 #define METHOD(path, response, call_effect)                                     \
     {                                                                           \
         "/flotilla.v1." path, &flotilla__v1__##response##_response__descriptor, \
-            .effect = call_effect                                               \
+            .effect = (call_effect)                                             \
     }
 
 static const struct method methods[] = {

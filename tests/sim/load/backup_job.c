@@ -25,7 +25,8 @@ static bool is_paused(const struct backup_job *job)
 
 void backup_job_resume(struct backup_job *job)
 {
-    uint64_t delay_us = job->repeats ? RETRY_PAUSE_MS * US_PER_MS : job->sim->scenario.network_us;
+    uint64_t delay_us =
+        job->repeats ? RETRY_PAUSE_MS * US_PER_MS : job->sim->scenario.network_us + job->pause_us;
     sim_schedule(job->sim, &job->turn, sim_draw_delay(job->sim, delay_us));
 }
 

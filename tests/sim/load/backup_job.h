@@ -12,6 +12,7 @@ struct backup_job {
     struct sim *sim;
     /* A script may set these. Unless zero, the job pauses once it has had this many answers. */
     uint64_t max_answers;
+    uint64_t pause_us;     /* Typical, between two calls, as for a slow disk. */
     unsigned lost_percent; /* Of replies, so that the call is repeated. */
 
     uint64_t answer_count;

@@ -10,7 +10,7 @@
 
 #define KIND(name) FLOTILLA__V1__SOURCE_KIND__SOURCE_KIND_##name
 
-enum { POLL_MS = 10, MAX_ROUNDS = 3, LOST_PERCENT = 5 };
+enum { POLL_MS = 10, MIN_ROUNDS = 2, MAX_ROUNDS = 4, LOST_PERCENT = 5 };
 
 static const struct backup_choice originals[] = {{KIND(KEYSPACE), SHARDED_KEYSPACE, false},
                                                  {KIND(KEYSPACE), "default", false},
@@ -126,13 +126,20 @@ static void end_job(struct backups *backups, struct backup_job *job)
     }
 }
 
+static bool has_rounds_left(const struct backups *backups)
+{
+    return backups->round_count < (backups->load->running ? MAX_ROUNDS : MIN_ROUNDS);
+}
+
 static void go_on(struct sim *sim, struct event *event)
 {
     struct backups *backups = CONTAINER_OF(event, struct backups, poll);
     struct backup_job *job = backups->job;
-    uint64_t delay_ms = POLL_MS;
-    if (job == NULL && backups->load->running && backups->round_count++ < MAX_ROUNDS) {
+    if (job == NULL && has_rounds_left(backups)) {
+        backups->round_count++;
         take_backup(backups, originals);
+        backups->job->pause_us =
+            rng_chance(&sim->rng, 70) ? sim->scenario.storm_ms * US_PER_MS / 40 : 0;
         backups->stage = TAKING;
     } else if (job == NULL) {
         return;
@@ -144,12 +151,12 @@ static void go_on(struct sim *sim, struct event *event)
         backups->job = NULL;
         end_job(backups, job);
         backup_job_destroy(job);
-        delay_ms += backups->job == NULL ? sim->scenario.storm_ms / 8 : 0;
     }
     if (backups->job != NULL) {
         backups->job->lost_percent = backups->load->running ? LOST_PERCENT : 0;
+        backups->job->pause_us *= backups->load->running;
     }
-    sim_schedule(sim, event, delay_ms * US_PER_MS);
+    sim_schedule(sim, event, POLL_MS * US_PER_MS);
 }
 
 struct backups *backups_create(struct load *load)
@@ -160,25 +167,22 @@ struct backups *backups_create(struct load *load)
     }
     struct backups *backups = ALLOC(struct backups);
     *backups = (struct backups){.load = load, .sim = sim, .poll.happen = go_on};
-    sim_schedule(sim, &backups->poll, rng_below(&sim->rng, sim->scenario.storm_ms * US_PER_MS / 2));
+    sim_schedule(sim, &backups->poll, rng_below(&sim->rng, sim->scenario.storm_ms * US_PER_MS / 4));
     return backups;
 }
 
-static bool is_resting(struct sim *sim, void *backups)
+static bool is_over(struct sim *sim, void *context)
 {
     (void)sim;
-    return ((const struct backups *)backups)->job == NULL;
+    const struct backups *backups = context;
+    return backups->job == NULL && !has_rounds_left(backups);
 }
 
 void backups_require_end(struct backups *backups, uint64_t limit_ms)
 {
-    while (backups != NULL && backups->job != NULL) {
-        uint64_t answer_count = backups->job->answer_count;
-        int stage = backups->stage;
-        SIM_REQUIRE(sim_run_until(backups->sim, is_resting, backups, limit_ms) ||
-                        (int)backups->stage != stage || backups->job->answer_count > answer_count,
-                    "a backup or a restore is stuck");
-    }
+    SIM_REQUIRE(backups == NULL ||
+                    sim_run_until(backups->sim, is_over, backups, MIN_ROUNDS * limit_ms),
+                "a backup or a restore does not end");
     backups_destroy(backups);
 }
 

@@ -7,6 +7,6 @@
 /* NULL if the scenario has none. The others take NULL too. */
 struct backups *backups_create(struct load *load);
 
-/* Once faults have ended: the round under way must come to its end. Destroys them. */
+/* Once faults have ended: the last rounds must come to their end. Destroys them. */
 void backups_require_end(struct backups *backups, uint64_t limit_ms);
 void backups_destroy(struct backups *backups);
