@@ -7,6 +7,7 @@
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/router_parts.h"
 #include "tests/sim/checks/aftermath.h"
+#include "tests/sim/checks/keepsakes.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/load/rescuer.h"
 
@@ -242,6 +243,7 @@ void disaster_recover(struct sim *sim, uint64_t limit_ms)
     sim_run_for(sim, 2 * election_ms);
     if (remove_absent_nodes(rescuer, witness, limit_ms)) {
         aftermath_require_order(disaster->aftermath, witness, limit_ms);
+        keepsakes_check(sim, witness);
     }
 
     for (size_t i = 0; i < sim->machine_count; i++) {

@@ -10,6 +10,7 @@
 #include "base/fatal.h"
 #include "base/logging.h"
 #include "tests/sim/checks/chronicle.h"
+#include "tests/sim/checks/keepsakes.h"
 #include "tests/sim/checks/lineages.h"
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/checks/raft_check.h"
@@ -163,6 +164,7 @@ struct sim *sim_create(uint64_t seed, const struct scenario *scenario, bool trac
     sim->owners = owners_create();
     sim->chronicle = chronicle_create();
     sim->lineages = lineages_create();
+    sim->keepsakes = keepsakes_create();
     watch_for_failures(sim);
 
     network_init(&sim->network);
@@ -187,6 +189,7 @@ void sim_destroy(struct sim *sim)
     owners_destroy(sim->owners);
     chronicle_destroy(sim->chronicle);
     lineages_destroy(sim->lineages);
+    keepsakes_destroy(sim->keepsakes);
     raft_check_destroy(sim->raft_check);
     VECTOR_FREE(&sim->rot.replicas);
     census_free(&sim->census);

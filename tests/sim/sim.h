@@ -33,6 +33,7 @@ struct sim {
     struct owners *owners;
     struct chronicle *chronicle;
     struct lineages *lineages;
+    struct keepsakes *keepsakes;
     bool history_may_fork; /* After a disaster: see checks/lineages.h. */
     struct census census;
     struct sources sources;

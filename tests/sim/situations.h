@@ -122,6 +122,9 @@
     X(COMMITS_LOST, "a recovery that lost committed entries")                                    \
     X(RECOVERY_RESUMED, "a recovery taken up after it had frozen replicas")                      \
     X(GAP_FILLED, "a gap filled with an empty shard")                                            \
+    X(KEPT_TOKEN_HONOURED, "a token from before a recovery honoured")                            \
+    X(LOST_TOKEN_REFUSED, "the token of a write that a recovery lost")                           \
+    X(LOST_CURSOR_REFUSED, "a cursor past a write that a recovery lost")                         \
     X(LOST_NODE_RETURNED, "a node back after a recovery had retired it")                         \
     X(FEED_INDEX_CHANGED, "a delta of a log's index sent")                                       \
     X(FEED_RELABELLED, "a handshake sent again")                                                 \

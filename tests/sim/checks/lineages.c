@@ -155,6 +155,25 @@ void lineages_check_drain(struct sim *sim, const struct replica *replica,
     }
 }
 
+/* Zero if no replica is known to have applied an entry there. */
+static uint64_t find_chain(const struct story *story, uint64_t index)
+{
+    uint64_t chain = index < story->chains.count ? story->chains.items[index] : 0;
+    return chain == 0 && index <= story->inherited_index ? find_chain(story->predecessor, index)
+                                                         : chain;
+}
+
+bool lineages_share_entry(const struct sim *sim, uint64_t group_id, uint64_t earlier_epoch,
+                          uint64_t later_epoch, uint64_t index)
+{
+    const struct lineages *lineages = sim->lineages;
+    const struct story *earlier =
+        find_story(lineages, (struct lineage_name){group_id, earlier_epoch});
+    const struct story *later = find_story(lineages, (struct lineage_name){group_id, later_epoch});
+    return earlier != NULL && later != NULL &&
+           find_chain(earlier, index) == find_chain(later, index);
+}
+
 void lineages_protect(struct sim *sim, uint64_t group_id)
 {
     if (group_id == 0) {

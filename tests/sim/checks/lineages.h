@@ -15,6 +15,10 @@ void lineages_destroy(struct lineages *lineages);
 void lineages_check_drain(struct sim *sim, const struct replica *replica,
                           const struct raft_output *output);
 
+/* Whether the later lineage has applied the same entry as the earlier one has at that index. */
+bool lineages_share_entry(const struct sim *sim, uint64_t group_id, uint64_t earlier_epoch,
+                          uint64_t later_epoch, uint64_t index);
+
 /* From now on no recovery of the group may begin, or with zero any may. */
 void lineages_protect(struct sim *sim, uint64_t group_id);
 

@@ -1,6 +1,8 @@
 /* Hands a call to one of the node's loops. */
 #include "tests/sim/world/call.h"
 
+#include "tests/sim/checks/keepsakes.h"
+
 bool reason_is_certain(enum reason reason)
 {
     return reason != REASON_OUTCOME_UNKNOWN && reason != REASON_STORAGE_FAILED;
@@ -25,6 +27,7 @@ static void finish(struct route_call *route, const struct status *status,
     }
     if (response != NULL) {
         sim_absorb(node->sim, message_pack(response, &call->arena));
+        keepsakes_note(node->sim, route->request, response);
     }
     call->answer(call, status, response);
 }
