@@ -6,10 +6,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/quantity.h"
 #include "groups/routing/tenants/tenants.h"
 #include "server/access/client_tls.h"
 #include "server/access/exposure.h"
 #include "server/access/rescue.h"
+#include "server/config/file_watch.h"
+#include "server/config/resources.h"
 #include "server/disk/as_found.h"
 #include "server/enrolment.h"
 #include "server/http/web.h"
@@ -43,6 +46,7 @@ struct node {
     uv_timer_t stage_timer;
     uv_timer_t log_timer;
     uv_work_t opening;
+    struct file_watch file_watch;
 
     struct ports ports;
     struct web *web;
@@ -101,6 +105,7 @@ static void begin_stopping(struct node *node)
 {
     node->stopping = true;
     uv_poll_stop(&node->signals);
+    file_watch_close(&node->file_watch);
     close_enrolment(node);
     web_set_readiness(node->web, WEB_NOT_SERVING);
     if (!node->opening_stores) {
@@ -149,9 +154,9 @@ static void deal_connection(void *context, enum port_kind kind, size_t number, i
     }
 }
 
-static void reload(struct node *node)
+static void reload_credentials(void *context)
 {
-    rescue_reload(node->rescue);
+    struct node *node = context;
     struct refusal refusal;
     if (identity_reload(node->identity, &refusal)) {
         LOG_INFO("reload: read the secret and the certificates again");
@@ -182,7 +187,8 @@ static void on_signal(uv_poll_t *poll, int status, int events)
         return;
     }
     if (signal.ssi_signo == SIGHUP) {
-        reload(node);
+        rescue_reload(node->rescue);
+        reload_credentials(node);
     } else {
         LOG_INFO("stopping: handing leadership away and draining calls");
         begin_stopping(node);
@@ -332,12 +338,25 @@ static void start_loops(struct node *node)
     }
 }
 
+static void announce_start(const struct node *node)
+{
+    const struct settings *settings = node->settings;
+    LOG_INFO("starting node %s (Flotilla " FLOTILLA_VERSION ") in %s with %" PRIu64
+             " loop%s and a cache of %s",
+             settings->name, node->directory->path, settings->loops, settings->loops > 1 ? "s" : "",
+             quantity_format_size(settings->cache_bytes).text);
+    uint64_t limit_bytes = resources_find().memory_bytes;
+    if (limit_bytes > 0 && limit_bytes < RESOURCES_LOOP_BYTES) {
+        LOG_WARN(
+            "the memory limit is %s; with less than 1GiB, heavy writes can get this node killed",
+            quantity_format_size(limit_bytes).text);
+    }
+}
+
 static void start(struct node *node)
 {
     const struct settings *settings = node->settings;
-    LOG_INFO("starting node %s (Flotilla " FLOTILLA_VERSION ") in %s with %" PRIu64 " loop%s",
-             settings->name, node->directory->path, settings->loops,
-             settings->loops > 1 ? "s" : "");
+    announce_start(node);
     uv_poll_init(&node->uv, &node->signals, node->signal_fd);
     uv_async_init(&node->uv, &node->progress, on_progress);
     uv_timer_init(&node->uv, &node->stage_timer);
@@ -412,12 +431,14 @@ bool node_run(const struct settings *settings, struct data_directory *directory,
     };
     refusal->exit_code = EXIT_CODE_CLEAN;
     system_init_loop(&node.uv);
+    file_watch_start(&node.file_watch, &node.uv, settings, reload_credentials, &node);
     /* In this order, a mistake in a port or a file leaves nothing to undo. */
     if (prepare_access(&node) && ports_open(&node.ports, &node.uv, settings, refusal) &&
         open_identity(&node)) {
         start(&node);
     } else {
         ports_close_all(&node.ports);
+        file_watch_close(&node.file_watch);
     }
     uv_run(&node.uv, UV_RUN_DEFAULT);
     uv_loop_close(&node.uv);

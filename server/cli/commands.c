@@ -7,7 +7,7 @@
 #define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
 
 const struct command_section command_sections[] = {
-    {"Servers", COMMANDS(&dev_command, &serve_command, &secret_command)},
+    {"Servers", COMMANDS(&dev_command, &serve_command, &secret_command, &probe_command)},
     {"Keys", COMMANDS(&put_command, &get_command, &del_command, &scan_command, &txn_command,
                       &batch_command, &watch_command, &compact_command, &lease_grant_command,
                       &lease_keep_alive_command, &lease_show_command, &lease_revoke_command)},

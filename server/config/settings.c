@@ -3,9 +3,9 @@
 #include "server/config/settings.h"
 
 #include <ctype.h>
-#include <uv.h>
 
 #include "server/config/config_file.h"
+#include "server/config/resources.h"
 #include "server/config/settings_table.h"
 
 /* ---- Texts with a form of their own ---- */
@@ -221,9 +221,12 @@ static bool derive_rest(struct settings *settings, struct refusal *refusal)
     }
     settings->name = settings->name != NULL ? settings->name : "n1";
     settings->zone = settings->zone != NULL ? settings->zone : "";
+    struct resources resources = resources_find();
     if (settings->loops == 0) {
-        uint64_t half_the_cores = uv_available_parallelism() / 2;
-        settings->loops = MAX(1, MIN(half_the_cores, SETTINGS_MAX_LOOPS));
+        settings->loops = MIN(resources_choose_loops(resources), SETTINGS_MAX_LOOPS);
+    }
+    if (settings->cache_bytes == 0) {
+        settings->cache_bytes = resources_choose_cache_bytes(resources);
     }
     if (settings->founders == NULL && settings->join == NULL) {
         settings->founder_list = founder_list_make_single(settings->name, &settings->arena);

@@ -38,6 +38,7 @@ struct settings {
     const char *zone;
     uint64_t loops;
     uint64_t cache_bytes;
+    uint64_t reload_interval_ms;
     uint64_t log_level;  /* An enum logging_level. */
     uint64_t log_format; /* An enum logging_format. */
     uint64_t slow_call_ms;

@@ -43,6 +43,10 @@ const struct flag settings_table[] = {
     {"insecure", FLAG_SWITCH, FIELD(insecure), NULL,
      "Listen beyond loopback even if the cluster has no authentication.",
      .variable = "FLOTILLA_INSECURE"},
+    {"reload-interval", FLAG_DURATION, FIELD(reload_interval_ms), "DURATION",
+     "How often to look whether the secret or a certificate has changed, and if so reload them. 0 "
+     "leaves that to SIGHUP.",
+     .fallback = "0", .variable = "FLOTILLA_RELOAD_INTERVAL", .max = MAX_DELAY_MS},
     {"listen", FLAG_TEXT, FIELD(listen), "HOST:PORT", "Where to serve clients over gRPC.",
      .fallback = "127.0.0.1:7400", .variable = "FLOTILLA_LISTEN"},
     {"peer-listen", FLAG_TEXT, FIELD(peer_listen), "HOST:PORT",
@@ -68,10 +72,14 @@ const struct flag settings_table[] = {
      .variable = "FLOTILLA_ADVERTISE"},
     {"zone", FLAG_TEXT, FIELD(zone), "ZONE", "This node's failure domain, such as a rack.",
      .variable = "FLOTILLA_ZONE"},
-    {"loops", FLAG_NUMBER, FIELD(loops), "N", "Event loops. By default, half the cores.",
+    {"loops", FLAG_NUMBER, FIELD(loops), "N",
+     "Event loops. By default, half the cores that it may use, and at most one a GiB of a memory "
+     "limit.",
      .variable = "FLOTILLA_LOOPS", .min = 1, .max = SETTINGS_MAX_LOOPS},
-    {"cache-size", FLAG_SIZE, FIELD(cache_bytes), "SIZE", "Memory for stored state that was read.",
-     .fallback = "256MiB", .variable = "FLOTILLA_CACHE_SIZE", .min = 1 * MIB},
+    {"cache-size", FLAG_SIZE, FIELD(cache_bytes), "SIZE",
+     "Memory for stored state that was read. By default, a quarter of a memory limit, or else "
+     "256MiB.",
+     .variable = "FLOTILLA_CACHE_SIZE", .min = 1 * MIB},
     {"log-level", FLAG_CHOICE, FIELD(log_level), "debug|info|warn|error",
      "The least severe lines to log.", .fallback = "info", .variable = "FLOTILLA_LOG_LEVEL"},
     {"log-format", FLAG_CHOICE, FIELD(log_format), "text|json", "The form of each line.",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/config/resources.h"
 #include "server/self_description.h"
 #include "tests/support/unit.h"
 
@@ -73,7 +74,7 @@ static void a_flag_beats_a_variable_which_beats_the_file(void **state)
     assert_string_equal(settings.data_dir, "file");
     assert_string_equal(settings.name, "variable");
     assert_string_equal(settings.zone, "flag");
-    assert_int_equal(settings.cache_bytes, 256 * MIB);
+    assert_int_equal(settings.cache_bytes, resources_choose_cache_bytes(resources_find()));
     settings_free(&settings);
 }
 
