@@ -186,17 +186,22 @@ TEST(the_files_of_a_pki_must_fit_together)
     assert_int_not_equal(access("peer-key.pem", F_OK), 0);
 }
 
+static const char *read_uris(const char **uris, size_t count, struct peer_facts *facts)
+{
+    return certificate_read(&(struct rpc_certificate){.uris = uris, .uri_count = count}, facts);
+}
+
 TEST(a_certificate_names_exactly_one_slot)
 {
     const char *uris[] = {"flotilla://node/a/b", "spiffe://other", "flotilla://node/n1",
                           "flotilla://node/n2", "flotilla://node/"};
     struct peer_facts facts;
-    assert_null(certificate_read(&(struct rpc_certificate){{0}, uris + 1, 2}, &facts));
+    assert_null(read_uris(uris + 1, 2, &facts));
     assert_string_equal(facts.slot, "n1");
-    assert_non_null(certificate_read(&(struct rpc_certificate){{0}, uris, 1}, &facts));
-    assert_non_null(certificate_read(&(struct rpc_certificate){{0}, uris + 1, 1}, &facts));
-    assert_non_null(certificate_read(&(struct rpc_certificate){{0}, uris + 2, 2}, &facts));
-    assert_non_null(certificate_read(&(struct rpc_certificate){{0}, uris + 4, 1}, &facts));
+    assert_non_null(read_uris(uris, 1, &facts));
+    assert_non_null(read_uris(uris + 1, 1, &facts));
+    assert_non_null(read_uris(uris + 2, 2, &facts));
+    assert_non_null(read_uris(uris + 4, 1, &facts));
 }
 
 static struct secret load_secret(const char *text)
