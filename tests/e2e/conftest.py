@@ -28,7 +28,8 @@ def cluster(request, _shared_cluster):
     _shared_cluster.check()
 
 
-@pytest.fixture(scope="session")
+# Few files use it, and it would take more processor time to idle between them than to start again.
+@pytest.fixture(scope="module")
 def _locked_cluster(tmp_path_factory):
     with LockedCluster(tmp_path_factory.mktemp("locked")) as shared:
         shared.start()

@@ -15,7 +15,9 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.starts
 ENVIRONMENT |= {
     "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
-    "TSAN_OPTIONS": f"exitcode=99:halt_on_error=1:suppressions={ROOT}/tests/e2e/tsan.supp",
+    # Each node would read all debugging data just to suppress RocksDB's races: see _name_frames().
+    "TSAN_OPTIONS": "exitcode=99:halt_on_error=1:symbolize=0"
+    f":suppressions={ROOT}/tests/e2e/tsan.supp",
     # OpenSSL's own defaults, as on a stock Debian. Where a machine prefers P-384, handshakes take
     # a fifth of the tests' processor time.
     "OPENSSL_CONF": os.devnull,
@@ -24,9 +26,21 @@ ENVIRONMENT |= {
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
 
 
+def _name_frames(report):
+    """Puts functions and lines into the stacks of a report of ThreadSanitizer."""
+
+    def name(frame):
+        command = ["addr2line", "-pfie", BINARY.with_name(frame[1]), frame[2]]
+        found = subprocess.run(command, capture_output=True, text=True, check=False)
+        return f"{found.stdout.strip()} "
+
+    return re.sub(r"<null> <null> (?=\((flotilla\w*)\+(0x\w+)\))", name, report)
+
+
 def check_no_sanitizer_report(who, output):
     if found := _SANITIZER_REPORT.search(output):
-        raise AssertionError(f"{who} has a sanitizer report:\n{output[found.start() :][:8000]}")
+        report = _name_frames(output[found.start() :][:8000])
+        raise AssertionError(f"{who} has a sanitizer report:\n{report}")
 
 
 def run_cli(*arguments, stdin="", env=None, exit_code=0, timeout_s=60):
