@@ -47,7 +47,7 @@ static Flotilla__V1__Segment *make_keys(const char *letters, struct arena *arena
     for (; *letters != '\0'; letters++) {
         segment_add_change(
             &writer, &(struct segment_change){.key = slice_make(letters, 1),
-                                              .current = {slice_from_text("value"), 2, 7, 3}});
+                                              .current = {slice_from_text("value"), 2, 7, 3, 0}});
     }
     return segment_seal(&writer, SEGMENT(CONTENTS), arena);
 }
