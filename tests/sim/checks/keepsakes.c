@@ -31,6 +31,7 @@ struct keepsake {
 struct keepsakes {
     struct keepsake items[FIRST_COUNT + LATEST_COUNT];
     size_t noted_count;
+    bool is_being_checked;
 };
 
 struct keepsakes *keepsakes_create(void)
@@ -66,6 +67,9 @@ static void keep(struct keepsakes *keepsakes, ProtobufCBinaryData token, struct 
 void keepsakes_note(struct sim *sim, const ProtobufCMessage *request,
                     const ProtobufCMessage *response)
 {
+    if (sim->keepsakes->is_being_checked) {
+        return;
+    }
     if (response->descriptor == &flotilla__v1__put_response__descriptor) {
         const Flotilla__V1__PutRequest *put = (const void *)request;
         keep(sim->keepsakes, ((const Flotilla__V1__PutResponse *)response)->token,
@@ -239,6 +243,25 @@ static void count_verdict(const struct trial *trial, bool is_honoured)
         is_honoured && group != NULL && !lineage_equal(group->lineage, token->lineage);
 }
 
+/* Or the cursor would be refused just for being ahead. A log that is sealed or full stays short. */
+static void reuse_offsets(struct trial *trial, char *group)
+{
+    Flotilla__V1__ClaimRequest claim = FLOTILLA__V1__CLAIM_REQUEST__INIT;
+    claim.group = group;
+    if (ask(trial, route_log_claim, &claim.base) != REASON_OK) {
+        return;
+    }
+    Flotilla__V1__ProposeRequest proposal = FLOTILLA__V1__PROPOSE_REQUEST__INIT;
+    proposal.group = group;
+    proposal.writer_epoch = ((const Flotilla__V1__ClaimResponse *)trial->response)->writer_epoch;
+    proposal.n_records = trial->keepsake->token.revision;
+    proposal.records = ARENA_ARRAY(&trial->arena, ProtobufCBinaryData, proposal.n_records);
+    for (size_t i = 0; i < proposal.n_records; i++) {
+        proposal.records[i] = slice_to_field(slice_from_text("new"));
+    }
+    ask(trial, route_log_propose, &proposal.base);
+}
+
 static void try_proposal(struct trial *trial)
 {
     const struct keepsake *keepsake = trial->keepsake;
@@ -268,6 +291,7 @@ static void try_proposal(struct trial *trial)
                 "g%" PRIu64 " honours a token, and lacks its record", token->group_id);
     count_verdict(trial, is_kept);
     if (!is_kept) {
+        reuse_offsets(trial, read.group);
         group = directory_get_group(get_directory(trial), token->group_id);
         require_cursor_refused(trial, read.group, group->source);
     }
@@ -343,7 +367,8 @@ static void try_put(struct trial *trial)
 
 void keepsakes_check(struct sim *sim, struct sim_node *node)
 {
-    const struct keepsakes *keepsakes = sim->keepsakes;
+    struct keepsakes *keepsakes = sim->keepsakes;
+    keepsakes->is_being_checked = true;
     for (size_t i = 0; i < MIN(keepsakes->noted_count, COUNT_OF(keepsakes->items)); i++) {
         struct trial trial = {
             .sim = sim,
