@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/assert.h"
+#include "base/blame.h"
 #include "base/fatal.h"
 #include "base/macros.h"
 #include "base/message.h"
@@ -41,7 +42,9 @@ void state_worker_write_down(struct state_worker *worker)
 {
     while (!TAILQ_EMPTY(&worker->unsaved)) {
         struct applier *applier = TAILQ_FIRST(&worker->unsaved);
+        blame_begin(applier->context.group_id);
         applier->type->save(applier->machine);
+        blame_end();
         applied_position_save(applier->context.state, &applier->applied);
         arena_reset(&worker->scratch);
         raft_entries_free(&applier->context.unsynced);
@@ -76,7 +79,9 @@ void applier_open(struct applier *applier, struct state_worker *worker)
     applier->applied = applied_position_load(context->state);
     applier->payload_version = applied_position_load_version(context->state);
     size_t gathered_bytes = state_store_get_gathered_bytes(worker->store);
+    blame_begin(context->group_id);
     applier->machine = applier->type->open(context);
+    blame_end();
     arena_reset(&worker->scratch);
     /* Only the catalog starts with contents. Any other must store nothing before its first entry,
      * since until then its replica's record may be lost in a crash. */
@@ -87,7 +92,9 @@ void applier_close(struct applier *applier)
 {
     if (applier->worker != NULL) {
         mark_unsaved(applier, false);
+        blame_begin(applier->context.group_id);
         applier->type->close(applier->machine);
+        blame_end();
         state_view_close(applier->context.state);
         applier->worker = NULL;
     }
@@ -154,6 +161,7 @@ void applier_apply(struct applier *applier, const struct raft_entry *entry,
         result = &unwanted;
     }
     result->position = position;
+    blame_begin(applier->context.group_id);
     if (entry->kind == RAFT_ENTRY_COMMAND) {
         applier->type->apply(applier->machine, entry, result);
     } else if (entry->kind == RAFT_ENTRY_TICK) {
@@ -162,6 +170,7 @@ void applier_apply(struct applier *applier, const struct raft_entry *entry,
         tell_of_recovery(applier, entry);
     }
     ASSERT(result->body.size <= MACHINE_MAX_RESULT_BYTES);
+    blame_end();
     if (result == &unwanted) {
         worker->unwanted_body = unwanted.body;
     }
@@ -180,8 +189,10 @@ void applier_query(struct applier *applier, struct slice query, struct position 
         status_fail(&result->status, REASON_ENTRY_SUPERSEDED,
                     "the token's entry was replaced by another leader's and never committed");
     } else if (query.size > 0) {
+        blame_begin(applier->context.group_id);
         applier->type->query(applier->machine, query, clock_ms, result);
         ASSERT(result->body.size <= MACHINE_MAX_RESULT_BYTES);
+        blame_end();
         arena_reset(&applier->worker->scratch);
     }
 }

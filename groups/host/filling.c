@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/blame.h"
 #include "base/checksum.h"
 #include "base/logging.h"
 #include "base/message.h"
@@ -95,6 +96,15 @@ static void take_row(struct machine_heir *heir, struct slice key, struct slice v
     filling->digest += checksum_hash64(value, checksum_hash64(key, 0));
 }
 
+static enum machine_inheritance inherit(struct filling *filling, size_t max_bytes)
+{
+    blame_begin(filling->heir.group_id);
+    enum machine_inheritance inheritance =
+        filling->replica->applier.type->inherit(&filling->heir, max_bytes);
+    blame_end();
+    return inheritance;
+}
+
 /* Writes nothing, since an install may begin meanwhile. */
 static void seek(struct job *job)
 {
@@ -103,7 +113,7 @@ static void seek(struct job *job)
     filling->heir.cut =
         state_store_cut_written(replica->host->options.state_engine, replica->parent_group_id);
     filling->inheritance = applied_position_take_from_cut(filling->heir.cut)
-                               ? replica->applier.type->inherit(&filling->heir, 1)
+                               ? inherit(filling, 1)
                                : MACHINE_INHERITANCE_TOO_EARLY;
     if (filling->inheritance != MACHINE_INHERITANCE_GOES_ON) {
         close_cut(filling);
@@ -117,8 +127,7 @@ static void copy(struct job *job)
     const struct replica *replica = filling->replica;
     struct engine *engine = replica->host->options.state_engine;
     if (filling->inheritance == MACHINE_INHERITANCE_GOES_ON) {
-        filling->inheritance =
-            replica->applier.type->inherit(&filling->heir, get_step_bytes(replica->host));
+        filling->inheritance = inherit(filling, get_step_bytes(replica->host));
     }
     if (filling->rows.count > 0) {
         state_store_load_rows(engine, replica->log.group_id, filling->rows.items,

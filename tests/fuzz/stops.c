@@ -136,7 +136,7 @@ void fuzz_abandon_input(void)
 
 static void jump_out(enum fatal_cause cause, const char *message)
 {
-    if (!may_stop || cause == FATAL_STORAGE) {
+    if (!may_stop || cause == FATAL_STORAGE || strstr(message, "assertion failed") != NULL) {
         fprintf(stderr, "stopped without need: %s\n", message);
         abort();
     }
