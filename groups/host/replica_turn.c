@@ -8,6 +8,7 @@
 #include "groups/host/fetches.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/scrub/alarm.h"
 
 /* A group's clock stands still from its last entry if all its nodes restart, so a machine with a
  * distant deadline gets an entry this often. */
@@ -52,6 +53,10 @@ void replica_receive(struct replica *replica, uint64_t from_node_id,
                       replica->group->id, from_node_id);
         replica->diverged = true;
         replica_halt(replica);
+        /* Either of the two may be the wrong one. */
+        uint64_t node_ids[] = {replica->host->options.node_id, from_node_id};
+        alarm_record(replica, REPAIR(NO_MAJORITY),
+                     (struct node_list){node_ids, COUNT_OF(node_ids)});
     } else if (result == RAFT_BAD_MESSAGE && !replica->warned) {
         LOG_FEW_WARN("group %" PRIu64 ": dropping messages from node %" PRIu64 " that break Raft's "
                      "rules; run `flotilla safety`",

@@ -191,8 +191,8 @@ static void add_damage(struct table *table, const Flotilla__V1__Alarm *alarm)
     if (alarm->repair != FLOTILLA__V1__REPAIR__REPAIR_NO_MAJORITY) {
         outcome = alarm->repair == FLOTILLA__V1__REPAIR__REPAIR_MENDED ? "mended" : "rebuilding";
     }
-    table_add_format(table, "a scrub found damage in group %s on %s: %s (id %" PRIu64 ")",
-                     alarm->group, (const char *)nodes.data, outcome, alarm->id);
+    table_add_format(table, "damage was found in group %s on %s: %s (id %" PRIu64 ")", alarm->group,
+                     (const char *)nodes.data, outcome, alarm->id);
     buffer_free(&nodes);
 }
 

@@ -1,5 +1,5 @@
-/* Tells the catalog what a scrub has found. The next comparison makes up for a word that is lost.
- */
+/* Tells the catalog of damage. For what a scrub has found, the next comparison makes up for a word
+ * that is lost. */
 #pragma once
 
 #include "flotilla/disk/v1/catalog.pb-c.h"

@@ -5,6 +5,7 @@
 #include "groups/common/limits.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
+#include "groups/host/scrub/alarm.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
 #include "tests/sim/checks/settling.h"
@@ -175,7 +176,7 @@ static void ignore_log_line(enum logging_level level, const char *message)
     (void)message;
 }
 
-SCRIPT(a_diverged_replica_stops_and_fails_the_safety_report, 3)
+SCRIPT(a_diverged_replica_stops_raises_an_alarm_and_fails_the_safety_report, 3)
 {
     /* The leader seems to hold another entry than node 3 does at the same term and index. */
     settling_require_rest(sim, 5000);
@@ -198,6 +199,12 @@ SCRIPT(a_diverged_replica_stops_and_fails_the_safety_report, 3)
     assert_int_equal(chains->n_nodes, 1);
     assert_string_equal(chains->nodes[0], "n3");
     assert_string_equal(script_read(sim, 3, "ready"), "yes");
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    const Flotilla__Disk__V1__CatalogDamage *damage = rot_find_group(sim, DEFAULT_GROUP_ID)->damage;
+    assert_non_null(damage);
+    assert_int_equal(damage->repair, REPAIR(NO_MAJORITY));
+    assert_int_equal(damage->n_node_ids, 2);
+    assert_memory_equal(damage->node_ids, ((uint64_t[]){3, 1}), 2 * sizeof(uint64_t));
     node_stop(script_node(sim, 3));
     node_start(script_node(sim, 3));
 }
@@ -212,7 +219,7 @@ int main(void)
         cmocka_unit_test(a_node_left_alone_calls_out_only_once_an_election_timeout),
         cmocka_unit_test(the_largest_frame_can_be_passed_to_another_loop),
         cmocka_unit_test(a_deposed_leaders_uncommitted_entries_fail_no_safety_report),
-        cmocka_unit_test(a_diverged_replica_stops_and_fails_the_safety_report),
+        cmocka_unit_test(a_diverged_replica_stops_raises_an_alarm_and_fails_the_safety_report),
     };
     return cmocka_run_group_tests_name("host", tests, NULL, NULL);
 }
