@@ -31,6 +31,29 @@ def test_it_is_chosen_at_creation_and_keeps_three_voters(cluster, name):
     assert "needs 3 voters" in get_refusal("placement", "set", "--keyspace", name, "--replicas", 1)
 
 
+def test_a_restore_keeps_it_unless_told_otherwise(cluster, name, tmp_path):
+    cluster.create_group(name, policy=REPLICATED)
+    cluster.create_keyspace(name, policy=REPLICATED)
+    propose(cluster[0], name, b"record")
+    cluster.cli("put", "k", "v", "--keyspace", name)
+    file = tmp_path / "file"
+    cluster.cli("backup", file, "--keyspace", name, "--group", name)
+
+    def get_policies(restored):
+        assert read_records(cluster[1], restored) == [b"record"]
+        assert cluster.cli("get", "k", "--keyspace", restored).stdout.strip() == "v"
+        keyspace = cluster.cli_json("keyspace", "show", restored)
+        groups = [cluster.cli_json("group", "status", restored), *keyspace["shards"]]
+        return {keyspace["keyspace"]["policy"], *(each["group"]["policy"] for each in groups)}
+
+    cluster.cli("restore", file, "--in-place", "--yes")
+    assert get_policies(name) == {"replicated"}
+    for policy, flags in {"replicated": [], "durable": ["--policy", "durable"]}.items():
+        for kind in ("--group", "--keyspace"):
+            cluster.cli("restore", file, kind, name, "--as", f"{name}-{policy}", *flags)
+        assert get_policies(f"{name}-{policy}") == {policy}
+
+
 def get_states(cluster, group, field):
     return {each.node for each in cluster.get_group(group).replicas if getattr(each, field)}
 
