@@ -73,6 +73,11 @@ static const char *judge_rest(const struct sim *sim, const struct replica *repli
     if (replica->applied.entry.index < raft_check_get_commit(sim->raft_check, group_id)) {
         return "has not applied all that is committed";
     }
+    /* A stop writes no state down that is ahead of the log, and the states are compared after one.
+     */
+    if (replica->host->state_queue.applied_batch > replica->host->log_writes.durable_number) {
+        return "is on a loop that has applied more than it has synced";
+    }
     return raft_get_status(replica->raft).quiet ? NULL : "is not quiet";
 }
 
