@@ -77,7 +77,8 @@ static void take_raft_message(struct arrival *arrival, const Flotilla__Peer__V1_
     }
     if (decoding != RAFT_DECODED) {
         LOG_DEBUG("group %" PRIu64 ": dropped an unreadable message", envelope->group_id);
-    } else if (message.type == RAFT_REINSTATE && salvaged_bars_reinstating(replica)) {
+    } else if (message.type == RAFT_REINSTATE &&
+               salvaged_bars_voting(host, replica->group->id, replica->recovery_count)) {
         LOG_DEBUG("group %" PRIu64 ": a salvaged replica stays suspended", envelope->group_id);
     } else if (message.entry_count == 0 || host_has_room_for_entries(host)) {
         replica_receive(replica, arrival->sender.node_id, &message);
@@ -160,6 +161,7 @@ static void take_envelope(struct arrival *arrival, const Flotilla__Peer__V1__Env
         break;
     case FLOTILLA__PEER__V1__ENVELOPE__BODY_NOTICE:
         if (own) {
+            vetting_hear_catalog(host);
             host->options.observer->hear(host->options.observer,
                                          slice_from_field(envelope->notice));
         }

@@ -158,6 +158,7 @@ static void spread_notices(struct host *host, struct slice notices)
                 outbox_post_to_loop(host, loop, &envelope);
             }
         }
+        vetting_hear_catalog(host);
         host->options.observer->hear(host->options.observer, notice);
     }
 }

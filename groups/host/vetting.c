@@ -24,6 +24,16 @@ bool vetting_is_over(struct host *host)
     return vetting->is_over;
 }
 
+void vetting_hear_catalog(struct host *host)
+{
+    struct vetting *vetting = &host->vetting;
+    if (!vetting->has_catalog) {
+        vetting->has_catalog = true;
+        vetting->is_over = false;
+        vetting->waited_ms = 0;
+    }
+}
+
 void vetting_add_word(struct host *host, uint64_t to_node_id, struct buffer *frame)
 {
     struct peer_word word = peer_witness_make_word(get_peer_witness(host), to_node_id);
@@ -57,7 +67,7 @@ void vetting_forget(struct host *host, uint64_t node_id)
     peer_witness_forget(get_peer_witness(host), node_id);
 }
 
-/* Time is counted in beats, so that a slow start or a stalled loop uses none of it up. */
+/* Time is counted in beats, so that a stalled loop uses none of it up. */
 void vetting_beat(struct host *host)
 {
     struct vetting *vetting = &host->vetting;

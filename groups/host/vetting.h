@@ -13,12 +13,17 @@ struct host;
 
 struct vetting {
     bool is_over;
+    bool has_catalog;
     uint64_t waited_ms;
     uint64_t unsaved_since_number;
     uint64_t unsaved_ms;
 };
 
 bool vetting_is_over(struct host *host);
+
+/* No link opens before the catalog has named the nodes, so the wait begins anew then. It cannot
+ * simply last until then, since a catalog that is being installed needs writes to open. */
+void vetting_hear_catalog(struct host *host);
 
 /* Call last before the frame is sent, so that it covers all the frame's promises. */
 void vetting_add_word(struct host *host, uint64_t to_node_id, struct buffer *frame);

@@ -4,6 +4,7 @@
 #include "base/containers.h"
 #include "base/macros.h"
 #include "groups/common/limits.h"
+#include "groups/host/salvage/salvaged.h"
 #include "groups/routing/admin_sweep.h"
 #include "groups/routing/router_parts.h"
 
@@ -130,7 +131,8 @@ void catch_up_await(struct router *router, void (*on_done)(void *context), void 
     for (const struct directory_group *group = directory_next_group(router->directory, "");
          group != NULL; group = directory_next_group(router->directory, group->name)) {
         /* A learner may have got its vote while the node was down. */
-        if (directory_find_member(group, router->node_id) != NULL) {
+        if (directory_find_member(group, router->node_id) != NULL &&
+            !salvaged_bars_voting(router->host, group->id, group->recovery_count)) {
             struct awaited_group *awaited = ARENA_NEW(&wait->groups_arena, struct awaited_group);
             awaited->id = group->id;
             awaited->led_ms = wait->started_ms;

@@ -1,6 +1,7 @@
 /* Finds when a node that has started can stand in for another: once the leader of each group where
  * it votes finds it caught up. A group that has had no leader for long, or has too few live voters
- * to elect one, is not waited for, since it has no quorum to keep. */
+ * to elect one, is not waited for, since it has no quorum to keep. Nor is one in which a salvage
+ * has barred the node from voting. */
 #pragma once
 
 #include "groups/routing/router.h"

@@ -199,14 +199,15 @@ static const struct remains *find_catalog(struct salvage *salvage)
     return find_remains(find_or_add_trace(salvage, CATALOG_GROUP_ID));
 }
 
-/* Each recovery of the catalog makes the ids of groups jump. */
+/* Each recovery of the catalog makes the ids of groups jump. This lies halfway, since the catalog
+ * may have lost groups that are seen here, and may have had some that are not. */
 static uint64_t find_first_new_id(const struct salvage *salvage, const struct remains *catalog)
 {
     uint64_t last_id = catalog->record->origin->recovery_count * CATALOG_NUMBER_JUMP;
     for (const struct trace *trace = salvage->traces; trace != NULL; trace = trace->hh.next) {
         last_id = MAX(last_id, trace->group_id);
     }
-    return last_id + CATALOG_NUMBER_JUMP;
+    return last_id + CATALOG_NUMBER_JUMP / 2;
 }
 
 /* ---- Choosing ---- */
@@ -225,7 +226,10 @@ static void keep_better(struct extent *best, struct extent other)
 
 static struct extent choose(struct salvage *salvage, const struct trace *trace)
 {
-    struct raft_base applied = read_state(salvage->sources, trace->group_id);
+    const struct remains *found = find_remains(trace);
+    bool is_condemned = found != NULL && found->record->quarantine != NULL;
+    struct raft_base applied =
+        is_condemned ? (struct raft_base){0} : read_state(salvage->sources, trace->group_id);
     struct extent best = {0};
     for (const struct remains *remains = trace->remains;
          remains < trace->remains + SALVAGE_MAX_LOGS; remains++) {

@@ -4,7 +4,6 @@
 #include "base/fatal.h"
 #include "base/reader.h"
 #include "groups/host/parts.h"
-#include "groups/host/replica.h"
 
 void salvaged_put_record(struct log_batch *batch, const Flotilla__Disk__V1__GroupOrigin *origin,
                          uint64_t first_new_id)
@@ -45,14 +44,15 @@ static int compare_ids(const void *id, const void *group)
     return (wanted > found) - (wanted < found);
 }
 
-bool salvaged_bars_reinstating(const struct replica *replica)
+bool salvaged_bars_voting(const struct host *host, uint64_t group_id, uint64_t recovery_count)
 {
-    const struct salvaged *salvaged = &replica->host->salvaged;
-    const struct salvaged_group *group =
-        salvaged->groups.count == 0 ? NULL
-                                    : bsearch(&replica->group->id, salvaged->groups.items,
-                                              salvaged->groups.count, sizeof *group, compare_ids);
-    return group != NULL && group->recovery_count == replica->recovery_count;
+    const struct salvaged *salvaged = &host->salvaged;
+    if (!salvaged_bars_creating(host, group_id)) {
+        return false;
+    }
+    const struct salvaged_group *group = bsearch(
+        &group_id, salvaged->groups.items, salvaged->groups.count, sizeof *group, compare_ids);
+    return group == NULL || group->recovery_count == recovery_count;
 }
 
 bool salvaged_bars_creating(const struct host *host, uint64_t group_id)

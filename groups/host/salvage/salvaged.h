@@ -11,7 +11,6 @@
 #include "storage/log_store.h"
 
 struct host;
-struct replica;
 
 struct salvaged_group {
     uint64_t id;
@@ -30,5 +29,6 @@ void salvaged_put_record(struct log_batch *batch, const Flotilla__Disk__V1__Grou
 void salvaged_load(struct host *host);
 void salvaged_free(struct host *host);
 
-bool salvaged_bars_reinstating(const struct replica *replica);
+/* Of any loop's group, in the lineage that so many recoveries have led to. */
+bool salvaged_bars_voting(const struct host *host, uint64_t group_id, uint64_t recovery_count);
 bool salvaged_bars_creating(const struct host *host, uint64_t group_id);

@@ -247,6 +247,30 @@ SCRIPT(an_older_copy_waits_for_a_slow_peer_before_it_answers_a_lagging_one, 3)
     await_setting_aside(sim);
 }
 
+/* No link opens before the catalog is read, so the wait for B must not pass meanwhile. */
+SCRIPT(so_does_one_that_is_slow_to_read_its_catalog, 3)
+{
+    struct sim_node *node = script_node(sim, A);
+    uint64_t silent_ms = sim->scenario.tuning.node_silent_ms;
+    struct copy copy = copy_volume(sim);
+    write_to_a_and_b_only(sim);
+    put_back(sim, copy);
+    for (int i = 0; i < 5; i++) {
+        script_isolate(sim, A);
+        sim_run_for(sim, rng_below(&sim->rng, SCRIPT_ELECTION_MS));
+        node->worker_stuck_until_us = sim->now_us + 2 * silent_ms * US_PER_MS;
+        node_start(node);
+        sim_run_for(sim, 2 * silent_ms + 50);
+        script_heal(sim);
+        script_isolate(sim, B);
+        sim_run_for(sim, silent_ms - 200);
+        node_crash(node);
+    }
+    script_heal(sim);
+    node_start(node);
+    await_setting_aside(sim);
+}
+
 SCRIPT(an_older_copy_cannot_count_its_way_past_what_peers_remember, 3)
 {
     struct copy copy = copy_volume(sim);
@@ -302,6 +326,7 @@ int main(void)
         cmocka_unit_test(an_older_copy_is_noticed_just_after_the_write_that_it_lacks),
         cmocka_unit_test(peers_remember_through_a_power_cut),
         cmocka_unit_test(an_older_copy_waits_for_a_slow_peer_before_it_answers_a_lagging_one),
+        cmocka_unit_test(so_does_one_that_is_slow_to_read_its_catalog),
         cmocka_unit_test(an_older_copy_cannot_count_its_way_past_what_peers_remember),
         cmocka_unit_test(a_peer_that_slept_through_hundreds_of_starts_accuses_nobody),
         cmocka_unit_test(what_peers_remember_costs_an_idle_cluster_no_write),

@@ -1,7 +1,10 @@
 /* Nodes that start on what was salvaged of their stores, and count only as survivors. */
 #include "groups/host/replica.h"
 #include "groups/host/salvage/salvage.h"
+#include "groups/host/scrub/quarantine.h"
 #include "groups/routing/admin_routes.h"
+#include "groups/routing/catch_up.h"
+#include "groups/routing/route_call.h"
 #include "tests/sim/checks/aftermath.h"
 #include "tests/sim/load/rescuer.h"
 #include "tests/sim/scripts/script.h"
@@ -65,12 +68,24 @@ static void end(struct sim *sim, struct aftermath *aftermath, struct rescuer *re
     rescuer_free(rescuer);
 }
 
+/* Of a group that the catalog, which has lost several entries, no longer knows. */
+static void add_stray_record(struct engine *log)
+{
+    struct log_store *store = log_store_open(log, 0);
+    struct log_batch *batch = log_batch_create();
+    log_batch_put_record(batch, LOG_RECORD_HARD_STATE, DEFAULT_GROUP_ID + 5, SLICE_EMPTY);
+    log_store_write(store, &batch, 1);
+    log_batch_destroy(batch);
+    log_store_close(store);
+}
+
 static void play_alone(uint64_t seed, bool is_flushed)
 {
     struct rescuer rescuer;
     struct sim *sim = script_begin(seed, 1);
     script_write(sim, A, "k", "in the log");
     struct engine *log = copy_log(sim);
+    add_stray_record(log);
     script_write(sim, A, "k", "in the state");
     if (is_flushed) {
         node_stop(script_node(sim, A));
@@ -103,6 +118,45 @@ static void a_state_that_is_ahead_of_what_is_left_of_the_log_is_kept(void **stat
     play_alone(2, true);
 }
 
+static void condemn(struct host *host, uint64_t group_id)
+{
+    host_read_clock(host);
+    quarantine_begin(group_find(host, group_id)->replica, (uint64_t[]){B, C}, 2);
+}
+
+static void a_state_that_a_scrub_has_condemned_is_not_kept(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(1, 3);
+    struct sim_node *node = script_node(sim, A);
+    script_write(sim, A, "k", "v");
+    script_settle(sim);
+    rot_spoil_state(node, DEFAULT_GROUP_ID, 1);
+    script_isolate(sim, A);
+    loop_post_call(&node->loops[DEFAULT_GROUP_ID % node->loop_count], condemn, DEFAULT_GROUP_ID);
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    node_stop(node);
+    assert_true(rot_is_state_spoilt(node, DEFAULT_GROUP_ID));
+    salvage(sim, memory_engine_copy(node->volume->log_engine));
+    assert_false(rot_is_state_spoilt(node, DEFAULT_GROUP_ID));
+    script_discard(sim);
+}
+
+static bool is_ready;
+
+static void note_ready(void *context)
+{
+    (void)context;
+    is_ready = true;
+}
+
+static void await_catching_up(struct route_call *call)
+{
+    is_ready = false;
+    catch_up_await(call->router, note_ready, NULL);
+    route_succeed(call, call->request);
+}
+
 static void a_leader_brings_a_salvaged_replica_up_to_date_and_never_counts_it(void **state)
 {
     (void)state;
@@ -123,6 +177,11 @@ static void a_leader_brings_a_salvaged_replica_up_to_date_and_never_counts_it(vo
         assert_int_equal(status.last_index, script_get_status(sim, B, DEFAULT_GROUP_ID).last_index);
         assert_true(status.suspended && script_get_status(sim, A, CATALOG_GROUP_ID).suspended);
         assert_null(node_find_replica(script_node(sim, A), FORGOTTEN_GROUP_ID));
+
+        Flotilla__V1__GetStatusRequest any = FLOTILLA__V1__GET_STATUS_REQUEST__INIT;
+        script_succeed(sim, script_call(sim, A, await_catching_up, &any.base), PATIENCE_MS);
+        sim_run_for(sim, SCRIPT_ELECTION_MS);
+        assert_true(is_ready);
     }
 
     node_crash(script_node(sim, B));
@@ -142,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_that_is_alone_serves_nothing_until_it_is_recovered),
         cmocka_unit_test(a_state_that_is_ahead_of_what_is_left_of_the_log_is_kept),
+        cmocka_unit_test(a_state_that_a_scrub_has_condemned_is_not_kept),
         cmocka_unit_test(a_leader_brings_a_salvaged_replica_up_to_date_and_never_counts_it),
     };
     return cmocka_run_group_tests_name("salvage", tests, NULL, NULL);
