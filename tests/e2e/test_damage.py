@@ -277,8 +277,9 @@ def test_a_spool_that_is_damaged_after_its_install_began_and_a_state_that_is_too
     assert_exits(node, DAMAGED, "its state is older than the start of its log")
 
 
-def test_founders_that_are_all_damaged_found_no_empty_cluster(make_cluster):
+def test_founders_that_are_all_damaged_found_no_empty_cluster_and_can_be_put_back(make_cluster):
     cluster = make_cluster(2)
+    put(cluster[0], b"key", b"value")
     cluster.stop()
     for node in cluster:
         flip_bit(node.data_dir / "stamp")
@@ -289,6 +290,16 @@ def test_founders_that_are_all_damaged_found_no_empty_cluster(make_cluster):
         with refused("NO_QUORUM"):
             node.kv.Get(kv_pb2.GetRequest(key=b"key"), timeout=10, wait_for_ready=True)
         assert not (node.data_dir / "log").exists()
+
+    def remove_cause():
+        for node in cluster:
+            node.stop()
+            flip_bit(node.data_dir / "set-aside/1/stamp")
+
+    steps = {r"Stop every node, and remove the cause\.": remove_cause, r"Start.*": cluster.start}
+    dirs = " ".join(str(node.data_dir) for node in cluster)
+    Operator(cluster, steps, {"dirs": dirs}).run_section("recovery.md", "Every node at once")
+    assert read_keys(cluster[1], "") == {b"key": b"value"}
 
 
 @pytest.mark.slow
