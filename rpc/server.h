@@ -65,6 +65,10 @@ struct rpc_server_options {
     size_t connection_reply_bytes; /* [64 MiB] */
     size_t server_reply_bytes;     /* [128 MiB] */
 
+    /* Until rpc_call_vouch(), connections share bounds of their own: a quarter of `max_calls` and
+     * of the server's bytes. So they take nothing from the others. */
+    bool separates_strangers;
+
     /* How long a request may take to arrive and start, before OVERLOADED; and how long a client
      * may leave its replies unread, before it is disconnected [30 s]. */
     uint64_t stall_timeout_ms;
@@ -132,6 +136,9 @@ const char *rpc_call_get_remote_host(const struct rpc_call *call);
 
 /* A word that the handlers of one connection share, zero at first. It lives as long as those. */
 uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call);
+
+/* Its client is no stranger: see `separates_strangers`. */
+void rpc_call_vouch(struct rpc_call *call);
 
 /* Counts the call as one of a holder's until it is over, unless that has `max_count` already. */
 bool rpc_call_take_share(struct rpc_call *call, struct slice holder, size_t max_count);

@@ -13,15 +13,17 @@ enum {
     CONNECTION_ALLOWANCE_BYTES = 64 * KIB,
 };
 
-static size_t get_server_bound(const struct rpc_server *server, enum budget budget)
+static size_t get_pool_bound(const struct connection *connection, enum budget budget)
 {
-    return budget == BUDGET_REPLIES ? server->options.server_reply_bytes
-                                    : server->options.server_request_bytes;
+    const struct rpc_server_options *options = &connection->server->options;
+    return (budget == BUDGET_REPLIES ? options->server_reply_bytes
+                                     : options->server_request_bytes) /
+           connection->pool->divisor;
 }
 
-static bool is_spent_for_all(const struct rpc_server *server, enum budget budget)
+static bool is_spent_for_all(const struct connection *connection, enum budget budget)
 {
-    return server->used_bytes[budget] >= get_server_bound(server, budget);
+    return connection->pool->used_bytes[budget] >= get_pool_bound(connection, budget);
 }
 
 /* libuv gives the first turn to the connection woken last, so each time another starts. */
@@ -47,17 +49,39 @@ void rpc_budget_set(struct rpc_call *call, enum budget budget, size_t bytes)
     if (bytes == before) {
         return;
     }
-    bool was_spent = is_spent_for_all(call->server, budget);
+    bool was_spent = is_spent_for_all(call->connection, budget);
     call->used_bytes[budget] = bytes;
     call->connection->used_bytes[budget] += bytes - before;
-    call->server->used_bytes[budget] += bytes - before;
+    call->connection->pool->used_bytes[budget] += bytes - before;
     if (bytes > before || budget == BUDGET_UNREAD) {
         return;
     }
-    if (was_spent && !is_spent_for_all(call->server, budget)) {
+    if (was_spent && !is_spent_for_all(call->connection, budget)) {
         wake_connections(call->server);
     } else {
         rpc_connection_wake(call->connection);
+    }
+}
+
+void rpc_call_vouch(struct rpc_call *call)
+{
+    struct connection *connection = call->connection;
+    struct pool *from = connection->pool;
+    struct pool *to = &call->server->known;
+    if (from == to) {
+        return;
+    }
+    bool was_spent = false;
+    for (enum budget budget = 0; budget < BUDGET_COUNT; budget++) {
+        was_spent |= is_spent_for_all(connection, budget);
+        from->used_bytes[budget] -= connection->used_bytes[budget];
+        to->used_bytes[budget] += connection->used_bytes[budget];
+    }
+    from->call_count -= connection->call_count;
+    to->call_count += connection->call_count;
+    connection->pool = to;
+    if (was_spent) {
+        wake_connections(call->server);
     }
 }
 
@@ -68,31 +92,32 @@ bool rpc_budget_is_spent(const struct connection *connection, enum budget budget
         return false;
     }
     return used >= connection->server->options.connection_request_bytes ||
-           is_spent_for_all(connection->server, budget);
+           is_spent_for_all(connection, budget);
 }
 
 bool rpc_budget_is_congested(const struct connection *connection)
 {
     size_t queued = connection->used_bytes[BUDGET_REPLIES];
     return queued > connection->server->options.connection_reply_bytes / CONGESTION_DIVISOR ||
-           (queued > CONNECTION_ALLOWANCE_BYTES &&
-            is_spent_for_all(connection->server, BUDGET_REPLIES));
+           (queued > CONNECTION_ALLOWANCE_BYTES && is_spent_for_all(connection, BUDGET_REPLIES));
 }
 
 bool rpc_call_has_room(const struct rpc_call *call, size_t reply_bytes)
 {
-    const struct rpc_server *server = call->server;
-    size_t queued = call->connection->used_bytes[BUDGET_REPLIES] + reply_bytes;
+    const struct connection *connection = call->connection;
+    size_t queued = connection->used_bytes[BUDGET_REPLIES] + reply_bytes;
     return queued <= CONNECTION_ALLOWANCE_BYTES ||
-           (queued <= server->options.connection_reply_bytes &&
-            server->used_bytes[BUDGET_REPLIES] + reply_bytes <= server->options.server_reply_bytes);
+           (queued <= call->server->options.connection_reply_bytes &&
+            connection->pool->used_bytes[BUDGET_REPLIES] + reply_bytes <=
+                get_pool_bound(connection, BUDGET_REPLIES));
 }
 
 static struct connection *find_longest_queue(struct connection *longest)
 {
     struct connection *other = NULL;
     TAILQ_FOREACH (other, &longest->server->connections, link) {
-        if (other->used_bytes[BUDGET_REPLIES] > longest->used_bytes[BUDGET_REPLIES]) {
+        if (other->pool == longest->pool &&
+            other->used_bytes[BUDGET_REPLIES] > longest->used_bytes[BUDGET_REPLIES]) {
             longest = other;
         }
     }
@@ -101,11 +126,11 @@ static struct connection *find_longest_queue(struct connection *longest)
 
 void rpc_budget_enforce_reply_bounds(struct connection *connection)
 {
-    const struct rpc_server *server = connection->server;
-    const struct rpc_server_options *options = &server->options;
+    const struct rpc_server_options *options = &connection->server->options;
     if (connection->used_bytes[BUDGET_REPLIES] <=
         HARD_BOUND_FACTOR * options->connection_reply_bytes) {
-        if (server->used_bytes[BUDGET_REPLIES] <= HARD_BOUND_FACTOR * options->server_reply_bytes) {
+        if (connection->pool->used_bytes[BUDGET_REPLIES] <=
+            HARD_BOUND_FACTOR * get_pool_bound(connection, BUDGET_REPLIES)) {
             return;
         }
         connection = find_longest_queue(connection);

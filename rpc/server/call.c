@@ -16,7 +16,7 @@ struct rpc_call *rpc_call_create(struct connection *connection, int32_t stream_i
     STAILQ_INIT(&call->headers.metadata);
     TAILQ_INSERT_TAIL(&connection->calls, call, link);
     connection->call_count++;
-    call->server->call_count++;
+    connection->pool->call_count++;
     return call;
 }
 
@@ -26,7 +26,7 @@ static void free_call(struct rpc_call *call)
     TAILQ_REMOVE(&connection->calls, call, link);
     connection->call_count--;
     connection->last_call_ms = uv_now(call->server->loop);
-    call->server->call_count--;
+    connection->pool->call_count--;
     rpc_shares_give_back(&call->server->calls_by_holder, call->share);
     rpc_error_trailers_destroy(call->error);
     buffer_free(&call->hint);

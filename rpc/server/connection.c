@@ -266,6 +266,7 @@ void rpc_connection_open(struct rpc_server *server, int fd)
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     TAILQ_INSERT_TAIL(&server->waking_order, connection, waking_link);
     server->open_connection_count++;
+    connection->pool = limits->separates_strangers ? &server->strangers : &server->known;
     connection->last_call_ms = uv_now(server->loop);
     connection->share =
         rpc_shares_take(&server->connections_by_host, slice_from_text(connection->remote_host),

@@ -141,6 +141,7 @@ void rpc_headers_add(struct rpc_call *call, struct slice name, struct slice valu
 static const struct rpc_status *find_refusal(const struct rpc_call *call)
 {
     const struct rpc_server *server = call->server;
+    const struct pool *pool = call->connection->pool;
     if (call->headers.fault != NULL) {
         return call->headers.fault;
     }
@@ -152,7 +153,7 @@ static const struct rpc_status *find_refusal(const struct rpc_call *call)
         return &draining;
     }
     if (call->connection->call_count > server->options.max_streams ||
-        server->call_count > server->options.max_calls) {
+        pool->call_count > server->options.max_calls / pool->divisor) {
         return &too_many_calls;
     }
     return NULL;

@@ -21,6 +21,13 @@ enum budget {
     BUDGET_COUNT
 };
 
+/* What connections use together. Strangers have one of their own. */
+struct pool {
+    size_t divisor; /* Of the server's bounds. */
+    size_t call_count;
+    size_t used_bytes[BUDGET_COUNT];
+};
+
 struct method {
     struct rpc_method definition;
     UT_hash_handle hh;
@@ -46,8 +53,8 @@ struct rpc_server {
     size_t open_connection_count;
     struct share *connections_by_host;
     struct share *calls_by_holder;
-    size_t call_count;
-    size_t used_bytes[BUDGET_COUNT];
+    struct pool known;
+    struct pool strangers;
 
     bool is_draining;
     bool is_destroyed;
@@ -66,6 +73,7 @@ struct connection {
     const char *remote_host;
     const struct rpc_tls_peer *tls_peer;
     uint64_t memo;
+    struct pool *pool;
     struct share *share;
     uint64_t last_call_ms; /* When one last ended, or the connection opened. */
 

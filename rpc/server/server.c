@@ -8,6 +8,8 @@
 /* How long a drain waits for a client to confirm that it saw the first GOAWAY. */
 enum { GOAWAY_ROUND_TRIP_MS = 500 };
 
+enum { STRANGERS_DIVISOR = 4 };
+
 static void fill_defaults(struct rpc_server_options *options)
 {
     DEFAULT_TO(options->error_domain, "");
@@ -36,6 +38,8 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_op
     server->loop = loop;
     server->options = *options;
     fill_defaults(&server->options);
+    server->known.divisor = 1;
+    server->strangers.divisor = STRANGERS_DIVISOR;
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->waking_order);
     server->deadlines = rpc_deadlines_create(loop);
@@ -102,13 +106,15 @@ void rpc_server_set_serving(struct rpc_server *server, bool serving)
 
 struct rpc_server_usage rpc_server_get_usage(const struct rpc_server *server)
 {
-    const size_t *used = server->used_bytes;
-    return (struct rpc_server_usage){
-        .connections = server->open_connection_count,
-        .calls = server->call_count,
-        .request_bytes = used[BUDGET_UNREAD] + used[BUDGET_RECEIVING] + used[BUDGET_RUNNING],
-        .reply_bytes = used[BUDGET_REPLIES],
-    };
+    struct rpc_server_usage usage = {.connections = server->open_connection_count};
+    const struct pool *pools[] = {&server->known, &server->strangers};
+    for (size_t i = 0; i < COUNT_OF(pools); i++) {
+        const size_t *used = pools[i]->used_bytes;
+        usage.calls += pools[i]->call_count;
+        usage.request_bytes += used[BUDGET_UNREAD] + used[BUDGET_RECEIVING] + used[BUDGET_RUNNING];
+        usage.reply_bytes += used[BUDGET_REPLIES];
+    }
+    return usage;
 }
 
 /* An open connection is lost only in its own turn, so it stays listed through the visit. */

@@ -41,6 +41,12 @@ static struct slice find_parameter(struct slice authorization, const char *schem
     return slice_skip(authorization, size);
 }
 
+bool authenticator_has_unproven_password(const struct presentation *presented)
+{
+    return find_parameter(presented->authorization, "Basic").size > 0 &&
+           (presented->memo == NULL || *presented->memo == 0);
+}
+
 static void read_password(struct slice encoded, struct login *login, struct arena *arena)
 {
     if (encoded.size == 0 || encoded.size % 4 != 0) {

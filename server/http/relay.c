@@ -84,9 +84,12 @@ static void take_returns(uv_async_t *doorbell)
 
 void relay_start_call(struct relay *relay, struct serving_loop *loop, struct relayed_call *call)
 {
-    if (relay->call_count == RELAY_MAX_CALLS) {
+    /* Anyone can make a call wait for a password's hash, so half of the room is kept from those. */
+    if (relay->call_count >= (authenticator_has_unproven_password(&call->presented)
+                                  ? RELAY_MAX_CALLS / 2
+                                  : RELAY_MAX_CALLS)) {
         status_fail(&call->status, REASON_OVERLOADED,
-                    "%d calls over HTTP are under way; try again shortly", RELAY_MAX_CALLS);
+                    "%zu calls over HTTP are under way; try again shortly", relay->call_count);
         call->on_return(call);
         return;
     }

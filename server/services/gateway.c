@@ -95,6 +95,13 @@ struct presentation gateway_read_presentation(const struct rpc_call *call)
     return presented;
 }
 
+static void handle_admitted(struct route_call *routed)
+{
+    const struct adapted_call *adapted = CONTAINER_OF(routed, struct adapted_call, routed);
+    rpc_call_vouch(adapted->call);
+    adapted->binding->route->handler(routed);
+}
+
 static void handle_call(struct rpc_call *call, void *context)
 {
     const struct binding *binding = context;
@@ -109,7 +116,7 @@ static void handle_call(struct rpc_call *call, void *context)
     adapted->started_ns = uv_hrtime();
     adapted->routed = (struct route_call){
         .router = router,
-        .handler = binding->route->handler,
+        .handler = handle_admitted,
         .request = rpc_call_get_request(call),
         .arena = arena,
         .deadline_ms = system_now_ms() + choose_timeout_ms(call),
@@ -152,6 +159,7 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
         .max_host_connections = howmany(settings->max_host_connections, settings->loops),
         .max_streams = settings->max_connection_streams,
         .max_calls = MAX_CALLS,
+        .separates_strangers = true,
         .idle_timeout_ms = settings->idle_timeout_ms,
         .max_message_bytes = LIMIT_REQUEST_BYTES,
         .tls = tls,

@@ -31,6 +31,7 @@ static void pass(struct route_call *routed)
     const char *holder = routed->caller.kind == CALLER_ANONYMOUS
                              ? opening->presented.remote_host
                              : access_name_caller(routed->router, routed->caller);
+    rpc_call_vouch(opening->call);
     if (rpc_call_take_share(opening->call, slice_from_text(holder), max_count)) {
         route_succeed(routed, NULL);
     } else {

@@ -125,6 +125,31 @@ TEST(a_stalled_request_gives_its_memory_to_one_that_waits)
     stop(staller);
 }
 
+TEST(strangers_take_neither_memory_nor_calls_from_a_known_client)
+{
+    struct raw *known = start((struct rpc_server_options){
+        .separates_strangers = true, .max_calls = 8, .server_request_bytes = MIB});
+    raw_call(known, "/t.T/Hold", SLICE_EMPTY);
+    RUN_UNTIL(fixture.held_count == 1);
+    rpc_call_vouch(fixture.held[0]);
+
+    struct raw *stranger = raw_connect();
+    raw_send_prefix(stranger, raw_open(stranger, "/t.T/Echo", NULL, NULL), 0, MIB);
+    int last = 0;
+    for (int i = 0; i < 8; i++) {
+        last = raw_open(stranger, "/t.T/Echo", NULL, NULL);
+    }
+    raw_expect_status(stranger, last, RPC_RESOURCE_EXHAUSTED, "OVERLOADED");
+
+    int id = raw_open(known, "/t.T/Echo", NULL, NULL);
+    raw_send_prefix(known, id, 0, MIB);
+    raw_send_data(known, id, fixture_get_bytes(40000), false);
+    RUN_UNTIL(raw_poll(known) && raw_get(known, id)->credit_bytes > 0);
+    assert_false(raw_get(known, id)->has_ended);
+    raw_close(stranger);
+    stop(known);
+}
+
 TEST(running_requests_hold_back_new_ones_and_then_refuse_them)
 {
     struct raw *raw = start((struct rpc_server_options){.connection_request_bytes = 100 * KIB});
@@ -245,6 +270,7 @@ int main(void)
         cmocka_unit_test(a_client_that_stops_reading_is_closed),
         cmocka_unit_test(a_silent_client_is_pinged_and_then_closed),
         cmocka_unit_test(a_stalled_request_gives_its_memory_to_one_that_waits),
+        cmocka_unit_test(strangers_take_neither_memory_nor_calls_from_a_known_client),
         cmocka_unit_test(running_requests_hold_back_new_ones_and_then_refuse_them),
         cmocka_unit_test(what_one_stream_keeps_holds_back_the_messages_of_all),
         cmocka_unit_test(a_stream_can_be_allowed_larger_messages_than_its_method),
