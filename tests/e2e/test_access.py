@@ -1,5 +1,7 @@
 """Who may do what, on every way into a cluster that has TLS and authentication."""
 
+import contextlib
+import http.client
 import importlib
 import queue
 
@@ -8,8 +10,9 @@ import pytest
 from google.protobuf import message_factory
 
 from harness import ROOT, admin_pb2, get_reason, kv_pb2, log_pb2, refused, wait_until, web
-from harness.access import grant
+from harness.access import LockedCluster, basic, grant
 from harness.feed import feed_pb2
+from harness.ports import HOST
 from harness.stubs import access_pb2
 
 DENIED = "PERMISSION_DENIED"
@@ -254,10 +257,72 @@ def test_a_tenant_administers_and_sees_only_its_own(locked, name):
     assert all(node.peer_address for node in locked[0].admin.ListNodes(nodes).nodes)
     admin.DeleteGroup(admin_pb2.DeleteGroupRequest(name=f"{name}-1"))
 
+    # Ids can be counted through, so a refusal must not tell whose one is.
+    token = locked[0].log.Barrier(log_pb2.BarrierRequest(group=f"{name}x")).token
+    with refused(DENIED) as error:
+        client.log.WaitApplied(log_pb2.WaitAppliedRequest(token=token))
+    assert f"{name}x" not in error.message
+
     every_log = locked.log_in(f"{name}-logs", grant("admin", group_prefix=""))
     for group in ("catalog", f"{name}:0"):
         with refused(DENIED):
             every_log.admin.GetGroup(admin_pb2.GetGroupRequest(name=group))
+
+
+def test_export_and_import_need_only_a_key_prefix(locked, name, tmp_path):
+    locked.create_keyspace(name, split_at=[b"a/2"])
+    for key in ("a/1", "a/2", "b/1"):
+        locked[0].kv.Put(kv_pb2.PutRequest(keyspace=name, key=key.encode(), value=b"v"))
+    token = locked.add_user(name, grant("read,write", keyspace=name, key_prefix=b"a/"))
+
+    def run(*arguments, **options):
+        return locked.cli(*arguments, "-k", name, env={"FLOTILLA_TOKEN": token}, **options)
+
+    file = tmp_path / "keys.jsonl"
+    assert DENIED in run("export", file, exit_code=2).stderr
+    run("export", file, "--prefix", "a/", "--strip-prefix")
+    assert DENIED in run("import", file, "--add-prefix", "b/x", exit_code=2).stderr
+    run("import", file, "--add-prefix", "a/x")
+    items = locked[0].kv.Scan(kv_pb2.ScanRequest(keyspace=name)).items
+    assert [item.key for item in items] == [b"a/1", b"a/2", b"a/x1", b"a/x2", b"b/1"]
+
+
+@pytest.mark.slow
+def test_without_a_quorum_only_an_administrator_recovers_and_rights_stay(tmp_path):
+    with LockedCluster(tmp_path, loops=1) as cluster:
+        cluster.start()
+        n1, n2, n3 = cluster
+        token = cluster.add_user("ada", grant("admin", keyspace="default"))
+        n2.kill()
+        n3.kill()
+
+        def count_live():
+            return sum(node.live for node in n1.admin.ListNodes(admin_pb2.ListNodesRequest()).nodes)
+
+        wait_until(lambda: count_live() == 1, "the silence")
+        recover = ["recover", "--fenced", "n2,n3", "--yes"]
+        assert DENIED in cluster.cli(*recover, env={"FLOTILLA_TOKEN": token}, exit_code=2).stderr
+        cluster.cli(*recover)
+        put = kv_pb2.PutRequest(key=b"k")
+        cluster.connect(f"Bearer {token}", node=n1).kv.Put(put, timeout=30)
+        with refused("UNAUTHENTICATED"):
+            cluster.connect(node=n1).kv.Put(put)
+
+        # Wrong passwords wait for their hash, and must leave room for the rest over HTTP.
+        with contextlib.ExitStack() as stack:
+            crowd = [
+                http.client.HTTPSConnection(HOST, n1.http_port, context=n1.http_tls)
+                for _ in range(130)
+            ]
+            for connection in crowd:
+                stack.enter_context(contextlib.closing(connection)).connect()
+            guess = {"Authorization": basic("admin", "guess one")}
+            assert web.ask(n1, "GET", "/v1/status", headers=guess, tls=n1.http_tls).status == 401
+            for connection in crowd:
+                connection.request("GET", "/v1/status", headers=guess)
+            own = {"Authorization": f"Bearer {token}"}
+            assert web.ask(n1, "GET", "/v1/status", headers=own, tls=n1.http_tls).status == 200
+        cluster.check()
 
 
 @pytest.fixture

@@ -258,7 +258,8 @@ static bool on_watch(const struct trial *trial)
     return allowed;
 }
 
-/* A keyspace is needed as `kind`. */
+/* A keyspace is needed as `kind`. A refusal has no name in it, or anyone could list all names by
+ * counting. */
 static bool need_by_id(const struct trial *trial, bool is_keyspace, uint64_t id,
                        enum resource_kind kind)
 {
@@ -266,15 +267,20 @@ static bool need_by_id(const struct trial *trial, bool is_keyspace, uint64_t id,
     const struct directory_keyspace *keyspace =
         is_keyspace ? directory_get_keyspace(directory, id) : NULL;
     const struct directory_group *group = is_keyspace ? NULL : directory_get_group(directory, id);
-    if (keyspace != NULL || group != NULL) {
-        return need(trial, trial->right,
-                    group != NULL ? access_to_group(group->name)
-                                  : access_to_keyspace(kind, keyspace->name));
+    const char *noun = is_keyspace ? "keyspace" : "group";
+    if (!on_anything(trial)) {
+        return false;
     }
-    return on_anything(trial) &&
-           status_fail(trial->status, REASON_NOT_FOUND,
-                       "there is no %s with that id; it may have been deleted",
-                       is_keyspace ? "keyspace" : "group");
+    if (keyspace == NULL && group == NULL) {
+        return status_fail(trial->status, REASON_NOT_FOUND,
+                           "there is no %s with that id; it may have been deleted", noun);
+    }
+    return access_may(trial->call->router, trial->call->caller, trial->right,
+                      group != NULL ? access_to_group(group->name)
+                                    : access_to_keyspace(kind, keyspace->name)) ||
+           status_fail(trial->status, REASON_PERMISSION_DENIED,
+                       "user '%s' lacks the right on the %s that the token or handle is for",
+                       access_name_caller(trial->call->router, trial->call->caller), noun);
 }
 
 static bool on_token(const struct trial *trial)
