@@ -27,7 +27,7 @@ struct source_change {
 
 static bool find_log(struct route_call *call, const struct target *target, struct source_id *id)
 {
-    const struct directory_group *group = log_find_group(call, target->group);
+    const struct directory_group *group = log_find_unmetered(call, target->group);
     if (group == NULL || !route_require_current_catalog(call)) {
         return false;
     }

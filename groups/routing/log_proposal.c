@@ -4,7 +4,7 @@
 #include "groups/common/limits.h"
 #include "groups/routing/tenants/tenants.h"
 
-const struct directory_group *log_find_group(struct route_call *call, const char *name)
+const struct directory_group *log_find_unmetered(struct route_call *call, const char *name)
 {
     const struct directory_group *group = route_find_group(call, name);
     if (group != NULL && group->kind != FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
@@ -12,6 +12,12 @@ const struct directory_group *log_find_group(struct route_call *call, const char
                      "'%s' is not a log group; name one that was created as a group", group->name);
         return NULL;
     }
+    return group;
+}
+
+const struct directory_group *log_find_group(struct route_call *call, const char *name)
+{
+    const struct directory_group *group = log_find_unmetered(call, name);
     return group != NULL &&
                    tenants_admit(call, tenants_find_group(route_get_directory(call), group))
                ? group

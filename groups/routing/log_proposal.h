@@ -5,7 +5,10 @@
 #include "groups/machines/log/log_command.h"
 #include "groups/routing/route_call.h"
 
-/* route_find_group(), but it also refuses a group of another kind, or beyond its tenant's rate. */
+/* route_find_group(), but it also refuses a group of another kind. */
+const struct directory_group *log_find_unmetered(struct route_call *call, const char *name);
+
+/* The same for the Log service's calls, which are refused beyond their tenant's rate. */
 const struct directory_group *log_find_group(struct route_call *call, const char *name);
 
 bool log_check_request_id(ProtobufCBinaryData request_id, struct status *status);

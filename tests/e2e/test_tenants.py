@@ -62,6 +62,10 @@ def test_a_rate_holds_across_a_nodes_loops_and_counts_each_operation(cluster, na
         assert 5 <= outcomes.count("OK") <= 6 + 5 * (time.monotonic() - started)
         assert set(outcomes) == {"OK", "OVERLOADED"}
         assert {propose(first, "free") for _ in range(20)} == {"OK"}
+    label = admin_pb2.LabelSourceRequest(group=f"{name}-a", metadata=b"not the tenant's call")
+    while propose(node.channel, "a") == "OK":
+        pass
+    assert {try_call(node.admin.LabelSource, label) for _ in range(8)} == {"OK"}
 
     cluster.create_keyspace(name)
     cluster.cli("tenant", "quota", "-k", name, "--rate", 2)

@@ -31,7 +31,7 @@ bool mirror_find_named(struct route_call *call, Flotilla__V1__SourceKind kind, c
         }
         return keyspace != NULL;
     }
-    const struct directory_group *group = log_find_group(call, name);
+    const struct directory_group *group = log_find_unmetered(call, name);
     if (group != NULL) {
         target->id = group->id;
     }
