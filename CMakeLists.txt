@@ -28,6 +28,7 @@ include(cmake/layers.cmake)
 foreach(folder base proto rpc storage groups server)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/packaging.cmake)
 
 if(FLOTILLA_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs Debian packages and builds Flotilla. deploy/run and tests/run source it from the root.
+# Installs Debian packages and builds Flotilla. Other scripts source it from the root.
 
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 BUILD_PACKAGES=(
@@ -9,6 +9,8 @@ BUILD_PACKAGES=(
     librocksdb-dev libssl-dev libstdc++-12-dev libuv1-dev libxxhash-dev libyaml-dev uthash-dev
     libcsv-dev libzstd-dev zlib1g-dev
 )
+# shellcheck disable=SC2034
+DEB_PACKAGES=(dpkg-dev file)
 
 is_debian_12() {
     grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
@@ -62,7 +64,8 @@ build_in() (
 
 # rebuild_in DIRECTORY: the same for a directory that is configured.
 rebuild_in() {
-    CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 \
+    # The language is part of the cache's key, and containers have none.
+    CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 LANG=C.UTF-8 \
         cmake --build "$1" --parallel "$(nproc)" --target "${BUILD_TARGET:-all}"
 }
 

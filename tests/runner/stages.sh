@@ -44,7 +44,7 @@ stage_lint() {
     list_files '*.[ch]' | xargs clang-format --dry-run --Werror || status=1
     list_files '*.py' python | xargs ruff format --quiet --diff || status=1
     list_files '*.py' python | xargs ruff check --quiet || status=1
-    list_files '*.py' python | sed '\,^tests/e2e/,d; \,^docs/examples/,d' |
+    list_files '*.py' python | sed '\,^tests/e2e/,d; \,^tests/deploy/,d; \,^docs/examples/,d' |
         xargs -r mypy --strict --scripts-are-modules --no-error-summary || status=1
     list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
     buf lint proto || status=1
@@ -100,14 +100,10 @@ stage_bugs() {
     return "$status"
 }
 
-# run_pytest BUILD_DIRECTORY MARK_EXPRESSION [PYTEST_OPTION...]
-run_pytest() {
-    local status=0 marks=$2 report=$STAGE_DIRECTORY/junit.xml cases failed skipped
-    if [[ $QUICK == yes ]]; then
-        marks="($marks) and not slow"
-    fi
-    FLOTILLA_BINARY=$1/flotilla pytest tests/e2e -q -m "$marks" --junit-xml "$report" "${@:3}" ||
-        status=$?
+# count_pytest COMMAND...: runs a command that ends in pytest's options.
+count_pytest() {
+    local status=0 report=$STAGE_DIRECTORY/junit.xml cases failed skipped
+    "$@" --junit-xml "$report" || status=$?
     read -r cases failed skipped < <(python - "$report" <<'PYTHON'
 import sys
 from xml.etree import ElementTree
@@ -119,6 +115,15 @@ PYTHON
     )
     count $((cases - failed - skipped)) "$failed"
     return "$status"
+}
+
+# run_pytest BUILD_DIRECTORY MARK_EXPRESSION [PYTEST_OPTION...]
+run_pytest() {
+    local marks=$2
+    if [[ $QUICK == yes ]]; then
+        marks="($marks) and not slow"
+    fi
+    FLOTILLA_BINARY=$1/flotilla count_pytest pytest tests/e2e -q -m "$marks" "${@:3}"
 }
 
 stage_e2e() {
