@@ -179,6 +179,10 @@ static void serve_read(struct task *task, const Flotilla__Peer__V1__Request *req
     }
     task->entry = (struct position){request->after_term, request->after_index};
     if (request->kind == HOST_STALE_READ) {
+        /* Callers take its answer to mean that it has announced its contents. */
+        if (replica->group->id == CATALOG_GROUP_ID) {
+            task->read_index = replica->host->state_queue.replay_end_index;
+        }
         let_read_catch_up(task, due_ms);
         return;
     }
