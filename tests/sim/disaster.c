@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 #include "flotilla/peer/v1/frame.pb-c.h"
+#include "groups/host/parts.h"
+#include "groups/host/replica.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/router_parts.h"
 #include "tests/sim/checks/aftermath.h"
@@ -11,7 +13,7 @@
 #include "tests/sim/checks/owners.h"
 #include "tests/sim/load/rescuer.h"
 
-enum { MAX_CRASHES = 4, MAX_EVENTS_BEFORE_CRASH = 200 };
+enum { MAX_CRASHES = 4, MAX_EVENTS_BEFORE_CRASH = 200, MAX_EVENTS_AFTER_FREEZE = 40 };
 
 struct disaster {
     struct rescuer rescuer;
@@ -131,27 +133,58 @@ static bool has_no_events_left(struct sim *sim, void *count)
     return (*(uint64_t *)count)-- == 0;
 }
 
+static bool has_frozen_replica(struct sim *sim, void *unused)
+{
+    (void)unused;
+    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        for (size_t loop = 0; node->running && loop < node->loop_count; loop++) {
+            const struct group *group = node->loops[loop].host->groups;
+            for (; group != NULL; group = group->hh.next) {
+                if (group->replica != NULL && group->replica->frozen) {
+                    return true;
+                }
+            }
+        }
+    }
+    return false;
+}
+
+/* Now and then, unless it is the last. */
+static bool lose_for_good(struct disaster *disaster, struct sim_node *node)
+{
+    struct rescuer *rescuer = &disaster->rescuer;
+    unsigned others = rescuer->survivors & ~(1U << node->number);
+    if (others == 0 || !disaster->strikes_again || rng_chance(&rescuer->sim->rng, 50)) {
+        return false;
+    }
+    SIM_TRACE(rescuer->sim, "FAULT machine %s is lost too", node->name);
+    node_halt(node);
+    rescuer->survivors = others;
+    rescuer->fenced = ~others;
+    aftermath_forget(disaster->aftermath);
+    return true;
+}
+
 static void crash_a_survivor(struct rescuer *rescuer)
 {
     struct disaster *disaster = CONTAINER_OF(rescuer, struct disaster, rescuer);
     struct sim *sim = rescuer->sim;
     uint64_t election_ms = sim->scenario.tuning.timing.election_max_ms;
-    if (disaster->crashes_left == 0 || !rng_chance(&sim->rng, 40)) {
+    if (disaster->crashes_left == 0 || !rng_chance(&sim->rng, 70)) {
+        return;
+    }
+    /* A freeze is so short that a crash would seldom hit it by itself. */
+    bool aims = rng_chance(&sim->rng, 70);
+    if (aims && !sim_run_until(sim, has_frozen_replica, NULL, election_ms / 4)) {
         return;
     }
     disaster->crashes_left--;
-    uint64_t event_count = rng_below(&sim->rng, MAX_EVENTS_BEFORE_CRASH);
+    uint64_t event_count =
+        rng_below(&sim->rng, aims ? MAX_EVENTS_AFTER_FREEZE : MAX_EVENTS_BEFORE_CRASH);
     sim_run_until(sim, has_no_events_left, &event_count, election_ms);
     struct sim_node *node = draw_survivor(rescuer);
     node_crash(node);
-    unsigned others = rescuer->survivors & ~(1U << node->number);
-    if (disaster->strikes_again && others != 0) {
-        SIM_TRACE(sim, "FAULT machine %s is lost too", node->name);
-        disaster->strikes_again = false;
-        rescuer->survivors = others;
-        rescuer->fenced = ~others;
-        aftermath_forget(disaster->aftermath);
-    } else {
+    if (!lose_for_good(disaster, node)) {
         sim_run_for(sim, rng_below(&sim->rng, election_ms));
         node_start(node);
     }
@@ -217,12 +250,13 @@ void disaster_recover(struct sim *sim, uint64_t limit_ms)
     *rescuer = (struct rescuer){.sim = sim, .survivors = survivors, .fenced = ~survivors};
     disaster->aftermath = aftermath_begin(sim);
     disaster->crashes_left = rng_below(&sim->rng, MAX_CRASHES + 1);
-    disaster->strikes_again = rng_chance(&sim->rng, 25);
+    disaster->strikes_again = rng_chance(&sim->rng, 40);
     rescuer->disturb = crash_a_survivor;
     rescuer->rival_percent = rng_chance(&sim->rng, 50) ? 40 : 0;
     rescuer->fills_gaps = true;
     rescuer_finish(rescuer, limit_ms);
     /* A crash after the last plan may have fenced a group, or cost it its quorum. */
+    lose_for_good(disaster, draw_survivor(rescuer));
     rescuer->disturb = NULL;
     sim_run_for(sim, 2 * election_ms);
     rescuer_finish(rescuer, limit_ms);

@@ -172,8 +172,9 @@ static bool check_succession(const struct catalog_action *action, const Successi
     if (group == NULL || group->origin->id == CATALOG_GROUP_ID ||
         group->origin->lineage->epoch != succession->epoch ||
         group->recovery_attempt != succession->attempt) {
-        return status_fail(status, REASON_PRECONDITION_FAILED,
-                           "the group was deleted, or another recovery came first");
+        status_fail(status, REASON_PRECONDITION_FAILED,
+                    "the group was deleted, or another recovery came first");
+        return false;
     }
     return succession->recovery == NULL || check_recovery(action, succession->recovery, status);
 }

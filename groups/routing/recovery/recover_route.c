@@ -269,7 +269,9 @@ static void compare_with_plan(const struct recovering *recovering, struct errand
 {
     const struct verdict *verdict = &errand->subject->verdict;
     bool has_quorum = verdict->kind == VERDICT_SOUND || verdict->kind == VERDICT_FROZEN;
-    if (!calls_off(errand) && verdict->epoch == errand->asked->new_epoch) {
+    bool is_done = verdict->epoch == errand->asked->new_epoch &&
+                   (!calls_off(errand) || verdict->kind == VERDICT_SOUND);
+    if (is_done) {
         errand->state = ERRAND_DECIDED;
     } else if (verdict->epoch != errand->asked->epoch) {
         fail_as_outdated(errand, "the group has another lineage");
@@ -280,8 +282,6 @@ static void compare_with_plan(const struct recovering *recovering, struct errand
         errand->state = verdict->kind == VERDICT_FROZEN ? ERRAND_CALLED_OFF : ERRAND_FAILED;
     } else if (verdict->new_epoch != errand->asked->new_epoch) {
         fail_as_outdated(errand, "the group's survivors or their logs have changed");
-    } else if (verdict->kind == VERDICT_SOUND) {
-        errand->state = ERRAND_DECIDED;
     }
 }
 

@@ -9,6 +9,7 @@
 #include "groups/machines/catalog/catalog_breaks.h"
 #include "groups/machines/kv/kv_shard.h"
 #include "groups/machines/kv/kv_version.h"
+#include "groups/machines/leap.h"
 #include "groups/routing/router_parts.h"
 #include "tests/sim/checks/chronicle.h"
 #include "tests/sim/checks/ledger.h"
@@ -334,7 +335,10 @@ static void check_revisions(struct sim *sim, const struct directory_keyspace *ke
     VECTOR_FOREACH (told, &chronicle_get_keyspace(sim, keyspace->id)->keys) {
         const struct kv_shard *owner = find_owner(sim, keyspace, told->key);
         uint64_t revision = told->changes.items[told->changes.count - 1].revision;
-        SIM_REQUIRE(owner->header.revision >= revision,
+        /* Only the wall clock can tell of a leap that no survivor has seen. */
+        bool needs_clock =
+            revision >= leap_past(0, 0) && sim->scenario.fault_weights[FAULT_CLOCK_JUMP] > 0;
+        SIM_REQUIRE(owner->header.revision >= revision || needs_clock,
                     "g%" PRIu64 " will give out revision %" PRIu64 " of a key again",
                     owner->context->group_id, revision);
     }
