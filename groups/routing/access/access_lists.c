@@ -50,7 +50,8 @@ static Flotilla__V1__Grant *view_grant(const StoredGrant *grant, struct arena *a
         view->key_prefix = grant->key_prefix;
     } else {
         view->scope_case = FLOTILLA__V1__GRANT__SCOPE_GROUP_PREFIX;
-        view->group_prefix = grant->name;
+        /* protobuf-c leaves its own empty string out, even from a oneof. */
+        view->group_prefix = arena_string(arena, grant->name);
     }
     return view;
 }
