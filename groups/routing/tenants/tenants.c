@@ -46,7 +46,8 @@ size_t tenants_find_group(const struct directory *directory, const struct direct
         return TENANT_NONE;
     }
     if (group->kind == FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG) {
-        return find_longest_prefix(all, group->name);
+        /* The empty prefix would take in what a restore is filling, beside what that replaces. */
+        return group->source->staged == NULL ? find_longest_prefix(all, group->name) : TENANT_NONE;
     }
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(directory, group->keyspace_id);
