@@ -1,5 +1,6 @@
 /* `backup` and `backup verify`. */
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "server/cli/backup/backup_file.h"
@@ -42,8 +43,20 @@ static bool take_step(struct cli *cli, struct backup_writer *writer, const struc
                                                    choices_name_kind(source->kind), source->name));
 }
 
+/* A shell makes the file of `backup - >FILE` readable by all, and it holds users' hashes. */
+static void hide_from_others(FILE *stream)
+{
+    const mode_t others = S_IRWXG | S_IRWXO;
+    struct stat facts;
+    if (fstat(fileno(stream), &facts) == 0 && S_ISREG(facts.st_mode) &&
+        (facts.st_mode & others) != 0 && fchmod(fileno(stream), facts.st_mode & S_IRWXU) != 0) {
+        output_note("others may be able to read the backup, which is not encrypted: %m");
+    }
+}
+
 static bool write_backup(struct cli *cli, struct backup_writer *writer, struct output_file *file)
 {
+    hide_from_others(file->stream);
     struct progress bar = {0};
     struct buffer bytes = {0};
     struct backup_call call;
