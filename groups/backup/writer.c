@@ -244,10 +244,13 @@ static bool take_header(struct backup_writer *writer, const Flotilla__V1__Backup
         return status_fail(status, REASON_VERSION_UNSUPPORTED, "the server's reply is incomplete");
     }
     if (header->cluster_id == 0) {
-        header->cluster_id = given->cluster_id;
-        header->time_ms = given->time_ms;
-        header->authentication_enabled = given->authentication_enabled;
-        header->release = arena_string(&writer->arena, given->release);
+        bool whole = header->whole;
+        *header = *(Flotilla__V1__BackupHeader *)message_unpack(
+            given->base.descriptor, message_pack(&given->base, &writer->scratch), &writer->arena);
+        header->whole = whole;
+        if (!whole) {
+            header->n_tenants = header->n_witnesses = 0;
+        }
     }
     return header->cluster_id == given->cluster_id ||
            status_fail(status, REASON_PRECONDITION_FAILED,

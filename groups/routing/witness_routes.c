@@ -7,21 +7,28 @@
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/catalog_call.h"
 
+Flotilla__V1__Witness **witness_view_all(struct route_call *call, size_t *count)
+{
+    const Flotilla__Disk__V1__CatalogWitnesses *all =
+        directory_get_witnesses(route_get_directory(call));
+    *count = all->n_witnesses;
+    Flotilla__V1__Witness **views =
+        ARENA_ARRAY(call->arena, Flotilla__V1__Witness *, all->n_witnesses);
+    for (size_t i = 0; i < all->n_witnesses; i++) {
+        views[i] = message_create(&flotilla__v1__witness__descriptor, call->arena);
+        views[i]->name = all->witnesses[i]->name;
+        views[i]->public_key = all->witnesses[i]->public_key;
+    }
+    return views;
+}
+
 void route_witnesses_list(struct route_call *call)
 {
     if (!survey_prefer_current_catalog(call)) {
         return;
     }
-    const Flotilla__Disk__V1__CatalogWitnesses *all =
-        directory_get_witnesses(route_get_directory(call));
     Flotilla__V1__ListWitnessesResponse response = FLOTILLA__V1__LIST_WITNESSES_RESPONSE__INIT;
-    response.n_witnesses = all->n_witnesses;
-    response.witnesses = ARENA_ARRAY(call->arena, Flotilla__V1__Witness *, all->n_witnesses);
-    for (size_t i = 0; i < all->n_witnesses; i++) {
-        response.witnesses[i] = message_create(&flotilla__v1__witness__descriptor, call->arena);
-        response.witnesses[i]->name = all->witnesses[i]->name;
-        response.witnesses[i]->public_key = all->witnesses[i]->public_key;
-    }
+    response.witnesses = witness_view_all(call, &response.n_witnesses);
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
 }

@@ -13,13 +13,13 @@ import zlib
 from pathlib import Path
 
 from harness import admin_pb2, kv_pb2, log_pb2, refused, run_cli, wait_until
-from harness.access import LockedCluster, grant
+from harness.access import ADMIN_PASSWORD, LockedCluster, basic, grant
 from harness.cli import start_cli
 from harness.feed import Subscriber, propose
 from harness.manual import Operator
 from harness.mirrors import describe_keyspace, describe_log
-from harness.shards import Keyspace
-from harness.stubs import backup_pb2
+from harness.shards import Keyspace, read_keys
+from harness.stubs import access_pb2, backup_pb2
 
 REFUSED, NOT_FOUND, CONFLICT, UNAVAILABLE, USAGE, IO_ERROR = 2, 3, 4, 5, 64, 74
 HOUR_MS = 3600 * 1000
@@ -326,6 +326,10 @@ def test_a_failed_backup_leaves_no_file_and_is_not_noted(cluster, name, tmp_path
     with start_cli("backup", file, "--force", *arguments, stderr=terminal) as process:
         assert process.wait(30) == 0
     assert re.search(rb"\[[#.]+\] .* written", os.read(screen, 4096))
+    file.chmod(0o644)
+    with file.open("wb") as out, start_cli("backup", "-", *arguments, stdout=out) as process:
+        assert process.wait(30) == 0
+    assert file.stat().st_mode & 0o777 == 0o600
     run_cli("backup", "verify", file)
     os.close(screen)
     os.close(terminal)
@@ -424,7 +428,18 @@ def test_the_manual_works_and_a_new_cluster_of_any_size_gets_everything(make_clu
     assert "needs 3 nodes" in refusal.stderr
 
 
-def test_users_stay_through_a_restore_in_place_and_come_along_to_a_new_cluster(
+def list_safeguards(cluster, **options):
+    tenants, witnesses = (
+        cluster.cli_json(kind, "list", **options) for kind in ("tenant", "witness")
+    )
+    quotas = {
+        one.get("keyspace", one.get("group_prefix")): (one["max_bytes"], one["max_request_rate"])
+        for one in tenants
+    }
+    return quotas, witnesses
+
+
+def test_users_tenants_and_witnesses_stay_in_place_and_come_along_to_a_new_cluster(
     make_cluster, tmp_path
 ):
     file = tmp_path / "file"
@@ -437,7 +452,22 @@ def test_users_stay_through_a_restore_in_place_and_come_along_to_a_new_cluster(
         asked = {"keyspace": "shop", "key": b"ada/k"}
         lease = client.kv.GrantLease(kv_pb2.GrantLeaseRequest(ttl_ms=HOUR_MS, **asked)).lease.id
         token = client.kv.Put(kv_pb2.PutRequest(value=b"v", lease=lease, **asked)).token
-        old.add_user("leaver", own_keys)
+        old.add_user("leaver", own_keys, grant("read", group_prefix=""))
+        roles = old.cli_json("role", "list")
+        run_cli("witness", "keygen", tmp_path / "key")
+        old.cli("witness", "add", "eve", tmp_path / "key.pub")
+        old.create_keyspace("gone")
+        for keyspace in ("shop", "gone"):
+            old.cli("tenant", "quota", "--keyspace", keyspace, "--size", "1MiB", "--rate", 900)
+        old.cli("keyspace", "delete", "gone", "--yes")
+        old.create_group("orders")
+        propose(old[0], "orders", b"fills the tenant of all logs")
+        old.cli("tenant", "quota", "--group-prefix", "", "--size", "10")
+        wait_until(lambda: old.cli_json("tenant", "list")[-1]["full"], "a full tenant")
+        quotas, witnesses = list_safeguards(old)
+        del quotas["gone"]
+        part = old.cli_json("backup", tmp_path / "part", "-k", "shop")
+        assert not part["tenants"] and not part["witnesses"]
         denied = old.cli("backup", file, env={"FLOTILLA_TOKEN": ada.split()[1]}, exit_code=REFUSED)
         assert "PERMISSION_DENIED" in denied.stderr
         assert old.cli_json("backup", file)["users"] == 3
@@ -456,9 +486,48 @@ def test_users_stay_through_a_restore_in_place_and_come_along_to_a_new_cluster(
         new[0].kv.Get(kv_pb2.GetRequest(**asked))
     found = new[0].kv.Get(kv_pb2.GetRequest(**asked), metadata=[("authorization", ada)])
     assert found.item.value == b"v"
+    admin = {"FLOTILLA_TOKEN": old.admin_token}
+    assert new.cli_json("role", "list", env=admin) == roles
+    assert list_safeguards(new, env=admin) == (quotas, witnesses)
 
     running = make_cluster(1)
     running.cli("user", "create", "admin")
-    assert "added 2" in running.cli("restore", file, "--users").stderr
+    running.cli("tenant", "quota", "--group-prefix", "", "--rate", 700)
+    notes = running.cli("restore", file, "--users", "--tenants").stderr
+    assert "added 2" in notes and "--witnesses" in notes
+    assert list_safeguards(running) == (quotas | {"": (0, 700)}, [])
+    running.cli("restore", file, "-k", "shop", "--as", "copy", "--witnesses")
+    assert list_safeguards(running)[1] == witnesses
     credentials = {user["name"]: user["credentials"] for user in running.cli_json("user", "list")}
     assert credentials["ada"] and not credentials["admin"]
+
+
+def test_a_backup_of_the_first_format_is_restored_for_ever(make_cluster):
+    """Never make the file anew: it stands for those that users keep."""
+    cluster, file = make_cluster(1), Path(__file__).with_name("format-1.backup")
+    node = cluster[0]
+    cluster.cli("restore", file, "--users", "--tenants", "--witnesses")
+
+    keys = {b"a/plain": b"\0\xff", b"z/leased": b"", b"z/mortal": b"v"}
+    assert read_keys(node, "ordered") == keys
+    plain, leased, mortal = node.kv.Scan(kv_pb2.ScanRequest(keyspace="ordered")).items
+    assert (plain.version, plain.create_revision, plain.mod_revision) == (2, 2, 3)
+    assert HOUR_MS // 2 < mortal.remaining_ms <= HOUR_MS
+    asked = kv_pb2.GetLeaseRequest(keyspace="ordered", key=leased.key, id=leased.lease)
+    assert node.kv.GetLease(asked).lease.ttl_ms == 2 * HOUR_MS
+    for i in range(8):
+        assert node.kv.Get(kv_pb2.GetRequest(keyspace="hashed", key=b"%d" % i)).item.value == b"h"
+    with refused("PRECONDITION_FAILED"):
+        node.kv.Put(kv_pb2.PutRequest(keyspace="hashed", key=b"sealed"))
+
+    log = describe_log(cluster, "events")
+    assert [(offset, data) for offset, _, data in log["records"]] == [(1, b"b"), (2, b"c")]
+    assert (log["index"].changes[0].blob, log["checkpoint"][1]) == (b"index", b"state")
+    assert propose(node, "events", b"d", writer_epoch=1).first_offset == 3
+
+    quotas, witnesses = list_safeguards(cluster)
+    assert (quotas, [one["name"] for one in witnesses]) == ({"ordered": (1 << 20, 900)}, ["eve"])
+    node.admin.EnableAuthentication(access_pb2.EnableAuthenticationRequest())
+    login = [("authorization", basic("admin", ADMIN_PASSWORD))]
+    roles = node.admin.ListRoles(access_pb2.ListRolesRequest(), metadata=login).roles
+    assert roles[-1].grants == [grant("read", keyspace="ordered")]

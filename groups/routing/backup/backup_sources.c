@@ -11,6 +11,8 @@
 #include "groups/routing/backup/backup_routes.h"
 #include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/tenants/tenant_routes.h"
+#include "groups/routing/witness_routes.h"
 
 enum { PAGE_SOURCES = 1000 };
 
@@ -161,6 +163,17 @@ static const char *find_next_name(const struct directory *directory, bool is_key
     return group != NULL ? group->name : NULL;
 }
 
+static void describe_safeguards(struct route_call *call, Flotilla__V1__BackupHeader *header)
+{
+    const StoredTenants *tenants = directory_get_tenants(route_get_directory(call));
+    header->n_tenants = tenants->n_tenants;
+    header->tenants = ARENA_ARRAY(call->arena, Flotilla__V1__Tenant *, tenants->n_tenants);
+    for (size_t i = 0; i < tenants->n_tenants; i++) {
+        header->tenants[i] = tenant_view_quotas(tenants->tenants[i], call->arena);
+    }
+    header->witnesses = witness_view_all(call, &header->n_witnesses);
+}
+
 void route_backup_list_sources(struct route_call *call)
 {
     const Flotilla__V1__ListBackupSourcesRequest *request = (const void *)call->request;
@@ -174,6 +187,9 @@ void route_backup_list_sources(struct route_call *call)
     header.time_ms = call->router->platform->wall_ms(call->router->platform);
     header.release = FLOTILLA_VERSION;
     header.authentication_enabled = access_is_enforced(call->router);
+    if (request->name[0] == '\0' && request->after_name[0] == '\0') {
+        describe_safeguards(call, &header);
+    }
     Flotilla__V1__ListBackupSourcesResponse response =
         FLOTILLA__V1__LIST_BACKUP_SOURCES_RESPONSE__INIT;
     response.header = &header;

@@ -56,19 +56,26 @@ static bool may_see(const struct route_call *call, const StoredTenant *tenant)
     return access_may(call->router, call->caller, RIGHT_MONITOR, resource);
 }
 
-static Flotilla__V1__Tenant *view_tenant(struct route_call *call, const StoredTenant *tenant,
-                                         struct tenant_sum sum)
+Flotilla__V1__Tenant *tenant_view_quotas(const StoredTenant *tenant, struct arena *arena)
 {
-    Flotilla__V1__Tenant *view = message_create(&flotilla__v1__tenant__descriptor, call->arena);
+    Flotilla__V1__Tenant *view = message_create(&flotilla__v1__tenant__descriptor, arena);
     if (tenant->is_prefix) {
         view->tenant_case = FLOTILLA__V1__TENANT__TENANT_GROUP_PREFIX;
-        view->group_prefix = tenant->name;
+        /* protobuf-c leaves its own empty string out, even from a oneof. */
+        view->group_prefix = arena_string(arena, tenant->name);
     } else {
         view->tenant_case = FLOTILLA__V1__TENANT__TENANT_KEYSPACE;
         view->keyspace = tenant->name;
     }
     view->max_bytes = tenant->max_bytes;
     view->max_request_rate = tenant->max_rate;
+    return view;
+}
+
+static Flotilla__V1__Tenant *view_tenant(struct route_call *call, const StoredTenant *tenant,
+                                         struct tenant_sum sum)
+{
+    Flotilla__V1__Tenant *view = tenant_view_quotas(tenant, call->arena);
     view->full = tenant->full;
     view->used_bytes = sum.bytes;
     view->partial = sum.is_partial;

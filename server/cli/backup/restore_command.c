@@ -7,6 +7,7 @@
 #include "server/cli/backup/caller.h"
 #include "server/cli/backup/choices.h"
 #include "server/cli/backup/nursery.h"
+#include "server/cli/backup/safeguards.h"
 #include "server/cli/backup/summary.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
@@ -19,6 +20,8 @@ struct restore_options {
     bool in_place;
     bool yes;
     bool users;
+    bool tenants;
+    bool witnesses;
     const char *data_dir;
     const char *node_name;
     uint64_t replicas;
@@ -34,6 +37,8 @@ struct restoration {
     size_t target_count;
     struct restorer *restorer;
     size_t added_user_count;
+    size_t added_tenant_count;
+    size_t added_witness_count;
 };
 
 /* ---- What to restore ---- */
@@ -110,8 +115,10 @@ static bool choose_targets(struct restoration *run)
     if (run->target_count == 0) {
         return failure_set(&run->cli->failure, "NOT_FOUND", "the backup has no keyspace or group");
     }
-    if (run->options->users && !outline->header->whole) {
-        return CLI_FAIL_USAGE(run->cli, "only a backup of a whole cluster has users");
+    if ((run->options->users || run->options->tenants || run->options->witnesses) &&
+        !outline->header->whole) {
+        return CLI_FAIL_USAGE(run->cli,
+                              "only a backup of a whole cluster has users, tenants and witnesses");
     }
     return run->options->new_name == NULL || rename_targets(run);
 }
@@ -212,6 +219,22 @@ static bool run_restorer(struct restoration *run, struct client *client)
            explain_failure(run, &interruption);
 }
 
+static bool restore_safeguards(struct restoration *run, struct client *client)
+{
+    const struct restore_options *options = run->options;
+    const Flotilla__V1__BackupHeader *header = run->file.outline.header;
+    struct failure *failure = &run->cli->failure;
+    bool is_new = options->data_dir != NULL;
+    bool ok = (!(is_new || options->witnesses) ||
+               safeguards_restore_witnesses(client, header, &run->added_witness_count, failure)) &&
+              (!(is_new || options->tenants) ||
+               safeguards_restore_tenants(client, header, &run->added_tenant_count, failure));
+    return ok || failure_append(
+                     failure, is_new ? "; nothing was restored"
+                                     : "; the data is restored, but tenants or witnesses "
+                                       "are missing: `flotilla backup verify -o json` lists them");
+}
+
 static bool restore(struct restoration *run, struct client *client)
 {
     const struct restore_options *options = run->options;
@@ -228,7 +251,8 @@ static bool restore(struct restoration *run, struct client *client)
             (Flotilla__V1__Policy)(FLOTILLA__V1__POLICY__POLICY_DURABLE + options->policy);
     }
     run->restorer = restorer_create(&wanted);
-    return backup_file_rewind(run->cli, &run->file) && run_restorer(run, client);
+    return backup_file_rewind(run->cli, &run->file) && run_restorer(run, client) &&
+           restore_safeguards(run, client);
 }
 
 static bool restore_into_directory(struct restoration *run)
@@ -245,18 +269,29 @@ static bool restore_into_directory(struct restoration *run)
     return nursery_close(cli, nursery, is_whole);
 }
 
-static void remark_on_users(const struct restoration *run)
+/* `flag` is also what they are called. */
+static void remark_on_some(const struct restoration *run, const char *flag, bool was_given,
+                           size_t added_count, size_t count)
 {
-    const struct backup_outline *outline = &run->file.outline;
-    bool is_whole = run->choices.count == 0 && !run->options->in_place;
-    if (wants_users(run->options) && outline->users.count > 0) {
-        output_note("added %zu of the backup's %zu users", run->added_user_count,
-                    outline->users.count);
-    } else if (run->options->data_dir != NULL && outline->header->authentication_enabled) {
-        output_note("only a whole backup has users, so the new cluster demands no credentials");
-    } else if (is_whole && outline->users.count > 0) {
-        output_note("the backup's users were left out; restore it with --users to add them");
+    if (count > 0 && (was_given || run->options->data_dir != NULL)) {
+        output_note("added %zu of the backup's %zu %s", added_count, count, flag);
+    } else if (count > 0 && run->choices.count == 0 && !run->options->in_place) {
+        output_note("the backup's %s were left out; restore it with --%s to add them", flag, flag);
     }
+}
+
+static void remark_on_the_rest(const struct restoration *run)
+{
+    const struct restore_options *options = run->options;
+    const struct backup_outline *outline = &run->file.outline;
+    const Flotilla__V1__BackupHeader *header = outline->header;
+    if (options->data_dir != NULL && header->authentication_enabled && outline->users.count == 0) {
+        output_note("only a whole backup has users, so the new cluster demands no credentials");
+    }
+    remark_on_some(run, "users", options->users, run->added_user_count, outline->users.count);
+    remark_on_some(run, "tenants", options->tenants, run->added_tenant_count, header->n_tenants);
+    remark_on_some(run, "witnesses", options->witnesses, run->added_witness_count,
+                   header->n_witnesses);
 }
 
 static void print_outcome(const struct restoration *run)
@@ -310,7 +345,7 @@ static bool run_restore(struct cli *cli, const void *given)
     }
     if (ok) {
         print_outcome(&run);
-        remark_on_users(&run);
+        remark_on_the_rest(&run);
     }
     if (run.restorer != NULL) {
         restorer_destroy(run.restorer);
@@ -329,6 +364,9 @@ static const struct flag restore_flags[] = {
     {"yes", FLAG_SWITCH, OPTION(yes), .help = "Do not ask before replacing", .letter = 'y'},
     {"users", FLAG_SWITCH, OPTION(users),
      .help = "Also add the users and roles whose names are free, as --data-dir does"},
+    {"tenants", FLAG_SWITCH, OPTION(tenants),
+     .help = "Likewise the quotas of tenants that have none"},
+    {"witnesses", FLAG_SWITCH, OPTION(witnesses), .help = "Likewise the witnesses"},
     {"data-dir", FLAG_TEXT, OPTION(data_dir), "DIR",
      .help = "Make this empty directory the first node of a new cluster"},
     {"name", FLAG_TEXT, OPTION(node_name), "NAME", "That node's name", .fallback = "n1"},
