@@ -20,6 +20,7 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 [network]
 network_backend = "netavark"
+network_config_dir = "{directory}/networks"
 """
 STORAGE_SETTINGS = """
 [storage]
@@ -34,8 +35,12 @@ additionalimagestores = ["{images}"]
 def configure_podman(directory):
     """Has it keep everything in the directory, and only read the images that tests/run built."""
     storage = STORAGE_SETTINGS.format(directory=directory, images=os.environ["FLOTILLA_IMAGES"])
+    (directory / "networks").mkdir()
+    # Either would send every command, `rm --all` too, to another podman.
+    for variable in "CONTAINER_HOST", "CONTAINER_CONNECTION":
+        os.environ.pop(variable, None)
     for variable, text in {
-        "CONTAINERS_CONF": ENGINE_SETTINGS,
+        "CONTAINERS_CONF": ENGINE_SETTINGS.format(directory=directory),
         "CONTAINERS_STORAGE_CONF": storage,
     }.items():
         (directory / variable).write_text(text)
