@@ -41,6 +41,7 @@ def test_the_chart_lints_and_names_this_version():
     [
         ("image.repository=", "image.repository is required"),
         ("replicas=2", "cannot be below founders"),
+        ("founders=1", "would found a second cluster"),
         ("replica=5", "'replica' not allowed"),
         ("hold={2}", "hold"),
         ("hold={n2}", "n2 is no pod of this release"),

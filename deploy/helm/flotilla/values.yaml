@@ -8,7 +8,8 @@ image:
 
 # Before you lower this, run `flotilla node remove` for each pod that goes.
 replicas: 3
-# How many of the first pods found the cluster; the others join them. Never change it.
+# How many of the first pods found the cluster; the others join them. 3 or 5, or 1 for a single pod.
+# A later change restarts every pod.
 founders: 3
 clusterDomain: cluster.local
 

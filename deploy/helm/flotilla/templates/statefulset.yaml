@@ -2,6 +2,9 @@
 {{- if and .Values.replicas (lt (int .Values.replicas) (int .Values.founders)) }}
 {{- fail "replicas cannot be below founders, except 0 to stop the cluster: founding needs every founder" }}
 {{- end }}
+{{- if and (eq (int .Values.founders) 1) (gt (int .Values.replicas) 1) }}
+{{- fail "several replicas need 3 or 5 founders: a lone founder that lost its volume would found a second cluster" }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
