@@ -41,6 +41,11 @@ bool token_is_kept_in_range(const struct token *token, const struct directory *d
     if (token->keyspace_id != keyspace->id || key_span_is_empty(range)) {
         return true;
     }
+    const struct directory_group *group = directory_get_group(directory, token->group_id);
+    /* A rival recovery's revisions say nothing of this one's breaks. */
+    if (group != NULL && token_find_fate(token, group) == TOKEN_FOREIGN) {
+        return false;
+    }
     bool is_touched = false;
     for (size_t i = 0; i < keyspace->source->n_breaks; i++) {
         const Flotilla__Disk__V1__HistoryBreak *broken = keyspace->source->breaks[i];
@@ -52,9 +57,5 @@ bool token_is_kept_in_range(const struct token *token, const struct directory *d
             is_touched = true;
         }
     }
-    if (!is_touched) {
-        return true;
-    }
-    const struct directory_group *group = directory_get_group(directory, token->group_id);
-    return group != NULL && token_find_fate(token, group) == TOKEN_KEPT;
+    return !is_touched || (group != NULL && token_find_fate(token, group) == TOKEN_KEPT);
 }

@@ -149,6 +149,11 @@ static void a_token_of_another_shard_is_judged_where_its_keys_were_recovered(voi
 
     orphan.revision = 1000;
     assert_true(token_is_kept_in_range(&orphan, directory, &keyspace, span("", "")));
+
+    /* A rival recovery on other survivors has leapt too, and may have leapt further. */
+    struct token rival = make_token(FIRST_EPOCH + 2, 3, 22);
+    rival.revision = 2000;
+    assert_false(token_is_kept_in_range(&rival, directory, &keyspace, span("c", "d")));
 }
 
 static void breaks_are_bounded_and_none_is_forgotten(void **state)
