@@ -331,12 +331,13 @@ static bool make_plan(struct recovery *recovery)
     struct cli *cli = recovery->cli;
     const struct recover_options *options = recovery->options;
     uint64_t cluster_id = 0;
-    if (!preconditions_parse_cluster(cli, &options->expected, &cluster_id) ||
-        !fencing_load(cli, options->fenced, options->receipt_paths, &recovery->fencing)) {
+    if (!preconditions_parse_cluster(cli, &options->expected, &cluster_id)) {
         return false;
     }
+    /* The plan comes first, since it leads to the node that knows the most of a lost catalog. */
     recovery->plan = recover_plan_fetch(cli, options->groups, options->keyspaces);
-    if (recovery->plan == NULL) {
+    if (recovery->plan == NULL ||
+        !fencing_load(cli, options->fenced, options->receipt_paths, &recovery->fencing)) {
         return false;
     }
     if (cluster_id != 0 && cluster_id != recovery->plan->cluster_id) {

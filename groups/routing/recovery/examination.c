@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "groups/routing/admin_views.h"
+#include "groups/routing/router_parts.h"
 
 static void add_node(struct subject *subject, uint64_t node_id)
 {
@@ -163,6 +164,24 @@ static uint64_t find_hearer(const struct examination *examination, uint64_t node
     return 0;
 }
 
+/* Zero unless a survivor's catalog has more that is committed than this node's. That may be a
+ * witness, whose receipts this node would not ask for. */
+static uint64_t find_better_informed(const struct route_call *call, const struct verdict *catalog)
+{
+    uint64_t found_id = 0;
+    for (size_t i = 0; i < catalog->survivor_count; i++) {
+        const struct testimony *survivor = &catalog->survivors[i];
+        if (survivor->report->commit_index < catalog->committed_index) {
+            continue;
+        }
+        if (survivor->node_id == call->router->node_id) {
+            return 0;
+        }
+        found_id = survivor->node_id;
+    }
+    return found_id;
+}
+
 bool examination_check(const struct examination *examination, const struct subject *subject,
                        struct status *status)
 {
@@ -183,7 +202,15 @@ bool examination_check(const struct examination *examination, const struct subje
                                verdict->lost_node_ids[i], admin_name_node(call, hearer_id));
         }
     }
-    return true;
+    uint64_t informed_id =
+        subject->group_id == CATALOG_GROUP_ID && verdict->kind == VERDICT_LOST_QUORUM
+            ? find_better_informed(call, verdict)
+            : 0;
+    return informed_id == 0 ||
+           status_fail(status, REASON_NO_QUORUM,
+                       "the catalog has no quorum, and node '%s' has a later copy than this one; "
+                       "ask that node",
+                       admin_name_node(call, informed_id));
 }
 
 Flotilla__Disk__V1__CatalogCommand__Succession *

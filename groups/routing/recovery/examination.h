@@ -41,8 +41,8 @@ void examination_freeze(struct examination *examination, struct subject *subject
  * the directory no longer has is then sound. */
 void examination_run(struct examination *examination, inquiry_handler *on_end, void *context);
 
-/* Fails with NO_QUORUM if it is too early for a verdict, or with PRECONDITION_FAILED if some node
- * hears one of the lost voters. */
+/* Fails with NO_QUORUM if it is too early for a verdict, or a lost catalog is better known on
+ * another node; with PRECONDITION_FAILED if some node hears one of the lost voters. */
 bool examination_check(const struct examination *examination, const struct subject *subject,
                        struct status *status);
 

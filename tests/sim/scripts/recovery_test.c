@@ -1,10 +1,12 @@
 /* Lost quorums: plans, interruptions, rivals, and ranges in the middle of a change. */
+#include "base/ed25519.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/host/replica.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/recovery/recovery_routes.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/witness_routes.h"
 #include "tests/sim/checks/aftermath.h"
 #include "tests/sim/load/rescuer.h"
 #include "tests/sim/scripts/shards.h"
@@ -185,6 +187,35 @@ static void a_voter_that_another_node_hears_is_not_given_up(void **state)
     rescuer.fills_gaps = true;
     rescuer_finish(&rescuer, PATIENCE_MS);
     end(sim, 6);
+}
+
+static void a_survivor_that_missed_a_witness_cannot_take_the_operators_word(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(8, 5);
+    script_settle(sim);
+    node_stop(script_node(sim, 5));
+    uint8_t key[ED25519_KEY_BYTES] = {1};
+    Flotilla__V1__Witness witness = FLOTILLA__V1__WITNESS__INIT;
+    witness.name = "ada";
+    witness.public_key = slice_to_field(slice_make(key, sizeof key));
+    Flotilla__V1__AddWitnessRequest add = FLOTILLA__V1__ADD_WITNESS_REQUEST__INIT;
+    add.witness = &witness;
+    script_succeed(sim, script_call(sim, 1, route_witnesses_add, &add.base), PATIENCE_MS);
+    keep_only(sim, NODES(4, 5));
+    node_start(script_node(sim, 5));
+    sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
+    assert_int_equal(directory_get_witnesses(get_directory(sim, 5))->n_witnesses, 0);
+
+    rescuer.survivors = 1U << 4;
+    Flotilla__V1__Succession *on_word = rescuer_accept(&rescuer, rescuer_plan(&rescuer)->groups[0]);
+    assert_int_equal(script_await(sim, start_recovery(sim, 4, on_word)),
+                     REASON_PRECONDITION_FAILED);
+    assert_string_equal(recover(sim, 5, on_word), "NO_QUORUM");
+    assert_false(is_frozen(sim, 4, CATALOG_GROUP_ID));
+    aftermath_destroy(aftermath);
+    script_discard(sim);
+    rescuer_free(&rescuer);
 }
 
 /* ---- Single groups. The catalog keeps its quorum. ---- */
@@ -422,6 +453,7 @@ int main(void)
         cmocka_unit_test(a_sole_survivor_goes_on_and_the_old_majority_disturbs_nothing),
         cmocka_unit_test(disjoint_survivors_make_different_lineages),
         cmocka_unit_test(a_voter_that_another_node_hears_is_not_given_up),
+        cmocka_unit_test(a_survivor_that_missed_a_witness_cannot_take_the_operators_word),
         cmocka_unit_test(a_learner_is_survivor_enough_and_other_groups_are_left_alone),
         cmocka_unit_test(a_freeze_outlasts_a_crash_and_ends_if_the_voters_come_back),
         cmocka_unit_test(a_majority_may_be_lost_at_any_step_of_a_split),
