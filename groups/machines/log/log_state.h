@@ -1,8 +1,8 @@
 /* What the parts of the log machine share. It keeps a header and a mirror's cursor itself:
  *
  *   0x01 -> u8 version | writer epoch | u8 sealed | u8 read-only | copies | when retention may next
- *           act | the offset map | the index | the checkpoints | after a recovery, the epochs'
- * floor 0x07 -> the cursor
+ *           act | the offset map | the index | the checkpoints | if recovered, epoch floor
+ *   0x07 -> the cursor
  *
  * 0x02 to 0x06 belong to those three parts, and 0x08 to 0xEF are free. */
 #pragma once
