@@ -31,7 +31,7 @@ static uint64_t give_one(struct platform *platform)
 
 static struct host_options make_options(void)
 {
-    static struct platform platform = {.now_ms = give_one, .random = give_one};
+    static struct platform platform = {.now_ms = give_one, .wall_ms = give_one, .random = give_one};
     return (struct host_options){
         .platform = &platform,
         .log_store = log_store_open(memory_engine_create(MEMORY_ENGINE_LOG), 0),
