@@ -1837,7 +1837,7 @@ components:
         remaining_replica_count: {description: The groups that still have it as a member., type: integer,
           minimum: 0}
     Repair:
-      description: What has become of the damage that a scrub found.
+      description: What has become of the damage that was found.
       type: string
       enum: [unspecified, rebuilding, no_majority, mended]
     Replica:
