@@ -26,11 +26,15 @@ static void a_group_belongs_to_the_longest_prefix(void **state)
 
     const char *groups[] = {"shop", "shop-ab", "shop-aaa", "shop-b", "zz", "shop-c", "a"};
     const size_t expected[] = {1, 2, 3, 4, 5, 1, 1};
+    Flotilla__Disk__V1__CatalogSource source = FLOTILLA__DISK__V1__CATALOG_SOURCE__INIT;
+    struct directory_group group = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG,
+                                    .source = &source};
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        struct directory_group group = {.name = groups[i],
-                                        .kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_LOG};
+        group.name = groups[i];
         assert_int_equal(tenants_find_group(directory, &group), expected[i]);
     }
+    source.staged = &(Flotilla__Disk__V1__StagedRestore)FLOTILLA__DISK__V1__STAGED_RESTORE__INIT;
+    assert_int_equal(tenants_find_group(directory, &group), TENANT_NONE);
     directory_destroy(directory);
 }
 
