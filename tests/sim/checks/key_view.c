@@ -21,6 +21,7 @@ struct key_view key_view_make(struct sim *sim, uint64_t keyspace_id,
 struct key_view key_view_copy(const struct key_view *view)
 {
     struct key_view copy = key_view_make(view->sim, view->keyspace_id, view->selection);
+    copy.has_caught_up = view->has_caught_up;
     VECTOR_FOREACH (claim, &view->claims) {
         VECTOR_PUSH(&copy.claims, *claim);
     }
@@ -279,6 +280,29 @@ static bool needs_revision_in(const struct key_view *view, struct key_span range
     return needs;
 }
 
+/* The node finds "now" before it sends a position, so a change since the request may be owed. */
+static bool may_have_lost_start(const struct key_view *view, const struct tenure *tenure,
+                                uint64_t lost_revision)
+{
+    if (view->selection->start_case != FLOTILLA__V1__SELECTION__START__NOT_SET ||
+        view->has_caught_up) {
+        return false;
+    }
+    const struct keyspace_story *story = get_story(view);
+    VECTOR_FOREACH (key, &story->keys) {
+        if (!key_layout_is_within(&story->layout, tenure->range, key->key) ||
+            find_key_frontier(view, key->key) > 0) {
+            continue;
+        }
+        VECTOR_FOREACH (change, &key->changes) {
+            if (change->serial >= view->start_serial && change->revision <= lost_revision) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool key_view_lacks_history(const struct key_view *view)
 {
     VECTOR_FOREACH (tenure, &get_story(view)->tenures) {
@@ -286,7 +310,8 @@ bool key_view_lacks_history(const struct key_view *view)
         uint64_t lost =
             is_removed ? tenure->last_revision : MIN(tenure->lost_revision, tenure->last_revision);
         if ((is_removed || lost > tenure->first_revision) &&
-            needs_revision_in(view, tenure->range, lost)) {
+            (needs_revision_in(view, tenure->range, lost) ||
+             may_have_lost_start(view, tenure, lost))) {
             return true;
         }
     }

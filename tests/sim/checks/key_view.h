@@ -24,6 +24,7 @@ struct key_view {
     uint64_t keyspace_id;
     const Flotilla__V1__Selection *selection;
     uint64_t start_serial; /* The chronicle's, when the selection was last sent. */
+    bool has_caught_up;    /* Until then, a start from now may lie ahead of its first position. */
     VECTOR(struct claim) claims;
     VECTOR(struct key_progress) keys; /* As in the keyspace's story. */
 };

@@ -146,6 +146,7 @@ void source_view_take_batch(struct source_view *view, const struct feed_batch *b
     }
     REQUIRE(view, !batch->caught_up || has_rows_until(view, view->sent_us),
             "it is said to be caught up, but lacks what was written before it was asked for");
+    view->keys.has_caught_up |= batch->caught_up;
 }
 
 void source_view_take_stall(struct source_view *view)
