@@ -109,6 +109,12 @@ static bool check_token(const struct route_call *call, const struct token *token
 {
     if (token->lineage.cluster_id == group->lineage.cluster_id && token->group_id != group->id &&
         !directory_is_replaced(route_get_directory(call), 0, token->group_id)) {
+        /* The name may have passed to the token's group. */
+        if (!call->catalog_refreshed &&
+            directory_get_group(route_get_directory(call), token->group_id) == NULL) {
+            return status_fail(status, REASON_STALE_ROUTE,
+                               "this node may be behind the token; try again");
+        }
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "the token is of another group; use one that this log returned");
     }

@@ -255,6 +255,23 @@ void kv_courier_send(struct route_call *call, const struct kv_dispatch *dispatch
     send_off(make_parcel(call, dispatch));
 }
 
+/* Since the call began, the node may have heard of a token's group but not yet of its recovery. */
+static void soften_if_behind(const struct route_call *call, const struct route_freshness *freshness,
+                             struct status *status)
+{
+    for (size_t i = 0; i < freshness->token_count; i++) {
+        const struct token *token = &freshness->tokens[i];
+        const struct directory_group *group =
+            directory_get_group(route_get_directory(call), token->group_id);
+        struct status verdict;
+        if (group != NULL && !route_check_token(call, token, group, &verdict) &&
+            verdict.reason == REASON_STALE_ROUTE) {
+            *status = verdict;
+            return;
+        }
+    }
+}
+
 bool kv_courier_read(struct route_call *call, const struct kv_dispatch *dispatch,
                      const struct route_freshness *freshness, struct status *status)
 {
@@ -262,6 +279,7 @@ bool kv_courier_read(struct route_call *call, const struct kv_dispatch *dispatch
     struct host_request read = {0};
     if (!route_prepare_read(owner, freshness, &read, status) ||
         !route_check_range_tokens(call, dispatch->shard, freshness, status)) {
+        soften_if_behind(call, freshness, status);
         return false;
     }
     struct parcel *parcel = make_parcel(call, dispatch);

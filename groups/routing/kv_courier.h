@@ -37,7 +37,8 @@ struct kv_dispatch {
  * linearizable. */
 void kv_courier_send(struct route_call *call, const struct kv_dispatch *dispatch);
 
-/* The same for one read that is as fresh as asked. Fails, unsent, with LINEAGE_MISMATCH. */
+/* The same for one read that is as fresh as asked. Fails, unsent, with a status for
+ * route_fail_or_restart(). */
 bool kv_courier_read(struct route_call *call, const struct kv_dispatch *dispatch,
                      const struct route_freshness *freshness, struct status *status);
 

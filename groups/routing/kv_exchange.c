@@ -176,7 +176,7 @@ static void send_question(void *context, bool closed)
     if (!open->has_freshness) {
         kv_courier_send(open->call, &dispatch);
     } else if (!kv_courier_read(open->call, &dispatch, &open->freshness, &status)) {
-        route_fail(open->call, &status);
+        route_fail_or_restart(open->call, &status);
     }
 }
 

@@ -52,7 +52,7 @@ static void send_probe(struct probe *probe, const struct directory_shard *shard,
                                    .context = probe};
     struct status status;
     if (!kv_courier_read(call, &dispatch, &probe->freshness, &status)) {
-        route_fail(call, &status);
+        route_fail_or_restart(call, &status);
     }
 }
 

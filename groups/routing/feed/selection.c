@@ -378,6 +378,26 @@ static bool refuse_unknown(const char *what, const char *name, bool catalog_curr
                        name);
 }
 
+/* The cursor may be from after a recovery, or of a later source of that name. */
+static bool check_cursor_known(const struct feed_hub *hub, const struct source_kind *kind,
+                               uint64_t id, const struct start *start, struct status *status)
+{
+    struct source_view view;
+    kind->find(hub, id, &view);
+    uint64_t fingerprint = source_make_fingerprint(view.record, view.name);
+    for (size_t i = 0; i < start->bookmark_count; i++) {
+        const struct bookmark *bookmark = &start->bookmarks[i];
+        if (bookmark->lineage.cluster_id == hub->router->cluster_id &&
+            (bookmark->source != fingerprint || !lineage_equal(bookmark->lineage, view.lineage))) {
+            return status_fail(status, REASON_NO_QUORUM,
+                               "this node does not know the cursor's history of %s '%s', and "
+                               "cannot reach the catalog's quorum; try again, or another node",
+                               kind->noun, view.name);
+        }
+    }
+    return true;
+}
+
 static bool add_group(struct feed_stream *stream, const Flotilla__V1__Selection *asked,
                       const struct start *start, bool catalog_current, struct status *status)
 {
@@ -391,6 +411,10 @@ static bool add_group(struct feed_stream *stream, const Flotilla__V1__Selection 
                            "'%s' is not a log group; to follow a shard, select its keyspace",
                            group->name);
     }
+    if (!catalog_current &&
+        !check_cursor_known(stream->hub, &log_source_kind, group->id, start, status)) {
+        return false;
+    }
     source_begin(open_selection(stream, asked), &log_source_kind, group->id, start);
     return true;
 }
@@ -403,6 +427,10 @@ static bool add_keyspace(struct feed_stream *stream, const Flotilla__V1__Selecti
         directory, asked->keyspace[0] != '\0' ? asked->keyspace : CATALOG_DEFAULT_KEYSPACE_NAME);
     if (keyspace == NULL) {
         return refuse_unknown("keyspace", asked->keyspace, catalog_current, status);
+    }
+    if (!catalog_current &&
+        !check_cursor_known(stream->hub, &keyspace_source_kind, keyspace->id, start, status)) {
+        return false;
     }
     if (start->kind == START_MARK && !keyspace->layout.no_split) {
         return status_fail(status, REASON_INVALID_ARGUMENT,

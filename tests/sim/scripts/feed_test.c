@@ -3,7 +3,11 @@
 
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/admin_routes.h"
+#include "groups/routing/checkpoint_upload.h"
 #include "groups/routing/kv_routes.h"
+#include "groups/routing/log_routes.h"
+#include "groups/routing/router_parts.h"
 #include "tests/sim/load/subscriber.h"
 #include "tests/sim/scripts/shards.h"
 
@@ -164,6 +168,28 @@ SCRIPT(or_says_that_the_history_is_gone, 3)
     subscriber_destroy(following->subscriber);
 }
 
+SCRIPT(a_start_from_now_can_lose_only_later_changes_and_only_until_it_is_placed, 3)
+{
+    shards_make_parent(sim);
+    compact_everything(sim);
+    const struct directory *directory = script_node(sim, 1)->loops[0].router->directory;
+    Flotilla__V1__Selection selection = select_keys("s", "");
+    struct key_view view =
+        key_view_make(sim, directory_find_keyspace(directory, "s")->id, &selection);
+    view.start_serial = chronicle_get_serial(sim);
+    write_every_key(sim);
+    assert_false(key_view_lacks_history(&view));
+
+    compact_everything(sim);
+    assert_true(key_view_lacks_history(&view));
+    view.has_caught_up = true;
+    assert_false(key_view_lacks_history(&view));
+    view.has_caught_up = false;
+    VECTOR_PUSH(&view.claims, (struct claim){.revision = UINT64_MAX});
+    assert_false(key_view_lacks_history(&view));
+    key_view_free(&view);
+}
+
 /* Node 3 hears of the split from only one of the parent and the catalog, at first. */
 static void resume_around_a_late_split(struct sim *sim, uint64_t late_group_id)
 {
@@ -230,6 +256,98 @@ SCRIPT(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows, 3)
     }
 }
 
+static const void *succeed(struct sim *sim, route_handler *handler, const ProtobufCMessage *request)
+{
+    return script_succeed(sim, script_call(sim, 1, handler, request), SHARDS_PATIENCE_MS);
+}
+
+/* The log `events` and the keyspace `s` are made anew, and node 3 knows only the old ones. */
+static void reuse_names_behind_a_node(struct sim *sim)
+{
+    Flotilla__V1__CreateGroupRequest group = FLOTILLA__V1__CREATE_GROUP_REQUEST__INIT;
+    Flotilla__V1__CreateKeyspaceRequest keyspace = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
+    Flotilla__V1__DeleteGroupRequest no_group = FLOTILLA__V1__DELETE_GROUP_REQUEST__INIT;
+    Flotilla__V1__DeleteKeyspaceRequest no_keyspace = FLOTILLA__V1__DELETE_KEYSPACE_REQUEST__INIT;
+    group.name = no_group.name = "events";
+    keyspace.name = no_keyspace.name = "s";
+    no_group.confirm = no_keyspace.confirm = true;
+    succeed(sim, route_admin_create_group, &group.base);
+    succeed(sim, route_admin_create_keyspace, &keyspace.base);
+    script_transfer(sim, "catalog", 1);
+    script_settle(sim);
+    shards_block(sim, CATALOG_GROUP_ID, 3);
+    succeed(sim, route_admin_delete_group, &no_group.base);
+    succeed(sim, route_admin_delete_keyspace, &no_keyspace.base);
+    succeed(sim, route_admin_create_group, &group.base);
+    succeed(sim, route_admin_create_keyspace, &keyspace.base);
+}
+
+SCRIPT(a_node_whose_catalog_lags_leaves_a_newer_cursor_to_another, 3)
+{
+    reuse_names_behind_a_node(sim);
+    Flotilla__V1__Selection selections[] = {select_keys("s", ""), select_keys("events", "")};
+    selections[1].target_case = FLOTILLA__V1__SELECTION__TARGET_GROUP;
+    struct subscriber *first = connect_to(sim, 1);
+    for (size_t i = 0; i < COUNT_OF(selections); i++) {
+        const struct following *following = subscriber_add(first, &selections[i]);
+        sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
+        assert_true(following->waypoints.count > 0);
+        struct subscriber *second = connect_to(sim, 3);
+        const struct following *resumed = subscriber_add_from(second, following->waypoints.items);
+        subscriber_require_all(second, SHARDS_PATIENCE_MS);
+        assert_string_equal(resumed->end_reason, "");
+        assert_int_not_equal(second->node->id, 3);
+        subscriber_destroy(second);
+    }
+    subscriber_destroy(first);
+    script_heal(sim);
+}
+
+struct upload {
+    struct checkpoint_upload_owner owner;
+    struct route_call *call;
+};
+
+static void ignore_load(struct checkpoint_upload_owner *owner, size_t held_bytes, bool full)
+{
+    (void)owner;
+    (void)held_bytes;
+    (void)full;
+}
+
+static void end_upload(struct checkpoint_upload_owner *owner, const struct status *status,
+                       const Flotilla__V1__WriteCheckpointResponse *response)
+{
+    struct route_call *call = CONTAINER_OF(owner, struct upload, owner)->call;
+    call->finish(call, status, response != NULL ? &response->base : NULL);
+}
+
+static void begin_upload(struct route_call *call)
+{
+    struct upload *upload = ARENA_NEW(call->arena, struct upload);
+    *upload = (struct upload){{.hear_load = ignore_load, .finish = end_upload}, call};
+    checkpoint_upload_push(checkpoint_upload_open(call->router, &upload->owner),
+                           (const void *)call->request);
+}
+
+SCRIPT(and_does_not_call_a_checkpoints_newer_token_invalid, 3)
+{
+    reuse_names_behind_a_node(sim);
+    ProtobufCBinaryData record = slice_to_field(slice_from_text("record"));
+    Flotilla__V1__ProposeRequest propose = FLOTILLA__V1__PROPOSE_REQUEST__INIT;
+    propose.group = "events";
+    propose.records = &record;
+    propose.n_records = 1;
+    const Flotilla__V1__ProposeResponse *proposed = succeed(sim, route_log_propose, &propose.base);
+    Flotilla__V1__WriteCheckpointRequest write = FLOTILLA__V1__WRITE_CHECKPOINT_REQUEST__INIT;
+    write.group = "events";
+    write.place_case = FLOTILLA__V1__WRITE_CHECKPOINT_REQUEST__PLACE_TOKEN;
+    write.token = proposed->token;
+    assert_int_equal(script_await(sim, script_call(sim, 3, begin_upload, &write.base)),
+                     REASON_NO_QUORUM);
+    script_heal(sim);
+}
+
 static uint64_t drop_reads(uint64_t from, uint64_t to, const struct raft_message *message)
 {
     (void)from;
@@ -284,9 +402,12 @@ int main(void)
         cmocka_unit_test(hundreds_of_slow_selections_skip_nothing_in_silence),
         cmocka_unit_test(a_feed_goes_on_through_its_nodes_snapshot),
         cmocka_unit_test(or_says_that_the_history_is_gone),
+        cmocka_unit_test(a_start_from_now_can_lose_only_later_changes_and_only_until_it_is_placed),
         cmocka_unit_test(every_position_around_a_late_split_resumes),
         cmocka_unit_test(so_does_every_position_around_a_late_shard_map),
         cmocka_unit_test(a_node_that_is_cut_off_says_so_whether_it_leads_or_follows),
+        cmocka_unit_test(a_node_whose_catalog_lags_leaves_a_newer_cursor_to_another),
+        cmocka_unit_test(and_does_not_call_a_checkpoints_newer_token_invalid),
         cmocka_unit_test(a_source_whose_own_read_is_overdue_says_so),
         cmocka_unit_test(a_followed_group_sleeps_and_its_frames_go_on),
     };

@@ -1,7 +1,9 @@
 /* Shows which entry a read waits for, given its tokens, and what a refused write's caller hears. */
+#include "groups/routing/kv_courier.h"
 #include "groups/routing/route_call.h"
 #include "groups/routing/router_parts.h"
 #include "tests/support/unit.h"
+#include "tests/unit/routing/group_records.h"
 
 enum { CLUSTER_ID = 9, EPOCH = 40, GROUP_ID = 4, MAX_TOKENS = 4 };
 
@@ -70,6 +72,31 @@ static void a_token_of_another_cluster_or_history_is_refused(void **state)
     }
 }
 
+/* The call began before the node knew the group, which it now knows as it was before a recovery. */
+static void a_token_is_foreign_only_by_a_current_catalog(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    struct router router = {.directory = directory_create()};
+    announce_group(router.directory, make_group_record(GROUP_ID, "s:2", &arena));
+    struct directory_shard shard = {.group = directory_get_group(router.directory, GROUP_ID)};
+    struct token token = {.lineage = shard.group->lineage, .group_id = GROUP_ID};
+    token.lineage.epoch++;
+    router.cluster_id = token.lineage.cluster_id;
+    struct route_call call = {.router = &router, .arena = &arena};
+    struct route_freshness freshness = {.tokens = &token, .token_count = 1};
+    struct kv_dispatch dispatch = {.shard = &shard};
+    struct status status;
+
+    assert_false(kv_courier_read(&call, &dispatch, &freshness, &status));
+    assert_int_equal(status.reason, REASON_STALE_ROUTE);
+    call.catalog_refreshed = true;
+    assert_false(kv_courier_read(&call, &dispatch, &freshness, &status));
+    assert_int_equal(status.reason, REASON_LINEAGE_MISMATCH);
+    directory_destroy(router.directory);
+    arena_free(&arena);
+}
+
 static enum reason heard_reason;
 
 static void hear(struct route_call *call, const struct status *status,
@@ -98,6 +125,7 @@ int main(void)
         cmocka_unit_test(a_read_is_linearizable_unless_it_asks_to_be_stale),
         cmocka_unit_test(a_read_waits_for_the_latest_token_of_its_own_group),
         cmocka_unit_test(a_token_of_another_cluster_or_history_is_refused),
+        cmocka_unit_test(a_token_is_foreign_only_by_a_current_catalog),
         cmocka_unit_test(no_refusal_of_a_command_is_certain_after_a_lost_attempt),
     };
     return cmocka_run_group_tests_name("route_call", tests, NULL, NULL);
