@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import signal
 
 import pytest
 
@@ -11,6 +12,9 @@ from harness.access import LockedCluster
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 _name_numbers = itertools.count()
+
+# A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -125,6 +125,7 @@ def test_every_task_works_as_the_manual_says(make_cluster):
     run_next("quota set")
     wait_until(lambda: not cluster.cli_json("alarm", "list"), "the alarm to clear")
     cluster.cli("log", "append", "events", "room again")
+    assert "shop-" in run_next("tenant quota")
     assert "the cluster version is now 2" in run_next("raise-version")
     assert re.search(r"policy +replicated", run_next("--policy replicated"))
 
@@ -135,7 +136,7 @@ def test_every_task_works_as_the_manual_says(make_cluster):
 
 def test_every_flag_that_the_manual_names_exists():
     commands = ["serve", "node remove", "node approve", "timing set", "group move", "get"]
-    commands += ["placement set", "keyspace create", "keyspace split"]
+    commands += ["placement set", "keyspace create", "keyspace split", "tenant quota"]
     helps = "".join(run_cli("help", *command.split()).stdout for command in commands)
     prose = re.sub(r"(?ms)^```sh\n.*?^```", "", MANUAL)
     flags = set(re.findall(r"--[a-z][a-z-]*[a-z]\b(?!-)", prose))

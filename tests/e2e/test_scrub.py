@@ -69,8 +69,8 @@ def test_a_scrub_mends_what_a_majority_can_and_only_reports_the_rest(make_cluste
     assert cluster.find_leader("default:0") is not n3
     cluster.cli("safety", "default:0", exit_code=1)
     status = run_cli("status", "--endpoints", n2.address).stdout
-    assert "damage in group default:0 on n3: rebuilding" in status
-    assert "damage in group pair on n1,n3: no majority" in status
+    assert "damage was found in group default:0 on n3: rebuilding" in status
+    assert "damage was found in group pair on n1,n3: no majority" in status
 
     n3.stop()
     report = run_cli("inspect", "--data-dir", n3.data_dir, exit_code=1).stdout

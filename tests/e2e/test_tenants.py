@@ -8,7 +8,6 @@ import grpc
 
 from harness import admin_pb2, get_reason, kv_pb2, log_pb2, refused, wait_until
 from harness.access import grant
-from harness.manual import Operator
 from harness.ports import HOST
 from harness.stubs import tenant_pb2
 
@@ -92,8 +91,6 @@ def test_one_client_cannot_take_all_and_an_idle_connection_ends_unless_it_watche
     flags = ["--max-host-connections", 6, "--max-user-streams", 1, "--idle-timeout", "500ms"]
     cluster = make_cluster(1, loops=1, flags=flags)
     node = cluster[0]
-    assert "shop-" in Operator(cluster).run_section("operations.md", "Tenants")
-
     cluster.create_group("watched")
     request = admin_pb2.WatchLeadershipRequest(groups=["watched"])
     watch = node.admin.WatchLeadership(request, timeout=60)
