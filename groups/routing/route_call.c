@@ -249,6 +249,14 @@ static bool check_not_replaced(const struct route_call *call, const struct token
                        "backup; read without it");
 }
 
+/* Such a source may have taken the name that the call reads. A later shard of a known keyspace is
+ * awaited by its revision. */
+static bool is_of_later_source(const struct router *router, const struct token *token)
+{
+    return token->group_id > router->last_group_id &&
+           directory_get_keyspace(router->directory, token->keyspace_id) == NULL;
+}
+
 static bool check_lineage_known(const struct route_call *call, const struct token *token,
                                 struct status *status)
 {
@@ -260,8 +268,9 @@ static bool check_lineage_known(const struct route_call *call, const struct toke
     }
     const struct directory_group *group =
         directory_get_group(call->router->directory, token->group_id);
-    return call->catalog_refreshed || group == NULL ||
-           token_find_fate(token, group) != TOKEN_FOREIGN ||
+    bool may_be_behind = group != NULL ? token_find_fate(token, group) == TOKEN_FOREIGN
+                                       : is_of_later_source(call->router, token);
+    return call->catalog_refreshed || !may_be_behind ||
            status_fail(status, REASON_STALE_ROUTE, "this node may be behind the token; try again");
 }
 

@@ -149,7 +149,8 @@ static void tell_feed(struct router *router, const Flotilla__Disk__V1__CatalogCh
         group_id = change->group->origin->id;
     }
     if (router->next_directory == NULL) {
-        feed_hub_hear_directory(router->feed, group_id);
+        router->last_group_id = MAX(router->last_group_id, group_id);
+        feed_hub_hear_directory(router->feed);
     }
     if (change->what_case == FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_GROUP &&
         change->group->damage != NULL) {

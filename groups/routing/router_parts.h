@@ -29,6 +29,7 @@ struct router {
     struct sealer *sealer;
     struct warden warden;
     struct tenant_meters *meters;
+    uint64_t last_group_id; /* The highest that the directory has, or has had. */
     uint64_t cluster_id;
     uint64_t node_id;
     uint32_t cluster_version;

@@ -23,8 +23,8 @@ struct feed_hub *feed_hub_create(struct router *router, const struct feed_tuning
 /* After host_destroy(), which finishes every stream. */
 void feed_hub_destroy(struct feed_hub *hub);
 
-/* The directory has changed, and has heard of every group up to this id. Zero adds nothing. */
-void feed_hub_hear_directory(struct feed_hub *hub, uint64_t group_id);
+/* The directory has changed. */
+void feed_hub_hear_directory(struct feed_hub *hub);
 
 /* A scrub has found damage, so what was read earlier must be given to nobody else. */
 void feed_hub_hear_damage(struct feed_hub *hub);

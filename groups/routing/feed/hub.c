@@ -191,9 +191,8 @@ static void review(struct host *host, struct timer *timer)
     }
 }
 
-void feed_hub_hear_directory(struct feed_hub *hub, uint64_t group_id)
+void feed_hub_hear_directory(struct feed_hub *hub)
 {
-    hub->last_group_id = MAX(hub->last_group_id, group_id);
     shard_map_cache_clear(&hub->maps);
     if (!TAILQ_EMPTY(&hub->streams)) {
         timers_set(&hub->timers, &hub->review_timer, hub->reviewed_ms + REVIEW_INTERVAL_MS);

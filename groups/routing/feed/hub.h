@@ -49,7 +49,6 @@ struct feed_hub {
     size_t event_bytes;  /* Queued since this event began. */
     size_t kept_bytes;   /* What selections and sources are reckoned to take. */
 
-    uint64_t last_group_id;
     struct timer review_timer;
     uint64_t reviewed_ms;
 

@@ -276,7 +276,7 @@ void selection_take_new_groups(struct selection *selection)
     const struct feed_hub *hub = selection->stream->hub;
     const struct directory *directory = hub_get_directory(hub);
     const char *prefix = selection->group_prefix;
-    while (prefix != NULL && selection->last_group_id < hub->last_group_id) {
+    while (prefix != NULL && selection->last_group_id < hub->router->last_group_id) {
         const struct directory_group *group =
             directory_get_group(directory, ++selection->last_group_id);
         if (has_prefix(group, prefix) && is_readable_log(selection->stream, group) &&
@@ -354,7 +354,7 @@ static bool add_groups(struct feed_stream *stream, const Flotilla__V1__Selection
     }
     struct selection *selection = open_selection(stream, asked);
     selection->group_prefix = alloc_string(asked->group_prefix);
-    selection->last_group_id = stream->hub->last_group_id;
+    selection->last_group_id = stream->hub->router->last_group_id;
     selection->restore_count = directory_get_restore_count(hub_get_directory(stream->hub));
     selection->timer.fire = show_life;
     hub_set_timer(stream->hub, &selection->timer, selection->interval_ms);

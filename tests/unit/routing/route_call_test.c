@@ -18,7 +18,8 @@ static enum reason prepare(Flotilla__V1__Consistency consistency, const struct t
         encoded[i] = slice_to_field(token_encode(&tokens[i], &arena));
     }
     struct status status = {0};
-    struct router router = {.cluster_id = CLUSTER_ID, .directory = directory_create()};
+    struct router router = {
+        .cluster_id = CLUSTER_ID, .directory = directory_create(), .last_group_id = GROUP_ID + 1};
     struct route_call call = {.router = &router, .arena = &arena};
     struct route_freshness freshness;
     bool prepared = route_read_freshness(&call, consistency, encoded, count, &freshness, &status) &&
@@ -70,6 +71,16 @@ static void a_token_of_another_cluster_or_history_is_refused(void **state)
             prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &foreign[i], 1, &request),
             REASON_LINEAGE_MISMATCH);
     }
+}
+
+static void a_token_of_a_source_that_the_node_has_yet_to_hear_of_needs_the_catalog(void **state)
+{
+    (void)state;
+    const struct token later = {
+        .lineage = group.lineage, .group_id = GROUP_ID + 2, .position = {1, 1}};
+    struct host_request request = {0};
+    assert_int_equal(prepare(FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE, &later, 1, &request),
+                     REASON_STALE_ROUTE);
 }
 
 /* The call began before the node knew the group, which it now knows as it was before a recovery. */
@@ -125,6 +136,7 @@ int main(void)
         cmocka_unit_test(a_read_is_linearizable_unless_it_asks_to_be_stale),
         cmocka_unit_test(a_read_waits_for_the_latest_token_of_its_own_group),
         cmocka_unit_test(a_token_of_another_cluster_or_history_is_refused),
+        cmocka_unit_test(a_token_of_a_source_that_the_node_has_yet_to_hear_of_needs_the_catalog),
         cmocka_unit_test(a_token_is_foreign_only_by_a_current_catalog),
         cmocka_unit_test(no_refusal_of_a_command_is_certain_after_a_lost_attempt),
     };
