@@ -96,7 +96,7 @@ static void examine(void *context, const struct directory_group *group,
         return;
     }
     struct group_health health = admin_judge_health(group, status);
-    uint64_t rate = health.lacks_leader ? 0 : status->request_rate;
+    uint64_t rate = survey_says_it_leads(status) ? status->request_rate : 0;
     struct finding *finding =
         passes(search->criteria->filter, health, rate) ? find_place(search, rate) : NULL;
     if (finding != NULL) {
@@ -105,7 +105,7 @@ static void examine(void *context, const struct directory_group *group,
                                     admin_view_health(health),
                                     rate,
                                     status != NULL ? status->item_bytes : 0,
-                                    health.lacks_leader ? 0 : status->node_id,
+                                    survey_says_it_leads(status) ? status->node_id : 0,
                                     {0}};
         if (status != NULL && !search->is_map) {
             message_append(&status->base, &finding->status);

@@ -150,10 +150,13 @@ int posix_fadvise(int fd, off_t offset, off_t len, int advise)
 }
 
 /* The sanitizers must see these calls too. */
-#define NEXT(function)                                              \
-    ({                                                              \
-        static __typeof__(function) *_Atomic next;                  \
-        next != NULL ? next : (next = dlsym(RTLD_NEXT, #function)); \
+#define NEXT(function)                              \
+    ({                                              \
+        static void *_Atomic next;                  \
+        if (next == NULL) {                         \
+            next = dlsym(RTLD_NEXT, #function);     \
+        }                                           \
+        (__typeof__(function) *)atomic_load(&next); \
     })
 
 ssize_t write(int fd, const void *buf, size_t n)

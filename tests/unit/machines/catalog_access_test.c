@@ -6,7 +6,7 @@
 
 #define NAMES(field, ...) \
     .field = (char *[]){__VA_ARGS__}, .n_##field = COUNT_OF(((char *[]){__VA_ARGS__}))
-#define ONE(field, type, item) .field = (type *[]){item}, .n_##field = 1
+#define ONE(field, type, item) .field = (__typeof__(type) *[]){item}, .n_##field = 1
 #define ADDING(credential) ONE(added_credentials, StoredCredential, credential)
 #define REMOVING(credential) ONE(removed_credentials, StoredCredential, credential)
 

@@ -20,8 +20,8 @@ static int set_up(void **state)
 {
     (void)state;
     directory = directory_create();
-    for (uint8_t i = 0; i < SIGNER_COUNT; i++) {
-        signers[i] = ed25519_signer_create((uint8_t[ED25519_KEY_BYTES]){i});
+    for (size_t i = 0; i < SIGNER_COUNT; i++) {
+        signers[i] = ed25519_signer_create((uint8_t[ED25519_KEY_BYTES]){(uint8_t)i});
     }
     return 0;
 }
