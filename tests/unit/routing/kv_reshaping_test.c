@@ -84,7 +84,8 @@ static int open_keyspace(void **state)
 {
     (void)state;
     static struct platform platform = {.now_ms = read_clock};
-    router = (struct router){.platform = &platform, .directory = directory_create()};
+    router = (struct router){
+        .platform = &platform, .directory = directory_create(), .last_group_id = CHILD + 1};
     nodes_are_live = true;
     set_shard(LOWER, "", "m", 0);
     set_shard(UPPER, "m", "", 0);
