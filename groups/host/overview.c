@@ -4,7 +4,7 @@
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 
-struct replica_overview overview_describe(const struct replica *replica)
+static struct replica_overview describe(const struct replica *replica)
 {
     struct replica_overview overview = {.group_id = replica->group->id,
                                         .item_count = replica->applied.summary.item_count,
@@ -34,7 +34,7 @@ void host_visit_replicas(const struct host *host,
 {
     for (const struct group *group = host->groups; group != NULL; group = group->hh.next) {
         if (group->replica != NULL && !group->replica->being_removed) {
-            struct replica_overview overview = overview_describe(group->replica);
+            struct replica_overview overview = describe(group->replica);
             visit(context, &overview);
         }
     }

@@ -3,8 +3,6 @@
 
 #include "groups/host/host.h"
 
-struct replica;
-
 struct replica_overview {
     uint64_t group_id;
     uint64_t item_count;
@@ -19,8 +17,6 @@ struct replica_overview {
     size_t live_voter_count;
     size_t lagging_count; /* Members that are live, and not caught up. */
 };
-
-struct replica_overview overview_describe(const struct replica *replica);
 
 /* Takes time in proportion to the cluster's groups. `visit` must not change the host. */
 void host_visit_replicas(const struct host *host,

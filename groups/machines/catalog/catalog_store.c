@@ -325,49 +325,51 @@ void catalog_store_update_node(struct catalog_store *store, Flotilla__Disk__V1__
     put_node(store, node);
 }
 
+/* For a table that is one record, which is empty until it is first stored. */
+static void *get_list(struct catalog_store *store, enum table table,
+                      const ProtobufCMessageDescriptor *type)
+{
+    void *list = get_record(store, make_key(store, table, SLICE_EMPTY), type);
+    return list != NULL ? list : message_create(type, store->arena);
+}
+
+static void update_list(struct catalog_store *store, enum table table, ProtobufCMessage *list)
+{
+    put_record(store, make_key(store, table, SLICE_EMPTY), list);
+    announce_record(store, table, list);
+}
+
 Flotilla__Disk__V1__CatalogApplicants *catalog_store_get_applicants(struct catalog_store *store)
 {
-    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_applicants__descriptor;
-    Flotilla__Disk__V1__CatalogApplicants *applicants =
-        get_record(store, make_key(store, TABLE_APPLICANTS, SLICE_EMPTY), type);
-    return applicants != NULL ? applicants : message_create(type, store->arena);
+    return get_list(store, TABLE_APPLICANTS, &flotilla__disk__v1__catalog_applicants__descriptor);
 }
 
 void catalog_store_update_applicants(struct catalog_store *store,
                                      Flotilla__Disk__V1__CatalogApplicants *applicants)
 {
-    put_record(store, make_key(store, TABLE_APPLICANTS, SLICE_EMPTY), &applicants->base);
-    announce_record(store, TABLE_APPLICANTS, applicants);
+    update_list(store, TABLE_APPLICANTS, &applicants->base);
 }
 
 Flotilla__Disk__V1__CatalogWitnesses *catalog_store_get_witnesses(struct catalog_store *store)
 {
-    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_witnesses__descriptor;
-    Flotilla__Disk__V1__CatalogWitnesses *witnesses =
-        get_record(store, make_key(store, TABLE_WITNESSES, SLICE_EMPTY), type);
-    return witnesses != NULL ? witnesses : message_create(type, store->arena);
+    return get_list(store, TABLE_WITNESSES, &flotilla__disk__v1__catalog_witnesses__descriptor);
 }
 
 void catalog_store_update_witnesses(struct catalog_store *store,
                                     Flotilla__Disk__V1__CatalogWitnesses *witnesses)
 {
-    put_record(store, make_key(store, TABLE_WITNESSES, SLICE_EMPTY), &witnesses->base);
-    announce_record(store, TABLE_WITNESSES, witnesses);
+    update_list(store, TABLE_WITNESSES, &witnesses->base);
 }
 
 Flotilla__Disk__V1__CatalogTenants *catalog_store_get_tenants(struct catalog_store *store)
 {
-    const ProtobufCMessageDescriptor *type = &flotilla__disk__v1__catalog_tenants__descriptor;
-    Flotilla__Disk__V1__CatalogTenants *tenants =
-        get_record(store, make_key(store, TABLE_TENANTS, SLICE_EMPTY), type);
-    return tenants != NULL ? tenants : message_create(type, store->arena);
+    return get_list(store, TABLE_TENANTS, &flotilla__disk__v1__catalog_tenants__descriptor);
 }
 
 void catalog_store_update_tenants(struct catalog_store *store,
                                   Flotilla__Disk__V1__CatalogTenants *tenants)
 {
-    put_record(store, make_key(store, TABLE_TENANTS, SLICE_EMPTY), &tenants->base);
-    announce_record(store, TABLE_TENANTS, tenants);
+    update_list(store, TABLE_TENANTS, &tenants->base);
 }
 
 /* ---- Loads ---- */
