@@ -25,11 +25,7 @@ find_obstacle_to_containers() {
 }
 
 make_kubernetes_tools() {
-    [[ -e $KUBERNETES_DIRECTORY/complete ]] && return
-    rm -rf "$KUBERNETES_DIRECTORY" &&
-        micromamba create --yes --quiet --prefix "$KUBERNETES_DIRECTORY" --no-deps \
-            --override-channels --channel conda-forge "${KUBERNETES_PACKAGES[@]}" &&
-        touch "$KUBERNETES_DIRECTORY/complete"
+    install_from_conda_forge "$KUBERNETES_DIRECTORY" --no-deps "${KUBERNETES_PACKAGES[@]}"
 }
 
 run_buildah() {

@@ -14,7 +14,7 @@ stage tidy    check  no  "asan_build"                              "clang-tidy o
 stage unit    test   yes "asan_build"                              "cmocka, under ASan and UBSan"
 stage bugs    search no  "sim_build"                               "the simulator catches every planted bug"
 stage sim     search yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
-stage e2e     test   yes "asan_build python grpcurl etcd promtool examples" "real processes, under ASan and UBSan"
+stage e2e     test   yes "asan_build python grpcurl etcd etcdctl promtool examples" "real processes, under ASan and UBSan"
 stage tsan    test   no  "tsan_build python"                       "the threaded paths, under TSan"
 stage release timed  no  "release_build python etcd"               "the tests that measure time or memory"
 

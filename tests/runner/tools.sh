@@ -12,10 +12,17 @@ TEST_PACKAGES=(
 # The last release that Debian 12's Go can build.
 GRPCURL_VERSION=v1.8.9
 
+# The etcd that tests/etcd builds, the Go that it asks for, and the Go to fetch if ours is older.
+ETCD_VERSION=$(grep -oP 'go.etcd.io/etcd/server/v3 \K\S+' tests/etcd/go.mod)
+ETCD_GO_VERSION=$(grep -oP '^go \K\S+' tests/etcd/go.mod)
+NEW_GO_VERSION=1.26.3
+
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/flotilla
 VENV=$CACHE/venv-$(cksum <tests/runner/requirements.txt | cut -d' ' -f1)
 GRPCURL_DIRECTORY=$CACHE/grpcurl-$GRPCURL_VERSION
 PATH=$VENV/bin:$GRPCURL_DIRECTORY:$PATH:$CACHE/etcd-server/usr/bin:$CACHE/prometheus/usr/bin
+CURRENT_ETCD=$CACHE/etcd-$ETCD_VERSION/current-etcd
+PATH=$CACHE/etcd-client/usr/bin:$PATH:${CURRENT_ETCD%/*}
 
 # Container images set this, and then every pytest worker compiles all that it imports.
 unset PYTHONDONTWRITEBYTECODE
@@ -77,6 +84,49 @@ unpack_package() (
 
 need_etcd() {
     exclusively "$CACHE/etcd.lock" unpack_package etcd-server etcd
+}
+
+need_etcdctl() {
+    exclusively "$CACHE/etcdctl.lock" unpack_package etcd-client etcdctl
+}
+
+# install_from_conda_forge DIRECTORY [OPTION...] PACKAGE...
+install_from_conda_forge() {
+    [[ -e $1/complete ]] && return
+    rm -rf "$1" &&
+        micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" &&
+        touch "$1/complete"
+}
+
+is_go_new() {
+    printf '%s\n' "go$ETCD_GO_VERSION" "$(go env GOVERSION)" | sort --version-sort --check=quiet
+}
+
+can_have_new_go() {
+    is_go_new || command -v micromamba >/dev/null || [[ -e $CACHE/go-$NEW_GO_VERSION/complete ]]
+}
+
+# in_etcd_module COMMAND...: runs it in tests/etcd, with a Go that can build that. All commands there
+# share these settings, so that Go compiles each dependency once.
+in_etcd_module() (
+    local new_go=$CACHE/go-$NEW_GO_VERSION
+    if ! is_go_new; then
+        exclusively "$CACHE/go.lock" install_from_conda_forge "$new_go" "go-nocgo=$NEW_GO_VERSION" || return
+        unset GOROOT
+        PATH=$new_go/bin:$PATH
+    fi
+    cd tests/etcd && CGO_ENABLED=0 "$@"
+)
+
+make_current_etcd() {
+    [[ -x $CURRENT_ETCD ]] && return
+    in_etcd_module go build -buildvcs=false -o "$CURRENT_ETCD.new" ./server &&
+        mv "$CURRENT_ETCD.new" "$CURRENT_ETCD"
+}
+
+# Without a new Go it makes nothing, and the stage that wants it says so.
+need_current_etcd() {
+    ! can_have_new_go || exclusively "$CACHE/current-etcd.lock" make_current_etcd
 }
 
 need_promtool() {
