@@ -157,7 +157,14 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
     if (after_revision >= until_revision) {
         return true;
     }
-    if (!kv_history_check_changes(run, after_revision, until_revision, status)) {
+    if (query->changes->judges_compaction) {
+        reply->compacted_revision = run->header->compacted_revision;
+        reply->history_start_revision = run->header->history_start_revision;
+        reply->swept = after_revision < run->header->swept_revision;
+        if (reply->swept) {
+            return true;
+        }
+    } else if (!kv_history_check_changes(run, after_revision, until_revision, status)) {
         return false;
     }
     struct page page = {.run = run,
