@@ -104,7 +104,7 @@ static const char *read_variable(const struct loading *loading, const char *name
     return copy[0] != '\0' ? copy : NULL;
 }
 
-static bool load_password(const struct loading *loading, struct endpoint_list *list)
+static const char *find_password(const struct loading *loading)
 {
     struct cli *cli = loading->cli;
     const struct credential_options *options = loading->options;
@@ -115,10 +115,17 @@ static bool load_password(const struct loading *loading, struct endpoint_list *l
                                              join(cli, "Password of ", options->user, ": "),
                                              join(cli, "--", loading->flag, "password-file"));
     }
+    return password;
+}
+
+static bool load_password(const struct loading *loading, struct endpoint_list *list)
+{
+    struct cli *cli = loading->cli;
+    const char *password = find_password(loading);
     if (password == NULL) {
         return false;
     }
-    struct slice pair = slice_from_text(join(cli, options->user, ":", password));
+    struct slice pair = slice_from_text(join(cli, loading->options->user, ":", password));
     char *encoded = arena_bytes(&cli->arena, (pair.size + 2) / 3 * 4 + 1);
     EVP_EncodeBlock((uint8_t *)encoded, pair.data, (int)pair.size);
     list->authorization = join(cli, "Basic", " ", encoded);
@@ -172,6 +179,22 @@ bool credentials_load(struct cli *cli, const struct credential_options *options,
 {
     struct loading loading = {cli, options, flag, variable};
     return load_tls(&loading, list) && load_authorization(&loading, list);
+}
+
+bool credentials_load_for_login(struct cli *cli, const struct credential_options *options,
+                                const char *flag, const char *variable, struct endpoint_list *list,
+                                const char **password)
+{
+    struct loading loading = {cli, options, flag, variable};
+    if (!load_tls(&loading, list)) {
+        return false;
+    }
+    if (options->user == NULL) {
+        return !was_given(&loading, "password-file") ||
+               CLI_FAIL_USAGE(cli, "--%spassword-file needs --%suser", flag, flag);
+    }
+    *password = find_password(&loading);
+    return *password != NULL;
 }
 
 void credentials_free(struct endpoint_list *list)

@@ -40,6 +40,11 @@ struct cli;
  * whatever this returns. `flag` and `variable` are as above. */
 bool credentials_load(struct cli *cli, const struct credential_options *options, const char *flag,
                       const char *variable, struct endpoint_list *list);
+/* For a server with a login call of its own: sets `*password`, if there is a user, in place of the
+ * `authorization`. */
+bool credentials_load_for_login(struct cli *cli, const struct credential_options *options,
+                                const char *flag, const char *variable, struct endpoint_list *list,
+                                const char **password);
 void credentials_free(struct endpoint_list *list);
 
 /* From the file; or if that is NULL, from the terminal, with `prompt`. NULL after a failure, which

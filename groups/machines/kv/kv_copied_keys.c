@@ -109,10 +109,10 @@ bool kv_copied_keys_add_leases(struct kv_run *run, const KvCargo *cargo, struct 
         }
         bool exists = kv_lease_find(run, unit, cargo->leases[i]->id, &lease);
         lease.holder = cargo->leases[i]->holder;
+        lease.ttl_ms = cargo->leases[i]->ttl_ms;
         if (exists) {
             kv_lease_store(run, &lease);
         } else {
-            lease.ttl_ms = cargo->leases[i]->ttl_ms;
             lease.due_ms = KV_LEASE_UNSTARTED_MS;
             kv_lease_create(run, &lease);
         }

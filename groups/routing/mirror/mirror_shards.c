@@ -246,6 +246,19 @@ static Flotilla__Disk__V1__KvCopy *translate_copy(const Flotilla__V1__CopyChange
     return copy;
 }
 
+static KvCargo *translate_leases(const Flotilla__V1__CopyChangesRequest *request,
+                                 struct arena *arena)
+{
+    KvCargo *cargo = KV_NEW(arena, cargo);
+    cargo->leases = ARENA_ARRAY(arena, KvCargoLease *, request->n_leases);
+    for (; cargo->n_leases < request->n_leases; cargo->n_leases++) {
+        KvCargoLease *lease = cargo->leases[cargo->n_leases] = KV_NEW(arena, cargo__lease);
+        lease->id = request->leases[cargo->n_leases]->id;
+        lease->ttl_ms = request->leases[cargo->n_leases]->ttl_ms;
+    }
+    return cargo;
+}
+
 bool mirror_range_is_sound(const Flotilla__V1__ShardRange *range)
 {
     return range != NULL && range->start.len <= KV_MAX_BOUND_BYTES &&
@@ -259,6 +272,21 @@ static void answer_copy(void *context, const struct mirror_tally *tally)
     (void)tally;
     Flotilla__V1__CopyChangesResponse response = FLOTILLA__V1__COPY_CHANGES_RESPONSE__INIT;
     route_succeed(context, &response.base);
+}
+
+static void copy_leases(const struct mirror_target *target, KvControl *control)
+{
+    struct route_call *call = target->call;
+    const Flotilla__V1__CopyChangesRequest *request = (const void *)call->request;
+    if (request->n_changes > 0 || request->contents ||
+        !mirror_get_keyspace(target)->layout.no_split) {
+        route_refuse(call, REASON_INVALID_ARGUMENT,
+                     "leases are copied on their own, and only to a keyspace that is one unit");
+        return;
+    }
+    control->action_case = KV_CONTROL(ADD_LEASES);
+    control->add_leases = translate_leases(request, call->arena);
+    mirror_shards_control(target, control, answer_copy, call);
 }
 
 void route_mirror_copy_changes(struct route_call *call)
@@ -277,6 +305,10 @@ void route_mirror_copy_changes(struct route_call *call)
     control.range_start = request->range->start;
     control.range_end = request->range->end;
     control.copier = request->handle->copier;
+    if (request->n_leases > 0) {
+        copy_leases(&target, &control);
+        return;
+    }
     control.action_case = KV_CONTROL(COPY);
     control.copy = translate_copy(request, call->arena);
     if (control.copy->note.len > KV_MAX_NOTE_BYTES) {
