@@ -155,9 +155,9 @@ paths:
               properties:
                 keyspace: {description: The name of a keyspace that exists., type: string}
                 group_prefix: {description: Empty stands for every log group., type: string}
-                max_bytes: {description: 'Of all its keys and values, or records, counted once and
-                    without earlier revisions. From there until it is below nine tenths, writes that
-                    add data get NO_SPACE. Zero means no bound.', $ref: '#/components/schemas/Count'}
+                max_bytes: {description: 'Of all its keys and values, or records, counted once. Earlier
+                    revisions count only in an `etcd` keyspace. From there until it is below nine
+                    tenths, writes that add data get NO_SPACE. Zero means no bound.', $ref: '#/components/schemas/Count'}
                 max_request_rate: {description: KV and Log calls a second that each node takes for
                     it; more get OVERLOADED. Each operation of a Batch and each proposal of a stream
                     counts as one. Zero means no bound., $ref: '#/components/schemas/Count'}
@@ -975,6 +975,14 @@ paths:
                   $ref: '#/components/schemas/Count'}
                 expected_cluster_id: {description: 'Unless zero, the id that the cluster must have.',
                   $ref: '#/components/schemas/Id'}
+                etcd: {description: 'Make one virtual etcd, served through the etcd API too. It implies
+                    no_split, an unset `history` means all, and quotas count that history.', type: boolean}
+                selectors:
+                  description: 'With `etcd`: see ChangeSelectors. If the keyspace exists, it must
+                    have these among its own.'
+                  anyOf:
+                  - {$ref: '#/components/schemas/EtcdSelectors'}
+                  - {type: 'null'}
       responses:
         '200':
           description: Success.
@@ -1207,6 +1215,48 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/SetQuotaResponse'}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/keyspaces/{name}/selectors:
+    post:
+      operationId: post_keyspaces_name_selectors
+      summary: Admin.ChangeSelectors
+      description: Changes which callers of the etcd API reach a keyspace. Only an administrator of
+        the cluster may. Another keyspace's selector gets ALREADY_EXISTS. Answers once every live
+        node has the change.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: name
+        in: path
+        required: true
+        schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              description: Removals come before additions.
+              type: object
+              properties:
+                clear: {description: Remove all that it has., type: boolean}
+                remove:
+                  description: One that it does not have gets NOT_FOUND.
+                  anyOf:
+                  - {$ref: '#/components/schemas/EtcdSelectors'}
+                  - {type: 'null'}
+                add:
+                  description: A port replaces the one that it has.
+                  anyOf:
+                  - {$ref: '#/components/schemas/EtcdSelectors'}
+                  - {type: 'null'}
+                expected_keyspace_id: {description: 'Unless zero, the id that the keyspace must have.',
+                  $ref: '#/components/schemas/Count'}
+                expected_cluster_id: {description: 'Unless zero, the id that the cluster must have.',
+                  $ref: '#/components/schemas/Id'}
+      responses:
+        '200':
+          description: Success.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ChangeSelectorsResponse'}
+        default: {$ref: '#/components/responses/Failure'}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -1277,6 +1327,14 @@ components:
         changed: {description: False if the plan had this already., type: boolean}
         reached: {description: 'The group has committed the change. If not, it is still on its way
             there, unless a later change has undone this one.', type: boolean}
+    ChangeSelectorsResponse:
+      type: object
+      properties:
+        selectors:
+          description: All that it has now.
+          anyOf:
+          - {$ref: '#/components/schemas/EtcdSelectors'}
+          - {type: 'null'}
     CheckSafeToStopResponse:
       type: object
       properties:
@@ -1359,6 +1417,38 @@ components:
       description: What an entry of a Raft log is for.
       type: string
       enum: [unspecified, term_start, command, tick, hash, configuration]
+    EtcdCertificate:
+      description: The client certificates that one authority has issued for one name. They are valid
+        only in the etcd API, and only for their keyspace.
+      type: object
+      properties:
+        issuer: {description: 'The certificate, in PEM form and of at most 8 KiB, of the authority
+            that signs them. It is known by its key, not by its name. ListKeyspaces leaves it out.',
+          type: string}
+        name: {description: 'Their common name, or `*` for any name that no other selector has with
+            this issuer.', type: string}
+        issuer_hash: {description: 'SHA-256 of the issuer''s public key, in hex. A removal may give
+            it in place of `issuer`.', type: string}
+    EtcdSelectors:
+      description: What leads a caller of the etcd API to a keyspace. Each belongs to one keyspace,
+        and each list has at most 16. A server name or a port only chooses; a certificate or a user
+        also proves.
+      type: object
+      properties:
+        server_names:
+          description: Host names that clients ask for in the TLS handshake. Case does not matter.
+          type: array
+          items: {type: string}
+        certificates:
+          description: Client certificates.
+          type: array
+          items: {$ref: '#/components/schemas/EtcdCertificate'}
+        users:
+          description: Users of the cluster, who also need rights on the keyspace.
+          type: array
+          items: {type: string}
+        port: {description: 'Every node listens here for this keyspace, adding its --etcd-port-offset.
+            Zero for none.', type: integer, minimum: 0}
     Evidence:
       description: What one replica showed for one invariant.
       type: object
@@ -1650,6 +1740,12 @@ components:
           - {type: 'null'}
         leader_zone: {description: 'Unless empty, the zone where its leaders should be, as last set
             for all its shards.', type: string}
+        etcd: {description: 'It is one virtual etcd, and its sizes include its history.', type: boolean}
+        selectors:
+          description: What leads callers of the etcd API to it. Unset if nothing does.
+          anyOf:
+          - {$ref: '#/components/schemas/EtcdSelectors'}
+          - {type: 'null'}
     Label:
       description: A short fact about a log group or a keyspace, for its subscribers.
       type: object

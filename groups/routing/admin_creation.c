@@ -13,6 +13,7 @@
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/catalog_call.h"
+#include "groups/routing/tenants/selector_routes.h"
 
 struct creation {
     struct route_call *call;
@@ -200,10 +201,11 @@ void route_admin_create_keyspace(struct route_call *call)
     const Flotilla__V1__CreateKeyspaceRequest *request = (const void *)call->request;
     Flotilla__Disk__V1__KeyLayout layout = FLOTILLA__DISK__V1__KEY_LAYOUT__INIT;
     layout.hashed = request->hashed;
-    layout.no_split = request->no_split;
+    layout.no_split = request->no_split || request->etcd;
     layout.unit_depth = request->unit_depth;
     struct directory_retention usual = {CATALOG_DEFAULT_HISTORY_MS, CATALOG_DEFAULT_HISTORY_BYTES};
-    Flotilla__Disk__V1__Retention history = translate_retention(request->history, usual);
+    Flotilla__Disk__V1__Retention history = translate_retention(
+        request->history, request->etcd ? (struct directory_retention){0} : usual);
     Flotilla__Disk__V1__KeyspaceSpec spec = FLOTILLA__DISK__V1__KEYSPACE_SPEC__INIT;
     spec.layout = &layout;
     spec.hashed_shards = request->hashed ? MAX(request->shards, 1) : request->shards;
@@ -213,6 +215,7 @@ void route_admin_create_keyspace(struct route_call *call)
     spec.policy = translate_policy(request->policy);
     spec.history = &history;
     spec.quota_bytes = request->quota_bytes;
+    spec.etcd = request->etcd;
 
     struct status status;
     if (!catalog_check_name("keyspace", request->name, &status) ||
@@ -220,12 +223,13 @@ void route_admin_create_keyspace(struct route_call *call)
         route_fail(call, &status);
         return;
     }
-    if (!admin_check_cluster(call, request->expected_cluster_id) ||
-        !route_require_current_catalog(call)) {
-        return;
-    }
     Flotilla__Disk__V1__CatalogCommand__CreateKeyspace create =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__CREATE_KEYSPACE__INIT;
+    if (!selectors_translate(call, request->selectors, &create.selectors) ||
+        !admin_check_cluster(call, request->expected_cluster_id) ||
+        !route_require_current_catalog(call) || !selectors_check_users(call, create.selectors)) {
+        return;
+    }
     create.name = request->name;
     create.spec = &spec;
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;

@@ -2,6 +2,7 @@
 #include "groups/routing/admin_group_views.h"
 
 #include "groups/routing/router_parts.h"
+#include "groups/routing/tenants/selector_routes.h"
 
 Flotilla__V1__Alarm *admin_view_damage_alarm(struct route_call *call,
                                              const struct directory_group *group)
@@ -220,6 +221,8 @@ Flotilla__V1__Keyspace *admin_view_keyspace(struct route_call *call,
     view->leader_zone = (char *)keyspace->leader_zone;
     view->policy = view_policy(keyspace->policy);
     view->history = view_retention(call, keyspace->history);
+    view->etcd = keyspace->spec->etcd;
+    view->selectors = selectors_view(call, keyspace->selectors, false);
     return view;
 }
 

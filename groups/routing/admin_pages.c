@@ -54,18 +54,23 @@ char *page_make_id_token(struct route_call *call, uint64_t id)
     return arena_string(call->arena, token);
 }
 
-bool page_read_key_token(struct route_call *call, const char *token, struct slice *key)
+bool page_decode_hex(const char *token, struct arena *arena, struct slice *key)
 {
     static const char digits[] = "0123456789abcdef";
     size_t size = strspn(token, digits) / 2;
     if (token[2 * size] != '\0' || size > CATALOG_MAX_SPLIT_KEY_BYTES) {
-        return page_refuse_token(call);
+        return false;
     }
-    uint8_t *bytes = arena_bytes(call->arena, size);
+    uint8_t *bytes = arena_bytes(arena, size);
     for (size_t i = 0; i < size; i++) {
         bytes[i] = (uint8_t)((strchr(digits, token[2 * i]) - digits) * 16 +
                              (strchr(digits, token[2 * i + 1]) - digits));
     }
     *key = slice_make(bytes, size);
     return true;
+}
+
+bool page_read_key_token(struct route_call *call, const char *token, struct slice *key)
+{
+    return page_decode_hex(token, call->arena, key) || page_refuse_token(call);
 }

@@ -20,3 +20,6 @@ char *page_make_id_token(struct route_call *call, uint64_t id);
 
 /* Of a sort key in hex. The key is in the call's arena. */
 bool page_read_key_token(struct route_call *call, const char *token, struct slice *key);
+
+/* The same, but it refuses no call. */
+bool page_decode_hex(const char *token, struct arena *arena, struct slice *key);

@@ -11,6 +11,7 @@
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/tenants/selector_routes.h"
 
 enum { MAX_STATUS_ALARMS = 100 };
 
@@ -165,8 +166,13 @@ void route_admin_list_keyspaces(struct route_call *call)
     Flotilla__V1__ListKeyspacesResponse response = FLOTILLA__V1__LIST_KEYSPACES_RESPONSE__INIT;
     response.keyspaces = ARENA_ARRAY(call->arena, Flotilla__V1__Keyspace *, limit);
     const struct directory_keyspace *keyspace = find_next_keyspace(call, request->page_token);
+    size_t used_bytes = 0;
     while (keyspace != NULL && response.n_keyspaces < limit) {
-        response.keyspaces[response.n_keyspaces++] = admin_view_keyspace(call, keyspace);
+        Flotilla__V1__Keyspace *view = admin_view_keyspace(call, keyspace);
+        if (!page_has_room(&view->base, &used_bytes)) {
+            break;
+        }
+        response.keyspaces[response.n_keyspaces++] = view;
         keyspace = find_next_keyspace(call, keyspace->name);
     }
     if (keyspace != NULL) {
@@ -216,6 +222,7 @@ static void answer_keyspace(const struct survey *survey)
     size_t count = count_page(call, keyspace, shards);
     Flotilla__V1__GetKeyspaceResponse response = FLOTILLA__V1__GET_KEYSPACE_RESPONSE__INIT;
     response.keyspace = admin_view_keyspace(call, keyspace);
+    response.keyspace->selectors = selectors_view(call, keyspace->selectors, true);
     response.source = admin_view_source(call, keyspace->source);
     response.shards = ARENA_ARRAY(call->arena, Flotilla__V1__Shard *, count);
     size_t used_bytes = 0;

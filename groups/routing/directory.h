@@ -4,6 +4,7 @@
 
 #include "flotilla/disk/v1/catalog.pb-c.h"
 #include "groups/common/identity.h"
+#include "groups/machines/catalog/catalog_selectors.h"
 #include "groups/machines/kv/key_layout.h"
 #include "groups/raft/config.h"
 
@@ -128,6 +129,7 @@ struct directory_keyspace {
     uint64_t unsettled_id; /* Both as in its record. */
     uint64_t known_reshaping_id;
     const Flotilla__Disk__V1__CatalogSource *source;
+    const StoredSelectors *selectors; /* NULL for none. */
 };
 
 struct directory *directory_create(void);
@@ -151,6 +153,8 @@ const struct directory_keyspace *directory_find_keyspace(const struct directory 
                                                          const char *name);
 const struct directory_keyspace *directory_get_keyspace(const struct directory *directory,
                                                         uint64_t id);
+const struct directory_keyspace *directory_select_keyspace(const struct directory *directory,
+                                                           struct selector selector);
 
 const struct directory_shard *directory_find_shard(const struct directory_keyspace *keyspace,
                                                    struct slice sort_key);
@@ -182,6 +186,9 @@ size_t directory_count_groups(const struct directory *directory);
 size_t directory_count_keyspaces(const struct directory *directory);
 size_t directory_count_alarmed_groups(const struct directory *directory);
 size_t directory_count_damaged_groups(const struct directory *directory);
+
+/* A hash of all selectors and their keyspaces, by which to notice a change. Zero for none. */
+uint64_t directory_get_selector_digest(const struct directory *directory);
 
 /* What is under way. */
 struct directory_work {

@@ -340,6 +340,9 @@ static void set_keyspace(struct directory *directory,
     note_restore(directory, &directory->replaced_keyspaces, record->source);
     free(item->leader_zone);
     item->leader_zone = alloc_string(record->leader_zone);
+    directory_drop_selectors(directory, item);
+    item->selectors = replace_on_heap(item->selectors, record->selectors);
+    directory_add_selectors(directory, item);
     const Flotilla__Disk__V1__KeyLayout *layout = record->spec->layout;
     item->keyspace = (struct directory_keyspace){
         .id = record->id,
@@ -357,6 +360,7 @@ static void set_keyspace(struct directory *directory,
         .unsettled_id = record->unsettled_id,
         .known_reshaping_id = record->known_reshaping_id,
         .source = keep_source(&item->source, record->source),
+        .selectors = item->selectors,
     };
 }
 
@@ -386,6 +390,7 @@ static void free_keyspace(struct listing *listing)
 {
     struct keyspace_item *item = CONTAINER_OF(listing, struct keyspace_item, listing);
     shard_list_free(&item->shards);
+    replace_on_heap(item->selectors, NULL);
     replace_on_heap(item->spec, NULL);
     keep_source(&item->source, NULL);
     free(item->name);
@@ -397,6 +402,7 @@ static void remove_keyspace(struct directory *directory, uint64_t id)
 {
     struct listing *listing = listing_index_take(&directory->keyspaces, id);
     if (listing != NULL) {
+        directory_drop_selectors(directory, CONTAINER_OF(listing, struct keyspace_item, listing));
         free_keyspace(listing);
     }
 }

@@ -37,6 +37,15 @@ struct keyspace_item {
     char *leader_zone;
     Flotilla__Disk__V1__CatalogSource *source;
     Flotilla__Disk__V1__KeyspaceSpec *spec;
+    StoredSelectors *selectors;
+};
+
+/* One selector of a keyspace. */
+struct selector_item {
+    const struct directory_keyspace *keyspace;
+    uint64_t digest;
+    UT_hash_handle hh;
+    uint8_t key[];
 };
 
 /* A keyspace or a log group whose place a restore has taken. */
@@ -53,6 +62,8 @@ struct directory {
     struct listing_index damaged_groups;
     struct listing_index keyspaces;
     struct listing *unnamed_keyspaces; /* By id. */
+    struct selector_item *selectors;
+    uint64_t selector_digest;
     struct buffer catalog_record;
     const Flotilla__Disk__V1__CatalogApplicants *applicants;
     struct arena applicant_arena;
@@ -69,3 +80,7 @@ struct directory {
     uint64_t restore_count;
     uint64_t last_backup_ms;
 };
+
+/* For directory_changes.c: enters all of the keyspace's selectors, or takes them out. */
+void directory_add_selectors(struct directory *directory, const struct keyspace_item *item);
+void directory_drop_selectors(struct directory *directory, const struct keyspace_item *item);

@@ -36,7 +36,8 @@ extern const struct command timing_set_command, quota_set_command, tenant_quota_
     tenant_list_command, alarm_list_command, alarm_clear_command, placement_set_command,
     rebalance_command;
 extern const struct command keyspace_create_command, keyspace_list_command, keyspace_show_command,
-    keyspace_split_command, keyspace_unsplit_command, keyspace_delete_command;
+    keyspace_split_command, keyspace_unsplit_command, keyspace_delete_command,
+    keyspace_select_command, keyspace_unselect_command;
 extern const struct command probe_command;
 extern const struct command status_command, cluster_raise_version_command;
 extern const struct command secret_command, safety_command, inspect_command, version_command,

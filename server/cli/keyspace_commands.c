@@ -5,6 +5,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/cli/selector_commands.h"
 #include "server/cli/source_view.h"
 #include "server/cli/text.h"
 
@@ -14,11 +15,13 @@ struct create_options {
     const char *split_at;
     uint64_t unit_depth;
     bool no_split;
+    bool etcd;
     uint64_t replicas;
     uint64_t policy;
     uint64_t history_ms;
     uint64_t history_bytes;
     uint64_t quota_bytes;
+    struct selector_options selectors;
     struct preconditions expected;
 };
 
@@ -44,8 +47,10 @@ static bool run_create(struct cli *cli, const void *untyped)
                                    "--split-at KEY,...");
     }
     Flotilla__V1__Retention history = FLOTILLA__V1__RETENTION__INIT;
-    history.max_age_ms = options->history_ms;
-    history.max_bytes = options->history_bytes;
+    bool has_age = cli_was_given(cli, "history-for");
+    bool has_size = cli_was_given(cli, "history-size");
+    history.max_age_ms = has_age || !options->etcd ? options->history_ms : 0;
+    history.max_bytes = has_size || !options->etcd ? options->history_bytes : 0;
     Flotilla__V1__CreateKeyspaceRequest request = FLOTILLA__V1__CREATE_KEYSPACE_REQUEST__INIT;
     request.name = (char *)cli->words[0];
     request.hashed = options->hashed;
@@ -53,13 +58,15 @@ static bool run_create(struct cli *cli, const void *untyped)
     set_split_keys(cli, options->split_at, &request);
     request.unit_depth = (uint32_t)options->unit_depth;
     request.no_split = options->no_split;
+    request.etcd = options->etcd;
     request.replicas = (uint32_t)options->replicas;
     request.policy = (Flotilla__V1__Policy)(FLOTILLA__V1__POLICY__POLICY_DURABLE + options->policy);
-    if (cli_was_given(cli, "history-for") || cli_was_given(cli, "history-size")) {
+    if (has_age || has_size) {
         request.history = &history;
     }
     request.quota_bytes = options->quota_bytes;
-    if (!preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
+    if (!selector_options_read(cli, &options->selectors, &request.selectors) ||
+        !preconditions_parse_cluster(cli, &options->expected, &request.expected_cluster_id)) {
         return false;
     }
     const Flotilla__V1__CreateKeyspaceResponse *reply = cli_call(cli, &method, &request.base);
@@ -87,6 +94,8 @@ static const struct flag create_flags[] = {
      "Keep together the keys that share their first N /-separated segments", .max = UINT32_MAX},
     {"no-split", FLAG_SWITCH, offsetof(struct create_options, no_split),
      .help = "Keep all keys together, in one shard"},
+    {"etcd", FLAG_SWITCH, offsetof(struct create_options, etcd),
+     .help = "Make a virtual etcd: one shard, whose history has only the bounds that are given"},
     {"replicas", FLAG_NUMBER, offsetof(struct create_options, replicas), "N",
      "Voters of each shard; without it 3, or every node of a smaller cluster", .min = 1,
      .max = UINT32_MAX},
@@ -98,6 +107,7 @@ static const struct flag create_flags[] = {
      "Keep this much of them in each shard; 0 is no bound", .fallback = "256MiB"},
     {"quota", FLAG_SIZE, offsetof(struct create_options, quota_bytes), "SIZE",
      .help = "Refuse further data in a shard beyond this size"},
+    SELECTOR_FLAGS(struct create_options),
     EXPECT_CLUSTER_FLAG(struct create_options),
     {0},
 };
@@ -108,9 +118,10 @@ const struct command keyspace_create_command = {
     .summary = "Make a keyspace",
     .details = "Safe to repeat with the same flags. A transaction or a lease covers only keys\n"
                "that are kept together, which is each key alone unless --unit-depth or\n"
-               "--no-split says more.",
+               "--no-split says more. With --etcd it also takes the flags of `keyspace select`.",
     .examples = "flotilla keyspace create users --hashed --shards 16\n"
-                "flotilla keyspace create tenants --unit-depth 1 --split-at h,p",
+                "flotilla keyspace create tenants --unit-depth 1 --split-at h,p\n"
+                "flotilla keyspace create shop --etcd --port 2379 --quota 8GiB",
     .flags = create_flags,
     .options_size = sizeof(struct create_options),
     .run = run_create,
@@ -129,19 +140,20 @@ static void add_keyspace_row(struct table *table, const void *item)
 {
     const Flotilla__V1__Keyspace *keyspace = item;
     table_add_text(table, keyspace->name);
-    table_add_text(table, keyspace->hashed ? "hashed" : "ordered");
+    table_add_text(table, keyspace->etcd ? "etcd" : keyspace->hashed ? "hashed" : "ordered");
     add_unit(table, keyspace);
     table_add_number(table, keyspace->shard_count);
     table_add_number(table, keyspace->replicas);
     admin_add_enum(table, &flotilla__v1__policy__descriptor, (int)keyspace->policy);
     admin_add_retention(table, keyspace->history);
+    selectors_add_summary(table, keyspace->selectors);
 }
 
 static const struct listing keyspace_listing = {
     {"/flotilla.v1.Admin/ListKeyspaces", &flotilla__v1__list_keyspaces_response__descriptor,
      .effect = CALL_READS},
     "keyspaces",
-    "NAME LAYOUT UNIT SHARDS REPLICAS POLICY HISTORY",
+    "NAME LAYOUT UNIT SHARDS REPLICAS POLICY HISTORY SELECTORS",
     add_keyspace_row,
 };
 
@@ -179,6 +191,10 @@ static void print_keyspace(const Flotilla__V1__GetKeyspaceResponse *whole)
     source_view_add(&table, whole->source);
     table_finish(&table, stdout);
     putchar('\n');
+    if (whole->keyspace->selectors != NULL) {
+        selectors_print(whole->keyspace->selectors);
+        putchar('\n');
+    }
     table = table_with_titles("SHARD FROM UNTIL LEADER VOTERS KEYS SIZE NOTES");
     for (size_t i = 0; i < whole->n_shards; i++) {
         const Flotilla__V1__Shard *shard = whole->shards[i];

@@ -47,6 +47,7 @@ static const struct http_route routes[] = {
     {"POST", "/v1/keyspaces/{name}/placement", "SetPlacement", "keyspace"},
     {"POST", "/v1/keyspaces/{name}/timing", "SetTiming", "keyspace"},
     {"POST", "/v1/keyspaces/{name}/quota", "SetQuota", "keyspace"},
+    {"POST", "/v1/keyspaces/{name}/selectors", "ChangeSelectors", "keyspace"},
 };
 
 static bool has_path(const struct http_route *route, const char *path, struct slice *name)

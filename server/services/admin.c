@@ -2,6 +2,7 @@
 #include "base/assert.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/recovery/recovery_routes.h"
+#include "groups/routing/tenants/selector_routes.h"
 #include "groups/routing/tenants/tenant_routes.h"
 #include "server/services/gateway.h"
 #include "server/services/watch_leadership.h"
@@ -62,6 +63,8 @@ static const struct route routes[] = {
      route_admin_list_keyspaces, ROUTE_READS},
     {"/flotilla.v1.Admin/GetKeyspace", &flotilla__v1__get_keyspace_request__descriptor,
      route_admin_get_keyspace, ROUTE_READS},
+    {"/flotilla.v1.Admin/ChangeSelectors", &flotilla__v1__change_selectors_request__descriptor,
+     route_admin_change_selectors, ROUTE_WRITES},
     {"/flotilla.v1.Admin/SplitShard", &flotilla__v1__split_shard_request__descriptor,
      route_admin_split_shard, ROUTE_WRITES},
     {"/flotilla.v1.Admin/UnsplitShard", &flotilla__v1__unsplit_shard_request__descriptor,

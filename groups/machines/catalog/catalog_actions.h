@@ -31,6 +31,20 @@ void catalog_discard_keyspace(struct catalog_store *store,
 void catalog_create_staged(struct catalog_action *action, char *name,
                            Flotilla__Disk__V1__CatalogSource *source);
 
+/* ---- catalog_selectors.c ---- */
+
+bool catalog_change_selectors(struct catalog_action *action);
+
+/* Changes the record, and does not store it. Both lists have been checked, and may be NULL. */
+bool catalog_edit_selectors(struct catalog_action *action,
+                            Flotilla__Disk__V1__CatalogKeyspace *keyspace,
+                            const StoredSelectors *removed, const StoredSelectors *added);
+
+/* Fails with `reason` if it lacks one. */
+bool catalog_check_has_selectors(const Flotilla__Disk__V1__CatalogKeyspace *keyspace,
+                                 const StoredSelectors *wanted, enum reason reason,
+                                 struct status *status);
+
 /* ---- catalog_backups.c ---- */
 
 bool catalog_stage_restore(struct catalog_action *action);

@@ -354,6 +354,9 @@ static bool finish_source(struct catalog_action *action, struct record record)
     if (record.group != NULL) {
         return unveil_group(&unveiling, record.group);
     }
+    if (holder.keyspace != NULL && record.keyspace->spec->etcd) {
+        record.keyspace->selectors = holder.keyspace->selectors;
+    }
     catalog_store_walk_shards(store, record.id, unveil_group, &unveiling);
     catalog_store_rename_keyspace(store, record.keyspace, get_final_name(record.name));
     return true;

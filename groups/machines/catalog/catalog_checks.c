@@ -123,6 +123,12 @@ bool catalog_check_group_spec(const Flotilla__Disk__V1__GroupSpec *spec, struct 
 static bool check_layout(const Flotilla__Disk__V1__KeyspaceSpec *spec, struct status *status)
 {
     const Flotilla__Disk__V1__KeyLayout *layout = spec->layout;
+    if (spec->etcd &&
+        (!layout->no_split || layout->hashed || layout->unit_depth != 0 || spec->n_split_at > 0)) {
+        return status_fail(status, REASON_INVALID_ARGUMENT,
+                           "an etcd keyspace is one shard that never splits; leave out hashed, "
+                           "unit_depth and split_at");
+    }
     if (layout->no_split && (layout->hashed || layout->unit_depth != 0 || spec->n_split_at > 0)) {
         return status_fail(status, REASON_INVALID_ARGUMENT,
                            "a no_split keyspace is one unit in one ordered shard; leave out "

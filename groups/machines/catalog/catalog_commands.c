@@ -42,6 +42,7 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(ACCESS)] = catalog_change_access,
     [ACTION(SET_TENANT)] = catalog_set_tenant,
     [ACTION(MARK_TENANTS)] = catalog_mark_tenants,
+    [ACTION(CHANGE_SELECTORS)] = catalog_change_selectors,
     [ACTION(ADD_WITNESS)] = catalog_add_witness,
     [ACTION(REMOVE_WITNESS)] = catalog_remove_witness,
 };

@@ -244,6 +244,7 @@ static void add_shard(struct creation *creation,
     settings.range_end = slice_to_field(range.end);
     settings.history = spec->history;
     settings.mirror = keyspace->source->mirror;
+    settings.counts_history = spec->etcd;
     struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV,
                                .policy = spec->policy,
                                .settings = &settings.base,
@@ -269,9 +270,11 @@ bool catalog_create_keyspace(struct catalog_action *action)
     char *name = action->command->create_keyspace->name;
     Flotilla__Disk__V1__KeyspaceSpec *spec = action->command->create_keyspace->spec;
     const Flotilla__Disk__V1__CatalogSource *original = action->command->create_keyspace->original;
+    const StoredSelectors *selectors = action->command->create_keyspace->selectors;
     struct creation creation = begin_creation(action);
     if (!catalog_check_name("keyspace", name, status) ||
         !catalog_check_keyspace_spec(spec, status) ||
+        !catalog_check_selectors(selectors, true, status) ||
         (original != NULL && !catalog_check_original(original, status))) {
         return false;
     }
@@ -283,7 +286,8 @@ bool catalog_create_keyspace(struct catalog_action *action)
         action->result->already_existed = true;
         return catalog_check_same_original(existing->source, original, name, status) &&
                (are_specs_equal(&creation, &existing->spec->base, &spec->base) ||
-                refuse_other_spec("keyspace", name, status));
+                refuse_other_spec("keyspace", name, status)) &&
+               catalog_check_has_selectors(existing, selectors, REASON_ALREADY_EXISTS, status);
     }
     size_t shard_count = count_shards(spec);
     if (!check_node_count(&creation, spec->replicas, status) ||
@@ -295,6 +299,9 @@ bool catalog_create_keyspace(struct catalog_action *action)
     keyspace.id = store->header.next_keyspace_id;
     keyspace.name = name;
     keyspace.spec = spec;
+    if (!catalog_edit_selectors(action, &keyspace, NULL, selectors)) {
+        return false;
+    }
     keyspace.source = catalog_build_source(action, original);
     keyspace.replicas = creation.wanted_replicas;
     for (size_t i = 0; i < shard_count; i++) {

@@ -32,6 +32,7 @@ enum table {
     TABLE_REMOVALS = 12,
     TABLE_WITNESSES = 20,
     TABLE_TENANTS = 21,
+    TABLE_SELECTORS = 22,
     TABLE_USERS = 70,
     TABLE_ROLES = 71,
     TABLE_CREDENTIALS = 72,
@@ -93,23 +94,32 @@ static void put_record(struct catalog_store *store, struct slice key,
     state_put(store->context->state, key, message_pack(record, store->arena));
 }
 
-/* Zero if the name is free. */
-static uint64_t get_named_id(struct catalog_store *store, enum table names, const char *name)
+/* Zero if there is none. */
+static uint64_t get_id(struct catalog_store *store, struct slice key)
 {
     struct slice value;
-    if (!state_get(store->context->state, make_key(store, names, slice_from_text(name)), &value)) {
+    if (!state_get(store->context->state, key, &value)) {
         return 0;
     }
     struct reader reader = reader_make(value);
     return reader_take_u64(&reader);
 }
 
+static void put_id(struct catalog_store *store, struct slice key, uint64_t id)
+{
+    uint64_t big_endian = htobe64(id);
+    state_put(store->context->state, key, slice_make(&big_endian, sizeof(big_endian)));
+}
+
+static uint64_t get_named_id(struct catalog_store *store, enum table names, const char *name)
+{
+    return get_id(store, make_key(store, names, slice_from_text(name)));
+}
+
 static void put_named_id(struct catalog_store *store, enum table names, const char *name,
                          uint64_t id)
 {
-    uint64_t big_endian = htobe64(id);
-    state_put(store->context->state, make_key(store, names, slice_from_text(name)),
-              slice_make(&big_endian, sizeof(big_endian)));
+    put_id(store, make_key(store, names, slice_from_text(name)), id);
 }
 
 /* ---- Announcing ---- */
@@ -602,6 +612,27 @@ Flotilla__Disk__V1__CatalogKeyspace *catalog_store_find_keyspace(struct catalog_
     return id == 0 ? NULL : catalog_store_get_keyspace(store, id);
 }
 
+static struct slice make_selector_key(struct catalog_store *store, struct selector selector)
+{
+    struct selector_key key;
+    return make_key(store, TABLE_SELECTORS, selector_make_key(selector, &key));
+}
+
+uint64_t catalog_store_find_selector_owner(struct catalog_store *store, struct selector selector)
+{
+    return get_id(store, make_selector_key(store, selector));
+}
+
+/* Frees those of the keyspace's stored record, if it has one. */
+static void release_selectors(struct catalog_store *store, uint64_t keyspace_id)
+{
+    const Flotilla__Disk__V1__CatalogKeyspace *old = catalog_store_get_keyspace(store, keyspace_id);
+    for (size_t i = 0; old != NULL && i < selectors_count(old->selectors); i++) {
+        state_delete(store->context->state,
+                     make_selector_key(store, selectors_get(old->selectors, i)));
+    }
+}
+
 void catalog_store_add_keyspace(struct catalog_store *store,
                                 Flotilla__Disk__V1__CatalogKeyspace *keyspace)
 {
@@ -615,6 +646,11 @@ void catalog_store_add_keyspace(struct catalog_store *store,
 void catalog_store_update_keyspace(struct catalog_store *store,
                                    Flotilla__Disk__V1__CatalogKeyspace *keyspace)
 {
+    release_selectors(store, keyspace->id);
+    for (size_t i = 0; i < selectors_count(keyspace->selectors); i++) {
+        put_id(store, make_selector_key(store, selectors_get(keyspace->selectors, i)),
+               keyspace->id);
+    }
     put_record(store, make_id_key(store, TABLE_KEYSPACES, keyspace->id), &keyspace->base);
     announce_record(store, TABLE_KEYSPACES, keyspace);
 }
@@ -631,6 +667,7 @@ void catalog_store_remove_keyspace(struct catalog_store *store,
 {
     struct state_view *state = store->context->state;
     store->header.keyspace_count--;
+    release_selectors(store, keyspace->id);
     state_delete(state, make_id_key(store, TABLE_KEYSPACES, keyspace->id));
     state_delete(state, make_key(store, TABLE_KEYSPACE_NAMES, slice_from_text(keyspace->name)));
 

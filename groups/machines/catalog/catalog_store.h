@@ -9,6 +9,7 @@
  *                                       12 | removal time | id of a merged shard  -> nothing
  *                                       20        -> CatalogWitnesses
  *                                       21        -> CatalogTenants
+ *                                       22 | a selector's key -> id of its keyspace
  *  70 | name     -> CatalogUser         72 | kind | a token's hash or a certificate's name
  *  71 | name     -> CatalogRole                   -> its user's name
  *
@@ -17,6 +18,7 @@
 
 #include "groups/machines/catalog/catalog.h"
 #include "groups/machines/catalog/catalog_access.h"
+#include "groups/machines/catalog/catalog_selectors.h"
 #include "groups/machines/machine.h"
 
 struct catalog_store {
@@ -56,6 +58,9 @@ Flotilla__Disk__V1__CatalogKeyspace *catalog_store_get_keyspace(struct catalog_s
                                                                 uint64_t id);
 Flotilla__Disk__V1__CatalogKeyspace *catalog_store_find_keyspace(struct catalog_store *store,
                                                                  const char *name);
+
+/* The id of the keyspace that has it, or zero. */
+uint64_t catalog_store_find_selector_owner(struct catalog_store *store, struct selector selector);
 
 /* Never NULL. */
 Flotilla__Disk__V1__CatalogLoad *catalog_store_get_load(struct catalog_store *store,

@@ -54,6 +54,7 @@ static void load_shape(struct kv_shard *shard, const KvSettings *settings)
 static void take_settings(struct kv_shard *shard, const KvSettings *settings)
 {
     shard->layout = kv_settings_get_layout(settings);
+    shard->counts_history = settings->counts_history;
     if (settings->history != NULL) {
         shard->history_max_age_ms = settings->history->max_age_ms;
         shard->history_max_bytes = settings->history->max_bytes;
@@ -213,10 +214,11 @@ static uint64_t get_deadline(const struct kv_shard *shard)
 static struct machine_summary summarize(const struct machine *machine)
 {
     const struct kv_shard *shard = (const struct kv_shard *)machine;
+    uint64_t history_bytes = shard->counts_history ? shard->header.history_bytes : 0;
     return (struct machine_summary){.deadline_ms = get_deadline(shard),
                                     .retained_index = UINT64_MAX,
                                     .item_count = shard->header.key_count,
-                                    .item_bytes = shard->header.key_bytes};
+                                    .item_bytes = shard->header.key_bytes + history_bytes};
 }
 
 const struct machine_type kv_machine_type = {

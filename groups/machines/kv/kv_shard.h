@@ -59,6 +59,7 @@ struct kv_shard {
     KvShape *shape;              /* Its own. Replaced whole, never changed. */
     uint64_t history_max_age_ms; /* Zero means no bound. */
     uint64_t history_max_bytes;
+    bool counts_history; /* In its size. */
     KvHeader header;
     struct request_ids request_ids;
     struct kv_load_sample *load_sample; /* Usually NULL. No part of the state. */

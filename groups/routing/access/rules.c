@@ -240,6 +240,14 @@ static bool on_keyspace_name(const struct trial *trial)
                 access_to_keyspace(RESOURCE_KEYSPACE, find_text(trial, "name")));
 }
 
+/* With selectors, it could take callers that are meant for another. */
+static bool on_new_keyspace(const struct trial *trial)
+{
+    const Flotilla__V1__CreateKeyspaceRequest *create = trial->request;
+    return create->selectors != NULL ? need(trial, RIGHT_ADMIN, ACCESS_CLUSTER)
+                                     : on_keyspace_name(trial);
+}
+
 static bool on_some_keys(const struct trial *trial)
 {
     const char *keyspace = find_text(trial, "keyspace");
@@ -397,7 +405,7 @@ static const struct {
     RULE(get_keyspace, MONITOR, on_some_keys),
     RULE(watch_leadership, MONITOR, on_watch),
     RULE(create_group, CREATE, on_group_name),
-    RULE(create_keyspace, CREATE, on_keyspace_name),
+    RULE(create_keyspace, CREATE, on_new_keyspace),
     RULE(delete_group, ADMIN, on_group_name),
     RULE(delete_keyspace, ADMIN, on_keyspace_name),
     RULE(change_members, ADMIN, on_target),
