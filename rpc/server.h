@@ -14,6 +14,7 @@
 
 struct rpc_server;
 struct rpc_call;
+struct rpc_codec;
 
 /* ---- Methods ---- */
 
@@ -36,6 +37,9 @@ struct rpc_method {
     /* A call cut off by the end of a drain gets CLOSED, not OUTCOME_UNKNOWN. */
     bool safe_to_repeat;
     size_t max_request_bytes; /* Zero means the server's max_message_bytes. */
+    /* Set, it is a method of plain HTTP at any path, and not of gRPC: see rpc/plain.h. A server
+     * that has one speaks HTTP/1.1 too. */
+    const struct rpc_codec *codec;
 };
 
 /* ---- The server ---- */

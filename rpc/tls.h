@@ -16,7 +16,8 @@ struct rpc_tls_options {
     const char *server_name;       /* Unless NULL, it wants this in its host's place. */
     bool needs_client_certificate; /* Otherwise a server asks for one if it has authorities. */
     bool allows_tls_1_2;
-    bool serves_http_1; /* ALPN is "http/1.1" or absent. Otherwise it must be "h2". */
+    /* What ALPN may name. It may also be absent, unless that is "h2" alone. */
+    enum rpc_tls_protocols { RPC_TLS_HTTP_2, RPC_TLS_HTTP_1, RPC_TLS_HTTP_2_OR_1 } protocols;
 };
 
 struct rpc_tls_error {

@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-#include "rpc/wire/text.h"
+#include "rpc/http/target.h"
 
 static int refuse(struct http_reading *reading, enum http_status status, const char *cause)
 {
@@ -22,53 +22,12 @@ static struct slice keep_text(struct http_reading *reading, struct buffer *text)
     return result;
 }
 
-static struct slice decode(struct http_reading *reading, struct slice text)
-{
-    rpc_text_append_percent_decoded(&reading->value, text);
-    return keep_text(reading, &reading->value);
-}
-
-/* `query` is changed. Returns whether every name is text. */
-static bool read_query(struct http_reading *reading, char *query)
-{
-    for (char *plus = strchr(query, '+'); plus != NULL; plus = strchr(plus, '+')) {
-        *plus = ' ';
-    }
-    char *rest = NULL;
-    for (char *item = strtok_r(query, "&", &rest); item != NULL;
-         item = strtok_r(NULL, "&", &rest)) {
-        struct slice name = decode(reading, slice_from_text(strsep(&item, "=")));
-        struct slice value = decode(reading, slice_from_text(item != NULL ? item : ""));
-        if (!rpc_text_is_valid(name)) {
-            return false;
-        }
-        VECTOR_PUSH(&reading->exchange->request.parameters,
-                    (struct rpc_http_pair){(const char *)name.data, value});
-    }
-    return true;
-}
-
-static bool read_target(struct http_reading *reading)
-{
-    struct slice target = keep_text(reading, &reading->name);
-    struct http_parser_url url;
-    http_parser_url_init(&url);
-    if (http_parser_parse_url((const char *)target.data, target.size, 0, &url) != 0) {
-        return false;
-    }
-    struct slice path = decode(reading, slice_make(target.data + url.field_data[UF_PATH].off,
-                                                   url.field_data[UF_PATH].len));
-    reading->exchange->request.path = (const char *)path.data;
-    char *query = (char *)target.data + url.field_data[UF_QUERY].off;
-    query[url.field_data[UF_QUERY].len] = '\0';
-    return rpc_text_is_valid(path) && read_query(reading, query);
-}
-
 /* Of the target, or of a header. */
 static int end_line(struct http_reading *reading)
 {
     if (reading->place == IN_TARGET) {
-        return read_target(reading)
+        reading->exchange->target = keep_text(reading, &reading->name);
+        return http_target_read(reading->exchange->target, &reading->exchange->request)
                    ? 0
                    : refuse(reading, HTTP_STATUS_BAD_REQUEST, "the URL is malformed, or not UTF-8");
     }
@@ -139,15 +98,23 @@ static int on_head_end(http_parser *parser)
     exchange->request.method = http_method_str(exchange->wants_no_body ? HTTP_GET : parser->method);
     /* Nothing is upgraded, and an HTTP/1.0 client would need to be told that it may stay. */
     parser->upgrade = 0;
+    exchange->knows_chunks = parser->http_minor > 0;
     exchange->keeps_alive = parser->http_minor > 0 && http_should_keep_alive(parser);
     const char *expectation = rpc_http_find_header(&exchange->request, "Expect");
     reading->awaits_continue = expectation != NULL && strcasecmp(expectation, "100-continue") == 0;
+    if (reading->listener != NULL) {
+        reading->listener->on_head(reading->context, exchange);
+    }
     return 0;
 }
 
 static int on_body(http_parser *parser, const char *bytes, size_t size)
 {
     struct http_reading *reading = parser->data;
+    if (reading->listener != NULL) {
+        reading->listener->on_body(reading->context, slice_make(bytes, size));
+        return 0;
+    }
     if (reading->value.size + size > RPC_HTTP_MAX_BODY_BYTES) {
         return refuse(reading, HTTP_STATUS_PAYLOAD_TOO_LARGE, "the body has more than 512 KiB");
     }

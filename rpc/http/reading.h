@@ -9,12 +9,22 @@
 struct http_exchange {
     struct rpc_http_request request;
     struct http_connection *connection; /* NULL once that has closed. */
+    struct slice target;                /* As it was sent. */
     bool wants_no_body;
+    bool knows_chunks;
     bool keeps_alive;
+};
+
+/* Hears of a request while it arrives. Its body is then neither gathered nor bounded. */
+struct http_listener {
+    void (*on_head)(void *context, const struct http_exchange *exchange);
+    void (*on_body)(void *context, struct slice bytes);
 };
 
 struct http_reading {
     http_parser parser;
+    const struct http_listener *listener; /* The caller may set these two. */
+    void *context;
     struct http_exchange *exchange; /* The one being read. */
     struct buffer name;             /* Of a header; before the first, the request's target. */
     struct buffer value;            /* Of that header; after the last, the body. */

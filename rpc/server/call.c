@@ -146,9 +146,15 @@ void rpc_call_leave_wire(struct rpc_call *call)
 
 static void on_deadline(struct deadline *deadline)
 {
+    static const struct rpc_status too_late = {RPC_DEADLINE_EXCEEDED, NULL,
+                                               "context deadline exceeded"};
     struct rpc_call *call = CONTAINER_OF(deadline, struct rpc_call, deadline);
     rpc_call_pin(call);
-    rpc_call_reset(call, NGHTTP2_CANCEL);
+    if (!rpc_call_is_plain(call)) {
+        rpc_call_reset(call, NGHTTP2_CANCEL);
+    } else if (!call->is_over) {
+        rpc_call_abort(call, &too_late);
+    }
     rpc_call_unpin(call);
 }
 

@@ -98,6 +98,15 @@ static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame,
     return 0;
 }
 
+/* Submitted any earlier, the reset would discard the response. */
+static void stop_request_if_answered(nghttp2_session *http2, const nghttp2_frame *sent)
+{
+    if ((sent->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0 &&
+        nghttp2_session_get_stream_remote_close(http2, sent->hd.stream_id) == 0) {
+        nghttp2_submit_rst_stream(http2, NGHTTP2_FLAG_NONE, sent->hd.stream_id, NGHTTP2_NO_ERROR);
+    }
+}
+
 static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, void *user_data)
 {
     struct connection *connection = rpc_session_get_owner(user_data);
@@ -108,12 +117,9 @@ static int on_frame_sent(nghttp2_session *http2, const nghttp2_frame *frame, voi
         if (call != NULL) {
             rpc_budget_set(call, BUDGET_REPLIES, call->outbox.size);
         }
+        stop_request_if_answered(http2, frame);
     } else if (frame->hd.type == NGHTTP2_HEADERS) {
-        /* Submitted any earlier, the reset would discard the response. */
-        if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0 &&
-            nghttp2_session_get_stream_remote_close(http2, id) == 0) {
-            nghttp2_submit_rst_stream(http2, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
-        }
+        stop_request_if_answered(http2, frame);
     } else if (frame->hd.type == NGHTTP2_GOAWAY && connection->goaway == GOAWAY_NOTICE) {
         /* Submitted any earlier, the ping would overtake the notice. */
         connection->goaway = GOAWAY_PINGED;
@@ -166,6 +172,9 @@ static bool on_turn(void *owner)
         rpc_call_advance(call);
         rpc_call_unpin(call);
     }
+    if (connection->http1 != NULL) {
+        rpc_http1_take_turn(connection);
+    }
     return connection->is_woken;
 }
 
@@ -190,6 +199,8 @@ static void on_tick(void *owner, uint64_t now_ms)
         return;
     }
     size_t queued = connection->used_bytes[BUDGET_REPLIES];
+    /* No ping finds out a client of HTTP/1.1 that leaves the end of a response unread. */
+    queued += connection->http1 != NULL && rpc_socket_is_blocked(connection->session->socket);
     if (connection->owed_bytes == 0 || queued < connection->owed_bytes) {
         connection->owed_bytes = MIN(queued, MIN_PROGRESS_BYTES);
         connection->owed_since_ms = now_ms;
@@ -212,6 +223,8 @@ static void on_lost(void *owner, const char *cause)
     }
     visit_calls(connection, rpc_call_leave_wire);
     connection->session = NULL;
+    rpc_http1_destroy(connection->http1);
+    connection->http1 = NULL;
     rpc_shares_give_back(&connection->server->connections_by_host, connection->share);
     TAILQ_REMOVE(&connection->server->waking_order, connection, waking_link);
     rpc_server_note_connection_lost(connection->server);
@@ -241,6 +254,7 @@ void rpc_connection_open(struct rpc_server *server, int fd)
     struct session_options options = {
         .is_server = true,
         .events = &events,
+        .http1_events = server->serves_plain_http ? &rpc_http1_events : NULL,
         .owner = connection,
         .set_callbacks = set_callbacks,
         .settings = settings,
@@ -294,7 +308,9 @@ void rpc_connection_announce_drain(struct connection *connection)
         return;
     }
     connection->goaway = GOAWAY_NOTICE;
-    nghttp2_submit_shutdown_notice(connection->session->http2);
+    if (connection->session->http2 != NULL) {
+        nghttp2_submit_shutdown_notice(connection->session->http2);
+    }
     rpc_session_schedule(connection->session);
     visit_calls(connection, rpc_call_wait);
     rpc_connection_wake(connection);
@@ -302,14 +318,19 @@ void rpc_connection_announce_drain(struct connection *connection)
 
 void rpc_connection_send_last_goaway(struct connection *connection)
 {
-    if (connection->goaway != GOAWAY_LAST) {
-        connection->goaway = GOAWAY_LAST;
-        nghttp2_session *http2 = connection->session->http2;
-        nghttp2_submit_goaway(http2, NGHTTP2_FLAG_NONE,
-                              nghttp2_session_get_last_proc_stream_id(http2), NGHTTP2_NO_ERROR,
-                              NULL, 0);
-        rpc_session_schedule(connection->session);
+    if (connection->goaway == GOAWAY_LAST) {
+        return;
     }
+    connection->goaway = GOAWAY_LAST;
+    struct session *session = connection->session;
+    if (session->protocol == SESSION_HTTP2) {
+        nghttp2_submit_goaway(session->http2, NGHTTP2_FLAG_NONE,
+                              nghttp2_session_get_last_proc_stream_id(session->http2),
+                              NGHTTP2_NO_ERROR, NULL, 0);
+    } else if (session->protocol == SESSION_UNDECIDED) {
+        rpc_session_close(session, "it never carried a call");
+    }
+    rpc_session_schedule(session);
 }
 
 static void cut_off(struct rpc_call *call)

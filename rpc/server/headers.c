@@ -1,4 +1,6 @@
 /* Reads and checks a request's headers, and decides whether the call is taken. */
+#include <http_parser.h>
+
 #include "rpc/server/internal.h"
 
 /* What HTTP/2 adds to the size of each header. */
@@ -21,6 +23,13 @@ static const struct rpc_status unknown_encoding = {
     "unknown grpc-encoding; use gzip, deflate or identity"};
 static const struct rpc_status unknown_method = {RPC_UNIMPLEMENTED, RPC_REASON_UNIMPLEMENTED,
                                                  "this server has no such method"};
+static const struct rpc_status malformed = {RPC_INVALID_ARGUMENT, RPC_REASON_INVALID_ARGUMENT,
+                                            "a header is malformed"};
+static const struct rpc_status unknown_path = {RPC_NOT_FOUND, RPC_REASON_NOT_FOUND, "Not Found"};
+static const struct rpc_status needs_http2 = {RPC_UNIMPLEMENTED, RPC_REASON_UNIMPLEMENTED,
+                                              "this is a method of gRPC, which needs HTTP/2"};
+static const struct rpc_status wrong_verb = {RPC_UNIMPLEMENTED, RPC_REASON_UNIMPLEMENTED,
+                                             "Method Not Allowed"};
 static const struct rpc_status draining = {RPC_UNAVAILABLE, RPC_REASON_CLOSED,
                                            "the server is shutting down; try another"};
 static const struct rpc_status too_many_calls = {
@@ -34,9 +43,15 @@ static void add_pseudo_header(struct rpc_call *call, struct slice name, struct s
     if (slice_equal(name, TEXT(":path"))) {
         which = PSEUDO_PATH;
         headers->method = rpc_server_find_method(call->server, value);
+        if (headers->method == NULL && call->server->serves_plain_http) {
+            rpc_plain_note_target(call, value);
+        }
     } else if (slice_equal(name, TEXT(":method"))) {
         which = PSEUDO_METHOD;
-        headers->is_post = slice_equal(value, TEXT("POST"));
+        headers->verb = slice_equal(value, TEXT("POST"))   ? VERB_POST
+                        : slice_equal(value, TEXT("GET"))  ? VERB_GET
+                        : slice_equal(value, TEXT("HEAD")) ? VERB_HEAD
+                                                           : VERB_OTHER;
     } else if (slice_equal(name, TEXT(":scheme"))) {
         which = PSEUDO_SCHEME;
     } else if (slice_equal(name, TEXT(":authority"))) {
@@ -102,10 +117,19 @@ static void set_encoding(struct request_headers *headers, struct slice name)
     }
 }
 
+static bool has_plain_method(const struct request_headers *headers)
+{
+    return headers->method != NULL && headers->method->codec != NULL;
+}
+
 static void add_regular_header(struct rpc_call *call, struct slice name, struct slice value)
 {
     struct request_headers *headers = &call->headers;
     headers->regular_seen = true;
+    struct slice prefix = TEXT("grpc-metadata-");
+    if (has_plain_method(headers) && slice_starts_with(name, prefix)) {
+        name = slice_skip(name, prefix.size);
+    }
     if (slice_equal(name, TEXT("content-type"))) {
         headers->is_grpc = rpc_text_is_grpc_content_type(value);
     } else if (slice_equal(name, TEXT("grpc-timeout"))) {
@@ -145,7 +169,7 @@ static const struct rpc_status *find_refusal(const struct rpc_call *call)
     if (call->headers.fault != NULL) {
         return call->headers.fault;
     }
-    if (call->headers.method == NULL) {
+    if (call->headers.method == NULL || call->headers.method->codec != call->plain.codec) {
         return &unknown_method;
     }
     /* Until the last GOAWAY, a call may have been sent before the client saw the first. */
@@ -159,25 +183,65 @@ static const struct rpc_status *find_refusal(const struct rpc_call *call)
     return NULL;
 }
 
+static bool accept_unless_refused(struct rpc_call *call)
+{
+    const struct rpc_status *refusal = find_refusal(call);
+    if (refusal != NULL) {
+        rpc_replies_end(call, refusal);
+        return false;
+    }
+    call->method = call->headers.method;
+    call->max_request_bytes = call->method->max_request_bytes;
+    if (call->headers.has_timeout) {
+        rpc_call_start_deadline(call);
+    }
+    return true;
+}
+
+static bool is_malformed(const struct request_headers *headers)
+{
+    return headers->is_malformed || (headers->pseudo_seen & PSEUDO_REQUIRED) != PSEUDO_REQUIRED;
+}
+
+static void finish_plain(struct rpc_call *call)
+{
+    const struct request_headers *headers = &call->headers;
+    const struct rpc_codec *codec =
+        has_plain_method(headers) ? headers->method->codec : &rpc_plain_text_codec;
+    call->plain.codec = codec;
+    if (headers->size > call->server->options.max_header_bytes) {
+        rpc_replies_end_with_http_status(call, HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE,
+                                         &headers_too_large);
+    } else if (is_malformed(headers)) {
+        rpc_replies_end(call, &malformed);
+    } else if (headers->method == NULL) {
+        rpc_replies_end(call, &unknown_path);
+    } else if (!has_plain_method(headers)) {
+        rpc_replies_end_with_http_status(call, HTTP_STATUS_HTTP_VERSION_NOT_SUPPORTED,
+                                         &needs_http2);
+    } else if (headers->verb == VERB_OTHER || (headers->verb == VERB_POST) == codec->is_for_get) {
+        rpc_replies_end_with_http_status(call, HTTP_STATUS_METHOD_NOT_ALLOWED, &wrong_verb);
+    } else if (accept_unless_refused(call)) {
+        rpc_plain_heed_content_length(call);
+    }
+}
+
 void rpc_headers_finish(struct rpc_call *call)
 {
     const struct request_headers *headers = &call->headers;
-    const struct rpc_status *refusal = find_refusal(call);
-    if (headers->size > call->server->options.max_header_bytes) {
+    if (rpc_call_is_plain(call) ||
+        (!headers->is_grpc && (call->plain.target.size > 0 || has_plain_method(headers)))) {
+        finish_plain(call);
+    } else if (headers->size > call->server->options.max_header_bytes) {
         rpc_replies_end(call, &headers_too_large);
-    } else if (headers->is_malformed ||
-               (headers->pseudo_seen & PSEUDO_REQUIRED) != PSEUDO_REQUIRED) {
+    } else if (is_malformed(headers)) {
         rpc_call_reset(call, NGHTTP2_PROTOCOL_ERROR);
-    } else if (!headers->is_post || !headers->is_grpc) {
-        rpc_replies_end_with_http_status(call, headers->is_post ? "415" : "405", &not_grpc);
-    } else if (refusal != NULL) {
-        rpc_replies_end(call, refusal);
+    } else if (headers->verb != VERB_POST) {
+        rpc_replies_end_with_http_status(call, HTTP_STATUS_METHOD_NOT_ALLOWED, &not_grpc);
+    } else if (!headers->is_grpc) {
+        rpc_replies_end_with_http_status(call, HTTP_STATUS_UNSUPPORTED_MEDIA_TYPE, &not_grpc);
     } else {
-        call->method = headers->method;
-        call->max_request_bytes = call->method->max_request_bytes;
-        if (headers->has_timeout) {
-            rpc_call_start_deadline(call);
-        }
+        accept_unless_refused(call);
     }
 }
 

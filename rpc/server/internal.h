@@ -5,6 +5,7 @@
  * connections, so a handler may finish a call after all else has gone. */
 #pragma once
 
+#include "rpc/plain.h"
 #include "rpc/server.h"
 #include "rpc/server/shares.h"
 #include "rpc/transport/deadlines.h"
@@ -43,6 +44,7 @@ struct rpc_server {
     struct rpc_server_options options;
     struct method *methods;
     struct service *services;
+    bool serves_plain_http;
     struct health *health;
     struct reflection *reflection;
     struct deadlines *deadlines; /* NULL once destroyed and without open connections. */
@@ -69,6 +71,7 @@ struct connection {
     TAILQ_ENTRY(connection) waking_link;
     struct rpc_server *server;
     struct session *session; /* NULL once lost. */
+    struct http1 *http1;     /* NULL unless the client speaks that. */
     struct arena arena;      /* For the next two. */
     const char *remote_host;
     const struct rpc_tls_peer *tls_peer;
@@ -104,12 +107,29 @@ struct request_headers {
     bool is_malformed;              /* As HTTP/2. */
     const struct rpc_status *fault; /* As gRPC. */
     const struct rpc_method *method;
-    bool is_post;
+    enum { VERB_OTHER, VERB_POST, VERB_GET, VERB_HEAD } verb;
     bool is_grpc;
     bool has_timeout;
     uint64_t timeout_ms;
     enum encoding encoding;
     STAILQ_HEAD(, metadata) metadata;
+};
+
+/* What only a call of plain HTTP needs. */
+struct plain_call {
+    const struct rpc_codec *codec; /* NULL for gRPC. */
+    struct slice target;
+    struct rpc_scan scan; /* Of the first message in the inbox. */
+    bool has_found_end;
+};
+
+/* Whatever the version of HTTP. */
+struct plain_head {
+    int status;
+    const char *content_type;
+    const char *allowed_method; /* NULL unless the request's is refused. */
+    bool is_streamed;
+    size_t body_bytes; /* Unless it is streamed. */
 };
 
 struct rpc_call {
@@ -135,6 +155,7 @@ struct rpc_call {
     void *context;
 
     struct request_headers headers;
+    struct plain_call plain;
     struct inbox inbox;
     size_t max_request_bytes;
     size_t credited_bytes;     /* Of the first message in the inbox. */
@@ -159,6 +180,12 @@ struct rpc_call {
 static inline bool rpc_call_can_send(const struct rpc_call *call)
 {
     return call->is_on_wire && !call->connection->session->is_aborted;
+}
+
+/* Whether it is answered in plain HTTP, as one of HTTP/1.1 is even before its head is whole. */
+static inline bool rpc_call_is_plain(const struct rpc_call *call)
+{
+    return call->plain.codec != NULL;
 }
 
 /* ---- server.c ---- */
@@ -222,13 +249,64 @@ void rpc_requests_advance(struct rpc_call *call);
 void rpc_requests_refuse(struct rpc_call *call, const struct rpc_status *status);
 void rpc_requests_discard(struct rpc_call *call);
 
+/* Takes bytes off the front of the inbox, and reopens the window for them. */
+void rpc_requests_drop(struct rpc_call *call, size_t size);
+
 /* ---- replies.c ---- */
 
 /* Ends the call after its queued replies. NULL means OK. */
 void rpc_replies_end(struct rpc_call *call, const struct rpc_status *status);
-void rpc_replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+/* Zero is the usual status. */
+void rpc_replies_end_with_http_status(struct rpc_call *call, int http_status,
                                       const struct rpc_status *status);
 void rpc_replies_discard(struct rpc_call *call);
+
+/* Submitting fails only without memory. Going on would leave the client waiting for ever. */
+void rpc_replies_check_submitted(struct rpc_call *call, int result);
+
+/* Counts what was added to the outbox, and has it sent. */
+void rpc_replies_note_queued(struct rpc_call *call);
+
+/* ---- plain_requests.c ---- */
+
+/* For a target that is not simply a method's path. */
+void rpc_plain_note_target(struct rpc_call *call, struct slice target);
+
+/* Ends a call whose body will be too large. Any other is charged for no more than its size. */
+void rpc_plain_heed_content_length(struct rpc_call *call);
+
+/* Drops the white space between the messages of a stream. False if nothing else is there. */
+bool rpc_plain_skip_to_message(struct rpc_call *call);
+
+/* As rpc_inbox_peek(). */
+const struct rpc_status *rpc_plain_peek(struct rpc_call *call, struct inbox_message *message);
+
+/* ---- plain_replies.c ---- */
+
+/* For a call whose method is not known: its failure is a line of text. */
+extern const struct rpc_codec rpc_plain_text_codec;
+
+/* These add to the outbox of a call that takes replies. A page is a whole response. */
+void rpc_plain_send(struct rpc_call *call, const ProtobufCMessage *message);
+void rpc_plain_send_bytes(struct rpc_call *call, struct slice bytes);
+void rpc_plain_send_page(struct rpc_call *call, int http_status, struct slice body);
+
+/* Completes the response. `http_status` is zero for the one that goes with `status`. */
+void rpc_plain_end(struct rpc_call *call, int http_status, const struct rpc_status *status);
+
+/* ---- http1.c ---- */
+
+extern const struct session_http1_events rpc_http1_events;
+
+/* Begins the next request if its turn has come, and reads as far as its window allows. */
+void rpc_http1_take_turn(struct connection *connection);
+
+void rpc_http1_add_head(struct rpc_call *call, const struct plain_head *head);
+/* One message of a stream; or its end, if there are no bytes. */
+void rpc_http1_add_chunk(struct rpc_call *call, struct slice bytes);
+
+/* Accepts NULL. */
+void rpc_http1_destroy(struct http1 *http1);
 
 /* ---- budget.c ---- */
 

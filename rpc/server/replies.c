@@ -1,4 +1,6 @@
 /* The sending half of a call: response headers, messages and trailers. */
+#include <stdio.h>
+
 #include "base/assert.h"
 #include "rpc/server/internal.h"
 #include "rpc/wire/text.h"
@@ -39,8 +41,7 @@ static size_t write_status(const struct rpc_call *call, nghttp2_nv out[MAX_STATU
     return count;
 }
 
-/* Submitting fails only without memory. Going on would leave the client waiting for ever. */
-static void check_submitted(struct rpc_call *call, int result)
+void rpc_replies_check_submitted(struct rpc_call *call, int result)
 {
     if (result != 0) {
         rpc_session_abort(call->connection->session, nghttp2_strerror(result));
@@ -52,19 +53,24 @@ static void submit_trailers(struct rpc_call *call)
     nghttp2_nv trailers[MAX_STATUS_HEADERS];
     size_t count = write_status(call, trailers);
     call->trailers_due = false;
-    check_submitted(call, nghttp2_submit_trailer(call->connection->session->http2, call->stream_id,
-                                                 trailers, count));
+    rpc_replies_check_submitted(call, nghttp2_submit_trailer(call->connection->session->http2,
+                                                             call->stream_id, trailers, count));
 }
 
-static void submit_trailers_only(struct rpc_call *call, const char *http_status)
+static void submit_trailers_only(struct rpc_call *call, int http_status)
 {
+    char digits[sizeof "-2147483648"];
     nghttp2_nv headers[COUNT_OF(response_headers) + MAX_STATUS_HEADERS];
     memcpy(headers, response_headers, sizeof response_headers);
-    headers[0] = rpc_session_make_header(":status", slice_from_text(http_status));
+    if (http_status != 0) {
+        (void)snprintf(digits, sizeof digits, "%d", http_status);
+        headers[0] = rpc_session_make_header(":status", slice_from_text(digits));
+    }
     size_t count = COUNT_OF(response_headers);
     count += write_status(call, headers + count);
-    check_submitted(call, nghttp2_submit_response(call->connection->session->http2, call->stream_id,
-                                                  headers, count, NULL));
+    rpc_replies_check_submitted(call,
+                                nghttp2_submit_response(call->connection->session->http2,
+                                                        call->stream_id, headers, count, NULL));
 }
 
 static ssize_t offer_replies(nghttp2_session *http2, int32_t stream_id, uint8_t *unused,
@@ -93,6 +99,13 @@ static bool takes_replies(const struct rpc_call *call)
     return !call->is_over && rpc_call_can_send(call);
 }
 
+void rpc_replies_note_queued(struct rpc_call *call)
+{
+    rpc_session_schedule(call->connection->session);
+    rpc_budget_set(call, BUDGET_REPLIES, call->outbox.size);
+    rpc_budget_enforce_reply_bounds(call->connection);
+}
+
 static void send_queued(struct rpc_call *call)
 {
     struct session *session = call->connection->session;
@@ -101,30 +114,48 @@ static void send_queued(struct rpc_call *call)
     } else {
         call->response_started = true;
         nghttp2_data_provider provider = {{.ptr = &call->outbox}, offer_replies};
-        check_submitted(call,
-                        nghttp2_submit_response(session->http2, call->stream_id, response_headers,
-                                                COUNT_OF(response_headers), &provider));
+        rpc_replies_check_submitted(
+            call, nghttp2_submit_response(session->http2, call->stream_id, response_headers,
+                                          COUNT_OF(response_headers), &provider));
     }
-    rpc_session_schedule(session);
-    rpc_budget_set(call, BUDGET_REPLIES, call->outbox.size);
-    rpc_budget_enforce_reply_bounds(call->connection);
-    rpc_call_is_writable(call);
+    rpc_replies_note_queued(call);
 }
 
 void rpc_call_send(struct rpc_call *call, const ProtobufCMessage *message)
 {
-    if (takes_replies(call)) {
+    if (!takes_replies(call)) {
+        return;
+    }
+    if (rpc_call_is_plain(call)) {
+        rpc_plain_send(call, message);
+    } else {
         rpc_outbox_add_message(&call->outbox, message);
         send_queued(call);
     }
+    rpc_call_is_writable(call);
 }
 
 void rpc_call_send_bytes(struct rpc_call *call, struct slice bytes)
 {
-    if (takes_replies(call)) {
+    if (!takes_replies(call)) {
+        return;
+    }
+    if (rpc_call_is_plain(call)) {
+        rpc_plain_send_bytes(call, bytes);
+    } else {
         rpc_outbox_add_bytes(&call->outbox, bytes);
         send_queued(call);
     }
+    rpc_call_is_writable(call);
+}
+
+void rpc_call_reply_page(struct rpc_call *call, int http_status, struct slice body)
+{
+    ASSERT(rpc_call_is_plain(call) && call->method->kind == RPC_UNARY);
+    if (takes_replies(call)) {
+        rpc_plain_send_page(call, http_status, body);
+    }
+    rpc_call_finish(call);
 }
 
 void rpc_call_set_hint(struct rpc_call *call, const char *text)
@@ -147,12 +178,16 @@ bool rpc_call_is_writable(struct rpc_call *call)
     return false;
 }
 
-void rpc_replies_end_with_http_status(struct rpc_call *call, const char *http_status,
+void rpc_replies_end_with_http_status(struct rpc_call *call, int http_status,
                                       const struct rpc_status *status)
 {
     bool was_over = call->is_over;
     call->is_over = true;
     if (was_over || !rpc_call_can_send(call)) {
+        return;
+    }
+    if (rpc_call_is_plain(call)) {
+        rpc_plain_end(call, http_status, status);
         return;
     }
     if (status != NULL) {
@@ -170,7 +205,7 @@ void rpc_replies_end_with_http_status(struct rpc_call *call, const char *http_st
 
 void rpc_replies_end(struct rpc_call *call, const struct rpc_status *status)
 {
-    rpc_replies_end_with_http_status(call, "200", status);
+    rpc_replies_end_with_http_status(call, 0, status);
 }
 
 void rpc_replies_discard(struct rpc_call *call)

@@ -50,11 +50,22 @@ static void credit(struct rpc_call *call, size_t size)
 {
     if (size > call->credited_bytes && !call->is_half_closed) {
         struct session *session = call->connection->session;
-        nghttp2_session_consume_stream(session->http2, call->stream_id,
-                                       size - call->credited_bytes);
+        if (session->http2 != NULL) {
+            nghttp2_session_consume_stream(session->http2, call->stream_id,
+                                           size - call->credited_bytes);
+        }
         rpc_session_schedule(session);
     }
     call->credited_bytes = size;
+}
+
+void rpc_requests_drop(struct rpc_call *call, size_t size)
+{
+    credit(call, size);
+    rpc_inbox_drop(&call->inbox, size);
+    call->credited_bytes = 0;
+    call->plain.scan = (struct rpc_scan){0};
+    call->plain.has_found_end = false;
 }
 
 static void let_in(struct rpc_call *call, size_t framed_bytes)
@@ -65,11 +76,14 @@ static void let_in(struct rpc_call *call, size_t framed_bytes)
             return;
         }
         rpc_budget_set(call, BUDGET_RECEIVING, framed_bytes);
-        rpc_inbox_reserve(&call->inbox, framed_bytes);
-        if (!is_streamed(call) && framed_bytes > call->server->options.stream_window_bytes) {
+        if (!rpc_call_is_plain(call)) {
+            rpc_inbox_reserve(&call->inbox, framed_bytes);
+        }
+        nghttp2_session *http2 = call->connection->session->http2;
+        if (http2 != NULL && !is_streamed(call) &&
+            framed_bytes > call->server->options.stream_window_bytes) {
             /* Saves a round trip for each window. A byte beyond the message ends the call. */
-            nghttp2_session_set_local_window_size(call->connection->session->http2,
-                                                  NGHTTP2_FLAG_NONE, call->stream_id,
+            nghttp2_session_set_local_window_size(http2, NGHTTP2_FLAG_NONE, call->stream_id,
                                                   (int32_t)MIN(framed_bytes, INT32_MAX));
         }
     }
@@ -97,7 +111,8 @@ static bool decode(struct rpc_call *call, const struct inbox_message *framed, st
     struct rpc_status unparsable;
     if (error == NULL && method->request_type != NULL) {
         decoded->message =
-            rpc_fields_unpack_checked(method->request_type, decoded->bytes, arena, &unparsable);
+            (rpc_call_is_plain(call) ? call->plain.codec->decode : rpc_fields_unpack_checked)(
+                method->request_type, decoded->bytes, arena, &unparsable);
         error = decoded->message == NULL ? &unparsable : NULL;
     }
     if (error != NULL) {
@@ -130,7 +145,9 @@ static void start_with_request(struct rpc_call *call, const struct inbox_message
 /* Returns true if the first message is whole. Otherwise awaits the rest, or refuses it. */
 static bool find_message(struct rpc_call *call, struct inbox_message *framed)
 {
-    const struct rpc_status *error = rpc_inbox_peek(&call->inbox, call->max_request_bytes, framed);
+    const struct rpc_status *error =
+        rpc_call_is_plain(call) ? rpc_plain_peek(call, framed)
+                                : rpc_inbox_peek(&call->inbox, call->max_request_bytes, framed);
     if (error != NULL) {
         rpc_requests_refuse(call, error);
     } else if (!framed->is_whole && call->is_half_closed) {
@@ -178,9 +195,7 @@ static void deliver_message(struct rpc_call *call, const struct inbox_message *f
             call->events->on_message(call->context, decoded.message, decoded.bytes);
         }
         buffer_free(&decoded.inflated);
-        credit(call, framed->framed_bytes);
-        rpc_inbox_drop(&call->inbox, framed->framed_bytes);
-        call->credited_bytes = 0;
+        rpc_requests_drop(call, framed->framed_bytes);
         call->pending_since_ms = 0;
         rpc_budget_set(call, BUDGET_RECEIVING, 0);
     }
@@ -190,6 +205,9 @@ static void deliver_message(struct rpc_call *call, const struct inbox_message *f
 static void deliver_messages(struct rpc_call *call)
 {
     while (!call->is_over && !call->is_paused && inbox_get_size(&call->inbox) > 0) {
+        if (rpc_call_is_plain(call) && !rpc_plain_skip_to_message(call)) {
+            return;
+        }
         if (call->pending_since_ms == 0) {
             call->pending_since_ms = uv_now(call->server->loop);
         }

@@ -86,7 +86,11 @@ void rpc_server_add_methods(struct rpc_server *server, const struct rpc_method *
         method->definition = methods[i];
         DEFAULT_TO(method->definition.max_request_bytes, server->options.max_message_bytes);
         HASH_ADD_KEYPTR(hh, server->methods, path.data, (unsigned)path.size, method);
-        add_service_of(server, methods[i].path);
+        if (methods[i].codec != NULL) {
+            server->serves_plain_http = true;
+        } else {
+            add_service_of(server, methods[i].path);
+        }
     }
 }
 

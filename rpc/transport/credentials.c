@@ -12,15 +12,16 @@
 enum { MAX_CHAIN_BYTES = 32 * KIB };
 
 /* As ALPN lists them, each after its length. */
-static const char http_1[] = "\x08http/1.1";
-static const char http_2[] = "\x02h2";
+static const char *const protocol_lists[] = {[RPC_TLS_HTTP_2] = "\x02h2",
+                                             [RPC_TLS_HTTP_1] = "\x08http/1.1",
+                                             [RPC_TLS_HTTP_2_OR_1] = "\x02h2\x08http/1.1"};
 
 struct credentials {
     SSL_CTX *context;
     bool has_authorities;
     bool checks_host_name;
     bool needs_client_certificate;
-    bool serves_http_1;
+    enum rpc_tls_protocols protocols;
     char server_name[RPC_TLS_MAX_NAME_BYTES + 1];
 };
 
@@ -158,7 +159,7 @@ static SSL_CTX *create_context(const struct rpc_tls_options *options)
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_max_cert_list(context, MAX_CHAIN_BYTES);
-    struct slice protocols = slice_from_text(options->serves_http_1 ? http_1 : http_2);
+    struct slice protocols = slice_from_text(protocol_lists[options->protocols]);
     SSL_CTX_set_alpn_select_cb(context, select_protocol, (void *)protocols.data);
     ASSERT(SSL_CTX_set_alpn_protos(context, protocols.data, (unsigned)protocols.size) == 0);
     if (options->authorities.size == 0) {
@@ -184,7 +185,7 @@ struct rpc_tls *rpc_tls_create(const struct rpc_tls_options *options, struct rpc
                                         has_authorities,
                                         options->checks_host_name,
                                         options->needs_client_certificate,
-                                        options->serves_http_1,
+                                        options->protocols,
                                         ""};
     if (options->server_name != NULL) {
         strncpy(tls->current.server_name, options->server_name, RPC_TLS_MAX_NAME_BYTES);
@@ -266,7 +267,7 @@ SSL *rpc_credentials_make_ssl(struct rpc_tls *tls, const char *host_name, uint64
     pthread_mutex_lock(&tls->lock);
     struct credentials current = tls->current;
     *generation = tls->generation;
-    *needs_protocol = !current.serves_http_1;
+    *needs_protocol = current.protocols == RPC_TLS_HTTP_2;
     SSL *ssl = SSL_new(current.context);
     pthread_mutex_unlock(&tls->lock);
     ASSERT(ssl != NULL);

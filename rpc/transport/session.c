@@ -15,6 +15,8 @@ enum {
     /* Cancelling is normal for gRPC, and cancelled calls count against the server's limits. */
     RESET_BURST = 100000,
     RESETS_PER_SECOND = 20000,
+    /* No method of HTTP/1.1 begins as the preface of HTTP/2 does, for this long. */
+    TELLING_PREFACE_BYTES = 3,
     MAX_TICK_MS = 1000,
     LINGER_MS = 500,
     LINGER_TICK_MS = 50,
@@ -82,9 +84,19 @@ static bool is_in_handshake(const struct session *session)
     return session->handshake_deadline_ms != 0;
 }
 
+static bool gather(struct session *session)
+{
+    if (session->protocol == SESSION_HTTP1) {
+        return session->options.http1_events->gather(session->options.owner, &session->gathered,
+                                                     MAX_WRITE_BYTES);
+    }
+    return session->protocol == SESSION_UNDECIDED || is_in_handshake(session) ||
+           gather_frames(session);
+}
+
 static void flush(struct session *session)
 {
-    bool is_all = is_in_handshake(session) || gather_frames(session);
+    bool is_all = gather(session);
     session->unanswered_pings = 0;
     struct buffer *output = &session->gathered;
     if (session->cipher != NULL) {
@@ -99,7 +111,7 @@ static void flush(struct session *session)
         /* Closing with input unread would reset the connection and could lose our last bytes. */
         session->is_shut_down = true;
         rpc_socket_shut_down(session->socket);
-    } else if (!nghttp2_session_want_read(session->http2) &&
+    } else if (session->http2 != NULL && !nghttp2_session_want_read(session->http2) &&
                !nghttp2_session_want_write(session->http2)) {
         rpc_session_close(session, "the connection ended with GOAWAY");
     }
@@ -124,8 +136,8 @@ static void take_turn(uv_idle_t *turn)
     }
     if (!rpc_socket_is_blocked(session->socket)) {
         flush(session);
-    } else if (nghttp2_session_get_outbound_queue_size(session->http2) >
-               session->options.max_queued_frames) {
+    } else if (session->http2 != NULL && nghttp2_session_get_outbound_queue_size(session->http2) >
+                                             session->options.max_queued_frames) {
         rpc_session_abort(session, "the peer sends but does not read");
     }
 }
@@ -183,6 +195,7 @@ void rpc_session_close(struct session *session, const char *cause)
 {
     if (session->end_cause == NULL) {
         session->end_cause = cause;
+        rpc_socket_set_reading(session->socket, true);
         session->linger_until_ms = uv_now(session->tick.loop) + LINGER_MS;
         uv_timer_start(&session->tick, on_tick, LINGER_TICK_MS, LINGER_TICK_MS);
         rpc_session_schedule(session);
@@ -219,6 +232,42 @@ static void receive_frames(struct session *session, struct slice bytes)
     }
 }
 
+static void turn_to_http1(struct session *session)
+{
+    session->protocol = SESSION_HTTP1;
+    nghttp2_session_del(session->http2);
+    session->http2 = NULL;
+    session->wants_keepalive = false;
+    rpc_socket_keep_alive(session->socket, session->options.keepalive_interval_ms);
+}
+
+static void pass_on(struct session *session, struct slice bytes)
+{
+    if (session->protocol == SESSION_HTTP2) {
+        receive_frames(session, bytes);
+    } else {
+        session->options.http1_events->on_bytes(session->options.owner, bytes);
+    }
+}
+
+static void receive(struct session *session, struct slice bytes)
+{
+    if (session->protocol == SESSION_UNDECIDED) {
+        size_t held = session->preface_bytes;
+        size_t size = MIN(bytes.size, TELLING_PREFACE_BYTES - held);
+        if (!slice_starts_with(bytes, slice_make(&NGHTTP2_CLIENT_MAGIC[held], size))) {
+            turn_to_http1(session);
+        } else if (held + size == TELLING_PREFACE_BYTES) {
+            session->protocol = SESSION_HTTP2;
+        } else {
+            session->preface_bytes += size;
+            return;
+        }
+        pass_on(session, slice_make(NGHTTP2_CLIENT_MAGIC, held));
+    }
+    pass_on(session, bytes);
+}
+
 static void advance_handshake(struct session *session)
 {
     const char *refusal = NULL;
@@ -244,7 +293,7 @@ static void receive_records(struct session *session, struct slice bytes)
     struct slice plain;
     while (session->end_cause == NULL && !is_in_handshake(session) &&
            rpc_cipher_decrypt(session->cipher, &plain)) {
-        receive_frames(session, plain);
+        receive(session, plain);
     }
     rpc_cipher_feed(session->cipher, SLICE_EMPTY);
     if (session->end_cause == NULL && rpc_cipher_get_failure(session->cipher) != NULL) {
@@ -263,7 +312,7 @@ static void on_bytes(void *context, struct slice bytes)
     if (session->cipher != NULL) {
         receive_records(session, bytes);
     } else {
-        receive_frames(session, bytes);
+        receive(session, bytes);
     }
     rpc_session_schedule(session);
 }
@@ -316,6 +365,7 @@ struct session *rpc_session_open(uv_loop_t *loop, int fd, const struct session_o
         return NULL;
     }
     session->options = *options;
+    session->protocol = options->http1_events != NULL ? SESSION_UNDECIDED : SESSION_HTTP2;
     session->wants_keepalive = true;
     session->heard_ms = uv_now(loop);
     if (options->tls != NULL) {

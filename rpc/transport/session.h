@@ -1,5 +1,6 @@
 /* One HTTP/2 connection, of a server or a client: joins nghttp2 to a socket, gathers its writes
- * and pings a silent peer. nghttp2's callbacks get the session as their user data. */
+ * and pings a silent peer. nghttp2's callbacks get the session as their user data. A server may let
+ * its client speak HTTP/1.1 instead, whose bytes the session only passes on. */
 #pragma once
 
 #include <nghttp2/nghttp2.h>
@@ -36,9 +37,17 @@ struct session_events {
     const char *(*on_secured)(void *owner, const struct cipher *cipher);
 };
 
+struct session_http1_events {
+    void (*on_bytes)(void *owner, struct slice bytes);
+    /* Once all that was gathered before has been written. True if that is all for now. */
+    bool (*gather)(void *owner, struct buffer *out, size_t max_bytes);
+};
+
 struct session_options {
     bool is_server;
     const struct session_events *events;
+    /* If set, nothing is sent until the client's first bytes have shown its protocol. */
+    const struct session_http1_events *http1_events;
     void *owner;
     /* Sets the owner's callbacks for frames and streams. */
     void (*set_callbacks)(nghttp2_session_callbacks *callbacks);
@@ -55,7 +64,9 @@ struct session_options {
 };
 
 struct session {
-    nghttp2_session *http2;
+    nghttp2_session *http2; /* NULL with HTTP/1.1. */
+    enum { SESSION_HTTP2, SESSION_HTTP1, SESSION_UNDECIDED } protocol;
+    size_t preface_bytes; /* That have come while it is undecided. */
     struct session_options options;
     bool wants_keepalive; /* The owner may change it. Starts as true. */
 

@@ -99,6 +99,18 @@ bool rpc_socket_is_blocked(const struct socket *socket)
     return socket->writing.size > 0;
 }
 
+void rpc_socket_set_reading(struct socket *socket, bool reads)
+{
+    /* Each fails only if there is nothing to change, or nothing more to read. */
+    (void)(reads ? uv_read_start(&socket->stream, lend_read_buffer, on_read)
+                 : uv_read_stop(&socket->stream));
+}
+
+void rpc_socket_keep_alive(struct socket *socket, uint64_t interval_ms)
+{
+    (void)uv_tcp_keepalive(&socket->tcp, 1, (unsigned)howmany(interval_ms, 1000));
+}
+
 const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena *arena)
 {
     struct sockaddr_storage address;

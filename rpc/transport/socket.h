@@ -25,6 +25,12 @@ struct socket *rpc_socket_open(uv_loop_t *loop, int fd, const struct socket_even
 int rpc_socket_write(struct socket *socket, struct buffer *bytes);
 bool rpc_socket_is_blocked(const struct socket *socket);
 
+/* While it does not read, it does not see the other end close either. */
+void rpc_socket_set_reading(struct socket *socket, bool reads);
+
+/* Has the kernel ask for a sign of life after this much silence. */
+void rpc_socket_keep_alive(struct socket *socket, uint64_t interval_ms);
+
 /* The numeric host of the other end, or "" if it is gone. */
 const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena *arena);
 

@@ -12,7 +12,7 @@
 enum { MAX_FRAME_BYTES = 16 * KIB };
 enum { INFLATE_STEP_BYTES = 16 * KIB, ZLIB_GZIP_FLAG = 16 };
 
-static const struct rpc_status too_large = {
+const struct rpc_status rpc_inbox_too_large = {
     RPC_RESOURCE_EXHAUSTED, RPC_REASON_TOO_LARGE,
     "the message is over the size limit; send less at once"};
 static const struct rpc_status bad_flag = {RPC_INTERNAL, RPC_REASON_INVALID_ARGUMENT,
@@ -23,7 +23,7 @@ static const struct rpc_status no_encoding = {
 static const struct rpc_status bad_compression = {RPC_INTERNAL, RPC_REASON_INVALID_ARGUMENT,
                                                   "the compressed message is damaged"};
 
-static struct slice get_unread(const struct inbox *inbox)
+struct slice rpc_inbox_get_unread(const struct inbox *inbox)
 {
     return slice_skip(buffer_slice(&inbox->buffer), inbox->start);
 }
@@ -33,7 +33,7 @@ static void move_to_new_buffer(struct inbox *inbox, size_t capacity)
     struct buffer moved = {0};
     if (capacity > 0) {
         buffer_reserve(&moved, capacity);
-        buffer_append(&moved, get_unread(inbox));
+        buffer_append(&moved, rpc_inbox_get_unread(inbox));
     }
     rpc_inbox_free(inbox);
     inbox->buffer = moved;
@@ -48,7 +48,7 @@ const struct rpc_status *rpc_inbox_peek(const struct inbox *inbox, size_t max_me
                                         struct inbox_message *message)
 {
     *message = (struct inbox_message){0};
-    struct reader reader = reader_make(get_unread(inbox));
+    struct reader reader = reader_make(rpc_inbox_get_unread(inbox));
     uint8_t flag = reader_take_u8(&reader);
     size_t size = reader_take_u32(&reader);
     if (reader.failed) {
@@ -58,7 +58,7 @@ const struct rpc_status *rpc_inbox_peek(const struct inbox *inbox, size_t max_me
         return &bad_flag;
     }
     if (size > max_message_bytes) {
-        return &too_large;
+        return &rpc_inbox_too_large;
     }
     message->framed_bytes = MESSAGE_PREFIX_BYTES + size;
     message->is_compressed = flag == 1;
@@ -109,7 +109,7 @@ const struct rpc_status *rpc_inbox_inflate(enum encoding encoding, struct slice 
     }
     inflateEnd(&zlib);
     if (out->size > max_message_bytes) {
-        return &too_large;
+        return &rpc_inbox_too_large;
     }
     return result == Z_STREAM_END && zlib.avail_in == 0 ? NULL : &bad_compression;
 }

@@ -27,6 +27,10 @@ static inline size_t inbox_get_size(const struct inbox *inbox)
     return inbox->buffer.size - inbox->start;
 }
 
+extern const struct rpc_status rpc_inbox_too_large;
+
+struct slice rpc_inbox_get_unread(const struct inbox *inbox);
+
 void rpc_inbox_append(struct inbox *inbox, struct slice bytes);
 
 /* Describes the first message. Returns NULL, or why its prefix is refused. */

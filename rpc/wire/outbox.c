@@ -13,21 +13,33 @@ struct outbox_message {
     uint8_t bytes[];
 };
 
+static uint8_t *add_room(struct outbox *outbox, size_t size)
+{
+    struct outbox_message *message = alloc_bytes(sizeof *message + size);
+    message->next = NULL;
+    message->unsent = slice_make(message->bytes, size);
+    *(outbox->first == NULL ? &outbox->first : &outbox->last->next) = message;
+    outbox->last = message;
+    outbox->size += size;
+    return message->bytes;
+}
+
 /* Returns where the message goes, after its prefix. */
 static uint8_t *add_framed(struct outbox *outbox, size_t size)
 {
     ASSERT(size <= UINT32_MAX);
-    struct outbox_message *message = alloc_bytes(sizeof *message + MESSAGE_PREFIX_BYTES + size);
-    message->next = NULL;
-    message->unsent = slice_make(message->bytes, MESSAGE_PREFIX_BYTES + size);
+    uint8_t *prefix = add_room(outbox, MESSAGE_PREFIX_BYTES + size);
     uint32_t big_endian = htobe32((uint32_t)size);
-    message->bytes[0] = 0;
-    memcpy(message->bytes + 1, &big_endian, sizeof big_endian);
+    prefix[0] = 0;
+    memcpy(prefix + 1, &big_endian, sizeof big_endian);
+    return prefix + MESSAGE_PREFIX_BYTES;
+}
 
-    *(outbox->first == NULL ? &outbox->first : &outbox->last->next) = message;
-    outbox->last = message;
-    outbox->size += message->unsent.size;
-    return message->bytes + MESSAGE_PREFIX_BYTES;
+void rpc_outbox_add_unframed(struct outbox *outbox, struct slice bytes)
+{
+    if (bytes.size > 0) {
+        slice_copy_to(bytes, add_room(outbox, bytes.size));
+    }
 }
 
 void rpc_outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message)

@@ -15,6 +15,7 @@ struct outbox {
 
 void rpc_outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message);
 void rpc_outbox_add_bytes(struct outbox *outbox, struct slice bytes);
+void rpc_outbox_add_unframed(struct outbox *outbox, struct slice bytes);
 
 /* Moves the first `size` bytes, which must exist, to the end of `out`. */
 void rpc_outbox_take(struct outbox *outbox, size_t size, struct buffer *out);

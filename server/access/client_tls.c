@@ -23,8 +23,9 @@ static bool use_texts(struct client_tls *tls, struct rpc_tls_options options,
                       struct refusal *refusal)
 {
     struct rpc_tls_error error;
+    options.protocols = RPC_TLS_HTTP_2_OR_1;
     struct rpc_tls *grpc = rpc_tls_create(&options, &error);
-    options.serves_http_1 = true;
+    options.protocols = RPC_TLS_HTTP_1;
     struct rpc_tls *http = grpc != NULL ? rpc_tls_create(&options, &error) : NULL;
     if (http == NULL) {
         client_tls_free(&(struct client_tls){.grpc = grpc});

@@ -4,6 +4,8 @@
 #include <grpc/health/v1/health.pb-c.h>
 #include <poll.h>
 
+#include "rpc/plain.h"
+
 struct fixture fixture;
 
 static void handle_echo(struct rpc_call *call, void *context)
@@ -84,6 +86,34 @@ void fixture_start(struct rpc_server_options options)
         rpc_listener_open(&fixture.loop, "127.0.0.1:0", on_accept, NULL, &fixture.listener), 0);
     snprintf(fixture.address, sizeof fixture.address, "127.0.0.1:%u",
              rpc_listener_get_port(fixture.listener));
+}
+
+static bool find_semicolon(struct rpc_scan *scan, struct slice bytes)
+{
+    while (scan->offset < bytes.size) {
+        if (bytes.data[scan->offset++] == ';') {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void encode_failure(const struct rpc_status *status, bool is_streamed, struct buffer *out)
+{
+    (void)is_streamed;
+    buffer_append_format(out, "%s: %s", rpc_code_get_name(status->code), status->message);
+}
+
+void fixture_add_plain_methods(void)
+{
+    static const struct rpc_codec codec = {
+        .content_type = "text/test", .find_end = find_semicolon, .encode_failure = encode_failure};
+    static const struct rpc_method methods[] = {
+        {.path = "/echo", .handler = handle_echo, .codec = &codec},
+        {.path = "/hold", .handler = handle_hold, .codec = &codec},
+        {.path = "/stream", .kind = RPC_BIDI_STREAMING, .handler = handle_hold, .codec = &codec},
+    };
+    rpc_server_add_methods(fixture.server, methods, COUNT_OF(methods));
 }
 
 struct rpc_call *fixture_take(size_t index)

@@ -3,7 +3,10 @@
  *   /t.T/Echo    unary, raw: replies with the request.
  *   /t.T/Typed   unary: takes a HealthCheckRequest and replies with it.
  *   /t.T/Hold    unary, raw: leaves the call in `held`. /t.T/HoldSafe is safe to repeat.
- *   /t.T/Stream  bidirectional, raw: echoes each message; the call is in `held` too. */
+ *   /t.T/Stream  bidirectional, raw: echoes each message; the call is in `held` too.
+ *
+ * fixture_add_plain_methods() adds /echo, /hold and /stream, the same in plain HTTP. A message of
+ * the stream ends with a `;`, and a failure reads `CODE: message`. */
 #pragma once
 
 #include "base/macros.h"
@@ -29,6 +32,8 @@ struct fixture {
 extern struct fixture fixture;
 
 void fixture_start(struct rpc_server_options options);
+
+void fixture_add_plain_methods(void);
 
 /* Finishes the held calls, and checks that no memory is still charged and no handle is left. */
 void fixture_stop(void);

@@ -10,7 +10,7 @@
 
 enum { FRAME_BYTES = 16384 };
 
-struct raw *raw_connect(void)
+struct raw *raw_connect_silently(void)
 {
     struct raw *raw = ALLOC(struct raw);
     raw->fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -21,6 +21,12 @@ struct raw *raw_connect(void)
     assert_int_equal(nghttp2_hd_inflate_new(&raw->inflater), 0);
     raw->next_id = 1;
     raw->first_frame_type = -1;
+    return raw;
+}
+
+struct raw *raw_connect(void)
+{
+    struct raw *raw = raw_connect_silently();
     raw_write(raw, slice_from_text(NGHTTP2_CLIENT_MAGIC));
     raw_send_frame(raw, NGHTTP2_SETTINGS, 0, 0, SLICE_EMPTY);
     return raw;
@@ -168,7 +174,8 @@ static void read_frame(struct raw *raw, uint8_t type, uint8_t flags, uint32_t id
         read_headers(raw, stream, body);
         stream->has_ended = flags & NGHTTP2_FLAG_END_STREAM;
     } else if (type == NGHTTP2_DATA) {
-        assert_false(flags & NGHTTP2_FLAG_END_STREAM);
+        stream->has_ended = flags & NGHTTP2_FLAG_END_STREAM;
+        assert_false(stream->has_ended && strstr((char *)stream->headers.data, "application/grpc"));
         buffer_append(&stream->data, body);
     } else if (type == NGHTTP2_RST_STREAM && !stream->is_reset) {
         stream->is_reset = true;
@@ -189,7 +196,7 @@ static void read_frame(struct raw *raw, uint8_t type, uint8_t flags, uint32_t id
     }
 }
 
-struct raw *raw_poll(struct raw *raw)
+struct raw *raw_receive(struct raw *raw)
 {
     uint8_t bytes[FRAME_BYTES];
     ssize_t size = 0;
@@ -197,6 +204,12 @@ struct raw *raw_poll(struct raw *raw)
         buffer_append(&raw->input, slice_make(bytes, size));
     }
     raw->is_closed |= size == 0 || errno != EAGAIN;
+    return raw;
+}
+
+struct raw *raw_poll(struct raw *raw)
+{
+    raw_receive(raw);
     for (;;) {
         struct reader reader = reader_make(buffer_slice(&raw->input));
         uint32_t size_and_type = reader_take_u32(&reader);

@@ -13,7 +13,7 @@ struct raw_stream {
     struct buffer data;
     int header_blocks;
     size_t credit_bytes;
-    bool has_ended; /* By HEADERS. */
+    bool has_ended; /* By HEADERS, if it is gRPC. */
     bool is_reset;
     uint32_t reset_code;
 };
@@ -37,6 +37,7 @@ struct raw {
 
 /* Sends the preface and empty SETTINGS. */
 struct raw *raw_connect(void);
+struct raw *raw_connect_silently(void);
 void raw_close(struct raw *raw);
 
 void raw_write(struct raw *raw, struct slice bytes);
@@ -56,6 +57,8 @@ void raw_send_message(struct raw *raw, int id, uint8_t flag, struct slice messag
 
 /* Reads what has come, and returns `raw`. */
 struct raw *raw_poll(struct raw *raw);
+/* The same, but leaves it in `input`, for a client of HTTP/1.1. */
+struct raw *raw_receive(struct raw *raw);
 struct raw_stream *raw_get(struct raw *raw, int id);
 
 /* Returns once the server has dealt with all that was sent. */
