@@ -5,10 +5,8 @@ lint:
   except:
     # The services are KV, Log and Admin: short names keep grpcurl lines and stubs readable.
     - SERVICE_SUFFIX
-  ignore_only:
-    # etcd's package name is part of its wire protocol.
-    PACKAGE_DIRECTORY_MATCH: [etcd]
-    PACKAGE_VERSION_SUFFIX: [etcd]
+  # etcd's names are part of its wire protocol.
+  ignore: [etcd]
 breaking:
   use:
     - FILE

@@ -29,29 +29,6 @@ static bool is_repeatable(const KvRequest *request)
            request->action_case == KV_ACTION(KEEP_LEASE_ALIVE) || !kv_request_writes(request);
 }
 
-static bool any_puts(KvOperation *const *operations, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (operations[i]->kind_case == KV_KIND(PUT)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool kv_request_adds_data(const KvRequest *request)
-{
-    switch (request->action_case) {
-    case KV_ACTION(OPERATION):
-        return any_puts(&request->operation, 1);
-    case KV_ACTION(TXN):
-        return any_puts(request->txn->then_operations, request->txn->n_then_operations) ||
-               any_puts(request->txn->else_operations, request->txn->n_else_operations);
-    default:
-        return request->action_case == KV_ACTION(GRANT_LEASE);
-    }
-}
-
 bool kv_receipt_is_misrouted(const struct kv_receipt *receipt, size_t number)
 {
     return receipt->decoded != NULL

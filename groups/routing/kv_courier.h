@@ -44,6 +44,3 @@ bool kv_courier_read(struct route_call *call, const struct kv_dispatch *dispatch
 
 /* Whether the request of this number met no owner of its keys, and so may be sent again. */
 bool kv_receipt_is_misrouted(const struct kv_receipt *receipt, size_t number);
-
-/* Whether it may put a key or grant a lease, and so is refused during an alarm. */
-bool kv_request_adds_data(const KvRequest *request);

@@ -70,6 +70,7 @@ static bool has_its_results(const KvRequest *request, const KvOutcome *outcome)
         return outcome->n_results == (outcome->succeeded ? request->txn->n_then_operations
                                                          : request->txn->n_else_operations);
     case KV_ACTION(COMPACT):
+    case KV_ACTION(LIST_LEASES):
         return true;
     case KV_ACTION(GRANT_LEASE):
     case KV_ACTION(KEEP_LEASE_ALIVE):

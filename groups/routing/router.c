@@ -279,6 +279,7 @@ void router_destroy(struct router *router)
     }
     self_record_free(&router->self);
     VECTOR_FREE(&router->admitted_node_ids);
+    etcd_counts_free(&router->etcd_counts);
     free(router);
 }
 

@@ -5,6 +5,7 @@
 #include "groups/routing/access/access_watch.h"
 #include "groups/routing/access/accounts.h"
 #include "groups/routing/directory.h"
+#include "groups/routing/etcd/counts.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
 #include "groups/routing/tenants/warden.h"
@@ -42,4 +43,7 @@ struct router {
     bool ready;
 
     size_t watched_group_count; /* Of all leadership watches. */
+
+    struct etcd_counts etcd_counts;
+    size_t etcd_gathered_bytes; /* See etcd/long_range.h. */
 };

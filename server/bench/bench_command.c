@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/quantity.h"
-#include "etcd/kv.pb-c.h"
+#include "etcd/rpc.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/common/limits.h"
 #include "server/bench/workload.h"

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/macros.h"
-#include "etcd/kv.pb-c.h"
+#include "etcd/rpc.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "flotilla/v1/log.pb-c.h"
 #include "server/runtime/system.h"

@@ -12,14 +12,18 @@
 
 enum { MAX_DESCRIPTION_BYTES = 512, SPARE_TALLIES = 64 };
 
+/* etcd's keep their package, since it too has a `KV/Put`. */
 static const char *name_method(const struct route *route)
 {
-    return strrchr(route->path, '.') + 1;
+    static const char ours[] = "/flotilla.";
+    bool is_ours = strncmp(route->path, ours, sizeof ours - 1) == 0;
+    return (is_ours ? strrchr(route->path, '.') : route->path) + 1;
 }
 
 static bool is_action(const struct route *route)
 {
-    static const char *const data_methods[] = {"KV/", "Log/", "Mirror/Copy", "Mirror/Update"};
+    static const char *const data_methods[] = {
+        "KV/", "Log/", "Mirror/Copy", "Mirror/Update", "etcdserverpb.KV/", "etcdserverpb.Lease/"};
     for (size_t i = 0; i < COUNT_OF(data_methods); i++) {
         if (strncmp(name_method(route), data_methods[i], strlen(data_methods[i])) == 0) {
             return false;

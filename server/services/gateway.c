@@ -6,6 +6,7 @@
 
 #include "groups/common/limits.h"
 #include "groups/routing/route_call.h"
+#include "server/etcd/grpc.h"
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
 
@@ -30,7 +31,7 @@ struct adapted_call {
 
 /* A little less than the client allows, so that it learns our reason, which says whether a write
  * may have happened, and not just DEADLINE_EXCEEDED. */
-static uint64_t choose_timeout_ms(const struct rpc_call *call)
+uint64_t gateway_choose_timeout_ms(const struct rpc_call *call)
 {
     uint64_t remaining_ms = rpc_call_get_remaining_ms(call);
     if (remaining_ms == RPC_NO_DEADLINE) {
@@ -119,7 +120,7 @@ static void handle_call(struct rpc_call *call, void *context)
         .handler = handle_admitted,
         .request = rpc_call_get_request(call),
         .arena = arena,
-        .deadline_ms = system_now_ms() + choose_timeout_ms(call),
+        .deadline_ms = system_now_ms() + gateway_choose_timeout_ms(call),
         .finish = finish_call,
     };
     adapted->presented = gateway_read_presentation(call);
@@ -168,6 +169,7 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
     gateway->server = rpc_server_create(loop, &options);
     gateway->settings = settings;
     gateway->recorder.slow_call_ms = settings->slow_call_ms;
+    gateway->needs_authentication = access->needs_authentication;
     gateway->driver = driver;
     gateway->bulletin = bulletin;
     gateway->authenticator = authenticator_create(driver, access);
@@ -180,6 +182,7 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
     mirror_service_add(gateway);
     backup_service_add(gateway);
     witnesses_service_add(gateway);
+    etcd_grpc_add(gateway);
     return gateway;
 }
 

@@ -41,11 +41,12 @@ struct gateway {
     struct driver *driver;
     struct bulletin *bulletin;
     struct authenticator *authenticator;
+    bool needs_authentication; /* As in the authenticator's options. */
     struct recorder recorder;
     struct arena arena;
 };
 
-/* Serves KV, Log, Feed, Admin, health and reflection. `tls` may be NULL. */
+/* Serves KV, Log, Feed, Admin, etcd's API, health and reflection. `tls` may be NULL. */
 struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
                                struct driver *driver, struct bulletin *bulletin,
                                struct rpc_tls *tls, const struct authenticator_options *access);
@@ -55,13 +56,14 @@ void gateway_destroy(struct gateway *gateway);
 
 /* ---- For the services ---- */
 
-/* `routes` must outlive the gateway. There is no other way to add a method, so that none can miss
- * the check of its caller. */
+/* `routes` must outlive the gateway. There is no other way to add a method of ours, so that none
+ * can miss the check of its caller. */
 void gateway_add_routes(struct gateway *gateway, const struct route *routes, size_t count);
 void gateway_add_streams(struct gateway *gateway, const struct stream_route *routes, size_t count);
 
 /* The router for a new call. NULL means that the node does not serve, and the call was failed. */
 struct router *gateway_find_router(struct gateway *gateway, struct rpc_call *call);
+uint64_t gateway_choose_timeout_ms(const struct rpc_call *call);
 struct presentation gateway_read_presentation(const struct rpc_call *call);
 
 void kv_service_add(struct gateway *gateway);

@@ -22,28 +22,61 @@ struct key_span kv_control_get_range(const KvControl *control)
                              slice_from_field(control->range_end)};
 }
 
-static bool any_writes(KvOperation *const *operations, size_t count)
+typedef bool operation_test(const KvOperation *operation);
+
+static bool has_operation(const KvTxn *txn, operation_test *test);
+
+static bool lists_operation(KvOperation *const *operations, size_t count, operation_test *test)
 {
     for (size_t i = 0; i < count; i++) {
-        if (operations[i]->kind_case != KV_KIND(GET) && operations[i]->kind_case != KV_KIND(SCAN)) {
+        if (operations[i]->kind_case == KV_KIND(TXN) ? has_operation(operations[i]->txn, test)
+                                                     : test(operations[i])) {
             return true;
         }
     }
     return false;
 }
 
+static bool has_operation(const KvTxn *txn, operation_test *test)
+{
+    return lists_operation(txn->then_operations, txn->n_then_operations, test) ||
+           lists_operation(txn->else_operations, txn->n_else_operations, test);
+}
+
+static bool is_write(const KvOperation *operation)
+{
+    return operation->kind_case != KV_KIND(GET) && operation->kind_case != KV_KIND(SCAN);
+}
+
+static bool is_put(const KvOperation *operation)
+{
+    return operation->kind_case == KV_KIND(PUT);
+}
+
 bool kv_request_writes(const KvRequest *request)
 {
     switch (request->action_case) {
     case KV_ACTION(OPERATION):
-        return any_writes(&request->operation, 1);
+        return is_write(request->operation);
     case KV_ACTION(TXN):
-        return any_writes(request->txn->then_operations, request->txn->n_then_operations) ||
-               any_writes(request->txn->else_operations, request->txn->n_else_operations);
+        return has_operation(request->txn, is_write);
     case KV_ACTION(GET_LEASE):
+    case KV_ACTION(LIST_LEASES):
         return false;
     default:
         return true;
+    }
+}
+
+bool kv_request_adds_data(const KvRequest *request)
+{
+    switch (request->action_case) {
+    case KV_ACTION(OPERATION):
+        return is_put(request->operation);
+    case KV_ACTION(TXN):
+        return has_operation(request->txn, is_put);
+    default:
+        return request->action_case == KV_ACTION(GRANT_LEASE);
     }
 }
 
@@ -113,7 +146,7 @@ bool kv_lease_is_sound(const struct key_layout *layout, struct slice unit, uint6
                        uint64_t ttl_ms)
 {
     return unit.size <= LIMIT_KEY_BYTES && key_layout_get_unit(layout, unit).size == unit.size &&
-           id > 0 && id <= KV_MAX_LEASE_ID && ttl_ms > 0 && ttl_ms <= KV_MAX_TTL_MS;
+           id > 0 && ttl_ms > 0 && ttl_ms <= KV_MAX_TTL_MS;
 }
 
 bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revision)
@@ -121,9 +154,8 @@ bool kv_copied_change_is_sound(const KvCopiedChange *change, uint64_t max_revisi
     const Flotilla__V1__KeyVersion *current = change->current;
     return change->key.len > 0 && change->key.len <= LIMIT_KEY_BYTES && change->revision > 0 &&
            change->revision <= max_revision && change->ttl_ms <= KV_MAX_TTL_MS &&
-           (current == NULL ||
-            (current->value.len <= LIMIT_VALUE_BYTES && current->version > 0 &&
-             current->version <= INT64_MAX && current->create_revision > 0 &&
-             current->create_revision <= current->mod_revision &&
-             current->mod_revision <= change->revision && current->lease <= KV_MAX_LEASE_ID));
+           (current == NULL || (current->value.len <= LIMIT_VALUE_BYTES && current->version > 0 &&
+                                current->version <= INT64_MAX && current->create_revision > 0 &&
+                                current->create_revision <= current->mod_revision &&
+                                current->mod_revision <= change->revision));
 }

@@ -13,6 +13,7 @@ typedef Flotilla__Disk__V1__KvPut KvPut;
 typedef Flotilla__Disk__V1__KvGet KvGet;
 typedef Flotilla__Disk__V1__KvDelete KvDelete;
 typedef Flotilla__Disk__V1__KvSpan KvSpan;
+typedef Flotilla__Disk__V1__KvSpanSet KvSpanSet;
 typedef Flotilla__Disk__V1__KvDeleteSpan KvDeleteSpan;
 typedef Flotilla__Disk__V1__KvScan KvScan;
 typedef Flotilla__Disk__V1__KvCompare KvCompare;
@@ -54,9 +55,11 @@ typedef Flotilla__V1__Change KvCopiedChange;
 #define KV_CONTROL(name) FLOTILLA__DISK__V1__KV_CONTROL__ACTION_##name
 
 #define KV_PHASE(name) FLOTILLA__DISK__V1__KV_PHASE__KV_PHASE_##name
+#define KV_CAUSE(name) FLOTILLA__DISK__V1__KV_CAUSE__KV_CAUSE_##name
 #define KV_HOLD(name) FLOTILLA__DISK__V1__KV_HOLD__KV_HOLD_##name
 
 #define KV_MAX_TTL_MS ((uint64_t)10 * 1000 * 1000 * 1000 * 1000)
+/* Of the native API. etcd's negative ids are stored as the higher ones. */
 #define KV_MAX_LEASE_ID ((uint64_t)INT64_MAX)
 /* Leaves a promoted mirror more revisions than it can ever use. */
 #define KV_MAX_COPIED_REVISION ((uint64_t)INT64_MAX / 2)
@@ -70,6 +73,8 @@ enum {
     /* A lease's keys are deleted by one entry. */
     KV_MAX_LEASE_KEYS = 10 * 1000,
     KV_MAX_LEASE_BYTES = 32 * MIB,
+    KV_MAX_LISTED_LEASES = 250 * 1000,
+    KV_MAX_TXN_DEPTH = 64,
     KV_MAX_BOUND_BYTES = 1 * KIB, /* Of a sort key at which a shard splits. */
     KV_MAX_CARGO_BYTES = 1 * MIB, /* All that a donor holds travels in one entry. */
     KV_MAX_MARKS = 256,           /* Of one shard of a mirror. */
@@ -85,6 +90,8 @@ struct key_span kv_shape_get_range(const KvShape *shape);
 struct key_span kv_shape_get_holdings(const KvShape *shape);
 
 bool kv_request_writes(const KvRequest *request);
+/* Whether it may put a key or grant a lease, and so is refused during an alarm. */
+bool kv_request_adds_data(const KvRequest *request);
 bool kv_reshape_writes(const KvReshape *reshape);
 
 /* How much of a reply's room these take. */

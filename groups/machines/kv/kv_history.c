@@ -67,16 +67,19 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
     header->history_bytes += row->size;
 }
 
-static bool check_not_future(const struct kv_run *run, uint64_t revision, struct status *status)
+static bool check_not_future(struct kv_run *run, uint64_t revision, struct status *status)
 {
     uint64_t latest = run->header->revision - (run->change_count > 0 ? 1 : 0);
-    return revision <= latest ||
-           status_fail(status, REASON_PRECONDITION_FAILED,
+    if (revision <= latest) {
+        return true;
+    }
+    run->cause = KV_CAUSE(FUTURE_REVISION);
+    return status_fail(status, REASON_PRECONDITION_FAILED,
                        "revision %" PRIu64 " is yet to come; the shard is at %" PRIu64, revision,
                        latest);
 }
 
-bool kv_history_check_revision(const struct kv_run *run, uint64_t revision, struct status *status)
+bool kv_history_check_revision(struct kv_run *run, uint64_t revision, struct status *status)
 {
     if (revision != 0 && revision < run->header->compacted_revision) {
         return status_fail(status, REASON_COMPACTED,

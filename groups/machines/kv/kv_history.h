@@ -30,7 +30,7 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
                        struct slice after, const struct kv_version *before);
 
 /* Fails with COMPACTED or PRECONDITION_FAILED unless `revision` can be read. Zero means now. */
-bool kv_history_check_revision(const struct kv_run *run, uint64_t revision, struct status *status);
+bool kv_history_check_revision(struct kv_run *run, uint64_t revision, struct status *status);
 
 /* Turns a key's latest version into the one at `revision`, which passed the check above. Its value
  * then lasts until the next call on a row. */

@@ -150,3 +150,32 @@ void kv_lease_visit_keys(struct kv_run *run, const struct kv_lease *lease, struc
     }
     state_cursor_close(cursor);
 }
+
+struct bounds_check {
+    size_t position; /* Of the first span that may still hold a key, since both are in order. */
+    bool passed;
+};
+
+static bool check_key_bounds(struct kv_run *run, struct slice key, void *context)
+{
+    struct bounds_check *check = context;
+    const KvSpanSet *bounds = run->lease_bounds;
+    while (check->position < bounds->n_spans &&
+           !key_span_contains(kv_span_get_keys(bounds->spans[check->position]), key)) {
+        check->position++;
+    }
+    check->passed = check->position < bounds->n_spans;
+    return check->passed;
+}
+
+bool kv_lease_check_bounds(struct kv_run *run, const struct kv_lease *lease, struct status *status)
+{
+    if (run->lease_bounds == NULL) {
+        return true;
+    }
+    struct bounds_check check = {.passed = true};
+    kv_lease_visit_keys(run, lease, SLICE_EMPTY, check_key_bounds, &check);
+    return check.passed ? kv_run_check_work(run, status)
+                        : status_fail(status, REASON_PERMISSION_DENIED,
+                                      "the lease has a key that the caller has no right to");
+}

@@ -31,6 +31,8 @@ bool kv_lease_find(struct kv_run *run, struct slice unit, uint64_t id, struct kv
  * that is zero. */
 bool kv_lease_require(struct kv_run *run, struct slice unit, uint64_t id, uint64_t holder,
                       struct kv_lease *lease, struct status *status);
+/* Fails with PERMISSION_DENIED if it has a key beyond the run's `lease_bounds`. */
+bool kv_lease_check_bounds(struct kv_run *run, const struct kv_lease *lease, struct status *status);
 void kv_lease_store(struct kv_run *run, const struct kv_lease *lease);
 /* These two see to its timer and the header too. */
 void kv_lease_create(struct kv_run *run, const struct kv_lease *lease);

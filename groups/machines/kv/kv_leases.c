@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/checksum.h"
+#include "base/vector.h"
 #include "groups/machines/kv/kv_keys.h"
 #include "groups/machines/kv/kv_lease_table.h"
 
@@ -69,7 +70,8 @@ static bool require(struct kv_run *run, const KvRequest *request, uint64_t id,
                     struct kv_lease *lease, struct status *status)
 {
     return kv_lease_require(run, slice_from_field(request->unit), id, request->lease_holder, lease,
-                            status);
+                            status) &&
+           kv_lease_check_bounds(run, lease, status);
 }
 
 static void renew(struct kv_run *run, struct kv_lease *lease)
@@ -155,6 +157,36 @@ bool kv_leases_get(struct kv_run *run, const KvRequest *request, KvOutcome *outc
         kv_lease_visit_keys(run, &lease, slice_from_field(get->start_after), list_key, &listing);
     }
     return kv_run_take_room(run, kv_measure_outcome(outcome), status);
+}
+
+bool kv_leases_list(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
+                    struct status *status)
+{
+    struct buffer *prefix = kv_row_start_key(run, KV_TABLE_LEASES);
+    buffer_append_sized(prefix, slice_from_field(request->unit));
+    struct state_cursor *cursor =
+        kv_rows_open(run, buffer_slice(prefix), (struct key_span){0}, false);
+    VECTOR(uint64_t) ids = {0};
+    bool allowed = true;
+    struct slice key;
+    struct slice row;
+    while (allowed && kv_rows_next(run, cursor, &key, &row)) {
+        struct kv_lease lease;
+        kv_shard_require_sound(run->shard, kv_lease_decode(key, row, &lease));
+        VECTOR_PUSH(&ids, lease.id);
+        allowed = ids.count <= KV_MAX_LISTED_LEASES
+                      ? kv_lease_check_bounds(run, &lease, status)
+                      : status_fail(status, REASON_TOO_LARGE,
+                                    "there are more than %d leases, which is too many to list",
+                                    KV_MAX_LISTED_LEASES);
+    }
+    state_cursor_close(cursor);
+    outcome->lease_ids = ARENA_ARRAY(run->arena, uint64_t, ids.count);
+    VECTOR_FOREACH (id, &ids) {
+        outcome->lease_ids[outcome->n_lease_ids++] = *id;
+    }
+    VECTOR_FREE(&ids);
+    return allowed && kv_run_take_room(run, outcome->n_lease_ids * sizeof(uint64_t), status);
 }
 
 void kv_leases_expire(struct kv_run *run, struct kv_timer timer)

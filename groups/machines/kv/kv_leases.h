@@ -9,6 +9,8 @@ bool kv_leases_keep_alive(struct kv_run *run, const KvRequest *request, KvOutcom
                           struct status *status);
 bool kv_leases_revoke(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                       struct status *status);
+bool kv_leases_list(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
+                    struct status *status);
 bool kv_leases_get(struct kv_run *run, const KvRequest *request, KvOutcome *outcome,
                    struct status *status);
 

@@ -1,14 +1,12 @@
-/* Puts, gets, deletes and scans, alone or together in a transaction. */
+/* The operations that a request or a transaction is made of. */
 #pragma once
 
 #include "groups/machines/kv/kv_shard.h"
 
-/* Whether the operation makes sense and is this shard's. It does not depend on the state. */
+/* Whether it is well formed, is no transaction, and is about keys that the shard owns. */
 bool kv_operation_check(const struct kv_shard *shard, const KvOperation *operation,
                         struct status *status);
-bool kv_txn_check(const struct kv_shard *shard, const KvTxn *txn, struct status *status);
 
-/* Each takes what passed its check, and changes nothing if it fails. */
-bool kv_operation_run(struct kv_run *run, const KvOperation *operation, KvOutcome *outcome,
+/* One that fails outside a savepoint has changed nothing. */
+bool kv_operation_run(struct kv_run *run, const KvOperation *operation, KvResult *result,
                       struct status *status);
-bool kv_txn_run(struct kv_run *run, const KvTxn *txn, KvOutcome *outcome, struct status *status);

@@ -12,6 +12,7 @@
 #include "groups/machines/kv/kv_operations.h"
 #include "groups/machines/kv/kv_reshape.h"
 #include "groups/machines/kv/kv_samples.h"
+#include "groups/machines/kv/kv_txn.h"
 
 /* What is refused here is not recorded: it may well succeed elsewhere or in another command. */
 static bool check_request(const struct kv_run *run, const KvRequest *request, struct status *status)
@@ -38,15 +39,28 @@ static bool check_request(const struct kv_run *run, const KvRequest *request, st
     case KV_ACTION(KEEP_LEASE_ALIVE):
     case KV_ACTION(REVOKE_LEASE):
     case KV_ACTION(GET_LEASE):
+    case KV_ACTION(LIST_LEASES):
         return kv_shard_check_unit(run->shard, slice_from_field(request->unit), status);
     default:
         return status_fail(status, REASON_INVALID_ARGUMENT, "the request is of no known kind");
     }
 }
 
+static bool run_operation(struct kv_run *run, const KvOperation *operation, KvOutcome *outcome,
+                          struct status *status)
+{
+    outcome->results = ARENA_NEW(run->arena, KvResult *);
+    outcome->results[outcome->n_results++] = KV_NEW(run->arena, result);
+    return kv_operation_run(run, operation, outcome->results[0], status);
+}
+
 static bool run_compact(struct kv_run *run, const KvCompact *compact, KvOutcome *outcome,
                         struct status *status)
 {
+    uint64_t oldest_revision = run->header->compacted_revision;
+    if (compact->must_advance && oldest_revision > 0 && compact->revision <= oldest_revision) {
+        return status_fail(status, REASON_COMPACTED, "the revision has been compacted already");
+    }
     bool succeeded = kv_history_compact(run, compact->revision, status);
     outcome->oldest_revision = MAX(run->header->compacted_revision, 1);
     return succeeded;
@@ -57,7 +71,7 @@ static bool run_action(struct kv_run *run, const KvRequest *request, KvOutcome *
 {
     switch (request->action_case) {
     case KV_ACTION(OPERATION):
-        return kv_operation_run(run, request->operation, outcome, status);
+        return run_operation(run, request->operation, outcome, status);
     case KV_ACTION(TXN):
         return kv_txn_run(run, request->txn, outcome, status);
     case KV_ACTION(COMPACT):
@@ -70,6 +84,8 @@ static bool run_action(struct kv_run *run, const KvRequest *request, KvOutcome *
         return kv_leases_revoke(run, request, outcome, status);
     case KV_ACTION(GET_LEASE):
         return kv_leases_get(run, request, outcome, status);
+    case KV_ACTION(LIST_LEASES):
+        return kv_leases_list(run, request, outcome, status);
     default:
         UNREACHABLE();
     }
@@ -86,9 +102,15 @@ static KvOutcome *make_refusal(struct kv_run *run, const struct status *status)
 static KvOutcome *carry_out(struct kv_run *run, const KvRequest *request, struct status *status)
 {
     KvOutcome *outcome = KV_NEW(run->arena, outcome);
+    run->lease_bounds = request->lease_bounds;
+    run->cause = KV_CAUSE(UNSPECIFIED);
     if (!kv_control_check_request(run->shard, request, status) ||
         !run_action(run, request, outcome, status)) {
-        return make_refusal(run, status);
+        outcome = make_refusal(run, status);
+        outcome->cause = run->cause;
+        /* etcd's API answers some refusals with a success, which has a revision. */
+        outcome->refused_revision = request->request_id.len == 0 ? run->header->revision : 0;
+        return outcome;
     }
     kv_run_close_revision(run);
     outcome->revision = run->header->revision;

@@ -32,7 +32,7 @@ static struct walk walk_start(struct kv_run *run, const KvSpan *span)
         .run = run,
         .keys = kv_span_get_keys(span),
         .hashes = kv_span_get_hashes(span),
-        .work_limit = run->savepoint != NULL ? KV_COMMAND_WORK : run->work + KV_STEP_WORK,
+        .work_limit = run->savepoint != NULL ? run->max_work : run->work + KV_STEP_WORK,
     };
     const struct kv_shard *shard = run->shard;
     walk.filters_hashes =
@@ -108,7 +108,7 @@ static bool report_stop(const struct walk *walk, KvResult *result, struct status
     }
     bool must_finish = run->savepoint != NULL;
     if (walk->stop == STOPPED_FOR_WORK && must_finish) {
-        return kv_refuse_for_work(status);
+        return kv_refuse_for_work(run, status);
     }
     if (walk->stop == STOPPED_FOR_ROOM && (must_finish || walk->items.count == 0)) {
         return kv_refuse_for_room(status);
@@ -181,6 +181,17 @@ static void list_keys(struct walk *walk, const KvScan *scan)
     }
 }
 
+/* A walk that stopped at its limit stands on the first key that it left out. */
+static void count_rest(struct walk *walk, KvResult *result)
+{
+    result->count = walk->items.count;
+    if (walk->stop == STOPPED_AT_LIMIT) {
+        do {
+            result->count++;
+        } while (walk_next(walk));
+    }
+}
+
 bool kv_spans_scan(struct kv_run *run, const KvScan *scan, KvResult *result, struct status *status)
 {
     if (!kv_history_check_revision(run, scan->revision, status)) {
@@ -194,7 +205,28 @@ bool kv_spans_scan(struct kv_run *run, const KvScan *scan, KvResult *result, str
     } else {
         list_keys(&walk, scan);
     }
+    if (scan->count_all && !scan->count_only) {
+        count_rest(&walk, result);
+    }
     return walk_finish(&walk, result, status);
+}
+
+bool kv_spans_test(struct kv_run *run, const KvSpan *span, kv_version_test *test,
+                   const void *context, bool *passed, struct status *status)
+{
+    struct walk walk = walk_start(run, span);
+    bool found = false;
+    *passed = true;
+    while (*passed && walk_next(&walk)) {
+        found = true;
+        *passed = test(&walk.version, context);
+        buffer_assign(&walk.passed_key, walk.key);
+    }
+    if (!found) {
+        *passed = test(&(struct kv_version){0}, context);
+    }
+    KvResult unused = FLOTILLA__DISK__V1__KV_RESULT__INIT;
+    return walk_finish(&walk, &unused, status);
 }
 
 static bool is_spared(const struct walk *walk, struct kv_span_list spared)
