@@ -2,6 +2,7 @@
 #include "base/sha256.h"
 
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include "base/alloc.h"
 #include "base/assert.h"
@@ -43,4 +44,11 @@ struct slice sha256_finish(struct sha256 *hashing, struct arena *arena)
     uint8_t *sha256 = arena_bytes(arena, SHA256_BYTES);
     sha256_take(hashing, sha256);
     return slice_make(sha256, SHA256_BYTES);
+}
+
+void sha256_hmac(struct slice key, struct slice bytes, uint8_t mac[SHA256_BYTES])
+{
+    bool made =
+        HMAC(EVP_sha256(), key.data, (int)key.size, bytes.data, bytes.size, mac, NULL) != NULL;
+    ASSERT(made);
 }

@@ -12,3 +12,5 @@ void sha256_add(struct sha256 *hashing, struct slice bytes);
 /* After the last part. Either then begins anew, which is quicker than making another. */
 void sha256_take(struct sha256 *hashing, uint8_t sha256[SHA256_BYTES]);
 struct slice sha256_finish(struct sha256 *hashing, struct arena *arena);
+
+void sha256_hmac(struct slice key, struct slice bytes, uint8_t mac[SHA256_BYTES]);

@@ -2,6 +2,7 @@
 #include "groups/backup/staging.h"
 
 #include "base/message.h"
+#include "groups/backup/etcd_accounts.h"
 #include "groups/machines/catalog/catalog.h"
 
 #define DISK_NEW(arena, name) message_create(&flotilla__disk__v1__##name##__descriptor, arena)
@@ -70,6 +71,9 @@ static void translate_keyspace(const Description *source, StageRestore *stage, s
     spec->policy = (Flotilla__Disk__V1__Policy)source->policy;
     spec->history = translate_retention(source, arena);
     spec->quota_bytes = source->creation->quota_bytes;
+    if (source->etcd_auth != NULL) {
+        stage->etcd_accounts = etcd_accounts_translate(source->etcd_auth, arena);
+    }
 
     stage->n_boundaries = source->n_boundaries;
     stage->boundaries = ARENA_ARRAY(arena, Flotilla__Disk__V1__CatalogShard *, stage->n_boundaries);

@@ -206,6 +206,9 @@ static void hear(struct host_observer *observer, struct slice bytes)
     for (size_t i = 0; i < notice->n_changes; i++) {
         take_change(router, notice->changes[i]);
         follow_accounts(router, notice->changes[i]);
+        if (realms_apply(&router->realms, notice->changes[i])) {
+            access_watches_hear_change(router);
+        }
         tell_feed(router, notice->changes[i]);
     }
     router->ready = router->ready || has_reached_admission(router);
@@ -273,6 +276,7 @@ void router_destroy(struct router *router)
     sha256_destroy(router->sha256);
     accounts_free(&router->accounts);
     accounts_free(&router->next_accounts);
+    realms_free(&router->realms);
     directory_destroy(router->directory);
     if (router->next_directory != NULL) {
         directory_destroy(router->next_directory);

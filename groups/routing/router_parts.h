@@ -6,6 +6,7 @@
 #include "groups/routing/access/accounts.h"
 #include "groups/routing/directory.h"
 #include "groups/routing/etcd/counts.h"
+#include "groups/routing/etcd/realms.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
 #include "groups/routing/tenants/warden.h"
@@ -20,6 +21,7 @@ struct router {
     struct directory *next_directory;
     struct accounts accounts; /* Likewise, these two. */
     struct accounts next_accounts;
+    struct realms realms;
     struct passwords *passwords;
     struct sha256 *sha256; /* For tokens and passwords. */
     struct access_watches access_watches;

@@ -4,7 +4,7 @@
 #include "flotilla/v1/access.pb-c.h"
 #include "server/cli/admin.h"
 
-extern const struct command auth_enable_command, whoami_command;
+extern const struct command auth_enable_command, auth_disable_etcd_command, whoami_command;
 extern const struct command user_create_command, user_list_command, user_update_command,
     user_password_command, user_delete_command, token_create_command, token_revoke_command;
 extern const struct command role_create_command, role_list_command, role_grant_command,

@@ -52,6 +52,25 @@ const struct command auth_enable_command = {
     .run = run_enable,
 };
 
+static bool run_disable_etcd(struct cli *cli, const void *options)
+{
+    (void)options;
+    Flotilla__V1__DisableEtcdAuthRequest request = FLOTILLA__V1__DISABLE_ETCD_AUTH_REQUEST__INIT;
+    request.keyspace = (char *)cli->words[0];
+    return access_change(cli, ACCESS_METHOD(DisableEtcdAuth, disable_etcd_auth), &request.base,
+                         "etcd's authentication is off in");
+}
+
+const struct command auth_disable_etcd_command = {
+    .name = "auth disable-etcd",
+    .arguments = "KEYSPACE",
+    .summary = "Turn off an etcd tenant's own authentication",
+    .details = "For a tenant whose root password is lost, or a mirror that was never told its\n"
+               "original's users. Its users and roles stay, and `etcdctl auth enable` turns it on.",
+    .examples = "flotilla auth disable-etcd blue",
+    .run = run_disable_etcd,
+};
+
 static bool run_whoami(struct cli *cli, const void *options)
 {
     (void)options;

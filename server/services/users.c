@@ -1,5 +1,6 @@
 /* The methods of flotilla.v1.Admin on users and roles. */
 #include "groups/routing/access/access_routes.h"
+#include "groups/routing/etcd/auth_routes.h"
 #include "server/services/gateway.h"
 
 #define ROUTE(method, name, effect)                                                 \
@@ -24,6 +25,8 @@ static const struct route routes[] = {
     ROUTE(PutRole, put_role, WRITES),
     ROUTE(DeleteRole, delete_role, WRITES),
     ROUTE(ListRoles, list_roles, READS),
+    {"/flotilla.v1.Admin/DisableEtcdAuth", &flotilla__v1__disable_etcd_auth_request__descriptor,
+     route_etcd_disable_auth, ROUTE_WRITES},
 };
 
 void users_service_add(struct gateway *gateway)

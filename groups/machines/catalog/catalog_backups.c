@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "base/utf8.h"
+#include "groups/machines/catalog/catalog_etcd_actions.h"
 #include "groups/raft/raft.h"
 
 enum { MAX_FORMER_IDS = 64 };
@@ -198,6 +199,7 @@ bool catalog_check_staging(const StageRestore *stage, struct status *status)
     }
     return catalog_check_name(stage->group != NULL ? "group" : "keyspace", stage->name, status) &&
            catalog_check_original(stage->original, status) &&
+           (stage->etcd_accounts == NULL || etcd_check_accounts(stage->etcd_accounts, status)) &&
            (stage->timing == NULL || catalog_check_timing(stage->timing, status)) &&
            (stage->group != NULL ? catalog_check_group_spec(stage->group, status)
                                  : catalog_check_keyspace_spec(stage->keyspace, status) &&
@@ -237,7 +239,9 @@ bool catalog_stage_restore(struct catalog_action *action)
 {
     struct catalog_store *store = action->store;
     const StageRestore *stage = action->command->stage_restore;
-    if (!catalog_check_staging(stage, action->status)) {
+    if (!catalog_check_staging(stage, action->status) ||
+        (stage->etcd_accounts != NULL &&
+         !catalog_check_etcd_key(stage->etcd_accounts, action->status))) {
         return false;
     }
     bool is_keyspace = stage->keyspace != NULL;
@@ -346,6 +350,9 @@ static bool finish_source(struct catalog_action *action, struct record record)
     /* Announced first, so that no loop takes the holder for merely deleted. */
     list_former_ids(store, record, holder);
     update_record(store, record);
+    if (holder.keyspace != NULL) {
+        catalog_keep_etcd_protection(store, holder.id, record.keyspace);
+    }
     remove_record(store, holder);
 
     struct unveiling unveiling = {action, record.source->staged->quota_bytes};

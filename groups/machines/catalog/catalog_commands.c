@@ -2,6 +2,7 @@
 #include "groups/machines/catalog/catalog_commands.h"
 
 #include "groups/machines/catalog/catalog_access_actions.h"
+#include "groups/machines/catalog/catalog_etcd_actions.h"
 
 #define ACTION(name) FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_##name
 
@@ -40,6 +41,7 @@ static bool (*const actions[])(struct catalog_action *action) = {
     [ACTION(RECOVER_GROUPS)] = catalog_recover_groups,
     [ACTION(SETTLE_KEYSPACE)] = catalog_settle_keyspace,
     [ACTION(ACCESS)] = catalog_change_access,
+    [ACTION(ETCD_AUTH)] = catalog_edit_etcd_auth,
     [ACTION(SET_TENANT)] = catalog_set_tenant,
     [ACTION(MARK_TENANTS)] = catalog_mark_tenants,
     [ACTION(CHANGE_SELECTORS)] = catalog_change_selectors,

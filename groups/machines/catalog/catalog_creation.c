@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "groups/machines/catalog/catalog_etcd_actions.h"
 #include "groups/machines/catalog/catalog_origin.h"
 #include "groups/raft/raft.h"
 
@@ -309,6 +310,7 @@ bool catalog_create_keyspace(struct catalog_action *action)
                                  get_bound(spec, i + 1, creation.arena)};
         add_shard(&creation, &keyspace, i, range, i > 0);
     }
+    catalog_close_etcd_mirror(store, &keyspace);
     catalog_store_add_keyspace(store, &keyspace);
     action->result->id = keyspace.id;
     return true;
@@ -324,6 +326,7 @@ void catalog_discard_keyspace(struct catalog_store *store,
                               const Flotilla__Disk__V1__CatalogKeyspace *keyspace)
 {
     catalog_store_remove_keyspace(store, keyspace);
+    realm_store_remove(store, keyspace->id);
     catalog_store_walk_shards(store, keyspace->id, remove_shard, store);
 }
 
@@ -393,6 +396,7 @@ static uint64_t add_staged_keyspace(struct creation *creation, const StageRestor
         add_shard(creation, &keyspace, i, range, i > 0 && stage->boundaries[i - 1]->start_fixed);
     }
     keyspace.spec = stage->keyspace;
+    catalog_stage_etcd_auth(creation->store, keyspace.id, stage->etcd_accounts);
     catalog_store_add_keyspace(creation->store, &keyspace);
     return keyspace.id;
 }

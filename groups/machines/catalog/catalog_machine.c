@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "groups/machines/catalog/catalog_actions.h"
 #include "groups/machines/catalog/catalog_commands.h"
+#include "groups/machines/catalog/catalog_etcd_store.h"
 #include "groups/machines/request_ids.h"
 #include "groups/raft/ancestry.h"
 
@@ -102,6 +103,7 @@ static struct machine *open_catalog(const struct machine_context *context)
         found_cluster(&catalog->store);
     }
     request_ids_open(&catalog->request_ids, context);
+    realm_store_announce_all(&catalog->store);
     catalog_store_announce_loaded(&catalog->store);
     return &catalog->machine;
 }

@@ -68,7 +68,7 @@ static struct slice make_removal_key(struct catalog_store *store,
     return make_key(store, TABLE_REMOVALS, slice_make(big_endian, sizeof(big_endian)));
 }
 
-static void *unpack_record(const ProtobufCMessageDescriptor *type, struct slice value,
+void *catalog_store_unpack(const ProtobufCMessageDescriptor *type, struct slice value,
                            struct arena *arena)
 {
     void *record = message_unpack(type, value, arena);
@@ -85,7 +85,7 @@ static void *get_record(struct catalog_store *store, struct slice key,
     if (!state_get(store->context->state, key, &value)) {
         return NULL;
     }
-    return unpack_record(type, value, store->arena);
+    return catalog_store_unpack(type, value, store->arena);
 }
 
 static void put_record(struct catalog_store *store, struct slice key,
@@ -133,7 +133,7 @@ static void send_notice(struct catalog_store *store)
 }
 
 /* Packed notices, end to end, are one notice with all their changes. */
-static void announce(struct catalog_store *store, Flotilla__Disk__V1__CatalogChange *change)
+void catalog_store_announce(struct catalog_store *store, Flotilla__Disk__V1__CatalogChange *change)
 {
     Flotilla__Disk__V1__CatalogNotice notice = FLOTILLA__DISK__V1__CATALOG_NOTICE__INIT;
     notice.changes = &change;
@@ -155,7 +155,7 @@ static void announce_access(struct catalog_store *store, Flotilla__Disk__V1__Acc
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_ACCESS;
     change.access = access;
-    announce(store, &change);
+    catalog_store_announce(store, &change);
 }
 
 static void announce_record(struct catalog_store *store, enum table table, void *record)
@@ -195,7 +195,7 @@ static void announce_record(struct catalog_store *store, enum table table, void 
     default:
         UNREACHABLE();
     }
-    announce(store, &change);
+    catalog_store_announce(store, &change);
 }
 
 static struct state_cursor *open_table(struct catalog_store *store, enum table table)
@@ -212,7 +212,7 @@ static void announce_table(struct catalog_store *store, enum table table,
     struct slice key;
     struct slice value;
     while (state_cursor_next(cursor, &key, &value)) {
-        announce_record(store, table, unpack_record(type, value, &arena));
+        announce_record(store, table, catalog_store_unpack(type, value, &arena));
         arena_reset(&arena);
     }
     arena_free(&arena);
@@ -227,7 +227,7 @@ bool catalog_store_open(struct catalog_store *store, const struct machine_contex
     Flotilla__Disk__V1__CatalogChange loading = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     loading.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADING;
     loading.loading = true;
-    announce(store, &loading);
+    catalog_store_announce(store, &loading);
 
     const Flotilla__Disk__V1__CatalogHeader *header =
         get_record(store, make_key(store, TABLE_HEADER, SLICE_EMPTY),
@@ -261,7 +261,7 @@ void catalog_store_announce_loaded(struct catalog_store *store)
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_LOADED;
     change.loaded = &store->header;
-    announce(store, &change);
+    catalog_store_announce(store, &change);
     send_notice(store);
 }
 
@@ -270,7 +270,7 @@ void catalog_store_announce_header(struct catalog_store *store)
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER;
     change.header = &store->header;
-    announce(store, &change);
+    catalog_store_announce(store, &change);
 }
 
 void catalog_store_set_timing(struct catalog_store *store, const Flotilla__Disk__V1__Timing *timing)
@@ -455,8 +455,8 @@ bool catalog_store_walk_groups(struct catalog_store *store, catalog_group_visito
     struct slice key;
     struct slice value;
     while (going && state_cursor_next(cursor, &key, &value)) {
-        going = visit(context,
-                      unpack_record(&flotilla__disk__v1__catalog_group__descriptor, value, &arena));
+        going = visit(context, catalog_store_unpack(&flotilla__disk__v1__catalog_group__descriptor,
+                                                    value, &arena));
         arena_reset(&arena);
     }
     store->arena = outer_arena;
@@ -593,7 +593,7 @@ void catalog_store_remove_group(struct catalog_store *store,
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_GROUP_ID;
     change.removed_group_id = group->origin->id;
-    announce(store, &change);
+    catalog_store_announce(store, &change);
 }
 
 /* ---- Keyspaces ---- */
@@ -674,7 +674,7 @@ void catalog_store_remove_keyspace(struct catalog_store *store,
     Flotilla__Disk__V1__CatalogChange change = FLOTILLA__DISK__V1__CATALOG_CHANGE__INIT;
     change.what_case = FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_REMOVED_KEYSPACE_ID;
     change.removed_keyspace_id = keyspace->id;
-    announce(store, &change);
+    catalog_store_announce(store, &change);
 }
 
 /* ---- Users and roles ---- */
@@ -724,7 +724,7 @@ const char *catalog_store_search_users(struct catalog_store *store,
     struct slice value;
     while (name == NULL && state_cursor_next(cursor, &key, &value)) {
         const StoredUser *user =
-            unpack_record(&flotilla__disk__v1__catalog_user__descriptor, value, &arena);
+            catalog_store_unpack(&flotilla__disk__v1__catalog_user__descriptor, value, &arena);
         name = matches(user, text) ? arena_string(store->arena, user->name) : NULL;
         arena_reset(&arena);
     }

@@ -34,6 +34,12 @@ struct catalog_store {
 /* Announces all that is stored. False if the view is empty: the store then has a fresh header. */
 bool catalog_store_open(struct catalog_store *store, const struct machine_context *context);
 
+/* These two are also for catalog_etcd_store.h, which has the tables 73 to 76. A record that cannot
+ * be read stops the process. */
+void catalog_store_announce(struct catalog_store *store, Flotilla__Disk__V1__CatalogChange *change);
+void *catalog_store_unpack(const ProtobufCMessageDescriptor *type, struct slice value,
+                           struct arena *arena);
+
 /* Announces that the opening is complete. */
 void catalog_store_announce_loaded(struct catalog_store *store);
 

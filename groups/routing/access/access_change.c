@@ -38,15 +38,21 @@ static void take_commit(void *context, const Flotilla__Disk__V1__CatalogResult *
     survey_await_catalog(change->call, position, answer, change);
 }
 
-void access_change_submit(struct route_call *call, Flotilla__Disk__V1__AccessCommand *command,
+void access_change_spread(struct route_call *call, Flotilla__Disk__V1__CatalogCommand *command,
                           void *response)
 {
     struct change *change = ARENA_NEW(call->arena, struct change);
     *change = (struct change){call, response};
+    catalog_call_submit(call, command, take_commit, change);
+}
+
+void access_change_submit(struct route_call *call, Flotilla__Disk__V1__AccessCommand *command,
+                          void *response)
+{
     Flotilla__Disk__V1__CatalogCommand whole = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     whole.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_ACCESS;
     whole.access = command;
-    catalog_call_submit(call, &whole, take_commit, change);
+    access_change_spread(call, &whole, response);
 }
 
 void route_access_enable_authentication(struct route_call *call)

@@ -3,6 +3,7 @@
 
 #include "base/assert.h"
 #include "base/macros.h"
+#include "base/message_heap.h"
 
 struct entry {
     struct listing listing;
@@ -113,19 +114,15 @@ static void unindex_account(struct accounts *accounts, struct account *account)
 
 static struct entry *create_entry(const ProtobufCMessage *announced)
 {
-    struct buffer bytes = {0};
-    message_append(announced, &bytes);
     struct entry *entry = ALLOC(struct entry);
-    entry->record = protobuf_c_message_unpack(announced->descriptor, NULL, bytes.size, bytes.data);
-    ASSERT(entry->record != NULL);
-    buffer_free(&bytes);
+    entry->record = message_clone(announced);
     return entry;
 }
 
 static void destroy_entry(struct entry *entry)
 {
     if (entry != NULL) {
-        protobuf_c_message_free_unpacked(entry->record, NULL);
+        message_free(entry->record);
         free(entry->accounts);
         free(entry);
     }

@@ -9,6 +9,7 @@
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/backup/backup_routes.h"
+#include "groups/routing/etcd/auth_routes.h"
 #include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/router_parts.h"
 #include "groups/routing/tenants/tenant_routes.h"
@@ -111,6 +112,7 @@ static void describe_keyspace(struct route_call *call, const struct directory_ke
     description->creation->split_at = spec->split_at;
     description->creation->n_split_at = spec->n_split_at;
     describe_plan(call, &keyspace->shards[0].group->plan, description);
+    description->etcd_auth = spec->etcd ? etcd_auth_view(call, keyspace->id) : NULL;
     describe_boundaries(keyspace, description, call->arena);
 }
 

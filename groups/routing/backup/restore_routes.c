@@ -7,6 +7,7 @@
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/backup/backup_routes.h"
 #include "groups/routing/backup/backup_sources.h"
+#include "groups/routing/etcd/identity.h"
 #include "groups/routing/mirror/mirror_log.h"
 #include "groups/routing/mirror/mirror_shards.h"
 #include "groups/routing/router_parts.h"
@@ -146,6 +147,9 @@ static void stage_source(struct route_call *call, const Flotilla__V1__BeginResto
         return;
     }
     stage->staged->in_place = request->in_place;
+    if (stage->etcd_accounts != NULL) {
+        stage->etcd_accounts->token_key = etcd_token_draw_key(call->router, call->arena);
+    }
     if (request->original_cluster_id == route_get_cluster_id(call)) {
         stage->staged->original_id = request->source->id;
     }

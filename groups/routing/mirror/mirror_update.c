@@ -1,6 +1,7 @@
 /* UpdateMirror. Each call sets the labels, takes at most one step towards the original's
  * boundaries, and once there is none left, seals. With nothing to do it writes nothing. */
 #include "groups/machines/catalog/catalog.h"
+#include "groups/routing/etcd/auth_routes.h"
 #include "groups/routing/mirror/mirror_routes.h"
 #include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/reshaper.h"
@@ -135,14 +136,32 @@ static void update_shape(struct update *update)
                                      .context = update});
 }
 
-/* ---- Labels and metadata ---- */
+/* ---- Labels and metadata, and a tenant's users ---- */
+
+static void take_users(void *context, const Flotilla__Disk__V1__CatalogResult *result,
+                       struct position position)
+{
+    (void)result;
+    (void)position;
+    update_shape(context);
+}
+
+static void update_users(struct update *update)
+{
+    if (update->request->etcd_auth != NULL && update->target.is_keyspace) {
+        etcd_auth_copy(update->target.call, update->target.id, update->request->etcd_auth,
+                       take_users, update);
+    } else {
+        update_shape(update);
+    }
+}
 
 static void take_labels(void *context, const Flotilla__Disk__V1__CatalogResult *result,
                         struct position position)
 {
     (void)result;
     (void)position;
-    update_shape(context);
+    update_users(context);
 }
 
 void route_mirror_update(struct route_call *call)
@@ -163,7 +182,7 @@ void route_mirror_update(struct route_call *call)
                      "pass the handshake of the mirror's own original, and only for a keyspace "
                      "its shards");
     } else if (original->original_revision <= source->original_revision) {
-        update_shape(update);
+        update_users(update);
     } else {
         ChangeSource change = FLOTILLA__DISK__V1__CATALOG_COMMAND__CHANGE_SOURCE__INIT;
         change.copied = change.clears_labels = change.sets_metadata = true;

@@ -1,0 +1,16 @@
+/* The union of some ranges of keys. */
+#pragma once
+
+#include "groups/machines/kv/key_span.h"
+
+/* In order, and no two touch. Zero has no key. */
+struct span_set {
+    const struct key_span *spans;
+    size_t count;
+};
+
+/* Reorders `spans`, of which none is empty. The result is in `arena`, and borrows their bounds. */
+struct span_set span_set_make(struct key_span *spans, size_t count, struct arena *arena);
+
+/* An empty span is covered if its start is. */
+bool span_set_covers(struct span_set set, struct key_span span);
