@@ -214,6 +214,7 @@ static void create_mirror(struct opening *opening, Flotilla__Disk__V1__CatalogSo
         command.create_keyspace->name = request->name;
         command.create_keyspace->original = original;
         command.create_keyspace->spec = plan_keyspace(request->shards, &retention, call->arena);
+        command.create_keyspace->spec->etcd = request->etcd;
     } else {
         command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_CREATE_GROUP;
         command.create_group = message_create(
