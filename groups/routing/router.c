@@ -248,6 +248,7 @@ struct router *router_create(const struct host_options *options, const struct ro
     router->reshaper = reshaper_create(router, &tuning->reshaper);
     router->balancer = balancer_create(router, options, &tuning->balancer);
     router->feed = feed_hub_create(router, &tuning->feed);
+    watch_hub_init(&router->watches, &tuning->watches);
     router->sealer = sealer_create(router);
     router->meters = tuning->meters;
     router->passwords = passwords_create(router, options->loop_count);

@@ -7,6 +7,7 @@
 #include "groups/routing/directory.h"
 #include "groups/routing/etcd/counts.h"
 #include "groups/routing/etcd/realms.h"
+#include "groups/routing/etcd/watch_hub.h"
 #include "groups/routing/router.h"
 #include "groups/routing/self_record.h"
 #include "groups/routing/tenants/warden.h"
@@ -29,6 +30,7 @@ struct router {
     struct reshaper *reshaper;
     struct balancer *balancer;
     struct feed_hub *feed;
+    struct watch_hub watches;
     struct sealer *sealer;
     struct warden warden;
     struct tenant_meters *meters;

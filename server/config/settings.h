@@ -48,6 +48,7 @@ struct settings {
     uint64_t max_user_streams;
     uint64_t idle_timeout_ms;
     uint64_t metrics_keyspaces;
+    uint64_t etcd_progress_interval_ms;
     uint64_t drain_timeout_ms;
     uint64_t flush_interval_ms;
     uint64_t min_free_bytes;

@@ -41,5 +41,6 @@ struct router_tuning host_setup_derive_router_tuning(const struct settings *sett
     tuning.balancer.delay_ms = settings->balance_delay_ms;
     tuning.balancer.max_moves = settings->max_moves;
     tuning.balancer.max_node_moves = settings->max_node_moves;
+    tuning.watches.notify_ms = settings->etcd_progress_interval_ms;
     return tuning;
 }
