@@ -174,6 +174,17 @@ static KvOutcome *run_request(struct kv_run *run, const KvRequest *request)
                                        : carry_out(run, request, &status);
 }
 
+static bool pass_rights_floor(struct kv_run *run, const KvCommand *command, struct status *status)
+{
+    if (command->raises_rights_floor && run->entry != NULL) {
+        run->header->rights_floor = MAX(run->header->rights_floor, command->rights_mark);
+        return true;
+    }
+    return command->rights_mark == 0 || command->rights_mark >= run->header->rights_floor ||
+           status_fail(status, REASON_STALE_ROUTE,
+                       "this node has missed a change of the tenant's users; try another");
+}
+
 void kv_requests_run(struct kv_run *run, struct slice command, struct machine_result *result)
 {
     const KvCommand *decoded =
@@ -181,6 +192,9 @@ void kv_requests_run(struct kv_run *run, struct slice command, struct machine_re
     if (decoded == NULL || decoded->n_requests > LIMIT_OPERATIONS ||
         decoded->reserved_reply_bytes > run->reply_room) {
         status_fail(&result->status, REASON_INVALID_ARGUMENT, "the shard's command is malformed");
+        return;
+    }
+    if (!pass_rights_floor(run, decoded, &result->status)) {
         return;
     }
     if (decoded->reshape != NULL) {

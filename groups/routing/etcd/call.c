@@ -2,6 +2,7 @@
 #include "groups/routing/etcd/call.h"
 
 #include "base/checksum.h"
+#include "groups/routing/etcd/identity.h"
 #include "groups/routing/etcd/methods.h"
 #include "groups/routing/kv_exchange.h"
 #include "groups/routing/router_parts.h"
@@ -160,9 +161,11 @@ void etcd_ask(struct etcd_call *call, const struct etcd_question *question)
     KvCommand command = FLOTILLA__DISK__V1__KV_COMMAND__INIT;
     command.requests = &open->asked.request;
     command.n_requests = 1;
+    command.rights_mark = etcd_get_rights_mark(routed->router, call->visitor.keyspace_id);
+    command.raises_rights_floor = question->raises_rights_floor;
     route_submit(routed,
                  (struct host_request){
-                     .kind = writes ? HOST_WRITE : read_kind,
+                     .kind = writes || command.raises_rights_floor ? HOST_WRITE : read_kind,
                      .group_id = shard->id,
                      .payload = message_pack(&command.base, routed->arena),
                      .after = question->after,

@@ -65,6 +65,7 @@ struct etcd_question {
     struct arena *arena; /* For the outcome, unless that goes into the call's. */
     /* Otherwise a failure ends the call, or starts it again if the shard has been replaced. */
     bool hears_failure;
+    bool raises_rights_floor; /* Which makes it a write: see etcd_get_rights_mark(). */
     etcd_receiver *receive;
     void *context;
 };

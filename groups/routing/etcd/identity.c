@@ -112,6 +112,17 @@ bool etcd_auth_is_enabled(const struct router *router, uint64_t keyspace_id)
     return realm != NULL && realm->record->enabled;
 }
 
+/* A recovery of the catalog may lose withdrawals, so it counts for more than all of them. */
+uint64_t etcd_get_rights_mark(const struct router *router, uint64_t keyspace_id)
+{
+    enum { WITHDRAWAL_BITS = 48 };
+    const struct realm *realm = realms_get(&router->realms, keyspace_id);
+    const struct directory_group *catalog =
+        directory_get_group(router->directory, CATALOG_GROUP_ID);
+    return (catalog != NULL ? catalog->recovery_count << WITHDRAWAL_BITS : 0) +
+           (realm != NULL ? realm->record->withdrawal_count : 0) + 1;
+}
+
 bool etcd_identify(const struct router *router, uint64_t keyspace_id, struct slice token,
                    const char *common_name, struct etcd_user *user)
 {

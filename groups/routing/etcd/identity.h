@@ -19,6 +19,10 @@ struct etcd_user {
 
 bool etcd_auth_is_enabled(const struct router *router, uint64_t keyspace_id);
 
+/* Rises when a right is withdrawn. Every question to the tenant's shard carries it, and the shard
+ * turns away one below its floor, so that the node catches up and judges the call again. */
+uint64_t etcd_get_rights_mark(const struct router *router, uint64_t keyspace_id);
+
 /* Zero unless it has the form of a token of a tenant's user. This only chooses a tenant. */
 uint64_t etcd_token_get_keyspace_id(struct slice token);
 

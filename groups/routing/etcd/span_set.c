@@ -37,18 +37,45 @@ struct span_set span_set_make(struct key_span *spans, size_t count, struct arena
     return (struct span_set){kept, last + 1};
 }
 
-bool span_set_covers(struct span_set set, struct key_span span)
+struct span_set span_set_intersect(struct span_set a, struct span_set b, struct arena *arena)
+{
+    struct key_span *shared = ARENA_ARRAY(arena, struct key_span, a.count + b.count);
+    size_t count = 0;
+    for (size_t i = 0, j = 0; i < a.count && j < b.count;) {
+        shared[count] = key_span_intersect(a.spans[i], b.spans[j]);
+        count += !key_span_is_empty(shared[count]);
+        if (ends_later(a.spans[i], b.spans[j])) {
+            j++;
+        } else {
+            i++;
+        }
+    }
+    return (struct span_set){shared, count};
+}
+
+/* NULL if none has the key. */
+static const struct key_span *find_span(struct span_set set, struct slice key)
 {
     size_t low = 0;
     size_t high = set.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (slice_compare(set.spans[middle].start, span.start) <= 0) {
+        if (slice_compare(set.spans[middle].start, key) <= 0) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
-    return low > 0 && key_span_contains(set.spans[low - 1], span.start) &&
-           !ends_later(span, set.spans[low - 1]);
+    return low > 0 && key_span_contains(set.spans[low - 1], key) ? &set.spans[low - 1] : NULL;
+}
+
+bool span_set_contains(struct span_set set, struct slice key)
+{
+    return find_span(set, key) != NULL;
+}
+
+bool span_set_covers(struct span_set set, struct key_span span)
+{
+    const struct key_span *found = find_span(set, span.start);
+    return found != NULL && !ends_later(span, *found);
 }

@@ -47,9 +47,14 @@ static void any_three_ranges_cover_what_their_keys_do(void **state)
                                          all[i / SPAN_COUNT / SPAN_COUNT]};
         struct key_span reordered[] = {given[0], given[1], given[2]};
         struct span_set set = span_set_make(reordered, COUNT_OF(reordered), &arena);
+        struct span_set shared = span_set_intersect(
+            span_set_make((struct key_span[]){given[0], given[1]}, 2, &arena),
+            span_set_make((struct key_span[]){given[1], given[2]}, 2, &arena), &arena);
         for (size_t j = 0; j < SPAN_COUNT; j++) {
             assert_int_equal(span_set_covers(set, all[j]),
                              is_covered(given, COUNT_OF(given), all[j]));
+            assert_int_equal(span_set_covers(shared, all[j]),
+                             is_covered(given, 2, all[j]) && is_covered(given + 1, 2, all[j]));
         }
         arena_reset(&arena);
     }
