@@ -1,6 +1,7 @@
 /* Turns history and contents into the feed's changes and segments, a bounded page at a time. */
 #include "groups/machines/kv/kv_feed_rows.h"
 
+#include "base/checksum.h"
 #include "base/vector.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_keys.h"
@@ -213,6 +214,23 @@ static void add_item(struct kv_run *run, const KvItem *item, uint64_t revision,
     segment_add_change(segment, &row);
 }
 
+static uint64_t hash_items(struct kv_run *run, const KvResult *found, uint64_t hash)
+{
+    struct buffer *row = &run->row_value;
+    for (size_t i = 0; i < found->n_items; i++) {
+        const KvItem *item = found->items[i];
+        buffer_clear(row);
+        buffer_append_sized(row, slice_from_field(item->key));
+        buffer_append_varint(row, item->create_revision);
+        buffer_append_varint(row, item->mod_revision);
+        buffer_append_varint(row, item->version);
+        buffer_append_varint(row, item->lease);
+        hash = checksum_hash64(slice_from_field(item->value),
+                               checksum_hash64(buffer_slice(row), hash));
+    }
+    return hash;
+}
+
 static KvSpan make_span(struct kv_run *run, const KvFeedQuery *query)
 {
     struct key_span keys = get_keys(run->shard, query);
@@ -248,6 +266,14 @@ bool kv_feed_rows_read_contents(struct kv_run *run, const KvFeedQuery *query, Kv
     if (!kv_spans_scan(run, &scan, &found, status)) {
         return false;
     }
+    reply->stopped_after = found.stopped_after;
+    reply->more = found.stopped_after.len > 0;
+    reply->shard_key_count = run->header->key_count;
+    if (query->contents->as_hash) {
+        reply->hash = hash_items(run, &found, query->contents->hash);
+        reply->compacted_revision = run->header->compacted_revision;
+        return true;
+    }
     struct segment_writer segment = {0};
     for (size_t i = 0; i < found.n_items; i++) {
         add_item(run, found.items[i], reply->revision, &segment);
@@ -255,9 +281,6 @@ bool kv_feed_rows_read_contents(struct kv_run *run, const KvFeedQuery *query, Kv
     reply->row_count = (uint32_t)found.n_items;
     reply->segment =
         segment_seal(&segment, FLOTILLA__V1__SEGMENT_KIND__SEGMENT_KIND_CONTENTS, run->arena);
-    reply->stopped_after = found.stopped_after;
-    reply->more = found.stopped_after.len > 0;
-    reply->shard_key_count = run->header->key_count;
     return true;
 }
 
