@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import sys
 import tempfile
+from pathlib import Path
 
 import grpc
 import pytest
@@ -13,15 +14,20 @@ from harness.stubs import ROOT
 
 _generated = tempfile.TemporaryDirectory(prefix="flotilla-etcd-stubs-")
 _outputs = [f"--python_out={_generated.name}", f"--grpc_python_out={_generated.name}"]
-_protos = [str(path) for path in sorted(ROOT.glob("proto/etcd/*.proto"))]
-if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *_outputs, *_protos]) != 0:
+# Patroni brings a package that is named `etcd` too.
+_folder = Path(_generated.name, "etcd_v3")
+_folder.mkdir()
+for _path in ROOT.glob("proto/etcd/*.proto"):
+    (_folder / _path.name).write_text(_path.read_text().replace('"etcd/', '"etcd_v3/'))
+_protos = [str(path) for path in _folder.iterdir()]
+if protoc.main(["protoc", f"-I{_generated.name}", *_outputs, *_protos]) != 0:
     raise ImportError("protoc refused etcd's protos")
 sys.path.insert(0, _generated.name)
 
-auth_pb2 = importlib.import_module("etcd.auth_pb2")
-mvcc_pb2 = importlib.import_module("etcd.mvcc_pb2")
-rpc_pb2 = importlib.import_module("etcd.rpc_pb2")
-rpc_pb2_grpc = importlib.import_module("etcd.rpc_pb2_grpc")
+auth_pb2 = importlib.import_module("etcd_v3.auth_pb2")
+mvcc_pb2 = importlib.import_module("etcd_v3.mvcc_pb2")
+rpc_pb2 = importlib.import_module("etcd_v3.rpc_pb2")
+rpc_pb2_grpc = importlib.import_module("etcd_v3.rpc_pb2_grpc")
 
 
 def prefix_end(prefix):
