@@ -40,6 +40,8 @@ struct rpc_method {
     /* Set, it is a method of plain HTTP at any path, and not of gRPC: see rpc/plain.h. A server
      * that has one speaks HTTP/1.1 too. */
     const struct rpc_codec *codec;
+    /* With a codec: the type of a reply that is sent as bytes. Without it they go as they are. */
+    const ProtobufCMessageDescriptor *reply_type;
 };
 
 /* ---- The server ---- */

@@ -2,6 +2,7 @@
 #include <http_parser.h>
 #include <stdio.h>
 
+#include "base/assert.h"
 #include "rpc/server/internal.h"
 
 enum { CLIENT_CLOSED_REQUEST = 499 };
@@ -143,7 +144,7 @@ static void add_to_stream(struct rpc_call *call, struct slice bytes)
     send_queued(call);
 }
 
-void rpc_plain_send_bytes(struct rpc_call *call, struct slice bytes)
+static void send_text(struct rpc_call *call, struct slice bytes)
 {
     if (!streams_replies(call)) {
         rpc_plain_send_page(call, HTTP_STATUS_OK, bytes);
@@ -156,8 +157,22 @@ void rpc_plain_send(struct rpc_call *call, const ProtobufCMessage *message)
 {
     struct buffer text = {0};
     call->plain.codec->encode(message, streams_replies(call), &text);
-    rpc_plain_send_bytes(call, buffer_slice(&text));
+    send_text(call, buffer_slice(&text));
     buffer_free(&text);
+}
+
+void rpc_plain_send_bytes(struct rpc_call *call, struct slice bytes)
+{
+    if (call->method->reply_type == NULL) {
+        send_text(call, bytes);
+        return;
+    }
+    /* Without the bounds of message_unpack(), which are for outside input. */
+    ProtobufCMessage *message =
+        protobuf_c_message_unpack(call->method->reply_type, NULL, bytes.size, bytes.data);
+    ASSERT(message != NULL);
+    rpc_plain_send(call, message);
+    protobuf_c_message_free_unpacked(message, NULL);
 }
 
 void rpc_plain_end(struct rpc_call *call, int http_status, const struct rpc_status *status)
@@ -172,7 +187,7 @@ void rpc_plain_end(struct rpc_call *call, int http_status, const struct rpc_stat
         DEFAULT_TO(http_status, rpc_code_get_http_status(status != NULL ? status->code : RPC_OK));
         rpc_plain_send_page(call, http_status, buffer_slice(&text));
     } else if (streams_replies(call)) {
-        rpc_plain_send_bytes(call, buffer_slice(&text));
+        send_text(call, buffer_slice(&text));
         add_to_stream(call, SLICE_EMPTY);
     } else {
         send_queued(call);

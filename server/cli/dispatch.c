@@ -6,7 +6,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/help.h"
 #include "server/cli/output.h"
-#include "server/cli/spelling.h"
+#include "server/text/spelling.h"
 
 enum { MAX_NAME_WORDS = 2 };
 

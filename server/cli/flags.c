@@ -9,7 +9,7 @@
 #include "base/assert.h"
 #include "base/macros.h"
 #include "base/quantity.h"
-#include "server/cli/spelling.h"
+#include "server/text/spelling.h"
 
 enum {
     MAX_NAME_BYTES = 64,

@@ -7,10 +7,10 @@
 #include "base/macros.h"
 #include "base/quantity.h"
 #include "groups/common/limits.h"
-#include "server/cli/message_json.h"
 #include "server/http/answers.h"
 #include "server/http/request_json.h"
 #include "server/http/routes.h"
+#include "server/json/message_json.h"
 #include "server/services/gateway.h"
 
 #define JSON_TYPE "application/json"

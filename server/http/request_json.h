@@ -1,4 +1,4 @@
-/* Fills a message from JSON in the form of server/cli/message_json.h. Safe on any input. */
+/* Fills a message from JSON in the form of server/json/message_json.h. Safe on any input. */
 #pragma once
 
 #include <jansson.h>

@@ -23,10 +23,9 @@ target_link_libraries(fuzz_targets PUBLIC fuzz_input routing rpc test_support)
 
 if(FLOTILLA_SANITIZE MATCHES "fuzzer-no-link")
   # These few files spare the build all the rest of the server.
-  set(cli ${PROJECT_SOURCE_DIR}/server/cli)
-  file(GLOB pairs CONFIGURE_DEPENDS ${cli}/pairs/*.c)
-  add_executable(flotilla_fuzz $<TARGET_OBJECTS:fuzz_targets> ${pairs} ${cli}/failure.c
-                               ${cli}/message_json.c ${cli}/text.c)
+  set(server ${PROJECT_SOURCE_DIR}/server)
+  file(GLOB parsers CONFIGURE_DEPENDS ${server}/cli/pairs/*.c ${server}/json/*.c ${server}/text/*.c)
+  add_executable(flotilla_fuzz $<TARGET_OBJECTS:fuzz_targets> ${parsers} ${server}/cli/failure.c)
   target_link_libraries(flotilla_fuzz PkgConfig::server_libraries ${CSV})
   target_link_libraries(flotilla_fuzz fuzz_input routing rpc test_support -fsanitize=fuzzer
                         -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray

@@ -1,5 +1,5 @@
 /* Walks a protobuf-c message by its field descriptors. */
-#include "server/cli/message_json.h"
+#include "server/json/message_json.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -7,7 +7,8 @@
 
 #include "base/assert.h"
 #include "base/utf8.h"
-#include "server/cli/text.h"
+#include "server/json/fields.h"
+#include "server/text/text.h"
 
 static const int64_t max_exact_integer = (INT64_C(1) << 53) - 1;
 
@@ -92,49 +93,42 @@ static json_t *build_hex(struct slice bytes)
     return json;
 }
 
-/* Reads one value and moves `cursor` to the next of an array. */
-#define TAKE(cursor, type) (*(cursor) += sizeof(type), *((type const *)(const void *)*(cursor)-1))
-
-static json_t *take_value(const ProtobufCFieldDescriptor *field, const char **cursor)
+static json_t *build_value(const ProtobufCFieldDescriptor *field, union field_value value)
 {
     switch (field->type) {
     case PROTOBUF_C_TYPE_INT32:
     case PROTOBUF_C_TYPE_SINT32:
     case PROTOBUF_C_TYPE_SFIXED32:
-        return json_integer(TAKE(cursor, int32_t));
+        return json_integer(value.i32);
     case PROTOBUF_C_TYPE_UINT32:
     case PROTOBUF_C_TYPE_FIXED32:
-        return json_integer(TAKE(cursor, uint32_t));
+        return json_integer(value.u32);
     case PROTOBUF_C_TYPE_INT64:
     case PROTOBUF_C_TYPE_SINT64:
     case PROTOBUF_C_TYPE_SFIXED64:
-        return build_signed(TAKE(cursor, int64_t));
+        return build_signed(value.i64);
     case PROTOBUF_C_TYPE_UINT64:
-        return message_json_build_unsigned(TAKE(cursor, uint64_t));
+        return message_json_build_unsigned(value.u64);
     case PROTOBUF_C_TYPE_FIXED64:
-        return json_sprintf("%016" PRIx64, TAKE(cursor, uint64_t));
+        return json_sprintf("%016" PRIx64, value.u64);
     case PROTOBUF_C_TYPE_FLOAT:
-        return build_real(TAKE(cursor, float));
+        return build_real(value.f32);
     case PROTOBUF_C_TYPE_DOUBLE:
-        return build_real(TAKE(cursor, double));
+        return build_real(value.f64);
     case PROTOBUF_C_TYPE_BOOL:
-        return json_boolean(TAKE(cursor, protobuf_c_boolean));
-    case PROTOBUF_C_TYPE_ENUM: {
-        int number = TAKE(cursor, int);
-        return build_word(field, &number);
-    }
+        return json_boolean(value.truth);
+    case PROTOBUF_C_TYPE_ENUM:
+        return build_word(field, &value.choice);
     case PROTOBUF_C_TYPE_STRING:
-        return message_json_build_bytes(slice_from_text(TAKE(cursor, char *)));
-    case PROTOBUF_C_TYPE_BYTES: {
-        ProtobufCBinaryData bytes = TAKE(cursor, ProtobufCBinaryData);
+        return message_json_build_bytes(slice_from_text(value.text));
+    case PROTOBUF_C_TYPE_BYTES:
         if (holds_hash(field)) {
-            return build_hex(slice_from_field(bytes));
+            return build_hex(slice_from_field(value.bytes));
         }
-        return holds_tokens(field) ? build_word(field, &bytes)
-                                   : message_json_build_bytes(slice_from_field(bytes));
-    }
+        return holds_tokens(field) ? build_word(field, &value.bytes)
+                                   : message_json_build_bytes(slice_from_field(value.bytes));
     case PROTOBUF_C_TYPE_MESSAGE:
-        return message_json_build(TAKE(cursor, void *));
+        return message_json_build(value.message);
     default:
         UNREACHABLE();
     }
@@ -148,18 +142,17 @@ json_t *message_json_build(const ProtobufCMessage *message)
     json_t *object = json_object();
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        const char *value = (const char *)message + field->offset;
-        const char *quantifier = (const char *)message + field->quantifier_offset;
+        size_t count = field_count_values(message, field);
         if (field->label == PROTOBUF_C_LABEL_REPEATED) {
             json_t *array = json_array();
-            const char *items = TAKE(&value, char *);
-            for (size_t count = TAKE(&quantifier, size_t); count > 0; count--) {
-                json_array_append_new(array, take_value(field, &items));
+            for (size_t j = 0; j < count; j++) {
+                json_array_append_new(array,
+                                      build_value(field, field_get_value(message, field, j)));
             }
             json_object_set_new(object, field->name, array);
-        } else if (!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) ||
-                   TAKE(&quantifier, uint32_t) == field->id) {
-            json_object_set_new(object, field->name, take_value(field, &value));
+        } else if (count > 0) {
+            json_object_set_new(object, field->name,
+                                build_value(field, field_get_value(message, field, 0)));
         }
     }
     return object;

@@ -1,5 +1,5 @@
 /* Escapes and base64. */
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 #include <limits.h>
 #include <openssl/evp.h>
@@ -45,6 +45,14 @@ char *text_escape(struct slice bytes, struct arena *arena)
     char *text = arena_string(arena, (const char *)escaped.data);
     buffer_free(&escaped);
     return text;
+}
+
+void text_append_base64(struct buffer *out, struct slice bytes)
+{
+    ASSERT(bytes.size < INT_MAX / 2);
+    EVP_EncodeBlock(buffer_extend(out, howmany(bytes.size, 3) * 4 + 1), bytes.data,
+                    (int)bytes.size);
+    out->size--; /* The NUL. */
 }
 
 char *text_encode_base64(struct slice bytes, struct arena *arena)

@@ -1,5 +1,5 @@
 /* Ranks words by edit distance, where swapping two neighbours is one edit. */
-#include "server/cli/spelling.h"
+#include "server/text/spelling.h"
 
 #include <stdbool.h>
 #include <stdint.h>
