@@ -177,12 +177,27 @@ static void sift(struct reading *reading)
     set_item_bytes(reading, bytes);
 }
 
+/* A client that reads in pages goes on after the last key that it got, so a page may be short. */
+static void shorten_page(struct reading *reading)
+{
+    const EtcdRange *range = reading->range;
+    if (reading->item_bytes > ETCD_MAX_PAGE_BYTES &&
+        range->limit >= (int64_t)reading->items.count &&
+        range->sort_target == ETCDSERVERPB__RANGE_REQUEST__SORT_TARGET__KEY &&
+        !etcd_range_sifts(range)) {
+        EtcdRange *shorter = ARENA_NEW(reading->call->routed.arena, EtcdRange);
+        *shorter = *range;
+        shorter->limit = (int64_t)reading->items.count - 1;
+        reading->range = shorter;
+    }
+}
+
 static bool check_room(const struct reading *reading, struct status *status)
 {
     if (reading->item_bytes > ETCD_MAX_RANGE_BYTES) {
         return status_fail(status, REASON_TOO_LARGE,
                            "the reply would hold more than %zu MiB; read the range in pages, with "
-                           "a lower limit",
+                           "a limit and in key order",
                            ETCD_MAX_RANGE_BYTES / MIB);
     }
     return get_router(reading)->etcd_gathered_bytes <= ETCD_MAX_GATHERED_BYTES ||
@@ -207,6 +222,9 @@ static void take_page(struct etcd_call *call, const struct etcd_answer *answer)
     reading->scan->max_items -= (uint32_t)result->n_items;
     bool is_last = result->stopped_after.len == 0;
 
+    if (!is_last) {
+        shorten_page(reading);
+    }
     const EtcdRange *range = reading->range;
     /* Each sifting copies what it keeps, so they come further apart as that grows. */
     if (etcd_range_sifts(range) &&

@@ -3,8 +3,11 @@
 
 #include "groups/routing/etcd/call.h"
 
-/* Of the keys and values of one reply, and of all that a loop is putting together. */
-enum { ETCD_MAX_RANGE_BYTES = 120 * MIB, ETCD_MAX_GATHERED_BYTES = 512 * MIB };
+enum {
+    ETCD_MAX_RANGE_BYTES = 56 * MIB,     /* With one more read's, it fits a connection's queue. */
+    ETCD_MAX_PAGE_BYTES = 24 * MIB,      /* A page in key order ends about here, with `more`. */
+    ETCD_MAX_GATHERED_BYTES = 256 * MIB, /* Of all the replies that a loop is putting together. */
+};
 
 /* `request` is the scan that the call's checked RangeRequest translates to. */
 void etcd_long_range_start(struct etcd_call *call, KvRequest *request);
