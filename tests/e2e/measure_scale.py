@@ -103,11 +103,11 @@ def list_shards(node, keyspace):
 
 
 @contextlib.contextmanager
-def start_cluster(options, flags=(), disks=False):
+def start_cluster(options, flags=(), disks=False, size=3):
     with (
         tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory,
         Cluster(
-            Path(directory), loops=options.loops, flags=[*flags, *options.flag], disks=disks
+            Path(directory), size, loops=options.loops, flags=[*flags, *options.flag], disks=disks
         ) as cluster,
     ):
         for node in cluster.nodes:
