@@ -139,9 +139,12 @@ bool rpc_call_find_metadata(const struct rpc_call *call, const char *key, size_t
 /* Both live until the call is finished. The peer is NULL without TLS. The host is numeric. */
 const struct rpc_tls_peer *rpc_call_get_tls_peer(const struct rpc_call *call);
 const char *rpc_call_get_remote_host(const struct rpc_call *call);
+uint16_t rpc_call_get_local_port(const struct rpc_call *call);
 
 /* A word that the handlers of one connection share, zero at first. It lives as long as those. */
 uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call);
+/* Likewise a struct, of the same size each time, which only connections that ask for it have. */
+void *rpc_call_get_connection_notes(const struct rpc_call *call, size_t size);
 
 /* Its client is no stranger: see `separates_strangers`. */
 void rpc_call_vouch(struct rpc_call *call);

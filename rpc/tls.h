@@ -15,6 +15,9 @@ struct rpc_tls_options {
     bool checks_host_name;         /* A channel wants its host in the server's certificate. */
     const char *server_name;       /* Unless NULL, it wants this in its host's place. */
     bool needs_client_certificate; /* Otherwise a server asks for one if it has authorities. */
+    /* A server always asks for a certificate, and one that its authorities do not vouch for passes
+     * the handshake too, as a stranger's. */
+    bool admits_strangers;
     bool allows_tls_1_2;
     /* What ALPN may name. It may also be absent, unless that is "h2" alone. */
     enum rpc_tls_protocols { RPC_TLS_HTTP_2, RPC_TLS_HTTP_1, RPC_TLS_HTTP_2_OR_1 } protocols;
@@ -42,6 +45,7 @@ struct rpc_certificate {
     size_t uri_count;
     const char *common_name; /* Its subject's, in UTF-8. Empty unless there is exactly one. */
     uint64_t expiry_ms;      /* The Unix time of its notAfter. */
+    struct slice der;        /* All of it. */
 };
 
 /* NULL if there is none. */
@@ -54,6 +58,10 @@ bool rpc_tls_verify_own(struct rpc_tls *tls, struct rpc_tls_error *error);
 /* What a handshake has shown. */
 struct rpc_tls_peer {
     const struct rpc_certificate *certificate; /* NULL if a client showed none. */
+    /* In its place, one that nobody vouches for: see `admits_strangers`. */
+    const struct rpc_certificate *stranger;
+    const char *distrust;    /* Why not. */
+    const char *server_name; /* That the client asked for, unchecked. NULL for none. */
     /* The "tls-exporter" of RFC 9266: the same at both ends, and on no other connection. */
     uint8_t binding[RPC_TLS_HASH_BYTES];
     uint64_t generation; /* Of the credentials that this end showed. */

@@ -15,6 +15,7 @@
 #include "server/config/resources.h"
 #include "server/disk/as_found.h"
 #include "server/enrolment.h"
+#include "server/etcd/ports.h"
 #include "server/http/web.h"
 #include "server/joining/admission_check.h"
 #include "server/runtime/system.h"
@@ -49,6 +50,7 @@ struct node {
     struct file_watch file_watch;
 
     struct ports ports;
+    struct etcd_ports *etcd_ports;
     struct web *web;
 
     struct bulletin *bulletin;
@@ -84,6 +86,7 @@ static void begin_draining(struct node *node)
     bool has_peers = node->setup.roster != NULL && roster_count_nodes(node->setup.roster) > 1;
     uv_timer_start(&node->stage_timer, on_min_drain_over, has_peers ? MIN_DRAIN_MS : 0, 0);
     ports_close(&node->ports, PORT_CLIENT);
+    etcd_ports_close(node->etcd_ports);
     order_stage(node, STAGE_DRAINING);
 }
 
@@ -133,6 +136,7 @@ static void finish_stopping(struct node *node)
     if (node->setup.roster != NULL) {
         roster_destroy(node->setup.roster);
     }
+    etcd_ports_destroy(node->etcd_ports);
     web_destroy(node->web);
     bulletin_destroy(node->bulletin);
     uv_close((uv_handle_t *)&node->signals, NULL);
@@ -152,6 +156,12 @@ static void deal_connection(void *context, enum port_kind kind, size_t number, i
     } else {
         serving_loop_adopt(node->loops[number % node->settings->loops], kind, fd);
     }
+}
+
+static void deal_tenant_connection(void *context, int fd)
+{
+    struct node *node = context;
+    deal_connection(node, PORT_CLIENT, node->ports.by_kind[PORT_CLIENT].accepted_count++, fd);
 }
 
 static void reload_credentials(void *context)
@@ -332,6 +342,7 @@ static void start_loops(struct node *node)
             .client_tls = node->client_tls.grpc,
             .access = {node->rescue, node->need_for_authentication != NULL},
             .bulletin = node->bulletin,
+            .etcd_ports = i == 0 ? node->etcd_ports : NULL,
             .progress = &node->progress,
         });
         node->mailboxes[i] = serving_loop_get_mailbox(node->loops[i]);
@@ -381,6 +392,7 @@ static void start(struct node *node)
     struct pin pin = identity_get_pin(node->identity);
     node->setup.self = self_describe(settings, &node->directory->stamp, &pin, &node->arena);
     rescue_reload(node->rescue);
+    node->etcd_ports = etcd_ports_create(&node->uv, settings, deal_tenant_connection, node);
     start_loops(node);
     if (node->directory->admission != NULL) {
         begin_opening_stores(node);

@@ -77,5 +77,6 @@ Flotilla__Disk__V1__CatalogNode *self_describe(const struct settings *settings,
     self->abilities->protocol_version = build_versions.protocol;
     self->abilities->payload_version = build_versions.payload;
     self->abilities->max_snapshot_bytes = settings->max_snapshot_bytes;
+    self->abilities->etcd_port_offset = (uint32_t)settings->etcd_port_offset;
     return self;
 }

@@ -6,6 +6,7 @@
 #include "base/assert.h"
 #include "groups/routing/access/access.h"
 #include "groups/routing/catch_up.h"
+#include "server/etcd/ports.h"
 #include "server/joining/door.h"
 #include "server/runtime/system.h"
 #include "server/services/gateway.h"
@@ -77,6 +78,10 @@ static void on_caught_up(void *context)
 static void report_progress(void *context)
 {
     struct serving_loop *loop = context;
+    const struct router *router = driver_get_router(loop->driver);
+    if (loop->options.etcd_ports != NULL && router != NULL) {
+        etcd_ports_hear_directory(loop->options.etcd_ports, router_get_directory(router));
+    }
     if (atomic_load(&loop->completed) == loop->stage || !is_stage_complete(loop)) {
         return;
     }

@@ -27,6 +27,7 @@ struct serving_loop_options {
     struct rpc_tls *client_tls; /* NULL for none. */
     struct authenticator_options access;
     struct bulletin *bulletin;
+    struct etcd_ports *etcd_ports; /* Unless NULL, the loop tells them of its catalog. */
     uv_async_t *progress; /* Sent whenever the loop completes a stage, or has other news. */
 };
 

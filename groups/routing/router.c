@@ -95,6 +95,12 @@ static void follow_accounts(struct router *router, const Flotilla__Disk__V1__Cat
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_ACCESS:
         accounts_apply(is_loading ? &router->next_accounts : &router->accounts, change->access);
         break;
+    case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_KEYSPACE:
+        /* A selector may be gone that an open stream relies on. */
+        if (!is_loading && change->keyspace->spec->etcd) {
+            access_watches_hear_change(router);
+        }
+        return;
     case FLOTILLA__DISK__V1__CATALOG_CHANGE__WHAT_HEADER:
         router->accounts.authenticates = change->header->authenticates;
         break;
@@ -291,6 +297,11 @@ void router_destroy(struct router *router)
 struct host *router_get_host(const struct router *router)
 {
     return router->host;
+}
+
+const struct directory *router_get_directory(const struct router *router)
+{
+    return router->directory;
 }
 
 bool router_has_loaded_catalog(const struct router *router)

@@ -28,6 +28,8 @@ struct router *router_create(const struct host_options *options, const struct ro
 void router_destroy(struct router *router);
 
 struct host *router_get_host(const struct router *router);
+/* This loop's copy of the catalog, until the next announcement. */
+const struct directory *router_get_directory(const struct router *router);
 
 /* Whether it has passed on all that this node's stored catalog holds. Once true, it stays so. */
 bool router_has_loaded_catalog(const struct router *router);
@@ -58,6 +60,7 @@ struct route_call {
     struct caller caller;
     const struct login *login; /* Unless NULL, the caller is found from it. */
     bool needs_authentication; /* It is refused with CLOSED while the cluster has none. */
+    bool judges_itself;        /* Its handler checks the caller: see access/guard.h. */
     /* `response` is NULL unless the status is success. Both are borrowed. */
     void (*finish)(struct route_call *call, const struct status *status,
                    const ProtobufCMessage *response);

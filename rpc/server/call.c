@@ -223,6 +223,20 @@ const char *rpc_call_get_remote_host(const struct rpc_call *call)
     return call->connection->remote_host;
 }
 
+uint16_t rpc_call_get_local_port(const struct rpc_call *call)
+{
+    return call->connection->local_port;
+}
+
+void *rpc_call_get_connection_notes(const struct rpc_call *call, size_t size)
+{
+    struct connection *connection = call->connection;
+    if (connection->notes == NULL) {
+        connection->notes = arena_zeroed(&connection->arena, 1, size);
+    }
+    return connection->notes;
+}
+
 uint64_t *rpc_call_get_connection_memo(const struct rpc_call *call)
 {
     return &call->connection->memo;

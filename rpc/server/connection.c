@@ -275,6 +275,7 @@ void rpc_connection_open(struct rpc_server *server, int fd)
     connection->server = server;
     connection->remote_host =
         rpc_socket_get_remote_host(connection->session->socket, &connection->arena);
+    connection->local_port = rpc_socket_get_local_port(connection->session->socket);
     TAILQ_INIT(&connection->calls);
     TAILQ_INIT(&connection->waiting);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);

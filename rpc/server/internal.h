@@ -72,10 +72,12 @@ struct connection {
     struct rpc_server *server;
     struct session *session; /* NULL once lost. */
     struct http1 *http1;     /* NULL unless the client speaks that. */
-    struct arena arena;      /* For the next two. */
+    struct arena arena;      /* For the next three. */
     const char *remote_host;
     const struct rpc_tls_peer *tls_peer;
+    void *notes;
     uint64_t memo;
+    uint16_t local_port;
     struct pool *pool;
     struct share *share;
     uint64_t last_call_ms; /* When one last ended, or the connection opened. */

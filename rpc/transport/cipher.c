@@ -99,7 +99,7 @@ static bool check(struct cipher *cipher, int result)
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
     if (error == SSL_ERROR_ZERO_RETURN) {
         cipher->failure = alloc_string("the peer closed the connection");
-    } else if (verdict != X509_V_OK) {
+    } else if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
         cipher->failure = alloc_format("TLS failed: the peer's certificate is not trusted: %s",
                                        X509_verify_cert_error_string(verdict));
     } else {
@@ -170,6 +170,14 @@ const struct rpc_tls_peer *rpc_cipher_describe_peer(const struct cipher *cipher,
     static const char label[] = "EXPORTER-Channel-Binding";
     struct rpc_tls_peer *peer = ARENA_NEW(arena, struct rpc_tls_peer);
     peer->certificate = rpc_credentials_describe(SSL_get0_peer_certificate(cipher->ssl), arena);
+    long verdict = SSL_get_verify_result(cipher->ssl);
+    if (verdict != X509_V_OK) {
+        peer->stranger = peer->certificate;
+        peer->certificate = NULL;
+        peer->distrust = X509_verify_cert_error_string(verdict);
+    }
+    const char *server_name = SSL_get_servername(cipher->ssl, TLSEXT_NAMETYPE_host_name);
+    peer->server_name = server_name != NULL ? arena_string(arena, server_name) : NULL;
     peer->generation = cipher->generation;
     ASSERT(SSL_export_keying_material(cipher->ssl, peer->binding, sizeof peer->binding, label,
                                       strlen(label), (const uint8_t *)"", 0, 1) == 1);

@@ -19,6 +19,7 @@ static const char *const protocol_lists[] = {[RPC_TLS_HTTP_2] = "\x02h2",
 struct credentials {
     SSL_CTX *context;
     bool has_authorities;
+    bool admits_strangers;
     bool checks_host_name;
     bool needs_client_certificate;
     enum rpc_tls_protocols protocols;
@@ -135,6 +136,19 @@ static int accept_any_chain(X509_STORE_CTX *verification, void *argument)
     return 1;
 }
 
+/* The verdict stays with the connection. */
+static int note_verdict(X509_STORE_CTX *verification, void *argument)
+{
+    (void)argument;
+    ERR_set_mark();
+    if (X509_verify_cert(verification) != 1 &&
+        X509_STORE_CTX_get_error(verification) == X509_V_OK) {
+        X509_STORE_CTX_set_error(verification, X509_V_ERR_UNSPECIFIED);
+    }
+    ERR_pop_to_mark();
+    return 1;
+}
+
 static int select_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_size,
                            const uint8_t *offered, unsigned offered_size, void *argument)
 {
@@ -162,7 +176,9 @@ static SSL_CTX *create_context(const struct rpc_tls_options *options)
     struct slice protocols = slice_from_text(protocol_lists[options->protocols]);
     SSL_CTX_set_alpn_select_cb(context, select_protocol, (void *)protocols.data);
     ASSERT(SSL_CTX_set_alpn_protos(context, protocols.data, (unsigned)protocols.size) == 0);
-    if (options->authorities.size == 0) {
+    if (options->admits_strangers) {
+        SSL_CTX_set_cert_verify_callback(context, note_verdict, NULL);
+    } else if (options->authorities.size == 0) {
         SSL_CTX_set_cert_verify_callback(context, accept_any_chain, NULL);
     }
     return context;
@@ -183,6 +199,7 @@ struct rpc_tls *rpc_tls_create(const struct rpc_tls_options *options, struct rpc
     pthread_mutex_init(&tls->lock, NULL);
     tls->current = (struct credentials){context,
                                         has_authorities,
+                                        options->admits_strangers,
                                         options->checks_host_name,
                                         options->needs_client_certificate,
                                         options->protocols,
@@ -282,7 +299,7 @@ SSL *rpc_credentials_make_ssl(struct rpc_tls *tls, const char *host_name, uint64
         SSL_set_accept_state(ssl);
         if (current.needs_client_certificate) {
             SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-        } else if (current.has_authorities) {
+        } else if (current.has_authorities || current.admits_strangers) {
             SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
         }
     }
@@ -347,5 +364,9 @@ const struct rpc_certificate *rpc_credentials_describe(const X509 *certificate, 
     list_uris(certificate, facts, arena);
     facts->common_name = get_common_name(certificate, arena);
     facts->expiry_ms = get_expiry_ms(certificate);
+    uint8_t *der = NULL;
+    size = i2d_X509(certificate, &der);
+    facts->der = arena_copy(arena, slice_make(der, (size_t)MAX(size, 0)));
+    OPENSSL_free(der);
     return facts;
 }

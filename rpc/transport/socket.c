@@ -121,6 +121,18 @@ const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena
     return is_known ? arena_string(arena, host) : "";
 }
 
+uint16_t rpc_socket_get_local_port(const struct socket *socket)
+{
+    union {
+        struct sockaddr_in6 v6;
+        struct sockaddr_in v4;
+        struct sockaddr any;
+    } name = {0};
+    int size = sizeof name;
+    (void)uv_tcp_getsockname(&socket->tcp, &name.any, &size);
+    return ntohs(name.any.sa_family == AF_INET6 ? name.v6.sin6_port : name.v4.sin_port);
+}
+
 void rpc_socket_shut_down(struct socket *socket)
 {
     /* A failure shows again as a read error. */

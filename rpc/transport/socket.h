@@ -33,6 +33,7 @@ void rpc_socket_keep_alive(struct socket *socket, uint64_t interval_ms);
 
 /* The numeric host of the other end, or "" if it is gone. */
 const char *rpc_socket_get_remote_host(const struct socket *socket, struct arena *arena);
+uint16_t rpc_socket_get_local_port(const struct socket *socket);
 
 /* Ends our direction after what was written. Reading goes on. */
 void rpc_socket_shut_down(struct socket *socket);

@@ -73,8 +73,8 @@ static void read_certificate(const struct rpc_certificate *certificate, struct l
     login->certificate_names[login->certificate_name_count++] = certificate->common_name;
 }
 
-/* NULL if nothing is shown. */
-static const struct login *read_login(const struct presentation *presented, struct arena *arena)
+const struct login *authenticator_read_login(const struct presentation *presented,
+                                             struct arena *arena)
 {
     const struct rpc_certificate *certificate =
         presented->tls_peer != NULL ? presented->tls_peer->certificate : NULL;
@@ -99,7 +99,7 @@ void authenticator_start_call(struct authenticator *authenticator,
     /* A revocation that was answered before this call was sent may still be in the mail. */
     driver_read_frames(authenticator->driver);
     call->needs_authentication = authenticator->options.needs_authentication;
-    call->login = read_login(presented, call->arena);
+    call->login = authenticator_read_login(presented, call->arena);
     if (call->login != NULL && rescue_accepts(authenticator->options.rescue, call->login->token)) {
         call->login = NULL;
         call->caller.kind = CALLER_RESCUER;

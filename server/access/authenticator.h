@@ -30,6 +30,10 @@ void authenticator_destroy(struct authenticator *authenticator);
 /* Whether it shows a password on a connection that has got none right yet. For any thread. */
 bool authenticator_has_unproven_password(const struct presentation *presented);
 
+/* NULL if nothing is shown. */
+const struct login *authenticator_read_login(const struct presentation *presented,
+                                             struct arena *arena);
+
 /* Takes the place of router_start_call() for a client's call: sets `call->caller`, checks its
  * rights, runs the handler, and asks for a turn. A refusal finishes the call: UNAUTHENTICATED,
  * PERMISSION_DENIED, or OVERLOADED if too many passwords wait to be checked. */

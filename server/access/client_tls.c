@@ -1,4 +1,4 @@
-/* Both ports get the same texts, and differ only in the protocol that they agree to. */
+/* Both ports get the same texts, and differ in their protocols and in whom they let in. */
 #include "server/access/client_tls.h"
 
 #include "server/peers/key_file.h"
@@ -24,8 +24,10 @@ static bool use_texts(struct client_tls *tls, struct rpc_tls_options options,
 {
     struct rpc_tls_error error;
     options.protocols = RPC_TLS_HTTP_2_OR_1;
+    options.admits_strangers = true; /* See server/etcd/origin.h. */
     struct rpc_tls *grpc = rpc_tls_create(&options, &error);
     options.protocols = RPC_TLS_HTTP_1;
+    options.admits_strangers = false;
     struct rpc_tls *http = grpc != NULL ? rpc_tls_create(&options, &error) : NULL;
     if (http == NULL) {
         client_tls_free(&(struct client_tls){.grpc = grpc});

@@ -35,6 +35,7 @@ struct settings {
     const char *join_pins;
     uint64_t join_policy; /* An enum join_policy. */
     const char *advertise;
+    uint64_t etcd_port_offset;
     const char *zone;
     uint64_t loops;
     uint64_t cache_bytes;

@@ -55,6 +55,9 @@ const struct flag settings_table[] = {
     {"http-listen", FLAG_TEXT, FIELD(http_listen), "HOST:PORT",
      "Where to serve HTTP. By default, two ports after that of --listen.",
      .variable = "FLOTILLA_HTTP_LISTEN"},
+    {"etcd-port-offset", FLAG_NUMBER, FIELD(etcd_port_offset), "N",
+     "Added to each port that a keyspace has for etcd clients, for nodes that share a host.",
+     .fallback = "0", .variable = "FLOTILLA_ETCD_PORT_OFFSET", .max = UINT16_MAX - 1},
     {"founders", FLAG_TEXT, FIELD(founders), "NAME=HOST:PORT,...",
      "The first nodes and their peer addresses, the same on each. If they are a cluster already, "
      "this node joins it. With neither this nor --join, it is a cluster by itself.",

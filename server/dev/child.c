@@ -54,6 +54,7 @@ struct dev_child dev_child_make(const struct dev_layout *layout, size_t node, co
         format_text(arena, "--listen=%s", client_address),
         format_text(arena, "--peer-listen=%s", format_address(layout, node, DEV_PORT_PEER, arena)),
         format_text(arena, "--http-listen=%s", format_address(layout, node, DEV_PORT_HTTP, arena)),
+        format_text(arena, "--etcd-port-offset=%zu", node * DEV_ETCD_PORT_STEP),
         format_text(arena, "--founders=%s", format_founders(layout, arena)),
         NULL,
     };

@@ -17,6 +17,7 @@ enum {
     DEV_MAX_NODE_COUNT = 15,
     DEV_DEFAULT_PORT = 7400,
     DEV_PORTS_PER_NODE = 10,
+    DEV_ETCD_PORT_STEP = 1000, /* From one node's port for a keyspace to the next one's. */
     DEV_MAX_PORT = UINT16_MAX - DEV_MAX_NODE_COUNT * DEV_PORTS_PER_NODE,
 };
 

@@ -4,6 +4,7 @@
 #include "groups/routing/etcd/gate.h"
 #include "groups/routing/etcd/methods.h"
 #include "server/etcd/grpc_stream.h"
+#include "server/etcd/origin.h"
 #include "server/runtime/system.h"
 
 struct binding {
@@ -20,22 +21,6 @@ struct adapted_call {
     uint64_t started_ns;
     bool is_draining;
 };
-
-static struct etcd_origin read_origin(const struct rpc_call *call)
-{
-    struct etcd_origin origin = {.remote_host = rpc_call_get_remote_host(call)};
-    if (!rpc_call_find_metadata(call, "token", 0, &origin.token)) {
-        (void)rpc_call_find_metadata(call, "authorization", 0, &origin.token);
-    }
-    struct slice value;
-    origin.requires_leader = rpc_call_find_metadata(call, "hasleader", 0, &value) &&
-                             slice_equal(value, slice_from_text("true"));
-    const struct rpc_tls_peer *peer = rpc_call_get_tls_peer(call);
-    if (peer != NULL && peer->certificate != NULL) {
-        origin.common_name = peer->certificate->common_name;
-    }
-    return origin;
-}
 
 static void turn_away(struct rpc_call *call, enum etcd_error error)
 {
@@ -120,7 +105,7 @@ static void handle_call(struct rpc_call *call, void *context)
                             .needs_authentication = binding->gateway->needs_authentication,
                             .finish = finish_call},
                  .method = method,
-                 .origin = read_origin(call)},
+                 .origin = etcd_read_origin(binding->gateway, call)},
         .call = call,
         .binding = binding,
         .started_ns = uv_hrtime(),

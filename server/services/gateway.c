@@ -7,6 +7,8 @@
 #include "groups/common/limits.h"
 #include "groups/routing/route_call.h"
 #include "server/etcd/grpc.h"
+#include "server/etcd/origin.h"
+#include "server/etcd/ports.h"
 #include "server/runtime/system.h"
 #include "server/services/call_status.h"
 
@@ -78,9 +80,16 @@ static void finish_call(struct route_call *routed, const struct status *status,
 
 struct router *gateway_find_router(struct gateway *gateway, struct rpc_call *call)
 {
+    struct status status;
+    /* Whoever is let through to one tenant's port gets no further than that tenant. */
+    if (etcd_ports_identify(gateway->settings, rpc_call_get_local_port(call)) != 0) {
+        status_fail(&status, REASON_PERMISSION_DENIED,
+                    "this port serves only etcd's API; use the node's --listen");
+        call_fail(call, &status);
+        return NULL;
+    }
     struct router *router = driver_get_router(gateway->driver);
     if (router == NULL) {
-        struct status status;
         bulletin_explain_wait(gateway->bulletin, &status);
         call_fail(call, &status);
     }
@@ -150,6 +159,7 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
                                struct driver *driver, struct bulletin *bulletin,
                                struct rpc_tls *tls, const struct authenticator_options *access)
 {
+    struct gateway *gateway = ALLOC(struct gateway);
     struct rpc_server_options options = {
         .reason_trailer = CALL_REASON_TRAILER,
         .hint_trailer = "flotilla-leader",
@@ -164,8 +174,9 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
         .idle_timeout_ms = settings->idle_timeout_ms,
         .max_message_bytes = LIMIT_REQUEST_BYTES,
         .tls = tls,
+        .check_peer = etcd_check_client,
+        .context = gateway,
     };
-    struct gateway *gateway = ALLOC(struct gateway);
     gateway->server = rpc_server_create(loop, &options);
     gateway->settings = settings;
     gateway->recorder.slow_call_ms = settings->slow_call_ms;
@@ -189,6 +200,7 @@ struct gateway *gateway_create(uv_loop_t *loop, const struct settings *settings,
 void gateway_destroy(struct gateway *gateway)
 {
     authenticator_destroy(gateway->authenticator);
+    etcd_issuers_free(&gateway->etcd_issuers);
     recorder_free(&gateway->recorder);
     arena_free(&gateway->arena);
     free(gateway);

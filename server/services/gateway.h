@@ -4,6 +4,7 @@
 #include "rpc/server.h"
 #include "server/access/authenticator.h"
 #include "server/config/settings.h"
+#include "server/etcd/issuers.h"
 #include "server/founding/bulletin.h"
 #include "server/metrics/recorder.h"
 #include "server/runtime/driver.h"
@@ -42,6 +43,7 @@ struct gateway {
     struct bulletin *bulletin;
     struct authenticator *authenticator;
     bool needs_authentication; /* As in the authenticator's options. */
+    struct etcd_issuers etcd_issuers;
     struct recorder recorder;
     struct arena arena;
 };
@@ -61,7 +63,8 @@ void gateway_destroy(struct gateway *gateway);
 void gateway_add_routes(struct gateway *gateway, const struct route *routes, size_t count);
 void gateway_add_streams(struct gateway *gateway, const struct stream_route *routes, size_t count);
 
-/* The router for a new call. NULL means that the node does not serve, and the call was failed. */
+/* The router for a new call. NULL means that the node or the port does not serve it, and the call
+ * was failed. */
 struct router *gateway_find_router(struct gateway *gateway, struct rpc_call *call);
 uint64_t gateway_choose_timeout_ms(const struct rpc_call *call);
 struct presentation gateway_read_presentation(const struct rpc_call *call);

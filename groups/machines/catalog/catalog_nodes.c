@@ -8,7 +8,8 @@ static bool are_abilities_equal(const Flotilla__Disk__V1__Abilities *a,
 {
     return strcmp(a->release, b->release) == 0 && a->protocol_version == b->protocol_version &&
            a->payload_version == b->payload_version &&
-           a->max_snapshot_bytes == b->max_snapshot_bytes;
+           a->max_snapshot_bytes == b->max_snapshot_bytes &&
+           a->etcd_port_offset == b->etcd_port_offset;
 }
 
 bool catalog_are_node_details_equal(const Flotilla__Disk__V1__CatalogNode *a,
@@ -39,6 +40,7 @@ void catalog_copy_node_details(Flotilla__Disk__V1__CatalogNode *node,
     node->abilities->protocol_version = from->abilities->protocol_version;
     node->abilities->payload_version = from->abilities->payload_version;
     node->abilities->max_snapshot_bytes = from->abilities->max_snapshot_bytes;
+    node->abilities->etcd_port_offset = from->abilities->etcd_port_offset;
 }
 
 bool catalog_has_pin(const Flotilla__Disk__V1__CatalogNode *node, struct slice pin)

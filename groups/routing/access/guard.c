@@ -24,7 +24,7 @@ static void take_catalog_reply(void *context, const struct host_reply *reply)
 static void judge(struct route_call *call)
 {
     struct status status;
-    if (rules_check(call, &status)) {
+    if (call->judges_itself || rules_check(call, &status)) {
         call->handler(call);
     } else if (status.reason != REASON_NOT_FOUND || call->catalog_refreshed) {
         route_fail(call, &status);
@@ -37,11 +37,20 @@ static void judge(struct route_call *call)
     }
 }
 
+static void reject_login(struct route_call *call, const char *refusal)
+{
+    if (call->judges_itself) {
+        call->handler(call);
+    } else {
+        route_refuse(call, REASON_UNAUTHENTICATED, "%s", refusal);
+    }
+}
+
 /* `account` is NULL for a credential that is nobody's. */
 static void judge_as(struct route_call *call, const struct account *account, const char *refusal)
 {
     if (account == NULL) {
-        route_refuse(call, REASON_UNAUTHENTICATED, "%s", refusal);
+        reject_login(call, refusal);
         return;
     }
     call->caller = (struct caller){CALLER_USER, account->credential->id};
@@ -79,7 +88,7 @@ static void take_hash(struct route_call *call, struct slice hash, void *context)
     (void)context;
     struct account *account = accounts_find_password(get_accounts(call), call->login->user);
     if (account == NULL || !password_hashes_equal(hash.data, account->credential->hash.data)) {
-        route_refuse(call, REASON_UNAUTHENTICATED, "the user or the password is wrong");
+        reject_login(call, "the user or the password is wrong");
         return;
     }
     account->is_verified = true;
@@ -146,26 +155,32 @@ static void check_certificate(struct route_call *call)
     judge_as(call, account, "no user has the client certificate's common name, or one of its URIs");
 }
 
-void guard_admit(struct route_call *call)
+void guard_identify(struct route_call *call)
 {
     const struct login *login = call->login;
-    bool is_open = !access_is_enforced(call->router);
-    if (is_open && call->needs_authentication) {
-        route_refuse(call, REASON_CLOSED,
-                     "this node does not serve a cluster without authentication");
-    } else if (is_open) {
-        call->handler(call);
-    } else if (login == NULL) {
-        judge(call);
-    } else if (login->token.size > 0) {
+    if (login->token.size > 0) {
         check_token(call);
     } else if (login->user != NULL) {
         check_password(call);
     } else if (login->certificate_name_count > 0) {
         check_certificate(call);
     } else {
-        route_refuse(
-            call, REASON_UNAUTHENTICATED,
-            "the authorization is neither `Bearer TOKEN` nor `Basic BASE64(user:password)`");
+        reject_login(
+            call, "the authorization is neither `Bearer TOKEN` nor `Basic BASE64(user:password)`");
+    }
+}
+
+void guard_admit(struct route_call *call)
+{
+    bool is_open = !access_is_enforced(call->router);
+    if (is_open && call->needs_authentication) {
+        route_refuse(call, REASON_CLOSED,
+                     "this node does not serve a cluster without authentication");
+    } else if (is_open) {
+        call->handler(call);
+    } else if (call->login == NULL) {
+        judge(call);
+    } else {
+        guard_identify(call);
     }
 }

@@ -4,8 +4,10 @@
  * key together with the user's password. So every node can check it, and it ends with either. */
 #pragma once
 
-#include "groups/routing/etcd/realms.h"
+#include "groups/machines/catalog/catalog_etcd_auth.h"
 #include "groups/routing/router.h"
+
+struct realm;
 
 enum { ETCD_TOKEN_LIFETIME_S = 60 * 60 };
 

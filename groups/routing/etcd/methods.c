@@ -5,6 +5,7 @@ static const struct etcd_service *const services[] = {
     &etcd_kv_service,
     &etcd_lease_service,
     &etcd_maintenance_service,
+    &etcd_cluster_service,
 };
 
 const struct etcd_method *etcd_get_method(size_t number)

@@ -36,6 +36,7 @@ struct etcd_service {
 extern const struct etcd_service etcd_kv_service;
 extern const struct etcd_service etcd_lease_service;
 extern const struct etcd_service etcd_maintenance_service;
+extern const struct etcd_service etcd_cluster_service;
 
 /* Walks the methods of all services, from zero. NULL after the last. */
 const struct etcd_method *etcd_get_method(size_t number);

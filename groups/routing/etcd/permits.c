@@ -9,9 +9,10 @@ static bool check_right(const struct router *router, const struct etcd_visitor *
 {
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(router->directory, visitor->keyspace_id);
-    return (keyspace != NULL &&
-            access_may(router, visitor->caller, right,
-                       access_to_keyspace(RESOURCE_KEYSPACE, keyspace->name))) ||
+    return (etcd_visitor_is_admitted(router, visitor) &&
+            (visitor->caller.kind != CALLER_USER ||
+             access_may(router, visitor->caller, right,
+                        access_to_keyspace(RESOURCE_KEYSPACE, keyspace->name)))) ||
            etcd_fail(status, ETCD_PERMISSION_DENIED);
 }
 
