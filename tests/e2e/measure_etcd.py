@@ -1,4 +1,4 @@
-"""Measures the etcd API: against our own API and two etcds, with many tenants, and with a large one.
+"""Measures the etcd API: against our own API and two etcds, with many tenants, and a large one.
 
 tests/bench/etcd runs it. Exits 0 if every target is met, 1 if one is missed, and 2 if it could not
 measure. docs/benchmarks.md has the method.
