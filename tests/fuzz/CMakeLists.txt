@@ -25,7 +25,8 @@ if(FLOTILLA_SANITIZE MATCHES "fuzzer-no-link")
   # These few files spare the build all the rest of the server.
   set(server ${PROJECT_SOURCE_DIR}/server)
   file(GLOB parsers CONFIGURE_DEPENDS ${server}/cli/pairs/*.c ${server}/json/*.c ${server}/text/*.c)
-  add_executable(flotilla_fuzz $<TARGET_OBJECTS:fuzz_targets> ${parsers} ${server}/cli/failure.c)
+  add_executable(flotilla_fuzz $<TARGET_OBJECTS:fuzz_targets> ${parsers} ${server}/cli/failure.c
+                               ${server}/etcd/json_codec.c)
   target_link_libraries(flotilla_fuzz PkgConfig::server_libraries ${CSV})
   target_link_libraries(flotilla_fuzz fuzz_input routing rpc test_support -fsanitize=fuzzer
                         -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray

@@ -14,6 +14,7 @@ struct fuzz_target {
 };
 
 extern const struct fuzz_target grpc_connection_target;
+extern const struct fuzz_target json_connection_target;
 extern const struct fuzz_target grpc_messages_target;
 extern const struct fuzz_target http_requests_target;
 extern const struct fuzz_target api_calls_target;

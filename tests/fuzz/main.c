@@ -9,11 +9,11 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
 static const struct fuzz_target *const targets[] = {
-    &grpc_connection_target, &grpc_messages_target, &api_calls_target,     &peer_frames_target,
-    &stored_log_target,      &snapshot_target,      &run_target,           &token_target,
-    &stamp_target,           &witness_target,       &configuration_target, &feed_frames_target,
-    &feed_cursor_target,     &backup_file_target,   &backup_blocks_target, &pairs_target,
-    &http_requests_target,
+    &grpc_connection_target, &grpc_messages_target,   &api_calls_target,     &peer_frames_target,
+    &stored_log_target,      &snapshot_target,        &run_target,           &token_target,
+    &stamp_target,           &witness_target,         &configuration_target, &feed_frames_target,
+    &feed_cursor_target,     &backup_file_target,     &backup_blocks_target, &pairs_target,
+    &http_requests_target,   &json_connection_target,
 };
 
 static const struct fuzz_target *target;

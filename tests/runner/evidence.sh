@@ -57,7 +57,7 @@ make_fuzz_build() {
 # Each target with the number of inputs in its brief run, the slowest first.
 FUZZ_RUNS=(peer_frames=1500 api_calls=1000 stored_log=4000 grpc_connection=20000 grpc_messages=30000
     feed_frames=8000 feed_cursor=30000 snapshot=20000 configuration=20000 backup_blocks=3000 backup_file=5000
-    http_requests=20000 run=100000 token=100000 stamp=3000 witness=1000 pairs=5000)
+    json_connection=10000 http_requests=20000 run=100000 token=100000 stamp=3000 witness=1000 pairs=5000)
 
 # fuzz_one NAME=RUNS: the brief run starts from the seeds alone, and longer ones share a corpus.
 fuzz_one() {

@@ -1,12 +1,15 @@
-/* Raw HTTP/2, after the preface, into a server connection over a socket pair. The server has small
- * bounds, and must have given back all memory and calls once the client has left. */
+/* Raw bytes into a server connection over a socket pair: HTTP/2 after the preface, or HTTP/1.1 with
+ * etcd's JSON. The server has small bounds, and must have given back all memory and calls once the
+ * client has left. */
 #include <sys/socket.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include "etcd/rpc.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "rpc/server.h"
 #include "rpc/wire/fields.h"
+#include "server/etcd/json_codec.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { DATA, HEADERS, RST_STREAM = 3, SETTINGS, PING = 6, WINDOW_UPDATE = 8 };
@@ -24,11 +27,26 @@ static void echo(struct rpc_call *call, void *context)
     rpc_call_reply(call, rpc_call_get_request(call));
 }
 
+/* What we write must read as what we read. */
+static void echo_json(struct rpc_call *call, void *context)
+{
+    const ProtobufCMessage *request = rpc_call_get_request(call);
+    struct arena *arena = rpc_call_get_arena(call);
+    struct buffer text = {0};
+    etcd_json_codec.encode(request, false, &text);
+    const ProtobufCMessage *again = etcd_json_codec.decode(request->descriptor, buffer_slice(&text),
+                                                           arena, &(struct rpc_status){0});
+    ASSERT(again != NULL && slice_equal(message_pack(again, arena), message_pack(request, arena)));
+    buffer_free(&text);
+    echo(call, context);
+}
+
 static void hold(struct rpc_call *call, void *context)
 {
     struct held_calls *held = context;
     struct slice value;
     rpc_call_find_metadata(call, "note-bin", 0, &value);
+    rpc_call_find_parameter(call, "note", 0, &value);
     ASSERT(held->count < MAX_CALLS);
     held->calls[held->count++] = call;
 }
@@ -52,7 +70,8 @@ static void open_stream(struct rpc_call *call, void *context)
     rpc_call_set_events(call, &events, call);
 }
 
-static struct rpc_server *create_server(uv_loop_t *loop, struct held_calls *held)
+static struct rpc_server *create_server(uv_loop_t *loop, struct held_calls *held,
+                                        size_t stream_window_bytes)
 {
     const ProtobufCMessageDescriptor *type = &flotilla__v1__put_request__descriptor;
     const struct rpc_method methods[] = {
@@ -62,15 +81,28 @@ static struct rpc_server *create_server(uv_loop_t *loop, struct held_calls *held
          .kind = RPC_BIDI_STREAMING,
          .request_type = type,
          .handler = open_stream},
+        {.path = "/txn",
+         .request_type = &etcdserverpb__txn_request__descriptor,
+         .handler = echo_json,
+         .max_request_bytes = 4 * KIB,
+         .codec = &etcd_json_codec},
+        {.path = "/hold", .handler = hold, .context = held, .codec = &etcd_json_codec},
+        {.path = "/watch",
+         .kind = RPC_BIDI_STREAMING,
+         .request_type = &etcdserverpb__watch_request__descriptor,
+         .handler = open_stream,
+         .codec = &etcd_json_codec},
     };
-    struct rpc_server *server = rpc_server_create(loop, &(struct rpc_server_options){
-                                                            .reason_trailer = "reason",
-                                                            .max_streams = MAX_CALLS + 2,
-                                                            .max_calls = MAX_CALLS,
-                                                            .max_header_bytes = 512,
-                                                            .max_message_bytes = 256,
-                                                            .connection_request_bytes = 2 * KIB,
-                                                        });
+    struct rpc_server *server =
+        rpc_server_create(loop, &(struct rpc_server_options){
+                                    .reason_trailer = "reason",
+                                    .max_streams = MAX_CALLS + 2,
+                                    .max_calls = MAX_CALLS,
+                                    .max_header_bytes = 512,
+                                    .max_message_bytes = 256,
+                                    .stream_window_bytes = stream_window_bytes,
+                                    .connection_request_bytes = 2 * KIB,
+                                });
     rpc_server_add_methods(server, methods, COUNT_OF(methods));
     return server;
 }
@@ -84,17 +116,17 @@ static void exchange(uv_loop_t *loop, int fd, struct slice bytes)
     } while (read(fd, ignored, sizeof ignored) > 0);
 }
 
-static void run(struct slice input)
+static void converse(const char *preface, size_t stream_window_bytes, struct slice input)
 {
     uv_loop_t loop;
     int fds[2];
     struct held_calls held = {0};
     ASSERT(uv_loop_init(&loop) == 0 &&
            socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0);
-    struct rpc_server *server = create_server(&loop, &held);
+    struct rpc_server *server = create_server(&loop, &held, stream_window_bytes);
     rpc_server_adopt(server, fds[0]);
 
-    exchange(&loop, fds[1], slice_from_text("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"));
+    exchange(&loop, fds[1], slice_from_text(preface));
     /* The size of the input picks whether it comes at once, and whether the client sees the end. */
     bool is_patient = input.size % 3 == 0;
     size_t piece_bytes = input.size % 2 == 0 ? PIECE_BYTES : input.size;
@@ -120,6 +152,16 @@ static void run(struct slice input)
     rpc_server_destroy(server);
     uv_run(&loop, UV_RUN_DEFAULT);
     ASSERT(uv_loop_close(&loop) == 0);
+}
+
+static void run(struct slice input)
+{
+    converse("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 0, input);
+}
+
+static void run_json(struct slice input)
+{
+    converse("", 128, input);
 }
 
 void fuzz_append_grpc_message(struct buffer *stream, struct slice message, bool compressed)
@@ -149,12 +191,13 @@ static void append_frame(struct buffer *out, uint8_t type, uint8_t flags, uint32
 /* Headers are HPACK literals without Huffman coding, which the fuzzer can edit. */
 static void append_call(struct buffer *out, uint32_t stream, const char *path, struct slice request)
 {
+    bool is_grpc = strchr(path, '.') != NULL;
     const char *headers[][2] = {
         {":method", "POST"},
         {":scheme", "http"},
         {":path", path},
         {":authority", "a"},
-        {"content-type", "application/grpc"},
+        {"content-type", is_grpc ? "application/grpc" : "application/json"},
         {"te", "trailers"},
         {"grpc-timeout", "100S"},
         {"grpc-encoding", "deflate"},
@@ -167,7 +210,11 @@ static void append_call(struct buffer *out, uint32_t stream, const char *path, s
         buffer_append_sized(&payload, slice_from_text(headers[i][1]));
     }
     append_frame(out, HEADERS, END_HEADERS, stream, &payload);
-    fuzz_append_grpc_message(&payload, request, stream % 4 == 3);
+    if (is_grpc) {
+        fuzz_append_grpc_message(&payload, request, stream % 4 == 3);
+    } else {
+        buffer_append(&payload, rpc_fields_find(request, 1));
+    }
     append_frame(out, DATA, 0, stream, &payload);
     append_frame(out, DATA, END_STREAM, stream, &payload);
 }
@@ -204,6 +251,37 @@ static void make_seeds(void)
     add_seed(reflection, 3, "grpc/health/v1/health.proto", 2);
     add_seed(reflection, 4, "grpc.health.v1.Health", 2);
     add_seed(reflection, 7, "", 2);
+    add_seed("/txn", 1, "{\"compare\":[{}]}", 2);
+    add_seed("/watch", 1, "{} {\"progress_request\":{}}", 2);
+}
+
+/* The body has a length, and then comes again in chunks. */
+static void add_json_seed(const char *target, const char *body)
+{
+    struct buffer seed = {0};
+    buffer_append_format(&seed, "POST %s HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s", target,
+                         strlen(body), body);
+    buffer_append_format(
+        &seed,
+        "POST %s HTTP/1.1\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n"
+        "Grpc-Metadata-Note-Bin: AAEC\r\n\r\n%zx\r\n%s\r\n0\r\n\r\n"
+        "HEAD %s HTTP/1.0\r\n\r\n",
+        target, strlen(body), body, target);
+    fuzz_add_seed(buffer_slice(&seed));
+    buffer_free(&seed);
+}
+
+static void make_json_seeds(void)
+{
+    add_json_seed("/txn",
+                  "{\"compare\":[{\"key\":\"YQ==\",\"target\":\"MOD\",\"modRevision\":\"-1\"}],"
+                  "\"success\":[{\"request_txn\":{\"failure\":[{\"request_range\":"
+                  "{\"limit\":2.0,\"keys_only\":true,\"sort_order\":1,\"x\":null}}]}}]}");
+    add_json_seed("/watch", "{\"create_request\":{\"key\":\"-_8\",\"filters\":[\"NOPUT\",1]}}\n"
+                            "{\"cancel_request\":{\"watch_id\":1,\"\\\"}\":[]}}");
+    add_json_seed("/hold?note=a+%62", "{}");
 }
 
 const struct fuzz_target grpc_connection_target = {"grpc_connection", run, make_seeds, false};
+const struct fuzz_target json_connection_target = {"json_connection", run_json, make_json_seeds,
+                                                   false};
