@@ -71,6 +71,7 @@ static void translate_keyspace(const Description *source, StageRestore *stage, s
     spec->policy = (Flotilla__Disk__V1__Policy)source->policy;
     spec->history = translate_retention(source, arena);
     spec->quota_bytes = source->creation->quota_bytes;
+    spec->etcd = source->etcd;
     if (source->etcd_auth != NULL) {
         stage->etcd_accounts = etcd_accounts_translate(source->etcd_auth, arena);
     }

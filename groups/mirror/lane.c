@@ -92,6 +92,7 @@ struct lane *lane_create(struct lane_commons *commons, const Flotilla__V1__Liste
         "%s%s", commons->options.mirror_name,
         commons->options.is_prefix ? listed->name + strlen(commons->options.name) : "");
     buffer_assign(&lane->listed_identity, slice_from_field(listed->source->identity));
+    lane->etcd = listed->etcd;
     flotilla__v1__retention__init(&lane->retention);
     if (listed->retention != NULL) {
         lane->retention.max_age_ms = listed->retention->max_age_ms;
@@ -257,6 +258,7 @@ static struct copier_call build_opening(struct lane *lane, struct arena *arena)
     request.original = lane->original;
     request.shards = lane->shards;
     request.retention = &lane->retention;
+    request.etcd = lane->etcd;
     request.copier_id = lane->commons->options.id;
     request.handle = lane->handle.copier != 0 ? &lane->handle : NULL;
     return (struct copier_call){COPIER_OPEN_MIRROR, clone_message(&request.base, arena)};

@@ -71,6 +71,7 @@ struct lane {
     char *name;
     char *mirror_name;
     Flotilla__V1__Retention retention;
+    bool etcd;
     struct buffer listed_identity; /* When the lane was made. */
     uint64_t listed_survey;        /* The last that had its name. */
 

@@ -24,6 +24,7 @@ struct mirror_options {
     bool once;
     bool promote;
     bool force;
+    bool keep_revision;
 };
 
 struct mirroring {
@@ -198,6 +199,7 @@ static bool promote_one(struct mirroring *run, Flotilla__V1__SourceKind kind, co
     request.kind = kind;
     request.name = (char *)name;
     request.force = run->options->force;
+    request.keep_revision = run->options->keep_revision;
     const Flotilla__V1__PromoteMirrorResponse *response =
         client_call(&run->to.client, &method, &request.base, &cli->arena, &cli->failure);
     const char *shown = text_escape(slice_from_text(name), &cli->arena);
@@ -257,8 +259,9 @@ static bool check_flags(struct cli *cli, const struct mirror_options *options)
         return CLI_FAIL_USAGE(cli, "--promote takes the mirror's own name and --to, and none of "
                                    "--from, --as and --once");
     }
-    return options->promote || !options->force ||
-           CLI_FAIL_USAGE(cli, "--force is only for --promote");
+    return options->promote || !(options->force || options->keep_revision) ||
+           CLI_FAIL_USAGE(cli, "--%s is only for --promote",
+                          options->force ? "force" : "keep-revision");
 }
 
 static bool run_mirror(struct cli *cli, const void *given)
@@ -299,6 +302,8 @@ static const struct flag mirror_flags[] = {
     {"promote", FLAG_SWITCH, OPTION(promote),
      .help = "Make the mirror take writes, and no more copies"},
     {"force", FLAG_SWITCH, OPTION(force), .help = "Promote it even if it is still loading"},
+    {"keep-revision", FLAG_SWITCH, OPTION(keep_revision),
+     .help = "Promote an etcd keyspace without a leap: it has all of its original's writes"},
     {0},
 };
 

@@ -223,6 +223,16 @@ static bool check_replaceable(struct record holder, bool in_place, struct status
                        name_kind(holder), holder.name);
 }
 
+/* Its clients would be left without their etcd, and it would lose its selectors. */
+static bool check_stays_etcd(struct record holder, const StageRestore *stage, struct status *status)
+{
+    return holder.keyspace == NULL || !holder.keyspace->spec->etcd || stage->keyspace->etcd ||
+           status_fail(status, REASON_PRECONDITION_FAILED,
+                       "keyspace '%s' serves the etcd API, and the one in the backup does not; "
+                       "restore it under another name",
+                       holder.name);
+}
+
 static bool check_has_nodes(const struct catalog_action *action)
 {
     size_t node_count = 0;
@@ -255,7 +265,7 @@ bool catalog_stage_restore(struct catalog_action *action)
     }
     struct record holder = find_record(store, is_keyspace, stage->name);
     if (!check_replaceable(holder, stage->staged->in_place, action->status) ||
-        !check_has_nodes(action) ||
+        !check_stays_etcd(holder, stage, action->status) || !check_has_nodes(action) ||
         !catalog_check_room(action, is_keyspace ? stage->n_boundaries + 1 : 1)) {
         return false;
     }

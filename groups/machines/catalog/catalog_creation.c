@@ -246,6 +246,14 @@ static void add_shard(struct creation *creation,
     settings.history = spec->history;
     settings.mirror = keyspace->source->mirror;
     settings.counts_history = spec->etcd;
+    /* The original's compactions are not copied, so nothing else would bound it. */
+    Flotilla__Disk__V1__Retention usual = FLOTILLA__DISK__V1__RETENTION__INIT;
+    usual.max_age_ms = CATALOG_DEFAULT_HISTORY_MS;
+    usual.max_bytes = CATALOG_DEFAULT_HISTORY_BYTES;
+    if (spec->etcd && settings.mirror && spec->history->max_age_ms == 0 &&
+        spec->history->max_bytes == 0) {
+        settings.mirror_history = &usual;
+    }
     struct origin_plan plan = {.kind = FLOTILLA__DISK__V1__GROUP_KIND__GROUP_KIND_KV,
                                .policy = spec->policy,
                                .settings = &settings.base,

@@ -194,6 +194,7 @@ static void add_gap(struct settlement *settlement,
     settings.range_start = range->range_start;
     settings.range_end = range->range_end;
     settings.history = keyspace->spec->history;
+    settings.counts_history = keyspace->spec->etcd;
     settings.mirror = keyspace->source->mirror;
     settings.sealed = keyspace->source->seal != FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED;
     settings.gap = true;

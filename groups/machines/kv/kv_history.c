@@ -214,15 +214,22 @@ void kv_history_break(struct kv_run *run, uint64_t revision)
     give_up(header, revision, revision + 1);
 }
 
+static struct kv_history_bounds get_bounds(const struct kv_shard *shard)
+{
+    const KvMode *mode = shard->shape->mode;
+    return mode != NULL && mode->mirror ? shard->mirror_history : shard->history;
+}
+
 static bool is_over_size(const struct kv_shard *shard)
 {
-    return shard->history_max_bytes > 0 && shard->header.history_bytes > shard->history_max_bytes;
+    uint64_t max_bytes = get_bounds(shard).max_bytes;
+    return max_bytes > 0 && shard->header.history_bytes > max_bytes;
 }
 
 static bool is_oldest_change_due(const struct kv_run *run)
 {
     const KvHeader *header = run->header;
-    uint64_t max_age_ms = run->shard->history_max_age_ms;
+    uint64_t max_age_ms = get_bounds(run->shard).max_age_ms;
     return header->history_bytes > 0 &&
            (header->oldest_change_revision < header->history_start_revision ||
             is_over_size(run->shard) ||
@@ -293,8 +300,9 @@ uint64_t kv_history_get_deadline(const struct kv_shard *shard)
     if (header->oldest_change_revision < header->history_start_revision || is_over_size(shard)) {
         return roundup(header->last_tick_ms + 1, SWEEP_INTERVAL_MS);
     }
-    if (shard->history_max_age_ms == 0) {
+    uint64_t max_age_ms = get_bounds(shard).max_age_ms;
+    if (max_age_ms == 0) {
         return MACHINE_NO_DEADLINE;
     }
-    return roundup(header->oldest_change_ms + shard->history_max_age_ms, SWEEP_INTERVAL_MS);
+    return roundup(header->oldest_change_ms + max_age_ms, SWEEP_INTERVAL_MS);
 }

@@ -51,14 +51,20 @@ static void load_shape(struct kv_shard *shard, const KvSettings *settings)
     kv_shard_load_shape(shard, row);
 }
 
+static struct kv_history_bounds read_bounds(const Flotilla__Disk__V1__Retention *retention,
+                                            struct kv_history_bounds fallback)
+{
+    return retention != NULL
+               ? (struct kv_history_bounds){retention->max_age_ms, retention->max_bytes}
+               : fallback;
+}
+
 static void take_settings(struct kv_shard *shard, const KvSettings *settings)
 {
     shard->layout = kv_settings_get_layout(settings);
     shard->counts_history = settings->counts_history;
-    if (settings->history != NULL) {
-        shard->history_max_age_ms = settings->history->max_age_ms;
-        shard->history_max_bytes = settings->history->max_bytes;
-    }
+    shard->history = read_bounds(settings->history, (struct kv_history_bounds){0});
+    shard->mirror_history = read_bounds(settings->mirror_history, shard->history);
 }
 
 static void load_header(struct kv_shard *shard)

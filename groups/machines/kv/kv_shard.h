@@ -53,14 +53,20 @@ enum {
     KV_REQUEST_IDS_STEP_WORK = 2 * MIB, /* What one bounded call on their table counts as. */
 };
 
+/* Zero means no bound. */
+struct kv_history_bounds {
+    uint64_t max_age_ms;
+    uint64_t max_bytes;
+};
+
 struct kv_shard {
     struct machine machine;
     const struct machine_context *context;
     struct key_layout layout;
-    KvShape *shape;              /* Its own. Replaced whole, never changed. */
-    uint64_t history_max_age_ms; /* Zero means no bound. */
-    uint64_t history_max_bytes;
-    bool counts_history; /* In its size. */
+    KvShape *shape; /* Its own. Replaced whole, never changed. */
+    struct kv_history_bounds history;
+    struct kv_history_bounds mirror_history; /* In its place, while the shard is a mirror. */
+    bool counts_history;                     /* In its size. */
     KvHeader header;
     struct request_ids request_ids;
     struct kv_load_sample *load_sample; /* Usually NULL. No part of the state. */

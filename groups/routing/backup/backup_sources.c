@@ -12,6 +12,7 @@
 #include "groups/routing/etcd/auth_routes.h"
 #include "groups/routing/mirror/mirror_target.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/tenants/selector_routes.h"
 #include "groups/routing/tenants/tenant_routes.h"
 #include "groups/routing/witness_routes.h"
 
@@ -112,6 +113,8 @@ static void describe_keyspace(struct route_call *call, const struct directory_ke
     description->creation->split_at = spec->split_at;
     description->creation->n_split_at = spec->n_split_at;
     describe_plan(call, &keyspace->shards[0].group->plan, description);
+    description->etcd = spec->etcd;
+    description->selectors = selectors_view(call, keyspace->selectors, true);
     description->etcd_auth = spec->etcd ? etcd_auth_view(call, keyspace->id) : NULL;
     describe_boundaries(keyspace, description, call->arena);
 }

@@ -1,14 +1,16 @@
 /* PromoteMirror: checks that the copy is whole, promotes its groups, and last tells the catalog.
  * So a source is listed as a mirror until all of it takes writes, and a repeat finishes the job. */
+#include "groups/machines/leap.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/mirror/mirror_log.h"
 #include "groups/routing/mirror/mirror_routes.h"
 #include "groups/routing/mirror/mirror_shards.h"
+#include "groups/routing/router_parts.h"
 
-static bool is_forced(const struct mirror_target *target)
-{
-    return ((const Flotilla__V1__PromoteMirrorRequest *)(const void *)target->call->request)->force;
-}
+struct promotion {
+    struct mirror_target target; /* First, so that either stands for the other. */
+    bool leaps;
+};
 
 static void answer(struct route_call *call, bool changed)
 {
@@ -53,22 +55,29 @@ static void take_shard_promotions(void *context, const struct mirror_tally *tall
 
 static void promote_shards(void *context, const struct mirror_tally *tally)
 {
-    const struct mirror_target *target = context;
-    if (tally->incomplete && !is_forced(target)) {
+    const struct promotion *promotion = context;
+    const struct mirror_target *target = &promotion->target;
+    const Flotilla__V1__PromoteMirrorRequest *request = (const void *)target->call->request;
+    if (tally->incomplete && !request->force) {
         refuse_incomplete(target);
         return;
     }
     Flotilla__Disk__V1__KvControl control = FLOTILLA__DISK__V1__KV_CONTROL__INIT;
     control.action_case = KV_CONTROL(PROMOTE);
     control.promote = KV_NEW(target->call->arena, control__promote);
-    control.promote->forced = is_forced(target);
+    control.promote->forced = request->force;
+    if (promotion->leaps) {
+        struct platform *platform = target->call->router->platform;
+        control.promote->revision = leap_past(tally->revision, platform->wall_ms(platform));
+    }
     mirror_shards_control(target, &control, take_shard_promotions, context);
 }
 
 void route_mirror_promote(struct route_call *call)
 {
     const Flotilla__V1__PromoteMirrorRequest *request = (const void *)call->request;
-    struct mirror_target *target = ARENA_NEW(call->arena, struct mirror_target);
+    struct promotion *promotion = ARENA_NEW(call->arena, struct promotion);
+    struct mirror_target *target = &promotion->target;
     if (!admin_check_cluster(call, request->expected_cluster_id) ||
         !mirror_find_named(call, request->kind, request->name, target) ||
         !route_require_current_catalog(call)) {
@@ -77,7 +86,11 @@ void route_mirror_promote(struct route_call *call)
     if (!mirror_get_source(target)->mirror) {
         answer(call, false);
     } else if (target->is_keyspace) {
-        mirror_shards_tell(target, KV_CONTROL(DESCRIBE), 0, promote_shards, target);
+        /* etcd's clients have bare revisions, with no lineage that would tell them of a loss. */
+        const struct directory_keyspace *keyspace = mirror_get_keyspace(target);
+        promotion->leaps = keyspace->spec->etcd && !request->keep_revision &&
+                           keyspace->source->seal == FLOTILLA__DISK__V1__SEAL__SEAL_UNSPECIFIED;
+        mirror_shards_tell(target, KV_CONTROL(DESCRIBE), 0, promote_shards, promotion);
     } else {
         mirror_log_write(target,
                          &(struct log_operation){.kind = LOG_PROMOTE, .forced = request->force},

@@ -119,7 +119,8 @@ void route_mirror_list_sources(struct route_call *call)
         add_page(listing, request->name, request->after_name);
     } else if (target.is_keyspace) {
         const struct directory_keyspace *keyspace = directory_get_keyspace(directory, target.id);
-        add_source(listing, keyspace->name, keyspace->source, keyspace->history);
+        add_source(listing, keyspace->name, keyspace->source, keyspace->history)->etcd =
+            keyspace->spec->etcd;
     } else {
         add_log(listing, directory_get_group(directory, target.id));
     }

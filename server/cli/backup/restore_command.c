@@ -22,6 +22,7 @@ struct restore_options {
     bool users;
     bool tenants;
     bool witnesses;
+    bool selectors;
     const char *data_dir;
     const char *node_name;
     uint64_t replicas;
@@ -39,6 +40,8 @@ struct restoration {
     size_t added_user_count;
     size_t added_tenant_count;
     size_t added_witness_count;
+    size_t selector_count; /* Of the keyspaces that have replaced none. */
+    size_t added_selector_count;
 };
 
 /* ---- What to restore ---- */
@@ -235,6 +238,29 @@ static bool restore_safeguards(struct restoration *run, struct client *client)
                                        "are missing: `flotilla backup verify -o json` lists them");
 }
 
+static bool restore_selectors(struct restoration *run, struct client *client)
+{
+    bool is_new = run->options->data_dir != NULL;
+    struct failure *failure = &run->cli->failure;
+    for (size_t i = 0; i < run->target_count; i++) {
+        const struct restore_target *target = &run->targets[i];
+        const Flotilla__V1__EtcdSelectors *selectors = target->entry->source->selectors;
+        if (run->options->in_place && restorer_has_replaced(run->restorer, i)) {
+            continue;
+        }
+        run->selector_count += safeguards_count_selectors(selectors);
+        if ((is_new || run->options->selectors) &&
+            !safeguards_restore_selectors(client, target->name, selectors,
+                                          &run->added_selector_count, failure)) {
+            return failure_append(failure,
+                                  is_new ? "; nothing was restored"
+                                         : "; the data is restored, but selectors are missing: "
+                                           "add them with `flotilla keyspace select`");
+        }
+    }
+    return true;
+}
+
 static bool restore(struct restoration *run, struct client *client)
 {
     const struct restore_options *options = run->options;
@@ -252,7 +278,7 @@ static bool restore(struct restoration *run, struct client *client)
     }
     run->restorer = restorer_create(&wanted);
     return backup_file_rewind(run->cli, &run->file) && run_restorer(run, client) &&
-           restore_safeguards(run, client);
+           restore_safeguards(run, client) && restore_selectors(run, client);
 }
 
 static bool restore_into_directory(struct restoration *run)
@@ -292,6 +318,12 @@ static void remark_on_the_rest(const struct restoration *run)
     remark_on_some(run, "tenants", options->tenants, run->added_tenant_count, header->n_tenants);
     remark_on_some(run, "witnesses", options->witnesses, run->added_witness_count,
                    header->n_witnesses);
+    if (options->selectors || options->data_dir != NULL) {
+        remark_on_some(run, "selectors", true, run->added_selector_count, run->selector_count);
+    } else if (run->selector_count > 0) {
+        output_note("the backup's selectors were left out, so no etcd client is led to what it has "
+                    "created; see --selectors and `flotilla keyspace select`");
+    }
 }
 
 static void print_outcome(const struct restoration *run)
@@ -367,6 +399,8 @@ static const struct flag restore_flags[] = {
     {"tenants", FLAG_SWITCH, OPTION(tenants),
      .help = "Likewise the quotas of tenants that have none"},
     {"witnesses", FLAG_SWITCH, OPTION(witnesses), .help = "Likewise the witnesses"},
+    {"selectors", FLAG_SWITCH, OPTION(selectors),
+     .help = "Likewise the free selectors of etcd keyspaces that replace none"},
     {"data-dir", FLAG_TEXT, OPTION(data_dir), "DIR",
      .help = "Make this empty directory the first node of a new cluster"},
     {"name", FLAG_TEXT, OPTION(node_name), "NAME", "That node's name", .fallback = "n1"},

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "server/cli/output.h"
+#include "server/cli/text.h"
+
 /* The two kinds of name share their place. */
 static bool has_tenant(const Flotilla__V1__ListTenantsResponse *present,
                        const Flotilla__V1__Tenant *tenant)
@@ -83,6 +86,63 @@ bool safeguards_restore_witnesses(struct client *client, const Flotilla__V1__Bac
         ok = reply != NULL || failure_has_reason(&refusal, "ALREADY_EXISTS");
         if (!ok) {
             *failure = refusal;
+        }
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+size_t safeguards_count_selectors(const Flotilla__V1__EtcdSelectors *selectors)
+{
+    return selectors != NULL ? selectors->n_server_names + selectors->n_certificates +
+                                   selectors->n_users + (selectors->port != 0)
+                             : 0;
+}
+
+static Flotilla__V1__EtcdSelectors pick_selector(const Flotilla__V1__EtcdSelectors *all,
+                                                 size_t position)
+{
+    Flotilla__V1__EtcdSelectors one = FLOTILLA__V1__ETCD_SELECTORS__INIT;
+    size_t first_user = all->n_server_names + all->n_certificates;
+    if (position < all->n_server_names) {
+        one.server_names = all->server_names + position;
+        one.n_server_names = 1;
+    } else if (position < first_user) {
+        one.certificates = all->certificates + (position - all->n_server_names);
+        one.n_certificates = 1;
+    } else if (position < first_user + all->n_users) {
+        one.users = all->users + (position - first_user);
+        one.n_users = 1;
+    } else {
+        one.port = all->port;
+    }
+    return one;
+}
+
+bool safeguards_restore_selectors(struct client *client, const char *keyspace,
+                                  const Flotilla__V1__EtcdSelectors *selectors, size_t *count,
+                                  struct failure *failure)
+{
+    static const struct method method = {"/flotilla.v1.Admin/ChangeSelectors",
+                                         &flotilla__v1__change_selectors_response__descriptor,
+                                         .effect = CALL_WRITES_REPEATABLY};
+    struct arena arena = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < safeguards_count_selectors(selectors); i++) {
+        Flotilla__V1__EtcdSelectors one = pick_selector(selectors, i);
+        Flotilla__V1__ChangeSelectorsRequest request = FLOTILLA__V1__CHANGE_SELECTORS_REQUEST__INIT;
+        request.keyspace = (char *)keyspace;
+        request.add = &one;
+        struct failure refusal = {0};
+        if (client_call(client, &method, &request.base, &arena, &refusal) != NULL) {
+            ++*count;
+        } else if (failure_has_reason(&refusal, "ALREADY_EXISTS") ||
+                   failure_has_reason(&refusal, "NOT_FOUND")) {
+            output_note("left out a selector of '%s': %s", keyspace,
+                        text_escape(slice_from_text(refusal.message), &arena));
+        } else {
+            *failure = refusal;
+            ok = false;
         }
     }
     arena_free(&arena);

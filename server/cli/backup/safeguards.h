@@ -1,5 +1,5 @@
-/* Gives a cluster the tenants' quotas and the witnesses of a backup. Each function changes none
- * that the cluster has, so it can be repeated, and counts those that it adds. */
+/* Gives a cluster the tenants' quotas, the witnesses and the selectors of a backup. Each function
+ * changes none that the cluster has, so it can be repeated, and counts those that it adds. */
 #pragma once
 
 #include "flotilla/v1/backup.pb-c.h"
@@ -11,3 +11,12 @@ bool safeguards_restore_tenants(struct client *client, const Flotilla__V1__Backu
 
 bool safeguards_restore_witnesses(struct client *client, const Flotilla__V1__BackupHeader *header,
                                   size_t *count, struct failure *failure);
+
+/* For a keyspace that has none. It leaves out, with a remark, one that another keyspace has or
+ * whose user is missing. */
+bool safeguards_restore_selectors(struct client *client, const char *keyspace,
+                                  const Flotilla__V1__EtcdSelectors *selectors, size_t *count,
+                                  struct failure *failure);
+
+/* Takes NULL. */
+size_t safeguards_count_selectors(const Flotilla__V1__EtcdSelectors *selectors);
