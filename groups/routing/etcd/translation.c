@@ -223,7 +223,8 @@ ResponseOp *etcd_translate_result(const RequestOp *operation, const KvResult *re
         if (response->response_txn == NULL) {
             return NULL;
         }
-        response->response_txn->header = header;
+        /* etcd leaves the header of an inner transaction empty. */
+        response->response_txn->header = ETCD_NEW(arena, response_header);
         return response;
     }
 }
