@@ -63,3 +63,36 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 }
+
+func TestRevisions(t *testing.T) {
+	at := func(revision int64, key string, op operation) operation {
+		op.Revision, op.Object = revision, key
+		return op
+	}
+	a, b := at(2, "x", wrote("a", "", answered)), at(3, "y", wrote("b", "", answered))
+	both := []change{{"x", "a", ""}, {"y", "b", ""}}
+	for _, c := range []struct {
+		name       string
+		verdict    error
+		changes    []change
+		operations []operation
+	}{
+		{"all agree", nil, both, []operation{a, b, at(3, "x", got("a"))}},
+		{"unknown put has an event", nil, both, []operation{a, at(0, "y", wrote("b", "", unknown))}},
+		{"refused put has an event", errWrongRevision, both, []operation{a, at(0, "y", wrote("b", "", refused))}},
+		{"revision goes back on another key", errWrongRevision, both, []operation{a, b, at(2, "x", got("a"))}},
+		{"read is not of its revision", errWrongRevision, both, []operation{a, b, at(3, "x", got(""))}},
+		{"events are swapped", errWrongRevision, []change{both[1], both[0]}, []operation{a, b}},
+		{"put has two events", errWrongRevision, []change{both[0], {"x", "a", "a"}}, []operation{a}},
+		{"former value is wrong", errWrongRevision, []change{both[0], {"y", "b", "a"}}, []operation{a, b}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for i := range c.operations {
+				c.operations[i].Call, c.operations[i].Return = time.Duration(2*i), time.Duration(2*i+1)
+			}
+			if err := checkRevisions(c.changes, c.operations); !errors.Is(err, c.verdict) {
+				t.Errorf("got %v, and wanted %v", err, c.verdict)
+			}
+		})
+	}
+}

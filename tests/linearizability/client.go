@@ -50,13 +50,21 @@ func (c *client) perform(op operation, timeout time.Duration) operation {
 	defer cancel()
 	var trailer metadata.MD
 	op.Call = c.history.now()
-	err := c.call(ctx, &op, grpc.Trailer(&trailer))
+	var err error
+	if c.node.speaksEtcd {
+		err = c.callEtcd(ctx, &op)
+	} else {
+		err = c.call(ctx, &op, grpc.Trailer(&trailer))
+	}
 	op.Return = c.history.now()
 
 	op.Outcome = answered
 	if err != nil {
 		op.Outcome, op.Error = unknown, err.Error()
 		if reasons := trailer.Get("flotilla-error"); len(reasons) == 1 && refusals[reasons[0]] {
+			op.Outcome = refused
+		}
+		if etcdRefusals[status.Convert(err).Message()] {
 			op.Outcome = refused
 		}
 		if s, ok := status.FromError(err); !ok || !excusable[s.Code()] {

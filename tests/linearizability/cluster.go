@@ -30,6 +30,7 @@ type cluster struct {
 	network *network
 	nodes   []*node
 	groups  []string // The shards and the logs.
+	logs    []string
 }
 
 type layout struct {
@@ -37,6 +38,7 @@ type layout struct {
 	joiners  int // They are not started.
 	splitAt  [][]byte
 	flags    []string
+	etcd     bool // The clients use the etcd API, on one tenant and no logs.
 }
 
 // withCluster gives `use` a cluster that serves, and leaves no process or namespace behind.
@@ -121,8 +123,13 @@ func (c *cluster) found(t *trial, l layout) error {
 		if err := n.connect(); err != nil {
 			return err
 		}
+		n.speaksEtcd = l.etcd
 		c.nodes = append(c.nodes, n)
 	}
+	if l.etcd {
+		return firstError(startAll(c.nodes[:l.founders]), c.createTenant())
+	}
+	c.logs = logs
 	return firstError(startAll(c.nodes[:l.founders]), c.createGroups(l))
 }
 

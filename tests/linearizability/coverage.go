@@ -39,7 +39,8 @@ func awaitCoverage(c *cluster, m *mover) error {
 		snapshots, unread := countSnapshots(c)
 		leaseReads, unasked := countLeaseReads(ctx, c)
 		counts := fmt.Sprintf("%d moves, %d snapshots, %d reads under a lease", moves, snapshots, leaseReads)
-		if moves < minMoves || snapshots < minSnapshots || leaseReads < minAnswers {
+		// The etcd API cannot ask for a read under a lease.
+		if moves < minMoves || snapshots < minSnapshots || (leaseReads < minAnswers && !c.nodes[0].speaksEtcd) {
 			return firstError(unread, unasked, fmt.Errorf("there are only %s", counts))
 		}
 		fmt.Println(" ", counts)

@@ -62,6 +62,15 @@ var (
 	}
 )
 
+// withPartition adds the full partition, where there can be one.
+func (t *trial) withPartition(faults ...fault) []fault {
+	if t.noNamespaces != nil {
+		fmt.Println("  without a partition:", t.noNamespaces)
+		return faults
+	}
+	return append(faults, networkFaults[0])
+}
+
 // inflict lasts until the group has another leader, the other nodes have served every group, and
 // then, after the healing, all nodes have.
 func (f fault) inflict(t *trial, c *cluster, group string) error {
@@ -78,14 +87,14 @@ func (f fault) inflict(t *trial, c *cluster, group string) error {
 		successor, newTerm, err = c.findLeader(group, others[0], leader, term)
 	}
 	if err == nil {
-		err = awaitService(t.history, others)
+		err = c.awaitService(t.history, others)
 		time.Sleep(linger)
 		err = firstError(err, f.heal(c, leader))
 	}
 	end := t.history.now()
 	t.history.faults = append(t.history.faults, span{title, start, end})
 	if err == nil {
-		err = awaitService(t.history, c.nodes)
+		err = c.awaitService(t.history, c.nodes)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", title, err)

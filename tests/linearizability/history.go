@@ -54,6 +54,8 @@ type operation struct {
 	Offset  uint64   `json:",omitempty"` // Of an appended record.
 	Records []string `json:",omitempty"`
 	End     uint64   `json:",omitempty"` // The log's length, as a read saw it.
+	// In the header of an answer of the etcd API.
+	Revision int64 `json:",omitempty"`
 }
 
 // A span is the time for which a fault lasted.

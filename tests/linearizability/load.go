@@ -20,10 +20,12 @@ const (
 	tailRecords    = 4   // How far before the end that it knows a client starts to read.
 )
 
-var (
-	allKinds  = []kind{get, put, swap, swap, appendRecord, readLog}
-	readKinds = []kind{get, readLog}
-)
+func (c *cluster) listKinds() (all, reads []kind) {
+	if len(c.logs) == 0 {
+		return []kind{get, put, swap, swap}, []kind{get}
+	}
+	return []kind{get, put, swap, swap, appendRecord, readLog}, []kind{get, readLog}
+}
 
 // What any client saw last. It only steers the calls, so that a fair share of swaps succeed.
 type hints struct {
@@ -72,6 +74,7 @@ func startLoad(t *trial, c *cluster) (stop func() error) {
 	var stopped atomic.Bool
 	complaints := make(chan error)
 	count := clientsPerNode * len(c.nodes)
+	allKinds, readKinds := c.listKinds()
 	for id := 0; id < count; id++ {
 		role, kinds := id%clientsPerNode, allKinds
 		if role == 0 {
@@ -99,12 +102,12 @@ func startLoad(t *trial, c *cluster) (stop func() error) {
 
 // awaitService waits until, from now, every object and each of the nodes has served a read and a
 // write.
-func awaitService(h *history, nodes []*node) error {
+func (c *cluster) awaitService(h *history, nodes []*node) error {
 	type service struct {
 		by      string
 		isWrite bool
 	}
-	wanted := append(append([]string{}, keys...), logs...)
+	wanted := append(append([]string{}, keys...), c.logs...)
 	for _, n := range nodes {
 		wanted = append(wanted, n.name)
 	}
@@ -127,7 +130,7 @@ func awaitService(h *history, nodes []*node) error {
 }
 
 // tally counts the calls by how they ended, and fails if too few of some kind were answered.
-func tally(h *history) (map[string]int, error) {
+func tally(h *history, kinds []kind) (map[string]int, error) {
 	const failedSwap = "failed " + swap
 	counts := map[string]int{}
 	for _, op := range h.list() {
@@ -140,7 +143,7 @@ func tally(h *history) (map[string]int, error) {
 			counts[string(op.Outcome)+" write"]++
 		}
 	}
-	for _, k := range append([]kind{failedSwap}, allKinds...) {
+	for _, k := range append([]kind{failedSwap}, kinds...) {
 		if counts[string(k)] < minAnswers {
 			return counts, fmt.Errorf("there are only %v", counts)
 		}
@@ -157,7 +160,7 @@ func readEverything(t *trial, c *cluster) error {
 				return err
 			}
 		}
-		for _, log := range logs {
+		for _, log := range c.logs {
 			for from, more := uint64(0), true; more; {
 				page, err := reader.insist(operation{Kind: readLog, Object: log, From: from})
 				if err != nil {
@@ -171,10 +174,15 @@ func readEverything(t *trial, c *cluster) error {
 	return nil
 }
 
-func endure(t *trial, faults []fault) error {
-	return underLoad(t, layout{founders: nodeCount, splitAt: splitKeys}, func(c *cluster) error {
+var (
+	nativeLayout = layout{founders: nodeCount, splitAt: splitKeys}
+	etcdLayout   = layout{founders: 4, etcd: true}
+)
+
+func endure(t *trial, l layout, faults []fault) error {
+	return underLoad(t, l, func(c *cluster) error {
 		mover := startMover(t, c)
-		err := awaitService(t.history, c.nodes)
+		err := c.awaitService(t.history, c.nodes)
 		for _, i := range t.random.Perm(len(faults)) {
 			if err == nil {
 				err = faults[i].inflict(t, c, c.groups[t.random.Intn(len(c.groups))])
@@ -190,26 +198,35 @@ func endure(t *trial, faults []fault) error {
 // underLoad has the clients work while `disturb` runs, and then checks their history.
 func underLoad(t *trial, l layout, disturb func(*cluster) error) error {
 	readWhole := false
+	var kinds []kind
 	err := withCluster(t, l, func(c *cluster) error {
+		kinds, _ = c.listKinds()
 		if err := c.allowLeases(); err != nil {
 			return err
+		}
+		var watchers []*watcher
+		if l.etcd {
+			watchers = startWatchers(c)
+			defer stopWatchers(watchers)
 		}
 		stop := startLoad(t, c)
 		err := disturb(c)
 		if err == nil {
-			err = waitUntil("enough answers", func() error { _, err := tally(t.history); return err })
+			err = waitUntil("enough answers", func() error { _, err := tally(t.history, kinds); return err })
 		}
 		if err := firstError(stop(), err); err != nil {
 			return err
 		}
 		err = readEverything(t, c)
-		readWhole = err == nil
+		if readWhole = err == nil; readWhole && l.etcd {
+			err = checkWatchers(watchers, t.history.list())
+		}
 		return err
 	})
 	if !readWhole {
 		return err
 	}
-	counts, tooFew := tally(t.history)
+	counts, tooFew := tally(t.history, kinds)
 	fmt.Println(" ", counts)
 	if counts["unknown write"] == 0 {
 		tooFew = fmt.Errorf("no fault met a write in progress")

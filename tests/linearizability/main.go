@@ -38,14 +38,18 @@ var cases = []struct {
 }{
 	{"stale-key-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, keyProbe) }},
 	{"stale-log-read-is-rejected", func(t *trial) error { return rejectStaleRead(t, logProbe) }},
-	{"kills-wipes-and-pauses", func(t *trial) error { return endure(t, processFaults) }},
+	{"kills-wipes-and-pauses", func(t *trial) error { return endure(t, nativeLayout, processFaults) }},
 	{"splits-growth-drains-and-merges", reshape},
 	{"partitions", func(t *trial) error {
 		if t.noNamespaces != nil {
 			return skipped{t.noNamespaces}
 		}
-		return endure(t, networkFaults)
+		return endure(t, nativeLayout, networkFaults)
 	}},
+	{"etcd-revisions-and-watches", func(t *trial) error {
+		return endure(t, etcdLayout, t.withPartition(kill, killAll, pause))
+	}},
+	{"etcd-leases-of-a-stalled-leader", stallLeaseholder},
 }
 
 func runCase(name string, run func(*trial) error, seed int64, noNamespaces error) error {

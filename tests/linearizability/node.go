@@ -32,6 +32,7 @@ type node struct {
 	kv         api.KVClient
 	log        api.LogClient
 	admin      api.AdminClient
+	speaksEtcd bool // Its clients do.
 }
 
 func (n *node) connect() (err error) {

@@ -61,7 +61,7 @@ func (r *reshaping) killOne() error {
 	if err := victim.start(); err != nil {
 		return err
 	}
-	return awaitService(r.history, r.running)
+	return r.cluster.awaitService(r.history, r.running)
 }
 
 // killUntil kills a node soon after `work` has begun, and then now and again until that has ended

@@ -9,12 +9,16 @@ stage fuzz   test no "fuzz_build"            "libFuzzer on what is parsed from t
 GO_CHECKER=tests/linearizability
 
 make_go_stubs() (
+    local file options=module=flotilla
+    for file in proto/etcd/*.proto; do
+        options+=,M${file#proto/}=flotilla/v1/etcd
+    done
     cd "$GO_CHECKER" &&
         GOBIN=$CACHE/go-plugins CGO_ENABLED=0 go install google.golang.org/protobuf/cmd/protoc-gen-go \
             google.golang.org/grpc/cmd/protoc-gen-go-grpc &&
         rm -rf v1 &&
-        PATH=$CACHE/go-plugins:$PATH protoc -I ../../proto --go_out=module=flotilla:. \
-            --go-grpc_out=module=flotilla:. ../../proto/flotilla/v1/*.proto
+        PATH=$CACHE/go-plugins:$PATH protoc -I ../../proto --go_out="$options:." \
+            --go-grpc_out="$options:." ../../proto/{flotilla/v1,etcd}/*.proto
 )
 
 make_go_checker() (
