@@ -34,7 +34,7 @@ var dataSteps = []step{
 	{20, func(r *run) { r.put(r.makePut()) }},
 	{20, func(r *run) { r.get(r.makeRange()) }},
 	{5, func(r *run) { r.delete(r.makeDelete()) }},
-	{25, func(r *run) { r.txn(r.makeTxn(0)) }},
+	{25, func(r *run) { r.txn((&txnMaker{run: r}).makeTxn(0)) }},
 	{1, (*run).tryLongTxn},
 	{2, (*run).compact},
 	{4, (*run).grantLease},

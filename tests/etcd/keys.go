@@ -91,9 +91,6 @@ func (r *run) makeRange() *pb.RangeRequest {
 		request.SortOrder = pb.RangeRequest_SortOrder(r.random.Intn(3))
 		request.SortTarget = pb.RangeRequest_SortTarget(r.random.Intn(5))
 	}
-	if request.SortOrder == pb.RangeRequest_NONE && request.SortTarget != pb.RangeRequest_KEY {
-		request.Limit = 0 // With a limit, etcd would sort only the first keys: a bug that we leave out.
-	}
 	if r.oneIn(100) {
 		request.SortOrder = 3
 	} else if r.oneIn(100) {
@@ -147,6 +144,13 @@ func rangeOp(request *pb.RangeRequest) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: request}}
 }
 
+// In a txn, etcd takes most negative revisions as compacted. We read the present, as it does elsewhere.
+func (r *run) makeRangeOp() *pb.RequestOp {
+	request := r.makeRange()
+	request.Revision = max(0, request.Revision)
+	return rangeOp(request)
+}
+
 func putOp(request *pb.PutRequest) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: request}}
 }
@@ -155,28 +159,41 @@ func txnOp(request *pb.TxnRequest) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: request}}
 }
 
-func (r *run) makeBranch(depth int) (ops []*pb.RequestOp) {
-	for range r.random.Intn(5 - min(depth, 2)) {
-		switch choice := r.random.Intn(200); {
-		case choice == 0:
-			ops = append(ops, &pb.RequestOp{})
-		case choice < 30 && depth < 3:
-			ops = append(ops, txnOp(r.makeTxn(depth+1)))
-		case choice < 100:
-			ops = append(ops, putOp(r.makePut()))
-		case choice < 125:
-			ops = append(ops, &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: r.makeDelete()}})
-		default:
-			ops = append(ops, rangeOp(r.makeRange()))
-		}
-	}
-	return ops
+// A txnMaker makes one txn, and those inside it.
+type txnMaker struct {
+	*run
+	hasDelete bool
 }
 
-func (r *run) makeTxn(depth int) *pb.TxnRequest {
-	request := &pb.TxnRequest{Success: r.makeBranch(depth), Failure: r.makeBranch(depth)}
-	for range pick(r, 0, 1, 1, 1, 2) {
-		request.Compare = append(request.Compare, r.makeCompare())
+func (m *txnMaker) makeOp(depth int) *pb.RequestOp {
+	switch choice := m.random.Intn(200); {
+	case choice == 0:
+		return &pb.RequestOp{}
+	case choice < 30 && depth < 3:
+		return txnOp(m.makeTxn(depth + 1))
+	case choice < 100:
+		request := m.makePut()
+		if m.hasDelete {
+			// etcd lets some deletes overlap a put, and crashes if that is to keep a part of the key.
+			request.IgnoreValue, request.IgnoreLease = false, false
+		}
+		return putOp(request)
+	case choice < 125:
+		m.hasDelete = true
+		return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: m.makeDelete()}}
+	}
+	return m.makeRangeOp()
+}
+
+func (m *txnMaker) makeTxn(depth int) *pb.TxnRequest {
+	request := &pb.TxnRequest{}
+	for range pick(m.run, 0, 1, 1, 1, 2) {
+		request.Compare = append(request.Compare, m.makeCompare())
+	}
+	for _, branch := range []*[]*pb.RequestOp{&request.Success, &request.Failure} {
+		for range m.random.Intn(5 - min(depth, 2)) {
+			*branch = append(*branch, m.makeOp(depth))
+		}
 	}
 	return request
 }
@@ -237,7 +254,12 @@ func (r *run) txn(request *pb.TxnRequest) *pb.TxnResponse {
 	return reply
 }
 
-func (r *run) compact() { r.compactAt(r.makeRevision()) }
+func (r *run) compact() {
+	// Before any other, a compaction at 0 does nothing. etcd allows one, and we allow any number.
+	if revision := r.makeRevision(); revision != 0 || r.compacted > 0 {
+		r.compactAt(revision)
+	}
+}
 
 func (r *run) compactAt(revision int64) {
 	r.settleWatches() // Or it would be open whether the compaction overtakes them.

@@ -44,11 +44,9 @@ func (r *run) tryManyKeys() {
 		read.Key, read.RangeEnd = pick(r, start, makeKey(r.random.Intn(count))), end
 		read.Limit *= pick[int64](r, 1, 400)
 		// No two have the same key or value, so there are no ties.
-		read.SortTarget = pb.RangeRequest_KEY
-		if read.SortOrder != pb.RangeRequest_NONE && r.oneIn(2) {
-			read.SortTarget = pb.RangeRequest_VALUE
-		}
+		read.SortTarget = pick(r, pb.RangeRequest_KEY, pb.RangeRequest_VALUE)
 		if r.oneIn(3) {
+			read.Revision = max(0, read.Revision) // As in makeRangeOp.
 			compare := r.makeCompare()
 			compare.Key, compare.RangeEnd = start, end
 			branch := []*pb.RequestOp{putOp(r.makePut()), rangeOp(read)}[r.random.Intn(2):]

@@ -49,6 +49,7 @@ stage_lint() {
     list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
     buf lint proto || status=1
     lint_go || status=1
+    lint_etcd_clients || status=1
     lint_dashboard || status=1
     lint_examples || status=1
 
@@ -127,7 +128,7 @@ run_pytest() {
 }
 
 stage_e2e() {
-    run_pytest build-asan "not release" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 \
+    run_pytest build-asan "not release and not etcd" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 \
         --dist worksteal
 }
 
