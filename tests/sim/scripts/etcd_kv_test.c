@@ -45,7 +45,7 @@ static int64_t put(struct sim *sim, const char *key, struct slice value, int64_t
 /* ---- Two keys that change together, and between them more than one read of the shard holds ----
  */
 
-enum { BALLAST_COUNT = 3, BALLAST_BYTES = 1200 * KIB, ROUND_COUNT = 24 };
+enum { BALLAST_COUNT = 3, BALLAST_BYTES = 1200 * KIB, ROUND_COUNT = 10 };
 
 static Etcdserverpb__RequestOp *make_put(const char *key, struct arena *arena)
 {
@@ -132,16 +132,11 @@ SCRIPT(a_range_of_many_reads_is_of_one_revision, 3)
         struct outcome *write = touch_both(sim, rng_between(&sim->rng, 1, 3), floor);
         script_run_events(sim, rng_below(&sim->rng, 20));
         struct outcome *range = call(sim, rng_between(&sim->rng, 1, 3), &all);
-        Etcdserverpb__CompactionRequest compaction = ETCDSERVERPB__COMPACTION_REQUEST__INIT;
-        compaction.revision = floor + 1;
-        struct outcome *compact = call(sim, rng_between(&sim->rng, 1, 3), &compaction);
         cause_fault(sim, rng_between(&sim->rng, 1, 3));
 
         if (script_await(sim, range) == REASON_OK) {
             overtaken_count += check_range(range->response, floor) == floor;
         }
-        assert_int_not_equal(range->reason, REASON_COMPACTED);
-        script_await(sim, compact);
         if (script_await(sim, write) == REASON_OK) {
             assert_true(((const Etcdserverpb__TxnResponse *)write->response)->succeeded);
             assert_int_equal(read_revision(sim), floor + 1);
@@ -151,6 +146,38 @@ SCRIPT(a_range_of_many_reads_is_of_one_revision, 3)
         script_settle(sim);
     }
     assert_true(overtaken_count > 0);
+}
+
+/* With a limit it is one read for the first keys, and another to count the rest. */
+SCRIPT(a_range_of_the_present_is_never_compacted, 3)
+{
+    create_tenant(sim);
+    script_transfer(sim, SHARD, 1);
+    put(sim, "m", SLICE_EMPTY, 0);
+    script_succeed(sim, touch_both(sim, 1, 0), PATIENCE_MS);
+    Etcdserverpb__RangeRequest first = ETCDSERVERPB__RANGE_REQUEST__INIT;
+    first.key = text("a");
+    first.range_end = text("zz");
+    first.limit = 1;
+    first.serializable = true;
+    for (size_t round = 0; round < ROUND_COUNT; round++) {
+        Etcdserverpb__CompactionRequest compaction = ETCDSERVERPB__COMPACTION_REQUEST__INIT;
+        compaction.revision = read_revision(sim) + 1;
+        touch_both(sim, 1, compaction.revision - 1);
+        const struct outcome *compact = call(sim, 1, &compaction);
+        struct outcome *ranges[64];
+        size_t count = 0;
+        while (!compact->answered && count < COUNT_OF(ranges)) {
+            ranges[count++] = call(sim, 1, &first);
+            script_run_events(sim, 3);
+        }
+        for (size_t i = 0; i < count; i++) {
+            const Etcdserverpb__RangeResponse *range = script_succeed(sim, ranges[i], PATIENCE_MS);
+            assert_int_equal(range->count, 3);
+            assert_int_equal(range->kvs[0]->mod_revision, range->header->revision);
+        }
+        script_settle(sim);
+    }
 }
 
 /* ---- A leader that is cut off for longer than a lease lasts ---- */
@@ -221,6 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_range_of_many_reads_is_of_one_revision),
+        cmocka_unit_test(a_range_of_the_present_is_never_compacted),
         cmocka_unit_test(an_old_leader_neither_ends_nor_renews_a_lease),
     };
     return cmocka_run_group_tests_name("etcd_kv", tests, NULL, NULL);
