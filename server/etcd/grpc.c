@@ -4,7 +4,9 @@
 #include "groups/routing/etcd/gate.h"
 #include "groups/routing/etcd/methods.h"
 #include "server/etcd/grpc_stream.h"
+#include "server/etcd/json.h"
 #include "server/etcd/origin.h"
+#include "server/etcd/probes.h"
 #include "server/runtime/system.h"
 
 struct binding {
@@ -145,5 +147,7 @@ void etcd_grpc_add(struct gateway *gateway)
                                     .context = binding,
                                     .safe_to_repeat = reads};
         rpc_server_add_methods(gateway->server, &served, 1);
+        etcd_json_add(gateway, method, &served);
     }
+    etcd_probes_add(gateway);
 }

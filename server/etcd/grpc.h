@@ -1,4 +1,4 @@
-/* etcd's API over gRPC. */
+/* etcd's API over gRPC, and through the same handlers in JSON. */
 #pragma once
 
 #include "server/services/gateway.h"
