@@ -21,6 +21,7 @@ class Authority:
 
     def __init__(self, directory):
         directory.mkdir()
+        self.now = datetime.datetime.now(datetime.UTC)  # What it signs holds a day either way.
         self.certificate = directory / "ca.pem"
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={directory.name}")
@@ -29,7 +30,7 @@ class Authority:
         self.leaf, self.leaf_key = self.issue("leaf")
 
     def _sign(self, name, key, extension):
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        now, day = self.now, datetime.timedelta(days=1)
         serial = x509.random_serial_number()
         fields = (self._name, name, key.public_key(), serial, now - day, now + day)
         builder = x509.CertificateBuilder(*fields).add_extension(extension, critical=False)
