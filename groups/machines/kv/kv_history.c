@@ -48,6 +48,9 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
                        struct slice after, const struct kv_version *before)
 {
     KvHeader *header = run->header;
+    if (place.revision != header->last_change_revision) {
+        header->last_change_bytes = 0;
+    }
     header->last_change_revision = place.revision;
     header->latest_wall_ms = MAX(header->latest_wall_ms, run->wall_ms);
 
@@ -65,6 +68,7 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
         set_oldest_change(header, place, run->clock_ms);
     }
     header->history_bytes += row->size;
+    header->last_change_bytes += run->shard->counts_history ? row->size : 0;
 }
 
 static bool check_not_future(struct kv_run *run, uint64_t revision, struct status *status)
@@ -201,7 +205,14 @@ bool kv_history_compact(struct kv_run *run, uint64_t revision, struct status *st
     if (!check_not_future(run, revision, status)) {
         return false;
     }
-    give_up(run->header, revision, revision);
+    KvHeader *header = run->header;
+    give_up(header, revision, revision);
+    /* The changes at the revision stay, with all that they deleted. If they counted, a full shard
+     * could never get rid of them, since it takes no write for a later compaction. */
+    if (revision == header->last_change_revision && header->last_change_bytes > 0) {
+        header->exempt_bytes = MIN(header->last_change_bytes, header->history_bytes);
+        header->exempt_revision = revision;
+    }
     return true;
 }
 
@@ -210,6 +221,7 @@ void kv_history_break(struct kv_run *run, uint64_t revision)
 {
     KvHeader *header = run->header;
     header->revision = header->last_change_revision = header->swept_revision = revision;
+    header->last_change_bytes = 0;
     header->latest_wall_ms = header->swept_wall_ms = MAX(header->latest_wall_ms, run->wall_ms);
     give_up(header, revision, revision + 1);
 }
@@ -284,6 +296,9 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
             forget_deletion(run, &change);
         }
         header->history_bytes -= row.size;
+        if (place.revision == header->exempt_revision) {
+            header->exempt_bytes -= MIN(header->exempt_bytes, row.size);
+        }
         kv_row_delete(run, key);
     }
     state_cursor_close(cursor);

@@ -220,7 +220,8 @@ static uint64_t get_deadline(const struct kv_shard *shard)
 static struct machine_summary summarize(const struct machine *machine)
 {
     const struct kv_shard *shard = (const struct kv_shard *)machine;
-    uint64_t history_bytes = shard->counts_history ? shard->header.history_bytes : 0;
+    uint64_t history_bytes =
+        shard->counts_history ? shard->header.history_bytes - shard->header.exempt_bytes : 0;
     return (struct machine_summary){.deadline_ms = get_deadline(shard),
                                     .retained_index = UINT64_MAX,
                                     .item_count = shard->header.key_count,

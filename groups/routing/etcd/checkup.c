@@ -63,24 +63,43 @@ static void take_status(void *context, const struct host_reply *reply)
     }
 }
 
-static void take_header(struct etcd_call *call, const struct etcd_answer *answer)
+static void describe(struct examination *examination, enum host_request_kind kind, uint64_t node_id,
+                     host_reply_handler *on_reply)
 {
-    struct examination *examination = answer->context;
-    examination->checkup.header = answer->header;
-    if (!find_shard(examination)) {
-        return;
-    }
+    struct route_call *routed = &examination->call->routed;
     Flotilla__Peer__V1__Control__Describe describe = FLOTILLA__PEER__V1__CONTROL__DESCRIBE__INIT;
     Flotilla__Peer__V1__Control control = FLOTILLA__PEER__V1__CONTROL__INIT;
     control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE;
     control.describe = &describe;
-    route_submit(&call->routed, (struct host_request){
-                                    .kind = HOST_CONTROL,
-                                    .group_id = examination->checkup.shard->id,
-                                    .node_id = etcd_pick_replica(call, examination->checkup.shard),
-                                    .payload = message_pack(&control.base, call->routed.arena),
-                                    .on_reply = take_status,
-                                    .context = examination});
+    route_submit(routed, (struct host_request){
+                             .kind = kind,
+                             .group_id = examination->checkup.shard->id,
+                             .node_id = node_id,
+                             .payload = message_pack(&control.base, routed->arena),
+                             .deadline_ms =
+                                 node_id != 0 ? route_limit_wait(routed, SURVEY_BRIEF_WAIT_MS) : 0,
+                             .on_reply = on_reply,
+                             .context = examination});
+}
+
+/* The leader stands in for a replica that is in quarantine, or is being replaced. */
+static void take_member_status(void *context, const struct host_reply *reply)
+{
+    if (status_is_ok(reply->status)) {
+        take_status(context, reply);
+    } else if (find_shard(context)) {
+        describe(context, HOST_LEADER_CONTROL, 0, take_status);
+    }
+}
+
+static void take_header(struct etcd_call *call, const struct etcd_answer *answer)
+{
+    struct examination *examination = answer->context;
+    examination->checkup.header = answer->header;
+    if (find_shard(examination)) {
+        describe(examination, HOST_CONTROL, etcd_pick_replica(call, examination->checkup.shard),
+                 take_member_status);
+    }
 }
 
 void etcd_check_up(struct etcd_call *call, etcd_checkup_receiver *receive)

@@ -17,6 +17,10 @@ struct shard *shard_create(struct shard_options options)
     Flotilla__Disk__V1__KvSettings settings = FLOTILLA__DISK__V1__KV_SETTINGS__INIT;
     settings.layout = &layout;
     settings.history = &history;
+    Flotilla__Disk__V1__Retention mirror_history = FLOTILLA__DISK__V1__RETENTION__INIT;
+    mirror_history.max_age_ms = options.mirror_history_ms;
+    settings.mirror_history = options.mirror_history_ms != 0 ? &mirror_history : NULL;
+    settings.counts_history = options.counts_history;
     settings.mirror = options.mirror;
     settings.range_start = slice_to_field(options.range.start);
     settings.range_end = slice_to_field(options.range.end);

@@ -13,6 +13,8 @@ struct shard_options {
     uint64_t history_ms;
     uint64_t history_bytes;
     bool mirror;
+    bool counts_history;
+    uint64_t mirror_history_ms; /* Unless zero. */
 };
 
 /* Requests and outcomes live in the arena. */
