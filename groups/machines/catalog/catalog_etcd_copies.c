@@ -16,7 +16,8 @@ bool catalog_copy_etcd_auth(struct realm_store *rows, const EtcdAccounts *accoun
     }
     /* As in etcd, enabling leaves the revision as it is. */
     uint64_t version = 2 * accounts->revision + (accounts->enabled ? 1 : 0);
-    if (!accounts->closed && version > rows->realm.copied_version) {
+    bool opens = rows->realm.closed && !accounts->closed;
+    if (version > rows->realm.copied_version || (opens && version == rows->realm.copied_version)) {
         rows->realm.copied_version = version;
         realm_store_fill(rows, accounts);
     }

@@ -102,35 +102,27 @@ static void take_hash(struct route_call *call, struct slice hash, void *context)
 
 /* A stranger must pay for each guess with a place in the queue. If a right password passed while
  * wrong ones found no place, guesses could be tried at the speed of calls. */
-static bool may_skip_hashing(const struct route_call *call, const struct account *account)
+static bool may_skip_hashing(const struct password_request *request, const struct account *account)
 {
-    const uint64_t *proven_id = call->login->proven_id;
+    const uint64_t *proven_id = request->call->login->proven_id;
     return account != NULL && account->is_verified &&
            ((proven_id != NULL && *proven_id == account->credential->id) ||
-            passwords_have_room(call, slice_from_field(account->credential->salt)));
+            passwords_have_room(request));
 }
 
 static void check_password(struct route_call *call)
 {
-    static const uint8_t nobodys_salt[PASSWORD_SALT_BYTES];
     const struct account *account = accounts_find_password(get_accounts(call), call->login->user);
-    if (may_skip_hashing(call, account)) {
+    struct password_request request = {
+        .call = call, .password = call->login->password, .handler = take_hash};
+    passwords_expect(&request, account != NULL ? account->credential : NULL);
+    if (may_skip_hashing(&request, account)) {
         uint8_t digest[SHA256_BYTES];
         digest_password(call, account, digest);
         if (password_hashes_equal(digest, account->verified_digest)) {
             judge_as_proven(call, account);
             return;
         }
-    }
-    struct password_request request = {.call = call,
-                                       .password = call->login->password,
-                                       .salt = slice_make(nobodys_salt, sizeof nobodys_salt),
-                                       .cost = PASSWORD_DEFAULT_COST,
-                                       .handler = take_hash};
-    if (account != NULL) {
-        request.salt = slice_from_field(account->credential->salt);
-        request.cost = account->credential->cost;
-        request.expected_hash = slice_from_field(account->credential->hash);
     }
     passwords_hash(&request);
 }

@@ -162,22 +162,24 @@ static struct hashing *add_hashing(struct passwords *passwords,
     return hashing;
 }
 
-static const char *get_host(const struct route_call *call)
+static const char *get_host(const struct password_request *request)
 {
-    return call->login != NULL && call->login->remote_host != NULL ? call->login->remote_host : "";
+    const struct login *login = request->call->login;
+    const char *host = request->remote_host == NULL && login != NULL ? login->remote_host : request->remote_host;
+    return host != NULL ? host : "";
 }
 
-bool passwords_have_room(const struct route_call *call, struct slice salt)
+bool passwords_have_room(const struct password_request *request)
 {
     size_t count = 0;
     size_t host_count = 0;
     size_t user_count = 0;
     const struct hashing *hashing = NULL;
-    TAILQ_FOREACH (hashing, &call->router->passwords->queue, link) {
-        bool is_of_host = strcmp(hashing->host, get_host(call)) == 0;
+    TAILQ_FOREACH (hashing, &request->call->router->passwords->queue, link) {
+        bool is_of_host = strcmp(hashing->host, get_host(request)) == 0;
         count++;
         host_count += is_of_host;
-        user_count += is_of_host && has_salt(hashing, salt.data);
+        user_count += is_of_host && has_salt(hashing, request->salt.data);
     }
     return count < PASSWORDS_MAX_QUEUED && host_count < PASSWORDS_MAX_QUEUED_BY_HOST &&
            user_count < PASSWORDS_MAX_QUEUED_BY_USER;
@@ -189,7 +191,7 @@ static struct hashing *find_equal(struct passwords *passwords,
     struct hashing *hashing = NULL;
     TAILQ_FOREACH (hashing, &passwords->queue, link) {
         if (has_salt(hashing, request->salt.data) && hashing->cost == request->cost &&
-            strcmp(hashing->host, get_host(request->call)) == 0 &&
+            strcmp(hashing->host, get_host(request)) == 0 &&
             slice_equal(buffer_slice(&hashing->password), request->password)) {
             break;
         }
@@ -204,12 +206,12 @@ void passwords_hash(const struct password_request *request)
     struct route_call *call = request->call;
     struct passwords *passwords = call->router->passwords;
     struct hashing *hashing = find_equal(passwords, request);
-    if (hashing == NULL && !passwords_have_room(call, request->salt)) {
+    if (hashing == NULL && !passwords_have_room(request)) {
         route_refuse(call, REASON_OVERLOADED,
                      "too many passwords wait to be checked; try again, or use a token");
         return;
     }
-    hashing = hashing != NULL ? hashing : add_hashing(passwords, request, get_host(call));
+    hashing = hashing != NULL ? hashing : add_hashing(passwords, request, get_host(request));
     struct waiter *waiter = ARENA_NEW(call->arena, struct waiter);
     *waiter =
         (struct waiter){.call = call, .handler = request->handler, .context = request->context};
@@ -217,5 +219,30 @@ void passwords_hash(const struct password_request *request)
     if (!passwords->is_busy) {
         passwords->is_busy = true;
         host_call_later(call->router->host, read_clock(passwords), start_next, passwords);
+    }
+}
+
+void passwords_hash_new(StoredCredential *password, struct password_request request)
+{
+    struct platform *platform = request.call->router->platform;
+    uint64_t salt[PASSWORD_SALT_BYTES / sizeof(uint64_t)];
+    for (size_t i = 0; i < COUNT_OF(salt); i++) {
+        salt[i] = platform->random(platform);
+    }
+    request.salt = arena_copy(request.call->arena, slice_make(salt, sizeof salt));
+    request.cost = password->cost = PASSWORD_DEFAULT_COST;
+    password->salt = slice_to_field(request.salt);
+    passwords_hash(&request);
+}
+
+void passwords_expect(struct password_request *request, const StoredCredential *password)
+{
+    static const uint8_t nobodys_salt[PASSWORD_SALT_BYTES];
+    request->salt = slice_make(nobodys_salt, sizeof nobodys_salt);
+    request->cost = PASSWORD_DEFAULT_COST;
+    if (password != NULL) {
+        request->salt = slice_from_field(password->salt);
+        request->cost = password->cost;
+        request->expected_hash = slice_from_field(password->hash);
     }
 }

@@ -24,6 +24,7 @@ typedef void passwords_handler(struct route_call *call, struct slice hash, void 
 
 struct password_request {
     struct route_call *call;
+    const char *remote_host; /* NULL for that of the call's login, if any. */
     struct slice password;
     struct slice salt;
     uint32_t cost;
@@ -36,5 +37,11 @@ struct password_request {
  * with OVERLOADED or CLOSED. */
 void passwords_hash(const struct password_request *request);
 
-/* Whether it would take another password with this salt from the call's host. */
-bool passwords_have_room(const struct route_call *call, struct slice salt);
+/* Gives `password` a salt and a cost, and hashes with those. The handler stores the hash. */
+void passwords_hash_new(StoredCredential *password, struct password_request request);
+
+/* Sets the salt, the cost and the expected hash. NULL, for a user who has none, takes as long. */
+void passwords_expect(struct password_request *request, const StoredCredential *password);
+
+/* Whether it would take another password with this salt from this host. */
+bool passwords_have_room(const struct password_request *request);

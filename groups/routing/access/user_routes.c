@@ -93,20 +93,12 @@ static void submit_with_password(struct user_change *change, const char *passwor
         route_fail(call, &status);
         return;
     }
-    struct platform *platform = call->router->platform;
-    uint64_t salt[PASSWORD_SALT_BYTES / sizeof(uint64_t)];
-    for (size_t i = 0; i < COUNT_OF(salt); i++) {
-        salt[i] = platform->random(platform);
-    }
     change->password = add(change, CREDENTIAL_KIND(PASSWORD), "");
-    change->password->salt = slice_to_field(arena_copy(call->arena, slice_make(salt, sizeof salt)));
-    change->password->cost = PASSWORD_DEFAULT_COST;
-    passwords_hash(&(struct password_request){.call = call,
-                                              .password = slice_from_text(password),
-                                              .salt = slice_from_field(change->password->salt),
-                                              .cost = change->password->cost,
-                                              .handler = take_hash,
-                                              .context = change});
+    passwords_hash_new(change->password,
+                       (struct password_request){.call = call,
+                                                 .password = slice_from_text(password),
+                                                 .handler = take_hash,
+                                                 .context = change});
 }
 
 /* A token or a certificate must not be enough to get a password that outlives it. */

@@ -432,6 +432,11 @@ static void a_mirror_is_closed_until_it_is_told_and_takes_no_older_copy(void **s
     assert_edit("OK", ADD_ROLE, .role = "own");
 
     tenant = create_tenant("untold", make_original());
+    assert_edit("OK", COPY, .accounts = older);
+    assert_false(get_realm()->record->closed);
+    older->closed = true;
+    older->revision++;
+    assert_edit("OK", COPY, .accounts = older);
     promote();
     assert_edit("PRECONDITION_FAILED", DISABLE);
     assert_true(get_realm()->record->closed);
