@@ -3,7 +3,8 @@
 
 static const struct etcd_service *const services[] = {
     &etcd_kv_service,
-    &etcd_lease_service, &etcd_auth_service,
+    &etcd_lease_service,
+    &etcd_watch_service, &etcd_auth_service,
     &etcd_maintenance_service,
     &etcd_cluster_service,
 };

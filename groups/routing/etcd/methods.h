@@ -35,6 +35,7 @@ struct etcd_service {
 
 extern const struct etcd_service etcd_kv_service;
 extern const struct etcd_service etcd_lease_service;
+extern const struct etcd_service etcd_watch_service;
 extern const struct etcd_service etcd_auth_service;
 extern const struct etcd_service etcd_maintenance_service;
 extern const struct etcd_service etcd_cluster_service;
