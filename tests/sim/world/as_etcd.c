@@ -54,8 +54,14 @@ static void finish(struct route_call *routed, const struct status *status,
 
 void route_as_etcd(struct route_call *call)
 {
+    route_as_etcd_from(call, (struct etcd_origin){0});
+}
+
+void route_as_etcd_from(struct route_call *call, struct etcd_origin origin)
+{
     struct relay *relay = ARENA_NEW(call->arena, struct relay);
     relay->outer = call;
+    relay->etcd.origin = origin;
     relay->etcd.routed = (struct route_call){.router = call->router,
                                              .request = call->request,
                                              .arena = call->arena,
