@@ -51,6 +51,7 @@ enum copier_method {
     /* Of the original's cluster. */
     COPIER_LIST_SOURCES,
     COPIER_READ_CHECKPOINT,
+    COPIER_READ_BACKUP,
     /* Of the mirror's. */
     COPIER_OPEN_MIRROR,
     COPIER_UPDATE_MIRROR,

@@ -107,6 +107,7 @@ void lane_destroy(struct lane *lane)
 {
     lane_clear_queue(lane);
     lane_log_free(lane);
+    lane_users_reset(lane);
     feed_cursor_free(&lane->cursor);
     buffer_free(&lane->cut_key);
     buffer_free(&lane->listed_identity);
@@ -264,15 +265,23 @@ static struct copier_call build_opening(struct lane *lane, struct arena *arena)
     return (struct copier_call){COPIER_OPEN_MIRROR, clone_message(&request.base, arena)};
 }
 
+static bool has_copied_all(const struct lane *lane)
+{
+    return TAILQ_EMPTY(&lane->queue) && (!lane->etcd || lane->users.has_looked);
+}
+
 static struct copier_call build_update(struct lane *lane, struct arena *arena)
 {
     Flotilla__V1__UpdateMirrorRequest request = FLOTILLA__V1__UPDATE_MIRROR_REQUEST__INIT;
     request.handle = &lane->handle;
     request.original = lane->original;
     request.shards = lane->shards;
-    request.seal = lane->seals && TAILQ_EMPTY(&lane->queue);
+    request.seal = lane->seals && has_copied_all(lane);
+    request.etcd_auth = lane->users.unsent;
+    struct copier_call call = {COPIER_UPDATE_MIRROR, clone_message(&request.base, arena)};
+    lane->users.unsent = replace_message(lane->users.unsent, NULL);
     lane->update_due_ms = NEVER;
-    return (struct copier_call){COPIER_UPDATE_MIRROR, clone_message(&request.base, arena)};
+    return call;
 }
 
 static struct copier_call build_fetch(struct lane *lane, struct arena *arena)
@@ -306,6 +315,9 @@ bool lane_next_call(struct lane *lane, struct copier_call *call, uint64_t *due_m
     }
     if (lane->state == LANE_OPENING && is_due(lane->due_ms, now_ms, due_ms)) {
         *call = build_opening(lane, arena);
+    } else if (lane->state == LANE_COPYING && lane->etcd &&
+               is_due(lane->users.due_ms, now_ms, due_ms)) {
+        *call = lane_users_ask(lane, arena);
     } else if (lane->state == LANE_COPYING && is_due(lane->update_due_ms, now_ms, due_ms)) {
         *call = build_update(lane, arena);
     } else if (lane->state == LANE_COPYING && !TAILQ_EMPTY(&lane->queue)) {
@@ -344,6 +356,7 @@ static void take_opening(struct lane *lane, const Flotilla__V1__OpenMirrorRespon
     lane->has_caught_up = lane->is_complete = lane->seals = false;
     lane->awaited_survey = 0;
     lane->update_due_ms = NEVER;
+    lane_users_reset(lane);
     if (lane_is_log(lane)) {
         lane_log_start(lane, opened);
     }
@@ -381,6 +394,8 @@ void lane_finish_call(struct lane *lane, const struct copier_call *call,
     }
     if (call->method == COPIER_READ_CHECKPOINT) {
         lane_log_take_page(lane, response);
+    } else if (call->method == COPIER_READ_BACKUP) {
+        lane_users_take(lane, status, response);
     } else if (!status_is_ok(status)) {
         take_failure(lane, call->method, status);
     } else if (call->method == COPIER_OPEN_MIRROR) {
@@ -402,5 +417,5 @@ bool lane_is_current(const struct lane *lane)
 {
     return lane->state == LANE_ENDED ||
            (lane->state == LANE_COPYING && lane->has_caught_up && !lane->original->complete &&
-            lane->awaited_survey == 0 && lane->update_due_ms == NEVER && TAILQ_EMPTY(&lane->queue));
+            lane->awaited_survey == 0 && lane->update_due_ms == NEVER && has_copied_all(lane));
 }

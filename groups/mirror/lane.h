@@ -54,6 +54,17 @@ struct lane_log {
     bool survey_was_late;             /* See lane.awaited_survey. */
 };
 
+/* What it knows of an etcd tenant's users and roles, since the opening. */
+struct lane_users {
+    uint64_t due_ms; /* Of the next look. */
+    bool has_looked;
+    bool was_denied;
+    Flotilla__V1__EtcdAuth *unsent; /* For the next update, or NULL. */
+    uint64_t revision;              /* These three are of the last that were read. */
+    bool enabled;
+    bool closed;
+};
+
 /* What the lanes of one copier share. */
 struct lane_commons {
     struct copier_options options;
@@ -98,6 +109,7 @@ struct lane {
     uint64_t time_ms;          /* See copier_report. */
 
     struct lane_log log;
+    struct lane_users users;
     uint64_t run; /* Of a keyspace: the latest, and the last key of its cut so far. */
     struct buffer cut_key;
 };
@@ -156,6 +168,12 @@ static inline ProtobufCBinaryData copy_keep(struct copy *copy, ProtobufCBinaryDa
 /* ---- lane_keys.c ---- */
 
 void lane_keys_take_batch(struct lane *lane, const struct feed_batch *batch);
+
+/* ---- lane_users.c ---- */
+
+void lane_users_reset(struct lane *lane);
+struct copier_call lane_users_ask(const struct lane *lane, struct arena *arena);
+void lane_users_take(struct lane *lane, const struct status *status, const void *response);
 
 /* ---- lane_log.c ---- */
 

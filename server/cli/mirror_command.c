@@ -74,8 +74,7 @@ static void tell(void *context, enum copier_news news, const char *name,
 /* Fails only if the server has no such method, which is no reason that the copier knows. */
 static bool make_call(struct mirroring *run, const struct copier_call *call)
 {
-    bool is_of_original =
-        call->method == COPIER_LIST_SOURCES || call->method == COPIER_READ_CHECKPOINT;
+    bool is_of_original = call->method < COPIER_OPEN_MIRROR;
     struct arena arena = {0};
     struct failure failure = {0};
     const void *response =

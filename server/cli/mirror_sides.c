@@ -1,5 +1,6 @@
 /* Loads a side's credentials, and names the copier's methods. */
 #include "server/cli/mirror_sides.h"
+#include "flotilla/v1/backup.pb-c.h"
 
 bool side_open(struct cli *cli, struct side *side, const char *flag,
                const struct side_options *options)
@@ -35,6 +36,9 @@ const struct method *side_get_method(enum copier_method method)
         [COPIER_READ_CHECKPOINT] = {"/flotilla.v1.Log/ReadCheckpoint",
                                     &flotilla__v1__read_checkpoint_response__descriptor,
                                     .effect = CALL_READS},
+        [COPIER_READ_BACKUP] = {"/flotilla.v1.Backup/ReadBackup",
+                                &flotilla__v1__read_backup_response__descriptor,
+                                .effect = CALL_READS},
         [COPIER_OPEN_MIRROR] = {"/flotilla.v1.Mirror/OpenMirror",
                                 &flotilla__v1__open_mirror_response__descriptor,
                                 .effect = CALL_WRITES_REPEATABLY},

@@ -165,7 +165,8 @@ static struct hashing *add_hashing(struct passwords *passwords,
 static const char *get_host(const struct password_request *request)
 {
     const struct login *login = request->call->login;
-    const char *host = request->remote_host == NULL && login != NULL ? login->remote_host : request->remote_host;
+    const char *host =
+        request->remote_host == NULL && login != NULL ? login->remote_host : request->remote_host;
     return host != NULL ? host : "";
 }
 

@@ -115,11 +115,10 @@ void etcd_auth_commit_with_password(struct etcd_call *call, EtcdAuthCommand *com
     }
     command->password = message_create(&flotilla__disk__v1__credential__descriptor, routed->arena);
     command->password->kind = CREDENTIAL_KIND(PASSWORD);
-    passwords_hash_new(
-        command->password,
-        (struct password_request){.call = routed,
-                                  .remote_host = call->origin.remote_host,
-                                  .password = slice_from_text(password),
-                                  .handler = take_hash,
-                                  .context = command});
+    passwords_hash_new(command->password,
+                       (struct password_request){.call = routed,
+                                                 .remote_host = call->origin.remote_host,
+                                                 .password = slice_from_text(password),
+                                                 .handler = take_hash,
+                                                 .context = command});
 }

@@ -5,8 +5,8 @@
  *   3. The tenant's shard raises its floor: see etcd_get_rights_mark().
  *
  * So once it is answered, even a node that is cut off from the catalog cannot use a right that it
- * has withdrawn. A refusal takes all three steps too, since it may answer the repeat of a call whose
- * first attempt stopped halfway. */
+ * has withdrawn. A refusal takes all three steps too, since it may answer the repeat of a call
+ * whose first attempt stopped halfway. */
 #pragma once
 
 #include "groups/machines/catalog/catalog_etcd_auth.h"

@@ -119,7 +119,8 @@ static void change_permission(struct etcd_call *call, Flotilla__Disk__V1__EtcdEd
         return;
     }
     struct status status;
-    if (asked != NULL && !etcd_check_record_weight(asked->key.len + asked->range_end.len, &status)) {
+    if (asked != NULL &&
+        !etcd_check_record_weight(asked->key.len + asked->range_end.len, &status)) {
         route_fail(&call->routed, &status);
         return;
     }
@@ -296,8 +297,10 @@ static void handle_role_list(struct etcd_call *call)
     ask(call, answer_role_list);
 }
 
-#define METHOD(name, json, stem, effect) \
-    {ETCD_METHOD("Auth/" name, "auth/" json, auth_##stem), ETCD_##effect, handle_##stem}
+#define METHOD(name, json, stem, effect)                                                   \
+    {                                                                                      \
+        ETCD_METHOD("Auth/" name, "auth/" json, auth_##stem), ETCD_##effect, handle_##stem \
+    }
 
 static const struct etcd_method methods[] = {
     {ETCD_METHOD("Auth/Authenticate", "auth/authenticate", authenticate), ETCD_READS,

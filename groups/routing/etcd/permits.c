@@ -53,7 +53,7 @@ struct standing {
 };
 
 static bool judge_in_tenant(const struct router *router, const struct etcd_visitor *visitor,
-                          struct standing *standing, struct status *status)
+                            struct standing *standing, struct status *status)
 {
     struct realm *realm = realms_get(&router->realms, visitor->keyspace_id);
     *standing = (struct standing){.is_unbound = true, .realm = realm};

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "groups/routing/backup/backup_routes.h"
 #include "groups/routing/log_routes.h"
 #include "groups/routing/mirror/mirror_routes.h"
 
@@ -105,6 +106,7 @@ static void send_call(struct sim_copier *copier, const struct copier_call *call)
     static route_handler *const handlers[] = {
         [COPIER_LIST_SOURCES] = route_mirror_list_sources,
         [COPIER_READ_CHECKPOINT] = route_log_read_checkpoint,
+        [COPIER_READ_BACKUP] = route_backup_read,
         [COPIER_OPEN_MIRROR] = route_mirror_open,
         [COPIER_UPDATE_MIRROR] = route_mirror_update,
         [COPIER_COPY_RECORDS] = route_mirror_copy_records,
