@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "server/cli/commands.h"
+#include "server/cli/etcd/etcd_export.h"
 #include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/output_file.h"
@@ -18,6 +19,7 @@ struct export_options {
     uint64_t revision;
     bool replaces;
     struct freshness_options freshness;
+    struct etcd_options etcd;
 };
 
 struct export
@@ -114,6 +116,13 @@ static bool run_export(struct cli *cli, const void *untyped)
     if (options->prefixes.strips && options->prefixes.wanted == NULL) {
         return CLI_FAIL_USAGE(cli, "--strip-prefix needs --prefix");
     }
+    if (options->etcd.endpoints != NULL) {
+        return etcd_export_run(cli, &options->etcd, options->keyspace, &options->prefixes,
+                               options->replaces);
+    }
+    if (!etcd_refuse_flags(cli, etcd_credential_flags, "needs --to-etcd")) {
+        return false;
+    }
     const char *path = cli->word_count > 0 ? cli->words[0] : "-";
     struct export export = {.options = options,
                             .request = FLOTILLA__V1__SCAN_REQUEST__INIT,
@@ -154,20 +163,26 @@ static const struct flag export_flags[] = {
     {"revision", FLAG_NUMBER, offsetof(struct export_options, revision), "N",
      "Read keys of one shard as they were at this revision", .min = 1},
     {"force", FLAG_SWITCH, offsetof(struct export_options, replaces),
-     .help = "Replace FILE if it exists"},
+     .help = "Replace FILE if it exists; or delete what etcd has where the keys go"},
     FRESHNESS_FLAGS(struct export_options),
+    ETCD_FLAGS(offsetof(struct export_options, etcd), "to-etcd",
+               "Write to the etcd that has these members"),
     {0},
 };
 
 const struct command export_command = {
     .name = "export",
     .arguments = "[FILE]",
-    .summary = "Write keys as JSON Lines or CSV",
+    .summary = "Write keys as JSON Lines or CSV, or to an etcd",
     .details = "Writes to FILE or standard output, in key order, what `import` reads. FILE\n"
                "appears only once it is whole. The keys are read in pages, and not all at one\n"
-               "moment. A key that expires gets the time that it has left as ttl_ms.",
+               "moment. A key that expires gets the time that it has left as ttl_ms.\n"
+               "\n"
+               "With --to-etcd it writes the keys, values and leases of one revision to an empty\n"
+               "etcd, and reads them back. etcd gives them new revisions and versions.",
     .examples = "flotilla export users.csv --keyspace users\n"
-                "flotilla export --prefix orders/ | gzip > orders.jsonl.gz",
+                "flotilla export --prefix orders/ | gzip > orders.jsonl.gz\n"
+                "flotilla export --to-etcd new:2379 --keyspace blue",
     .flags = export_flags,
     .options_size = sizeof(struct export_options),
     .run = run_export,

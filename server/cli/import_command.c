@@ -11,6 +11,7 @@
 #include "groups/common/limits.h"
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
+#include "server/cli/etcd/etcd_import.h"
 #include "server/cli/importer.h"
 #include "server/cli/input.h"
 #include "server/cli/message_json.h"
@@ -29,6 +30,7 @@ struct import_options {
     const char *resume_file;
     bool ignores_unknown;
     bool is_dry_run;
+    struct etcd_import_options etcd;
 };
 
 struct import {
@@ -324,6 +326,12 @@ static bool import_stream(struct import *import)
 static bool run_import(struct cli *cli, const void *untyped)
 {
     const struct import_options *options = untyped;
+    if (options->etcd.from.endpoints != NULL) {
+        return etcd_import_run(cli, &options->etcd, options->keyspace, options->prefixes.wanted);
+    }
+    if (!etcd_import_refuse_flags(cli)) {
+        return false;
+    }
     if (options->prefixes.strips && options->prefixes.wanted == NULL) {
         return CLI_FAIL_USAGE(cli, "--strip-prefix needs --prefix");
     }
@@ -363,21 +371,28 @@ static const struct flag import_flags[] = {
      .help = "Leave out other fields and columns"},
     {"dry-run", FLAG_SWITCH, offsetof(struct import_options, is_dry_run),
      .help = "Only check the input; no cluster is called"},
+    ETCD_IMPORT_FLAGS(offsetof(struct import_options, etcd)),
     {0},
 };
 
 const struct command import_command = {
     .name = "import",
     .arguments = "[FILE]",
-    .summary = "Put keys from JSON Lines or CSV",
+    .summary = "Put keys from JSON Lines or CSV, or copy a live etcd",
     .details =
         "Reads FILE or standard input: lines like {\"key\": \"a\", \"value\": \"1\"}, or CSV with\n"
         "the header key,value. Both may add ttl_ms. Keys that exist are replaced, and of a\n"
         "key that comes twice the last value stays. Nothing of a file is sent unless all\n"
-        "of it can be read; a pipe is sent as it comes.",
+        "of it can be read; a pipe is sent as it comes.\n"
+        "\n"
+        "With --from-etcd it makes a read-only tenant with etcd's keys, revisions and\n"
+        "leases, but not its users, and follows etcd until it is stopped. The same command\n"
+        "goes on from there. Stop etcd's clients, and add --cut-over to finish.",
     .examples = "flotilla import users.csv --keyspace users\n"
                 "flotilla import large.jsonl --resume-file large.resume\n"
-                "zcat old.jsonl.gz | flotilla import --add-prefix old/",
+                "zcat old.jsonl.gz | flotilla import --add-prefix old/\n"
+                "flotilla import --from-etcd old:2379 --keyspace blue\n"
+                "flotilla import --from-etcd old:2379 --keyspace blue --cut-over",
     .flags = import_flags,
     .options_size = sizeof(struct import_options),
     .run = run_import,

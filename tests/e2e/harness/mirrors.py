@@ -14,7 +14,7 @@ from harness.waiting import wait_until
 
 
 class Copier:
-    """A running `flotilla mirror`, with its latest report."""
+    """A running `flotilla mirror` or import from etcd, with its latest report."""
 
     def __init__(self, process, stderr):
         self.process, self._stderr = process, stderr
@@ -43,13 +43,12 @@ class Copier:
 
 
 @contextlib.contextmanager
-def start_copier(origin, target, *arguments):
-    """Kills it afterwards."""
-    sides = ("--from", origin.endpoints, "--to", target.endpoints)
+def follow(*arguments):
+    """Runs a command that reports its lag, and kills it afterwards."""
     reports = ("-o", "json", "--report-interval", "50ms")
     with (
         tempfile.TemporaryFile("a+") as stderr,
-        start_cli("mirror", *sides, *reports, *arguments, stderr=stderr) as process,
+        start_cli(*arguments, *reports, stderr=stderr) as process,
     ):
         copier = Copier(process, stderr)
         try:
@@ -59,6 +58,10 @@ def start_copier(origin, target, *arguments):
             copier.reader.join()
             print(notes := copier.read_notes())
             check_no_sanitizer_report("the copier", notes)
+
+
+def start_copier(origin, target, *arguments):
+    return follow("mirror", "--from", origin.endpoints, "--to", target.endpoints, *arguments)
 
 
 def copy_once(origin, target, *arguments, **options):
