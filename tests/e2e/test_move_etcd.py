@@ -26,15 +26,11 @@ ALL = {"key": b"\0", "range_end": b"\0"}
 
 
 class Etcd(RealEtcd):
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
+    def start(self, *flags):
+        super().start(*flags)
         self.channel = self.open_channel()
         self.kv = rpc_pb2_grpc.KVStub(self.channel)
         self.lease = rpc_pb2_grpc.LeaseStub(self.channel)
-
-    def start(self, *flags):
-        super().start(*flags)
-        grpc.channel_ready_future(self.channel).result(30)
 
     def put(self, key, value=b"v", lease=0):
         return self.kv.Put(rpc.PutRequest(key=key, value=value, lease=lease)).header.revision
@@ -51,7 +47,7 @@ class Etcd(RealEtcd):
         return self.lease.LeaseGrant(rpc.LeaseGrantRequest(TTL=ttl, ID=lease)).ID
 
     def get_revision(self):
-        return self.kv.Range(rpc.RangeRequest(key=b"x"), wait_for_ready=True).header.revision
+        return self.kv.Range(rpc.RangeRequest(key=b"x")).header.revision
 
     def compact(self):
         self.kv.Compact(rpc.CompactionRequest(revision=self.get_revision()))
@@ -67,10 +63,6 @@ class Etcd(RealEtcd):
         ids = [lease.ID for lease in self.lease.LeaseLeases(rpc.LeaseLeasesRequest()).leases]
         ask = self.lease.LeaseTimeToLive
         return {id_: ask(rpc.LeaseTimeToLiveRequest(ID=id_)).grantedTTL for id_ in ids}
-
-    def __exit__(self, *details):
-        self.channel.close()
-        super().__exit__(*details)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +97,11 @@ def start_import(ours, address, name, *flags):
 
 
 def wait_for_revision(importer, revision):
-    importer.wait_for_lag(lambda _: importer.report["revision"] >= revision)
+    def has_reached(_):
+        report = importer.report
+        return report["state"] == "following" and report["revision"] >= revision
+
+    importer.wait_for_lag(has_reached)
 
 
 def cut_over(ours, address, name, *flags, quiet="0s", **options):
@@ -203,7 +199,7 @@ def test_a_live_etcd_moves_in_through_a_kill_and_goes_on_at_its_revision(ours, e
             refusal = cut_over(ours, etcd.address, name, quiet="20s", exit_code=4).stderr
             assert "still writes" in refusal
             assert "nothing was promoted" in refusal
-            assert "another copier" in importer.wait_exit(4)
+            assert "copier has taken" in importer.wait_exit(4)
 
     result = json.loads(cut_over(ours, f"http://{etcd.address}/", name, "-o", "json").stdout)
     keys, revision = etcd.get_keys(), etcd.get_revision()
@@ -233,6 +229,7 @@ def test_etcd_clients_see_what_they_saw_and_can_go_back(ours, make_etcd):
         with etcd_api.etcd_error("OUT_OF_RANGE", "mvcc: required revision has been compacted"):
             tenant.range(b"a", revision=revision - 1)
         assert tenant.put(b"c", lease=-6).header.revision == revision + 1
+    assert "this very keyspace" in export(ours, ours[0], "etcd", "--force", exit_code=64).stderr
     export(ours, new, "etcd")
     assert {key: found[-1] for key, found in new.get_keys().items()} == {
         b"a": -5,

@@ -1,7 +1,7 @@
 /* A tenant has one shard that never moves, so a question goes straight to its group. */
 #include "groups/routing/etcd/call.h"
 
-#include "base/checksum.h"
+#include "groups/routing/etcd/cluster_id.h"
 #include "groups/routing/etcd/identity.h"
 #include "groups/routing/etcd/methods.h"
 #include "groups/routing/kv_exchange.h"
@@ -55,7 +55,7 @@ Etcdserverpb__ResponseHeader *etcd_make_header(const struct router *router, uint
                                                struct arena *arena)
 {
     Etcdserverpb__ResponseHeader *header = ETCD_NEW(arena, response_header);
-    header->cluster_id = MAX(checksum_hash64(SLICE_EMPTY, router->cluster_id + keyspace_id), 1);
+    header->cluster_id = etcd_derive_cluster_id(router->cluster_id, keyspace_id);
     header->member_id = router->node_id;
     header->revision = (int64_t)revision;
     header->raft_term = term;

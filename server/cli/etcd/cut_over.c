@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "server/cli/mirror_sides.h"
 #include "server/cli/progress.h"
 #include "server/cli/scan_pages.h"
 #include "server/cli/text.h"
@@ -146,12 +145,16 @@ static bool prepare(struct follower *follower, bool admits_clients, struct cut_o
 
 static bool promote(const struct tenant_copy *copy)
 {
+    static const struct method method = {"/flotilla.v1.Mirror/PromoteMirror",
+                                         &flotilla__v1__promote_mirror_response__descriptor,
+                                         .effect = CALL_WRITES_REPEATABLY};
     struct cli *cli = copy->etcd->cli;
     Flotilla__V1__PromoteMirrorRequest request = FLOTILLA__V1__PROMOTE_MIRROR_REQUEST__INIT;
     request.kind = copy->handle.kind;
     request.name = (char *)copy->name;
+    request.keep_revision = true;
     request.expected_cluster_id = copy->handle.cluster_id;
-    return cli_call(cli, &side_promote_method, &request.base) != NULL ||
+    return cli_call(cli, &method, &request.base) != NULL ||
            failure_append(&cli->failure, "; the copy is complete, but may not be promoted: finish "
                                          "with `flotilla mirror --promote`");
 }

@@ -6,6 +6,7 @@
 #include "flotilla/v1/backup.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/feed/segment_reader.h"
+#include "groups/routing/etcd/cluster_id.h"
 #include "server/cli/etcd/etcd_reads.h"
 #include "server/cli/etcd/etcd_writer.h"
 #include "server/cli/message_json.h"
@@ -24,15 +25,31 @@ struct etcd_export {
     struct etcd_client etcd;
     struct etcd_writer writer;
     struct progress progress;
+    uint64_t keyspace_id;
+    bool has_users;
     uint64_t revision; /* Of the keyspace's cut. Until it is set, etcd is as it was. */
 };
 
 /* ---- The blocks ---- */
 
+/* After a move, etcd's old address may well lead here. */
+static bool check_is_other(const struct etcd_export *export)
+{
+    static const struct method method = {"/flotilla.v1.KV/GetShardMap",
+                                         &flotilla__v1__get_shard_map_response__descriptor,
+                                         .effect = CALL_READS};
+    Flotilla__V1__GetShardMapRequest request = FLOTILLA__V1__GET_SHARD_MAP_REQUEST__INIT;
+    request.keyspace = (char *)export->keyspace;
+    const Flotilla__V1__GetShardMapResponse *map = cli_call(export->cli, &method, &request.base);
+    return map != NULL && (export->etcd.cluster_id !=
+                               etcd_derive_cluster_id(map->cluster_id, export->keyspace_id) ||
+                           CLI_FAIL_USAGE(export->cli, "--to-etcd leads to this very keyspace"));
+}
+
 static bool clear_target(struct etcd_export *export)
 {
     uint64_t count = 0;
-    if (!etcd_count_keys(&export->etcd, export->span, &count)) {
+    if (!etcd_count_keys(&export->etcd, export->span, &count) || !check_is_other(export)) {
         return false;
     }
     if (count > 0 && !export->replaces) {
@@ -117,6 +134,10 @@ static bool take_block(struct etcd_export *export, const Flotilla__V1__BackupBlo
                        struct arena *arena)
 {
     switch (block->body_case) {
+    case BLOCK(SOURCE):
+        export->keyspace_id = block->source->id;
+        export->has_users = block->source->etcd_auth != NULL && block->source->etcd_auth->enabled;
+        return true;
     case BLOCK(CUT):
         return begin_cut(export, block->cut);
     case BLOCK(KEYS):
@@ -181,6 +202,10 @@ static bool report(struct etcd_export *export, uint64_t etcd_revision)
     if (now == NULL) {
         return failure_append(&export->cli->failure, " (etcd has all of revision %" PRIu64 ")",
                               export->revision);
+    }
+    if (export->has_users) {
+        output_note(
+            "the tenant has authentication enabled, and its users and roles are not copied");
     }
     uint64_t key_count = export->writer.key_count;
     uint64_t lease_count = HASH_COUNT(export->writer.leases) + HASH_COUNT(export->writer.timers);

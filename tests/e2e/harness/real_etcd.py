@@ -36,12 +36,7 @@ class RealEtcd:
         self._process = None
 
     def open_channel(self):
-        options = {
-            "grpc.max_receive_message_length": -1,
-            "grpc.use_local_subchannel_pool": 1,
-            "grpc.initial_reconnect_backoff_ms": 100,
-            "grpc.max_reconnect_backoff_ms": 100,
-        }
+        options = {"grpc.max_receive_message_length": -1, "grpc.use_local_subchannel_pool": 1}
         return grpc.insecure_channel(self.address, options.items())
 
     def _is_ready(self):
