@@ -5,6 +5,9 @@
 #include "rpc/http/reading.h"
 #include "rpc/server/internal.h"
 
+/* What a client may send ahead of its turn. With more, its present request is its last. */
+enum { WINDOWS_AHEAD = 2 };
+
 struct http1 {
     struct connection *connection;
     struct http_reading reading;
@@ -117,11 +120,16 @@ void rpc_http1_take_turn(struct connection *connection)
     if (http1->input.size > 0 && takes_input(http1)) {
         read_input(http1);
     }
+    size_t window_bytes = connection->server->options.stream_window_bytes;
+    /* Not to read would hide that the client has left, and its call may be a stream without end. */
+    if (http1->input.size > WINDOWS_AHEAD * window_bytes) {
+        buffer_free(&http1->input);
+        http1->is_last = true;
+    }
     const struct rpc_call *call = http1->call;
-    size_t unread = http1->input.size + (call != NULL ? call->used_bytes[BUDGET_UNREAD] : 0);
     rpc_socket_set_reading(connection->session->socket,
-                           unread < connection->server->options.stream_window_bytes ||
-                               connection->session->end_cause != NULL);
+                           call == NULL || !takes_input(http1) ||
+                               call->used_bytes[BUDGET_UNREAD] < window_bytes);
 }
 
 static void on_bytes(void *owner, struct slice bytes)

@@ -99,14 +99,18 @@ def test_one_client_cannot_take_all_and_an_idle_connection_ends_unless_it_watche
         next(node.admin.WatchLeadership(request, timeout=60))
 
     def read_to_the_end(connection):
-        with connection.makefile("rb") as received:
+        with contextlib.suppress(ConnectionError), connection.makefile("rb") as received:
             return received.read()
+        return b""
 
     with contextlib.ExitStack() as stack:
         crowd = [
             stack.enter_context(socket.create_connection((HOST, node.port), 30, (source, 0)))
             for source in ["127.0.0.2"] * 8 + ["127.0.0.3"]
         ]
+        for connection in crowd:
+            with contextlib.suppress(ConnectionError):
+                connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         goaway = bytes([0, 0, 8, 7])  # Only those that were served get one.
         served = [goaway in read_to_the_end(connection) for connection in crowd]
     assert served == [True] * 6 + [False] * 2 + [True]

@@ -198,11 +198,22 @@ TEST(a_stream_to_http_1_0_ends_with_its_connection)
     expect_end();
 }
 
+TEST(a_client_that_sends_far_ahead_gets_one_answer)
+{
+    start((struct rpc_server_options){0});
+    say(POST("/hold", ""));
+    raw_write(raw, fixture_get_bytes(16 * MIB));
+    rpc_call_reply_bytes(fixture_take(0), TEXT("a"));
+    expect(OK "Content-Length: 1\r\n" CLOSE "\r\na");
+    expect_end();
+}
+
 TEST(a_client_that_leaves_cancels_its_call)
 {
     start((struct rpc_server_options){0});
     say(POST("/hold", ""));
     RUN_UNTIL(fixture.held_count == 1);
+    raw_write(raw, fixture_get_bytes(100 * KIB));
     shutdown(raw->fd, SHUT_RDWR);
     RUN_UNTIL(fixture.cancel_count == 1);
     rpc_call_reply_bytes(fixture_take(0), TEXT("late"));
@@ -349,6 +360,7 @@ int main(void)
         CASE(bad_requests_are_told_why),
         CASE(a_stream_answers_each_message_with_a_chunk_while_its_request_goes_on),
         CASE(a_stream_to_http_1_0_ends_with_its_connection),
+        CASE(a_client_that_sends_far_ahead_gets_one_answer),
         CASE(a_client_that_leaves_cancels_its_call),
         CASE(a_large_response_is_written_whole_before_its_connection_closes),
         CASE(a_paused_stream_stops_its_client),
