@@ -1,20 +1,15 @@
 """A real kube-apiserver on a real etcd, with no controller, scheduler or kubelet, and Helm."""
 
 import base64
-import contextlib
 import json
-import secrets
-import ssl
 import subprocess
-import urllib.error
-import urllib.request
 
+from apiserver import KubeApiServer
 from containers import IMAGE, ROOT, run
 from waiting import wait_until
 
 CHART = ROOT / "deploy/helm/flotilla"
 IMAGE_VALUES = "--set=image.repository={},image.tag={}".format(*IMAGE.split(":"))
-SERVER = "https://127.0.0.1:6443"
 GROUPS = {
     "statefulsets": "apis/apps/v1",
     "cronjobs": "apis/batch/v1",
@@ -22,74 +17,34 @@ GROUPS = {
 }
 
 
-class ApiServer:
+class ApiServer(KubeApiServer):
     def __init__(self, directory):
-        self._directory, self._token = directory, secrets.token_hex()
-        self._processes = []
-
-    def __enter__(self):
-        directory = self._directory
+        self._directory = directory
         run(ROOT / "deploy/make-credentials", directory / "credentials", "localhost")
-        files = directory / "credentials/node"
-        self._tls = ssl.create_default_context(cafile=files / "ca.crt")
-        (directory / "tokens").write_text(f"{self._token},admin,1,system:masters\n")
+        files = [directory / "credentials/node" / name for name in ("ca.crt", "tls.crt", "tls.key")]
+        super().__init__(directory, 6443, *files, ["--etcd-servers=http://127.0.0.1:2379"])
+        cluster = {"server": self.url, "certificate-authority": str(files[0])}
         settings = {
-            "clusters": [
-                {
-                    "name": "test",
-                    "cluster": {"server": SERVER, "certificate-authority": f"{files}/ca.crt"},
-                }
-            ],
-            "users": [{"name": "test", "user": {"token": self._token}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": self.token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
         (directory / "config").write_text(json.dumps(settings))
         (directory / "config").chmod(0o600)
-        self._start("etcd", f"--data-dir={directory}/etcd")
-        self._start(
-            "kube-apiserver",
-            "--etcd-servers=http://127.0.0.1:2379",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=198.51.100.0/24",
-            "--disable-admission-plugins=ServiceAccount",
-            f"--token-auth-file={directory}/tokens",
-            f"--tls-cert-file={files}/tls.crt",
-            f"--tls-private-key-file={files}/tls.key",
-            f"--service-account-issuer={SERVER}",
-            f"--service-account-key-file={files}/tls.crt",
-            f"--service-account-signing-key-file={files}/tls.key",
-        )
-        wait_until(self._is_ready, f"kube-apiserver, which logs in {directory}", 180)
+
+    def __enter__(self):
+        with (self._directory / "etcd.log").open("w") as log:
+            command = ["etcd", f"--data-dir={self._directory}/etcd"]
+            self._etcd = subprocess.Popen(command, stdout=log, stderr=log)
+        super().__enter__()
+        wait_until(self.is_ready, f"kube-apiserver, which logs in {self._directory}", 180)
         return self
 
     def __exit__(self, *_):
-        for process in self._processes:
-            process.kill()
-            process.wait()
-
-    def _start(self, *words):
-        with (self._directory / f"{words[0]}.log").open("w") as log:
-            self._processes.append(subprocess.Popen(words, stdout=log, stderr=log))
-
-    def _is_ready(self):
-        assert all(process.poll() is None for process in self._processes), f"see {self._directory}"
-        with contextlib.suppress(OSError, AssertionError):
-            return self.call("GET", "readyz") == b"ok"
-        return False
-
-    def call(self, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        data = body and json.dumps(body).encode()
-        request = urllib.request.Request(f"{SERVER}/{path}", data, headers, method=method)
-        try:
-            with urllib.request.urlopen(request, context=self._tls, timeout=60) as response:
-                assert "Warning" not in response.headers, response.headers["Warning"]
-                return response.read()
-        except urllib.error.HTTPError as error:
-            raise AssertionError(f"{method} {path}: {error.read().decode()}") from None
+        super().__exit__()
+        self._etcd.kill()
+        self._etcd.wait()
 
     def helm(self, *words, **options):
         return run("helm", f"--kubeconfig={self._directory}/config", *words, **options)

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
-# The stages of tests/deploy. Images, and the layers that they share, are kept in the cache.
+# The stages of tests/deploy, and the other that needs Kubernetes. Images, and the layers that they
+# share, are kept in the cache.
 
+stage kube   test no      "python release_build kubernetes_tools" "two kube-apiservers on two tenants, through a kill and a restore"
 stage deploy test no      "python etcd release_build containers" "the image, chart, compose file, .deb and unit, in real containers"
 stage source test request "containers"                           "a cold build from a git URL, installed, runs a cluster"
 
@@ -13,19 +15,24 @@ IMAGES=$CACHE/images
 BASE_OPTIONS=(--variant=minbase bookworm)
 BASE_IMAGE=localhost/base:$(cksum <<<"${BASE_OPTIONS[*]}" | cut -d' ' -f1)
 
+can_have_kubernetes_tools() {
+    command -v micromamba >/dev/null || [[ -e $KUBERNETES_DIRECTORY/complete ]]
+}
+
 # Prints why containers cannot run here, if they cannot.
 find_obstacle_to_containers() {
     if ((EUID != 0)); then
         echo "containers and network namespaces need root"
     elif ! unshare --net --mount --pid --fork true 2>/dev/null; then
         echo "this machine makes no namespaces"
-    elif ! command -v micromamba >/dev/null && [[ ! -e $KUBERNETES_DIRECTORY/complete ]]; then
+    elif ! can_have_kubernetes_tools; then
         echo "helm, kube-apiserver and docker-compose are installed by micromamba, which is missing"
     fi
 }
 
-make_kubernetes_tools() {
-    install_from_conda_forge "$KUBERNETES_DIRECTORY" --no-deps "${KUBERNETES_PACKAGES[@]}"
+need_kubernetes_tools() {
+    ! can_have_kubernetes_tools || exclusively "$CACHE/kubernetes.lock" \
+        install_from_conda_forge "$KUBERNETES_DIRECTORY" --no-deps "${KUBERNETES_PACKAGES[@]}"
 }
 
 run_buildah() {
@@ -52,7 +59,7 @@ build_image() {
 # What changes seldom. A tag keeps each from being pruned.
 make_lasting_images() {
     install_packages "${CONTAINER_PACKAGES[@]}" &&
-        make_kubernetes_tools &&
+        need_kubernetes_tools &&
         make_base_image &&
         build_image deploy/Containerfile toolchain --target toolchain . &&
         build_image tests/deploy/Containerfile systemd --target systemd tests/deploy
@@ -99,6 +106,14 @@ test_in_containers() {
     # A build that failed leaves its container, and each leaves the image that it replaced.
     { run_buildah rm --all && run_buildah rmi --prune; } >/dev/null
     return "$status"
+}
+
+stage_kube() {
+    if ! can_have_kubernetes_tools; then
+        skip_stage "kube-apiserver is installed by micromamba, which is missing"
+        return
+    fi
+    PATH=$KUBERNETES_DIRECTORY/bin:$PATH run_pytest build kubernetes
 }
 
 stage_deploy() {

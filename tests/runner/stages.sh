@@ -128,8 +128,8 @@ run_pytest() {
 }
 
 stage_e2e() {
-    run_pytest build-asan "not release and not etcd" --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 \
-        --dist worksteal
+    run_pytest build-asan "not (release or etcd or kubernetes)" --numprocesses "$(($(nproc) + 1))" \
+        --maxprocesses 8 --dist worksteal
 }
 
 stage_tsan() {
