@@ -83,7 +83,7 @@ static bool make_shape(struct cli *cli, const struct bench_options *options,
 static bool check_target(struct cli *cli, enum workload_kind kind, const struct load_source *source)
 {
     /* A message without fields accepts any reply. */
-    struct method method = {source->path, &etcdserverpb__put_response__descriptor,
+    struct method method = {source->path, &etcdserverpb__status_request__descriptor,
                             .effect = kind == WORKLOAD_LOG_APPEND ? CALL_WRITES_ONCE
                                                                   : CALL_WRITES_REPEATABLY};
     return cli_call(cli, &method, source->build(source->context, 0)) != NULL;
