@@ -40,7 +40,9 @@ static const struct login *read_token(const struct etcd_call *call)
     char *dot = slice_starts_with(token, slice_from_text(TOKEN_PREFIX))
                     ? strrchr(text + strlen(TOKEN_PREFIX), '.')
                     : NULL;
-    if (dot != NULL && page_decode_hex(dot + 1, arena, &login->password)) {
+    /* The hash would not notice zeros at the end. */
+    if (dot != NULL && page_decode_hex(dot + 1, arena, &login->password) &&
+        memchr(login->password.data, 0, login->password.size) == NULL) {
         *dot = '\0';
         login->user = text + strlen(TOKEN_PREFIX);
     } else {
