@@ -386,8 +386,8 @@ const struct command import_command = {
         "of it can be read; a pipe is sent as it comes.\n"
         "\n"
         "With --from-etcd it makes a read-only tenant with etcd's keys, revisions and\n"
-        "leases, but not its users, and follows etcd until it is stopped. The same command\n"
-        "goes on from there. Stop etcd's clients, and add --cut-over to finish.",
+        "leases, but not its users, and follows etcd until it is stopped. The same\n"
+        "command goes on from there. To finish, stop etcd's clients and add --cut-over.",
     .examples = "flotilla import users.csv --keyspace users\n"
                 "flotilla import large.jsonl --resume-file large.resume\n"
                 "zcat old.jsonl.gz | flotilla import --add-prefix old/\n"

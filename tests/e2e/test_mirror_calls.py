@@ -139,6 +139,7 @@ def test_requests_that_make_no_sense_are_refused(cluster, call, open_mirror, nam
         ("CopyRecords", {"handle": keys, "progress": {}}),
         ("CopyChanges", {"handle": log, "range": {}}),
         ("CopyChanges", {"handle": keys}),
+        ("CopyChanges", {"handle": keys, "range": {}, "leases": [{"id": 1, "ttl_ms": 1}]}),
         ("CopyChanges", {"handle": keys, "range": {"start": b"z", "end": b"a"}}),
         ("PromoteMirror", {"name": name}),
     ]:

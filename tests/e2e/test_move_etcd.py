@@ -90,6 +90,14 @@ def etcd(make_etcd):
     return make_etcd()
 
 
+@pytest.fixture
+def tenant(ours):
+    """A client of the keyspace `etcd`, which the test makes."""
+    with ours[0].open_channel() as channel:
+        yield etcd_api.Etcd(channel)
+    ours.cli("keyspace", "delete", "etcd", "--yes")
+
+
 def start_import(ours, address, name, *flags):
     return follow(
         "import", "--endpoints", ours.endpoints, "--from-etcd", address, "-k", name, *flags
@@ -215,20 +223,18 @@ def test_a_live_etcd_moves_in_through_a_kill_and_goes_on_at_its_revision(ours, e
     assert "exists" in cut_over(ours, etcd.address, name, exit_code=4).stderr
 
 
-def test_etcd_clients_see_what_they_saw_and_can_go_back(ours, make_etcd):
+def test_etcd_clients_see_what_they_saw_and_can_go_back(ours, make_etcd, tenant):
     old, new = make_etcd(), make_etcd()
     old.put(b"a", lease=old.grant(600, lease=-5))
     old.grant(700, lease=-6)
     revision = old.put(b"b")
     cut_over(ours, old.address, "etcd")
-    with ours[0].open_channel() as channel:
-        tenant = etcd_api.Etcd(channel)
-        found, wanted = tenant.range(**ALL), old.kv.Range(rpc.RangeRequest(**ALL))
-        assert (found.header.revision, found.kvs) == (revision, wanted.kvs)
-        assert tenant.call("LeaseTimeToLive", ID=-5, keys=True).keys == [b"a"]
-        with etcd_api.etcd_error("OUT_OF_RANGE", "mvcc: required revision has been compacted"):
-            tenant.range(b"a", revision=revision - 1)
-        assert tenant.put(b"c", lease=-6).header.revision == revision + 1
+    found, wanted = tenant.range(**ALL), old.kv.Range(rpc.RangeRequest(**ALL))
+    assert (found.header.revision, found.kvs) == (revision, wanted.kvs)
+    assert tenant.call("LeaseTimeToLive", ID=-5, keys=True).keys == [b"a"]
+    with etcd_api.etcd_error("OUT_OF_RANGE", "mvcc: required revision has been compacted"):
+        tenant.range(b"a", revision=revision - 1)
+    assert tenant.put(b"c", lease=-6).header.revision == revision + 1
     assert "this very keyspace" in export(ours, ours[0], "etcd", "--force", exit_code=64).stderr
     export(ours, new, "etcd")
     assert {key: found[-1] for key, found in new.get_keys().items()} == {
@@ -431,7 +437,7 @@ def test_a_lease_runs_only_from_the_cut_over(ours, etcd, name):
     assert time.monotonic() >= started + 2
 
 
-def test_etcd_has_credentials_of_its_own(ours, make_etcd, name, tmp_path):
+def test_etcd_has_credentials_of_its_own(ours, make_etcd, tenant, name, tmp_path):
     authority = Authority(tmp_path / "ca")
     etcd = make_etcd(authority=authority)
     etcd.put(b"a")
@@ -444,12 +450,16 @@ def test_etcd_has_credentials_of_its_own(ours, make_etcd, name, tmp_path):
 
     def log_in(user, password, exit_code):
         options = {"env": {"FLOTILLA_ETCD_PASSWORD": password}, "exit_code": exit_code}
-        return cut_over(ours, etcd.address, name, "--etcd-user", user, **options).stderr
+        return cut_over(ours, etcd.address, "etcd", "--etcd-user", user, **options).stderr
 
-    assert "log in with --etcd-user" in cut_over(ours, etcd.address, name, exit_code=2).stderr
+    assert "log in with --etcd-user" in cut_over(ours, etcd.address, "etcd", exit_code=2).stderr
     assert "authentication failed" in log_in("root", "wrong", 2)
     assert "needs to read all keys" in log_in("nobody", "secret", 2)
     assert "users and roles are not copied" in log_in("root", "secret", 0)
+    with pytest.raises(grpc.RpcError, match="serves nobody"):
+        tenant.get(b"a")
+    ours.cli("auth", "disable-etcd", "etcd")
+    assert tenant.get(b"a") == b"v"
 
     certificate, key = authority.issue("root")
     tls = (
@@ -461,10 +471,11 @@ def test_etcd_has_credentials_of_its_own(ours, make_etcd, name, tmp_path):
         key,
     )
     url = f"https://{etcd.tls_address}"
-    assert "needs --etcd-tls-ca" in cut_over(ours, url, f"{name}-2", exit_code=64).stderr
-    assert "users and roles are not copied" in cut_over(ours, url, f"{name}-2", *tls).stderr
-    assert list(get_keys(ours, f"{name}-2")) == [b"a"]
-    ours.cli("export", "--to-etcd", url, "-k", name, "--add-prefix", "back/", *tls)
+    assert "needs --etcd-tls-ca" in cut_over(ours, url, name, exit_code=64).stderr
+    assert "users and roles are not copied" in cut_over(ours, url, name, *tls).stderr
+    assert list(get_keys(ours, name)) == [b"a"]
+    back = ours.cli("export", "--to-etcd", url, "-k", name, "--add-prefix", "back/", *tls)
+    assert "verified 1 key" in back.stdout
 
 
 @pytest.mark.parametrize(

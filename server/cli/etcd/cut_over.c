@@ -156,7 +156,7 @@ static bool promote(const struct tenant_copy *copy)
     request.expected_cluster_id = copy->handle.cluster_id;
     return cli_call(cli, &method, &request.base) != NULL ||
            failure_append(&cli->failure, "; the copy is complete, but may not be promoted: finish "
-                                         "with `flotilla mirror --promote`");
+                                         "with `flotilla mirror --promote --keep-revision`");
 }
 
 bool cut_over(struct follower *follower, uint64_t quiet_ms, bool admits_clients,
