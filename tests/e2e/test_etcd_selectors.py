@@ -59,7 +59,7 @@ def host(tmp_path_factory):
 @pytest.fixture
 def make_authority(tmp_path_factory):
     """All have the same name, as those of kubeadm's clusters do."""
-    return lambda: Authority(tmp_path_factory.mktemp("plane") / "etcd-ca")
+    return lambda name="etcd-ca", **more: Authority(tmp_path_factory.mktemp("plane") / name, **more)
 
 
 def signed_by(authority, names=APISERVER):
@@ -99,6 +99,16 @@ def test_issuers_of_one_name_lead_to_their_own_tenants_and_nowhere_else(host, ma
         get_tenant(host.reach(certificate=authority.issue(name)))
     with refused(UNKNOWN):
         host.connect(certificate=authority.issue(name)).get_name()
+
+
+def test_a_key_id_finds_its_issuer_among_more_namesakes_than_are_tried(host, make_authority, name):
+    for crowd in "ab":
+        issuers = [make_authority("crowd").certificate.read_text() for _ in range(16)]
+        selectors = {"certificates": [{"issuer": each, "name": APISERVER} for each in issuers]}
+        host.create_keyspace(f"{name}-{crowd}", etcd=True, selectors=selectors)
+    last = make_authority("crowd", gives_key_ids=True)
+    host.make_tenant(f"{name}-c", *signed_by(last))
+    assert get_tenant(host.reach(certificate=last.issue(APISERVER))) == f"{name}-c"
 
 
 def test_a_name_wins_over_any_name_and_a_removal_holds_at_once(host, make_authority, name):

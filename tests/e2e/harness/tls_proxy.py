@@ -19,8 +19,9 @@ _PEM = serialization.Encoding.PEM
 class Authority:
     """The files of a new authority's `certificate`, and of a `leaf` for this host."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, *, gives_key_ids=False):
         directory.mkdir()
+        self._gives_key_ids = gives_key_ids
         self.now = datetime.datetime.now(datetime.UTC)  # What it signs holds a day either way.
         self.certificate = directory / "ca.pem"
         self._key = ec.generate_private_key(ec.SECP256R1())
@@ -34,6 +35,12 @@ class Authority:
         serial = x509.random_serial_number()
         fields = (self._name, name, key.public_key(), serial, now - day, now + day)
         builder = x509.CertificateBuilder(*fields).add_extension(extension, critical=False)
+        if self._gives_key_ids:
+            for key_id in (
+                x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+                x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+            ):
+                builder = builder.add_extension(key_id, critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
 
     def issue(self, common_name, *more_names):
