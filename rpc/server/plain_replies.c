@@ -146,10 +146,18 @@ static void add_to_stream(struct rpc_call *call, struct slice bytes)
 
 static void send_text(struct rpc_call *call, struct slice bytes)
 {
-    if (!streams_replies(call)) {
+    static const struct rpc_status no_room = {
+        RPC_RESOURCE_EXHAUSTED, RPC_REASON_OVERLOADED,
+        "the reply is too large to queue; ask for less at once, or try again"};
+    if (streams_replies(call)) {
+        if (bytes.size > 0) {
+            add_to_stream(call, bytes);
+        }
+    } else if (call->method->safe_to_repeat && !rpc_call_has_room(call, bytes.size)) {
+        /* Its handler could not know how long the text would be. */
+        rpc_plain_end(call, 0, &no_room);
+    } else {
         rpc_plain_send_page(call, HTTP_STATUS_OK, bytes);
-    } else if (bytes.size > 0) {
-        add_to_stream(call, bytes);
     }
 }
 
@@ -187,7 +195,9 @@ void rpc_plain_end(struct rpc_call *call, int http_status, const struct rpc_stat
         DEFAULT_TO(http_status, rpc_code_get_http_status(status != NULL ? status->code : RPC_OK));
         rpc_plain_send_page(call, http_status, buffer_slice(&text));
     } else if (streams_replies(call)) {
-        send_text(call, buffer_slice(&text));
+        if (text.size > 0) {
+            add_to_stream(call, buffer_slice(&text));
+        }
         add_to_stream(call, SLICE_EMPTY);
     } else {
         send_queued(call);

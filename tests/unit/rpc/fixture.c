@@ -109,7 +109,7 @@ void fixture_add_plain_methods(void)
     static const struct rpc_codec codec = {
         .content_type = "text/test", .find_end = find_semicolon, .encode_failure = encode_failure};
     static const struct rpc_method methods[] = {
-        {.path = "/echo", .handler = handle_echo, .codec = &codec},
+        {.path = "/echo", .handler = handle_echo, .safe_to_repeat = true, .codec = &codec},
         {.path = "/hold", .handler = handle_hold, .codec = &codec},
         {.path = "/stream", .kind = RPC_BIDI_STREAMING, .handler = handle_hold, .codec = &codec},
     };

@@ -229,6 +229,14 @@ TEST(a_large_response_is_written_whole_before_its_connection_closes)
     expect_end();
 }
 
+TEST(a_read_whose_text_is_beyond_the_bound_on_replies_is_refused)
+{
+    start((struct rpc_server_options){.connection_reply_bytes = 100 * KIB});
+    say(POST("/echo", CLOSE "Content-Length: 1048576\r\n"));
+    raw_write(raw, fixture_get_bytes(MIB));
+    expect_last("429", "too large to queue");
+}
+
 TEST(a_paused_stream_stops_its_client)
 {
     start((struct rpc_server_options){.max_message_bytes = 16 * MIB});
@@ -363,6 +371,7 @@ int main(void)
         CASE(a_client_that_sends_far_ahead_gets_one_answer),
         CASE(a_client_that_leaves_cancels_its_call),
         CASE(a_large_response_is_written_whole_before_its_connection_closes),
+        CASE(a_read_whose_text_is_beyond_the_bound_on_replies_is_refused),
         CASE(a_paused_stream_stops_its_client),
         CASE(a_slow_reader_holds_back_the_producer_and_one_that_stops_is_dropped),
         CASE(stalled_requests_are_refused_and_idle_connections_closed),
