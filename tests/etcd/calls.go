@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math"
@@ -62,6 +63,7 @@ func (r *run) checkHeader(s *server, header *pb.ResponseHeader) {
 type reply[T any] interface {
 	*T
 	fmt.Stringer
+	Marshal() ([]byte, error)
 	GetHeader() *pb.ResponseHeader
 }
 
@@ -133,9 +135,11 @@ func call[T any, R reply[T]](r *run, method string, request fmt.Stringer, normal
 
 func judge[T any, R reply[T]](r *run, method string, request fmt.Stringer, model, subject answer[R]) R {
 	_, name, _ := strings.Cut(method, "/")
-	expected := model.String()
-	r.note("%s %s {%.450s} -> %s", r.caller, name, request, expected)
-	r.agree("the answers to "+fmt.Sprintf("%s {%.3000s}", name, request), expected, subject.String())
+	r.note("%s %s {%.450s} -> %s", r.caller, name, request, model)
+	// Only a short cut, since texts take long to make.
+	if model.err != nil || subject.err != nil || !bytes.Equal(must(model.reply.Marshal()), must(subject.reply.Marshal())) {
+		r.agree(fmt.Sprintf("the answers to %s {%.3000s}", name, request), model.String(), subject.String())
+	}
 	if model.err != nil {
 		text := strings.TrimPrefix(status.Convert(model.err).Message(), "etcdserver: ")
 		r.reached[name+": "+text]++

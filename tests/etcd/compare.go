@@ -13,7 +13,7 @@ type run struct {
 	random         *rand.Rand
 	model, subject *server
 	started        time.Time
-	trace          []string
+	trace          []func() string
 	reached        map[string]int
 
 	// What steers the choice of requests.
@@ -107,12 +107,12 @@ func (r *run) oneIn(count int) bool { return r.random.Intn(count) == 0 }
 func pick[T any](r *run, choices ...T) T { return choices[r.random.Intn(len(choices))] }
 
 func (r *run) note(format string, arguments ...any) {
-	r.trace = append(r.trace, fmt.Sprintf("%.700s", fmt.Sprintf(format, arguments...)))
+	r.trace = append(r.trace, func() string { return fmt.Sprintf(format, arguments...) })
 }
 
 func (r *run) fail(format string, arguments ...any) {
 	for i := max(0, len(r.trace)-12); i < len(r.trace); i++ {
-		fmt.Printf("%5d %s\n", i, r.trace[i])
+		fmt.Printf("%5d %.700s\n", i, r.trace[i]())
 	}
 	fail("seed %d, at revision %d, compacted at %d: %s",
 		*seed, r.revision, r.compacted, fmt.Sprintf(format, arguments...))

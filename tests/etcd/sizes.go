@@ -12,8 +12,8 @@ import (
 const maxRequestBytes = 3 << 19
 
 // leaveNoTrace keeps later requests from meeting the many keys or the large values.
-func (r *run) leaveNoTrace(key, end []byte) {
-	r.delete(&pb.DeleteRangeRequest{Key: key, RangeEnd: end, PrevKv: true})
+func (r *run) leaveNoTrace(request *pb.DeleteRangeRequest) {
+	r.delete(request)
 	r.closeWatches()
 	r.compactAt(r.tick())
 }
@@ -55,7 +55,7 @@ func (r *run) tryManyKeys() {
 			r.get(read)
 		}
 	}
-	r.leaveNoTrace(start, end)
+	r.leaveNoTrace(&pb.DeleteRangeRequest{Key: start, RangeEnd: end, PrevKv: true})
 }
 
 func (r *run) tryLargeValues() {
@@ -76,6 +76,7 @@ func (r *run) tryLargeValues() {
 	})
 	r.put(makePut(string(bytes.Repeat([]byte{'k'}, 4000)), 1))
 	r.get(&pb.RangeRequest{Key: start, RangeEnd: end})
-	r.leaveNoTrace(start, end)
+	// Without the former values: the reply to a write has a bound here, and none in etcd.
+	r.leaveNoTrace(&pb.DeleteRangeRequest{Key: start, RangeEnd: end})
 	r.require("Put: request is too large", "Txn: request is too large", "a fragment")
 }
