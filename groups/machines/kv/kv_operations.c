@@ -90,7 +90,11 @@ static bool complete_put(struct kv_run *run, KvPut *put, struct status *status)
 static bool run_put(struct kv_run *run, const KvPut *asked, KvResult *result, struct status *status)
 {
     KvPut put = *asked;
-    if ((put.keep_value || put.keep_lease) && !complete_put(run, &put, status)) {
+    /* If both key and lease are missing, etcd names the key in a transaction, and else the lease.
+     */
+    bool keeps = put.keep_value || put.keep_lease;
+    bool takes_lease_first = put.lease != 0 && !put.keep_lease && run->savepoint == NULL;
+    if (keeps && !takes_lease_first && !complete_put(run, &put, status)) {
         return false;
     }
     struct slice key = slice_from_field(put.key);
@@ -99,7 +103,8 @@ static bool run_put(struct kv_run *run, const KvPut *asked, KvResult *result, st
                                             put.lease, put.lease_holder, &lease, status)) {
         return false;
     }
-    if (asked->lease != 0 && !kv_lease_check_bounds(run, &lease, status)) {
+    if ((asked->lease != 0 && !kv_lease_check_bounds(run, &lease, status)) ||
+        (keeps && takes_lease_first && !complete_put(run, &put, status))) {
         return false;
     }
     struct kv_version latest;
