@@ -8,6 +8,9 @@
 
 /* After a hashing, in multiples of the time that it took, for each loop of the node. */
 enum { PAUSE_FACTOR = 3, MAX_PAUSE_MS = 5000 };
+/* New passwords may owe this much of their pauses, or a script that makes a few users would find
+ * its first login waiting. */
+enum { MAX_OWED_MS = 30 * 1000 };
 
 /* In its call's arena. */
 struct waiter {
@@ -26,6 +29,7 @@ struct hashing {
     struct buffer password;
     uint8_t salt[PASSWORD_SALT_BYTES];
     uint32_t cost;
+    bool is_new;
     uint8_t expected_hash[PASSWORD_HASH_BYTES];
     uint8_t hash[PASSWORD_HASH_BYTES];
 };
@@ -38,6 +42,7 @@ struct passwords {
     struct hashings queue;
     bool is_busy; /* It is hashing the first of the queue, or pausing. */
     uint64_t started_ms;
+    uint64_t owed_until_ms;
 };
 
 struct passwords *passwords_create(struct router *router, size_t loop_count)
@@ -130,6 +135,13 @@ static void send_back(struct hashings *queue, const struct hashing *wrong)
     TAILQ_CONCAT(queue, &of_user, link);
 }
 
+/* Returns what must be taken now. */
+static uint64_t defer_pause(struct passwords *passwords, uint64_t now_ms, uint64_t pause_ms)
+{
+    passwords->owed_until_ms = MAX(passwords->owed_until_ms, now_ms) + pause_ms;
+    return MAX(passwords->owed_until_ms - now_ms, MAX_OWED_MS) - MAX_OWED_MS;
+}
+
 static void finish(struct job *job)
 {
     struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
@@ -140,6 +152,9 @@ static void finish(struct job *job)
     if (!password_hashes_equal(hashing->hash, hashing->expected_hash)) {
         pause_ms = (now_ms - passwords->started_ms + 1) * PAUSE_FACTOR * passwords->loop_count;
         send_back(&passwords->queue, hashing);
+    }
+    if (hashing->is_new) {
+        pause_ms = defer_pause(passwords, now_ms, MIN(pause_ms, MAX_PAUSE_MS));
     }
     answer(hashing, false);
     host_call_later(passwords->router->host, now_ms + MIN(pause_ms, MAX_PAUSE_MS), start_next,
@@ -153,7 +168,8 @@ static struct hashing *add_hashing(struct passwords *passwords,
     *hashing = (struct hashing){.job = {run, finish},
                                 .passwords = passwords,
                                 .host = alloc_string(host),
-                                .cost = request->cost};
+                                .cost = request->cost,
+                                .is_new = request->is_new};
     STAILQ_INIT(&hashing->waiters);
     buffer_append(&hashing->password, request->password);
     slice_copy_to(request->salt, hashing->salt);
@@ -233,6 +249,7 @@ void passwords_hash_new(StoredCredential *password, struct password_request requ
     request.salt = arena_copy(request.call->arena, slice_make(salt, sizeof salt));
     request.cost = password->cost = PASSWORD_DEFAULT_COST;
     password->salt = slice_to_field(request.salt);
+    request.is_new = true;
     passwords_hash(&request);
 }
 

@@ -29,6 +29,7 @@ struct password_request {
     struct slice salt;
     uint32_t cost;
     struct slice expected_hash; /* Empty if there is none. */
+    bool is_new;
     passwords_handler *handler;
     void *context;
 };
