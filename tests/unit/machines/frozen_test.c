@@ -206,6 +206,31 @@ static const struct step access_steps[] = {
     {"delete the role", 0, REASON_OK, "b2040712050a01721004"},
 };
 
+static const struct step etcd_auth_steps[] = {
+    {"make a tenant", 0, REASON_OK, "120f0a0165120a0a021001280132004001"},
+    {"add root", 0, REASON_OK,
+     "ba0444080210032a04726f6f743a381001222061616161616161616161616161616161616161616161616161"
+     "616161616161612a1061616161616161616161616161616161300a"},
+    {"it lacks its role", 0, REASON_OK,
+     "ba04260802100152206b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b"},
+    {"grant that", 0, REASON_OK, "ba0410080210062a04726f6f743204726f6f74"},
+    {"add a role", 0, REASON_OK, "ba040708021008320172"},
+    {"permit a range", 0, REASON_OK, "ba04110802100a3201724a08080c1201611a0162"},
+    {"grant it", 0, REASON_OK, "ba040d080210062a04726f6f74320172"},
+    {"enable", 0, REASON_OK,
+     "ba04260802100152206b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b6b"},
+    {"nobody may disable", 0, REASON_OK, "ba040408021002"},
+    {"delete the role", 0, REASON_OK, "ba040d080210091a04726f6f74320172"},
+    {"remove the tenant", 0, REASON_OK, "2002"},
+};
+
+static const struct step rights_floor_steps[] = {
+    {"raise the floor", 0, REASON_OK, "b00403b80401"},
+    {"it does not fall", 0, REASON_OK, "b00401b80401"},
+    {"below it", 0, REASON_STALE_ROUTE, "b00402"},
+    {"at it", 0, REASON_OK, "b00403"},
+};
+
 static const struct step catalog_steps[] = {
     {"create group 3", 0, REASON_OK,
      "0a100a0167120b120301020320012a003063290500000000000000420172"},
@@ -409,6 +434,17 @@ static void access_applies_version_1_as_it_always_has(void **state)
                      0x7fa68e75bd99c9ac);
 }
 
+static void etcd_auth_applies_version_1_as_it_always_has(void **state)
+{
+    (void)state;
+    assert_int_equal(hash_run(&catalog_machine_type, catalog_settings, etcd_auth_steps,
+                              COUNT_OF(etcd_auth_steps)),
+                     0x4ca383e57e3317bc);
+    assert_int_equal(
+        hash_run(&kv_machine_type, kv_settings, rights_floor_steps, COUNT_OF(rights_floor_steps)),
+        0x11ea7c5d0fe8fe88);
+}
+
 static void recovery_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
@@ -433,6 +469,7 @@ int main(void)
         cmocka_unit_test(damage_is_recorded_in_version_1_as_it_always_has),
         cmocka_unit_test(tenants_are_bounded_in_version_1_as_they_always_were),
         cmocka_unit_test(access_applies_version_1_as_it_always_has),
+        cmocka_unit_test(etcd_auth_applies_version_1_as_it_always_has),
         cmocka_unit_test(recovery_applies_version_1_as_it_always_has),
     };
     return cmocka_run_group_tests_name("frozen", tests, NULL, NULL);
