@@ -43,11 +43,15 @@ const struct directory_group *etcd_find_shard(const struct router *router, uint6
 {
     const struct directory_keyspace *keyspace =
         directory_get_keyspace(router->directory, keyspace_id);
-    if (keyspace == NULL) {
-        status_fail(status, REASON_NOT_FOUND, "the keyspace has been removed");
-        return NULL;
+    if (keyspace != NULL) {
+        return keyspace->shards[0].group;
     }
-    return keyspace->shards[0].group;
+    if (directory_is_replaced(router->directory, keyspace_id, 0)) {
+        etcd_fail(status, ETCD_STOPPED);
+    } else {
+        status_fail(status, REASON_NOT_FOUND, "the keyspace has been removed");
+    }
+    return NULL;
 }
 
 Etcdserverpb__ResponseHeader *etcd_make_header(const struct router *router, uint64_t keyspace_id,

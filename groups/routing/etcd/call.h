@@ -34,7 +34,8 @@ void etcd_refuse(struct etcd_call *call, enum etcd_error error);
 struct key_span etcd_read_span(ProtobufCBinaryData key, ProtobufCBinaryData range_end,
                                struct arena *arena);
 
-/* The tenant's one shard. Fails with NOT_FOUND once the keyspace is gone. */
+/* The tenant's one shard. Once the keyspace is gone it fails with NOT_FOUND, at which clients give
+ * up, or with CLOSED if a restore has replaced it, so that they come again. */
 const struct directory_group *etcd_find_shard(const struct router *router, uint64_t keyspace_id,
                                               struct status *status);
 

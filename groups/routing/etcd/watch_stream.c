@@ -44,6 +44,11 @@ bool watch_is_losing_its_right(const struct watch *watch)
 static void review_rights(struct access_watch *access)
 {
     struct watch_stream *stream = CONTAINER_OF(access, struct watch_stream, access);
+    /* The tail is about to end the stream. No client resumes a watch that was cancelled instead. */
+    if (directory_get_keyspace(stream->tail->router->directory, stream->tail->keyspace_id) ==
+        NULL) {
+        return;
+    }
     struct arena arena = {0};
     struct watch *next = watch_get_next(stream, NULL);
     for (struct watch *watch = NULL; (watch = next) != NULL;) {

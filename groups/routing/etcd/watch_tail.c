@@ -40,16 +40,6 @@ static void end_streams(struct watch_tail *tail, const struct status *status, bo
     }
 }
 
-/* Clients resume after CLOSED, and give up after NOT_FOUND. */
-static bool check_keyspace(const struct watch_tail *tail, struct status *status)
-{
-    if (etcd_find_shard(tail->router, tail->keyspace_id, status) != NULL) {
-        return true;
-    }
-    return directory_is_replaced(tail->router->directory, tail->keyspace_id, 0) &&
-           etcd_fail(status, ETCD_STOPPED);
-}
-
 static void send_due_notices(struct watch_tail *tail)
 {
     uint64_t now_ms = get_now_ms(tail);
@@ -81,7 +71,8 @@ static void attend_streams(struct watch_tail *tail)
 static void go_on(struct watch_tail *tail, bool closed)
 {
     struct status status;
-    if (!(closed ? etcd_fail(&status, ETCD_STOPPED) : check_keyspace(tail, &status))) {
+    if (!(closed ? etcd_fail(&status, ETCD_STOPPED)
+                 : etcd_find_shard(tail->router, tail->keyspace_id, &status) != NULL)) {
         end_streams(tail, &status, true);
     }
     if (!TAILQ_EMPTY(&tail->streams)) {
