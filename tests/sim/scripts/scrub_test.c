@@ -2,7 +2,9 @@
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/host/scrub/alarm.h"
+#include "groups/routing/etcd/alarms.h"
 #include "tests/sim/scripts/script.h"
+#include "tests/sim/world/as_etcd.h"
 
 enum { INTERVAL_MS = 3000, PATIENCE_MS = 5 * INTERVAL_MS };
 
@@ -244,6 +246,51 @@ SCRIPT(a_scrub_keeps_to_its_rate, 3)
     assert_true(sim_run_until(sim, is_any_condemned, NULL, 2 * PATIENCE_MS));
 }
 
+static const void *ask_tenant(struct sim *sim, uint64_t node, const void *request)
+{
+    return script_succeed(sim, script_call(sim, node, route_as_etcd, request), PATIENCE_MS);
+}
+
+static void bound_snapshots(struct sim *sim, uint64_t node, uint64_t max_bytes)
+{
+    node_crash(script_node(sim, node));
+    script_node(sim, node)->max_snapshot_bytes = max_bytes;
+    node_start(script_node(sim, node));
+}
+
+SCRIPT(an_etcd_tenant_is_told_of_its_own_damage_until_it_is_mended, 3)
+{
+    enum { TENANT_GROUP_ID = DEFAULT_GROUP_ID + 1 };
+    Etcdserverpb__AlarmRequest alarm = ETCDSERVERPB__ALARM_REQUEST__INIT;
+    Etcdserverpb__StatusRequest status = ETCDSERVERPB__STATUS_REQUEST__INIT;
+    ask_tenant(sim, 1, &status);
+    start_scrubbing(sim);
+    bound_snapshots(sim, 3, 1);
+    script_settle(sim);
+    rot_spoil_state(script_node(sim, 3), TENANT_GROUP_ID, 1);
+    rot_spoil_state(script_node(sim, 2), DEFAULT_GROUP_ID, 1);
+    await_repair(sim, TENANT_GROUP_ID, REPAIR(REBUILDING));
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    for (uint64_t node = 1; node <= 3; node++) {
+        const Etcdserverpb__StatusResponse *response = ask_tenant(sim, node, &status);
+        assert_int_equal(response->n_errors, 1);
+        assert_string_equal(response->errors[0], "memberID:3 alarm:CORRUPT ");
+    }
+    Etcdserverpb__AlarmRequest disarm = alarm;
+    disarm.action = ETCDSERVERPB__ALARM_REQUEST__ALARM_ACTION__DEACTIVATE;
+    disarm.alarm = ETCD_ALARM(CORRUPT);
+    disarm.memberid = 3;
+    assert_int_equal(script_await(sim, script_call(sim, 1, route_as_etcd, &disarm.base)),
+                     REASON_PRECONDITION_FAILED);
+
+    bound_snapshots(sim, 3, 0);
+    require_mended(sim, 3, TENANT_GROUP_ID);
+    require_mended(sim, 2, DEFAULT_GROUP_ID);
+    script_settle(sim);
+    assert_int_equal(((const Etcdserverpb__AlarmResponse *)ask_tenant(sim, 3, &alarm))->n_alarms,
+                     0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -257,6 +304,7 @@ int main(void)
         cmocka_unit_test(so_do_three_that_all_differ),
         cmocka_unit_test(a_replica_and_its_unconfirmed_copy_outvote_nobody),
         cmocka_unit_test(a_scrub_keeps_to_its_rate),
+        cmocka_unit_test(an_etcd_tenant_is_told_of_its_own_damage_until_it_is_mended),
     };
     return cmocka_run_group_tests_name("scrub", tests, NULL, NULL);
 }
