@@ -8,9 +8,9 @@
 #include "groups/common/limits.h"
 #include "server/bench/workload.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/table.h"
+#include "server/json/message_json.h"
 
 enum {
     MAX_IN_FLIGHT = 65536,

@@ -7,8 +7,8 @@
 #include "base/macros.h"
 #include "base/quantity.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 const struct method admin_get_group_method = {"/flotilla.v1.Admin/GetGroup",
                                               &flotilla__v1__get_group_response__descriptor,

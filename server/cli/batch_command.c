@@ -6,9 +6,9 @@
 #include "groups/common/limits.h"
 #include "server/cli/commands.h"
 #include "server/cli/direct.h"
-#include "server/cli/message_json.h"
 #include "server/cli/operations.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
 
 enum { PART_BYTES = 1 * MIB, RETRY_PAUSE_MS = 100 };

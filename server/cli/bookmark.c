@@ -10,8 +10,8 @@
 #include "server/cli/input.h"
 #include "server/cli/output.h"
 #include "server/cli/script.h"
-#include "server/cli/text.h"
 #include "server/peers/key_file.h"
+#include "server/text/text.h"
 
 enum { MAX_FILE_BYTES = 64 * MIB, CHECKSUM_BYTES = 4 };
 

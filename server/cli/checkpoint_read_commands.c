@@ -6,7 +6,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/output.h"
 #include "server/cli/table.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 /* NULL, or a page that has its `checkpoint`. */
 static const Flotilla__V1__ReadCheckpointResponse *read_page(struct cli *cli, struct slice token,

@@ -4,7 +4,7 @@
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { MAX_SHOWN_ALARMS = 5 };
 

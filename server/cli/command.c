@@ -4,7 +4,7 @@
 #include <openssl/crypto.h>
 
 #include "base/quantity.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 void *cli_call(struct cli *cli, const struct method *method, const ProtobufCMessage *request)
 {

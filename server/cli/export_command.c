@@ -4,13 +4,13 @@
 #include "base/macros.h"
 #include "server/cli/commands.h"
 #include "server/cli/etcd/etcd_export.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/output_file.h"
 #include "server/cli/pairs/pair_file.h"
 #include "server/cli/pairs/prefixes.h"
 #include "server/cli/progress.h"
 #include "server/cli/scan_pages.h"
+#include "server/json/message_json.h"
 
 struct export_options {
     const char *keyspace;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "base/macros.h"
-#include "server/cli/message_json.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 /* Any other reason is CLI_REFUSED. */
 static const struct {

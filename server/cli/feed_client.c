@@ -4,8 +4,8 @@
 
 #include "base/quantity.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum {
     DEFAULT_INTERVAL_MS = 1000,

@@ -8,7 +8,7 @@
 #include "server/cli/input.h"
 #include "server/cli/preconditions.h"
 #include "server/cli/script.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { MAX_FILE_BYTES = 512 * MIB };
 enum word { TAG, NODE, NODE_ID, GROUP_ID, OLD_LINEAGE, NEW_LINEAGE, PUBLIC_KEY, SIGNATURE };

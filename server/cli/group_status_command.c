@@ -5,9 +5,9 @@
 #include "base/quantity.h"
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/source_view.h"
+#include "server/json/message_json.h"
 
 static void add_placement(struct table *table, const Flotilla__V1__Placement *placement)
 {

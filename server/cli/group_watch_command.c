@@ -4,8 +4,8 @@
 
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
 
 enum { REOPEN_PAUSE_MS = 100 };

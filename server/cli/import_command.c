@@ -14,12 +14,12 @@
 #include "server/cli/etcd/etcd_import.h"
 #include "server/cli/importer.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/pairs/pair_file.h"
 #include "server/cli/pairs/prefixes.h"
 #include "server/cli/progress.h"
 #include "server/cli/resume_file.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
 
 struct import_options {

@@ -6,9 +6,9 @@
 #include "groups/machines/log/log_command.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 struct set_options {
     const char *hash;

@@ -11,7 +11,7 @@
 #include "base/quantity.h"
 #include "groups/common/limits.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { CHUNK_BYTES = 64 * KIB, MAX_ANSWER_BYTES = 16 };
 

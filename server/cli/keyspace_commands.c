@@ -3,11 +3,11 @@
 
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/selector_commands.h"
 #include "server/cli/source_view.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 struct create_options {
     bool hashed;

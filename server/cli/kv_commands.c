@@ -4,8 +4,8 @@
 #include "flotilla/v1/kv.pb-c.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 struct put_options {
     const char *keyspace;

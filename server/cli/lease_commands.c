@@ -5,9 +5,9 @@
 #include "base/quantity.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/table.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
 
 enum { RENEWALS_PER_TTL = 3, MIN_RENEWAL_TIMEOUT_MS = 250 };

@@ -6,8 +6,8 @@
 #include "groups/machines/log/log_command.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 /* Even of one-byte lines, this and one more read stay within a proposal's bound on records. */
 enum { LINES_PER_PROPOSAL_BYTES = 384 * KIB };

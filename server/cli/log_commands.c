@@ -5,7 +5,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 struct trim_options {
     uint64_t before;

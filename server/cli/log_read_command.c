@@ -4,8 +4,8 @@
 #include "flotilla/v1/log.pb-c.h"
 #include "server/cli/commands.h"
 #include "server/cli/feed_client.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 struct read_options {
     uint64_t from;

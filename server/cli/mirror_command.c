@@ -5,11 +5,11 @@
 #include "base/quantity.h"
 #include "server/cli/commands.h"
 #include "server/cli/feed_client.h"
-#include "server/cli/message_json.h"
 #include "server/cli/mirror_sides.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum { MAX_UNREAD_MS = 100 }; /* Of calling, before the feed has a turn. */
 

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <stdarg.h>
 
-#include "server/cli/message_json.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 bool output_is_json(const struct cli *cli)
 {

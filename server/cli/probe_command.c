@@ -8,10 +8,10 @@
 #include "rpc/transport/dialer.h"
 #include "server/cli/commands.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
 #include "server/cli/waiting.h"
 #include "server/config/address.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum { PAUSE_MS = 100, MAX_ANSWER_BYTES = 2048 };
 

@@ -8,8 +8,8 @@
 #include "base/macros.h"
 #include "base/utf8.h"
 #include "server/cli/table.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum {
     BAR_COLUMNS = 20,

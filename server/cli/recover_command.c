@@ -4,13 +4,13 @@
 #include "groups/common/limits.h"
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/preconditions.h"
 #include "server/cli/progress.h"
 #include "server/cli/recover_fencing.h"
 #include "server/cli/salvage.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 enum {
     MAX_CALL_GROUPS = 256,

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/message.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 static int compare_voters(const struct fence_claim *a, const struct fence_claim *b)
 {

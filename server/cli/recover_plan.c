@@ -7,7 +7,7 @@
 #include "base/message.h"
 #include "server/cli/admin.h"
 #include "server/cli/fence_file.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 typedef VECTOR(void *) item_list;
 

@@ -2,8 +2,8 @@
 #include "groups/common/limits.h"
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 struct tally {
     struct table table;

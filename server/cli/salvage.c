@@ -3,8 +3,8 @@
 
 #include "server/cli/output.h"
 #include "server/cli/table.h"
-#include "server/cli/text.h"
 #include "server/disk/salvage_directory.h"
+#include "server/text/text.h"
 
 static void print_json(struct cli *cli, const struct salvage_report *report)
 {

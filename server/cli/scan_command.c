@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/scan_pages.h"
+#include "server/json/message_json.h"
 
 struct scan_options {
     const char *keyspace;

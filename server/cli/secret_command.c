@@ -1,10 +1,10 @@
 /* `secret`. */
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/new_file.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum { RANDOM_BYTES = 32 };
 

@@ -7,7 +7,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/input.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { MAX_ISSUER_FILE_BYTES = MIB, SUMMARY_HASH_DIGITS = 8 };
 

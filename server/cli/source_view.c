@@ -1,8 +1,8 @@
 /* Leaves out what a source does not have. */
 #include "server/cli/source_view.h"
 
-#include "server/cli/message_json.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 void source_view_add(struct table *table, const Flotilla__V1__Source *source)
 {

@@ -6,7 +6,7 @@
 
 #include "base/assert.h"
 #include "base/macros.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { GAP_WIDTH = 2, MAX_PADDED_WIDTH = 60, MAX_FORMATTED_BYTES = 512 };
 

@@ -7,8 +7,8 @@
 #include "base/macros.h"
 #include "base/quantity.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum { FIRST_PAUSE_MS = 20, MAX_PAUSE_MS = 1000, FIRST_NOTE_MS = 2000, NOTE_INTERVAL_MS = 10000 };
 

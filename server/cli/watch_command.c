@@ -6,9 +6,9 @@
 #include "server/cli/commands.h"
 #include "server/cli/cursor_file.h"
 #include "server/cli/feed_client.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/watch_output.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
 
 #define TARGET(name) FLOTILLA__V1__SELECTION__TARGET_##name

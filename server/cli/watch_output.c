@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
+#include "server/json/message_json.h"
 
 static struct slice get_name(const struct feed_source *source)
 {

@@ -2,10 +2,10 @@
 #include "flotilla/v1/witness.pb-c.h"
 #include "server/cli/admin.h"
 #include "server/cli/commands.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
 #include "server/cli/witness_key.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 struct change_options {
     struct preconditions expected;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 /* The two kinds of name share their place. */
 static bool has_tenant(const Flotilla__V1__ListTenantsResponse *present,

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "server/cli/backup/choices.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 
 static void add_object(struct summary *summary, const struct backup_entry *entry, const char *name,
                        const char *outcome)

@@ -6,8 +6,8 @@
 
 #include "server/cli/progress.h"
 #include "server/cli/scan_pages.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 struct comparison {
     struct etcd_pages pages;

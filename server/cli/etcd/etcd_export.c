@@ -9,9 +9,9 @@
 #include "groups/routing/etcd/cluster_id.h"
 #include "server/cli/etcd/etcd_reads.h"
 #include "server/cli/etcd/etcd_writer.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
 #include "server/cli/progress.h"
+#include "server/json/message_json.h"
 
 #define BLOCK(name) FLOTILLA__V1__BACKUP_BLOCK__BODY_##name
 

@@ -6,10 +6,10 @@
 #include "base/macros.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "server/cli/etcd/cut_over.h"
-#include "server/cli/message_json.h"
 #include "server/cli/output.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum {
     LOOK_INTERVAL_MS = 1000,

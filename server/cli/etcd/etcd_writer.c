@@ -5,8 +5,8 @@
 
 #include "base/macros.h"
 #include "server/cli/etcd/etcd_reads.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 /* etcd's defaults are 128 operations and 1.5 MiB. */
 enum { MAX_TXN_PUTS = 128, MAX_TXN_BYTES = 1 * MIB, RENEWALS_IN_TTL = 3 };

@@ -8,8 +8,8 @@
 #include "groups/machines/catalog/catalog.h"
 #include "server/cli/etcd/etcd_reads.h"
 #include "server/cli/mirror_sides.h"
-#include "server/cli/text.h"
 #include "server/runtime/system.h"
+#include "server/text/text.h"
 
 enum {
     ROW_OVERHEAD_BYTES = 96,

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 #include "server/cli/pairs/csv_format.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { BYTE_ORDER_MARK = 0xfeff };
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "server/cli/message_json.h"
+#include "server/json/message_json.h"
 
 enum { NUMBER_BYTES = 32 };
 

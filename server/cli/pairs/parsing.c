@@ -6,7 +6,7 @@
 
 #include "base/quantity.h"
 #include "groups/machines/kv/kv_command.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 
 enum { SHOWN_NAME_BYTES = 64 };
 

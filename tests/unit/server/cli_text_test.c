@@ -1,9 +1,9 @@
 /* How stored bytes and messages are shown: escapes, tokens, tables and JSON. */
 #include "flotilla/v1/admin.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
-#include "server/cli/message_json.h"
 #include "server/cli/table.h"
-#include "server/cli/text.h"
+#include "server/json/message_json.h"
+#include "server/text/text.h"
 #include "tests/support/unit.h"
 
 #define BYTES(literal) slice_make(literal, sizeof(literal) - 1)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "server/cli/pairs/pair_file.h"
-#include "server/cli/text.h"
+#include "server/text/text.h"
 #include "tests/support/unit.h"
 
 #define BYTES(literal) slice_make(literal, sizeof(literal) - 1)
