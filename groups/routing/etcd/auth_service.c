@@ -190,7 +190,8 @@ static void answer_user_get(struct etcd_call *call, const struct etcd_answer *an
 {
     const Etcdserverpb__AuthUserGetRequest *request = etcd_get_request(call);
     const struct realm_user *user = realm_find_user(get_realm(call), request->name);
-    if (!admit(call, user != NULL && user->record == get_asker(call))) {
+    const EtcdUser *asker = get_asker(call);
+    if (!admit(call, asker != NULL && strcmp(asker->name, request->name) == 0)) {
         return;
     }
     if (user == NULL) {
