@@ -61,7 +61,8 @@ static void pass_over(struct watch *watch)
 
 static void serve(struct handout *handout, const struct prefix_hit *hits, struct watch *watch)
 {
-    if (handout->work_left == 0) {
+    /* The page's work must go to watches that it can move on. */
+    if (handout->work_left == 0 || (watch->wishes.wants_previous && !handout->page->has_previous)) {
         pass_over(watch);
         return;
     }
@@ -71,8 +72,7 @@ static void serve(struct handout *handout, const struct prefix_hit *hits, struct
     }
     if (!watch_stream_has_room(watch->stream)) {
         watch_set_state(watch, WATCH_PARKED);
-    } else if ((watch->wishes.wants_previous && !handout->page->has_previous) ||
-               watch_is_losing_its_right(watch)) {
+    } else if (watch_is_losing_its_right(watch)) {
         pass_over(watch);
     } else {
         watch_reply_events(watch, handout->chosen, handout->chosen_count,

@@ -79,7 +79,9 @@ static const Flotilla__V1__KeyVersion *find_previous(const struct watch_page *pa
     if (change->current != NULL && change->current->create_revision == change->revision) {
         return NULL;
     }
-    while (previous != NULL && previous->mod_revision == change->revision && number-- > 0) {
+    bool is_repeated = previous != NULL && previous->mod_revision == change->revision;
+    while (is_repeated && number-- > 0 &&
+           page->changes.items[number]->revision == change->revision) {
         const Flotilla__V1__Change *earlier = page->changes.items[number];
         if (slice_equal(slice_from_field(earlier->key), slice_from_field(change->key))) {
             previous = earlier->previous;
