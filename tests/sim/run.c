@@ -9,6 +9,7 @@
 #include "tests/sim/disaster.h"
 #include "tests/sim/load/audience.h"
 #include "tests/sim/load/backups.h"
+#include "tests/sim/load/etcd_audience.h"
 #include "tests/sim/load/load.h"
 #include "tests/sim/load/mirrors.h"
 #include "tests/sim/load/operations.h"
@@ -67,7 +68,8 @@ static void require_true_reports(struct sim *sim, struct load *load, uint64_t li
 }
 
 static void require_recovery(struct load *load, struct audience *audience, struct mirrors *mirrors,
-                             struct backups *backups, uint64_t limit_ms)
+                             struct backups *backups, struct etcd_audience *etcd_audience,
+                             uint64_t limit_ms)
 {
     struct sim *sim = load->sim;
     const struct scenario *scenario = &sim->scenario;
@@ -89,6 +91,7 @@ static void require_recovery(struct load *load, struct audience *audience, struc
     require_balance(sim, load, rest_limit_ms);
     watchers_require_truth(load, limit_ms);
     audience_require_truth(audience, rest_limit_ms);
+    etcd_audience_require_truth(etcd_audience, rest_limit_ms);
     if (rng_chance(&sim->rng, 25)) {
         require_true_reports(sim, load, limit_ms);
     }
@@ -104,6 +107,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
     SIM_TRACE(sim, "%zu nodes, %zu clients, election timeout from %" PRIu64 " ms",
               scenario.node_count, scenario.client_count, scenario.tuning.timing.election_min_ms);
     struct load *load = load_create(sim);
+    struct etcd_audience *etcd_audience = etcd_audience_create(load);
 
     load_start(load);
     struct audience *audience = audience_create(load);
@@ -132,7 +136,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, uint64_t situations[SITUATION_COU
         audience_destroy(audience);
         disaster_recover(sim, REARRANGING_FACTOR * limit_ms);
     } else {
-        require_recovery(load, audience, mirrors, backups, limit_ms);
+        require_recovery(load, audience, mirrors, backups, etcd_audience, limit_ms);
     }
 
     for (size_t i = 0; i < SITUATION_COUNT; i++) {

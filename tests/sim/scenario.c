@@ -120,6 +120,17 @@ static void draw_feed(struct rng *rng, struct scenario *scenario)
     scenario->chores[CHORE_MIRRORS] = rng_chance(rng, 35);
 }
 
+static void draw_etcd_watches(struct rng *rng, struct scenario *scenario)
+{
+    scenario->chores[CHORE_ETCD_WATCHES] = true;
+    struct watch_tuning *tuning = &scenario->router.watches;
+    tuning->notify_ms = scenario->tuning.timing.election_min_ms;
+    tuning->page_bytes = PICK(rng, 1, 600, 0);
+    tuning->page_work = PICK(rng, 3, 0);
+    tuning->fragment_bytes = PICK(rng, 1, 120, 0);
+    tuning->revision_bytes = PICK(rng, 120, 0, 0, 0);
+}
+
 /* A group whose replica waits to be rebuilt must not lose another for good meanwhile. */
 static void draw_scrubbing(struct rng *rng, struct scenario *scenario)
 {
@@ -223,5 +234,10 @@ struct scenario scenario_draw(uint64_t seed)
     scenario.rots = scenario.rots && !scenario.ends_in_disaster;
     /* A restored copy would keep a quota that nobody lifts. */
     scenario.chores[CHORE_BACKUPS] = !scenario.chores[CHORE_QUOTAS] && rng_chance(&rng, 12);
+    /* Their checker knows only one history, of sound replicas. No copier knows their tenant. */
+    if (!scenario.ends_in_disaster && !scenario.replicated && !scenario.rots &&
+        !scenario.chores[CHORE_MIRRORS] && rng_chance(&rng, 18)) {
+        draw_etcd_watches(&rng, &scenario);
+    }
     return scenario;
 }

@@ -47,6 +47,7 @@ enum chore_kind {
     CHORE_FEED, /* Subscribers, and the indexes, checkpoints, labels and seals that they hear of. */
     CHORE_MIRRORS,
     CHORE_BACKUPS,
+    CHORE_ETCD_WATCHES,
     CHORE_KIND_COUNT
 };
 

@@ -141,6 +141,11 @@
     X(FEED_THROUGH_SNAPSHOT, "a feed that went on after its node installed a snapshot")          \
     X(FEED_LATE_SPLIT, "a frame from a node late for a split whose child was written")           \
     X(FEED_RESUMED_BEFORE_SPLIT, "a cursor resumed from before a split whose child was written") \
+    X(ETCD_WATCH_RESUMED, "an etcd watch resumed on another stream")                             \
+    X(ETCD_WATCH_OVERTAKEN, "an etcd watch overtaken by compaction")                             \
+    X(ETCD_WATCH_FRAGMENTS, "a reply to an etcd watch in fragments")                             \
+    X(ETCD_WATCH_NOTICE, "a notice of progress to an idle etcd watch")                           \
+    X(ETCD_WATCH_LEADERLESS, "a stream of etcd watches ended for want of a leader")              \
     X(FOLLOWED_GROUPS_SLEPT, "every group quiet while subscribers followed")
 
 enum situation {
