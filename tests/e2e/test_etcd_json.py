@@ -12,6 +12,7 @@ from harness import Cluster, wait_until
 from harness.access import LockedCluster
 from harness.ports import HOST
 from harness.real_etcd import ETCD_BINARY, RealEtcd
+from harness.tls_proxy import Authority
 
 
 def b64(text):
@@ -179,16 +180,28 @@ def test_a_watch_takes_requests_while_it_answers(lone, gateway, name):
         assert "JSON object" in json.loads(response.read())["error"]["message"]
 
 
+@pytest.fixture(scope="module")
+def tls_tenant(tmp_path_factory):
+    with LockedCluster(tmp_path_factory.mktemp("tls"), 1) as cluster:
+        cluster.start()
+        address = add_tenant(cluster, "tls")
+        own = Authority(cluster.directory / "own")
+        cluster.cli(
+            "keyspace", "select", "tls", "--issuer", own.certificate, "--common-names", "pg"
+        )
+        yield cluster, address, own.issue("pg")
+
+
 @pytest.mark.parametrize(
     ("options", "version"), [([], "2"), (["--http1.1"], "1.1"), (["--no-alpn"], "1.1")]
 )
 def test_curl_under_tls_gets_its_version_of_http(tls_tenant, options, version):
-    cluster, port = tls_tenant
+    cluster, address, (certificate, key) = tls_tenant
     authority = cluster.authority.certificate
 
     def curl(path, body, *more):
         command = ["curl", "-sS", "--cacert", authority, "-w", "\n%{http_version} %{http_code}"]
-        command += [*options, *more, "--data-binary", "@-", f"https://{HOST}:{port}/v3/{path}"]
+        command += [*options, *more, "--data-binary", "@-", f"https://{address}/v3/{path}"]
         output = subprocess.run(
             command, input=json.dumps(body), capture_output=True, text=True, check=True, timeout=30
         ).stdout
@@ -202,13 +215,7 @@ def test_curl_under_tls_gets_its_version_of_http(tls_tenant, options, version):
     assert curl("kv/range", {"key": A}, *user)[1]["kvs"][0]["value"] == value
     assert "header" in curl("lease/keepalive", {"ID": 1}, *user)[1]["result"]
     assert curl("kv/range", {"key": A})[0] == 401
-
-
-@pytest.fixture(scope="module")
-def tls_tenant(tmp_path_factory):
-    with LockedCluster(tmp_path_factory.mktemp("tls"), 1) as cluster:
-        cluster.start()
-        yield cluster, add_tenant(cluster, "tls").split(":")[1]
+    assert curl("kv/range", {"key": A}, "--cert", certificate, "--key", key)[1]["count"] == "1"
 
 
 def test_the_version_is_the_one_that_status_gives(gateway):
