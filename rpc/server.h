@@ -96,7 +96,8 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_op
 void rpc_server_add_methods(struct rpc_server *server, const struct rpc_method *methods,
                             size_t count);
 
-/* Serves a connected socket, or closes it if the server is full or draining. */
+/* Serves a connected socket, or closes it if the server is full or draining. With TLS, sockets that
+ * come together take turns, and the handshake's timeout starts at a socket's turn. */
 void rpc_server_adopt(struct rpc_server *server, int fd);
 
 /* What health reports for the server and each of its services. It starts as true. */

@@ -53,6 +53,9 @@ struct rpc_server {
     TAILQ_HEAD(, connection) connections;
     TAILQ_HEAD(, connection) waking_order; /* The open ones. */
     size_t open_connection_count;
+    STAILQ_HEAD(, arrival) arrivals; /* Sockets that wait for their turn at a handshake. */
+    size_t arrival_count;
+    struct deadline next_arrivals;
     struct share *connections_by_host;
     struct share *calls_by_holder;
     struct pool known;

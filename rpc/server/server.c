@@ -10,6 +10,15 @@ enum { GOAWAY_ROUND_TRIP_MS = 500 };
 
 enum { STRANGERS_DIVISOR = 4 };
 
+/* Thousands of clients come back together after a restart. Begun all at once, their handshakes
+ * would hold the loop up for seconds, and most would time out half done. */
+enum { HANDSHAKES_PER_TURN = 8 };
+
+struct arrival {
+    int fd;
+    STAILQ_ENTRY(arrival) link;
+};
+
 static void fill_defaults(struct rpc_server_options *options)
 {
     DEFAULT_TO(options->error_domain, "");
@@ -42,6 +51,7 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_server_op
     server->strangers.divisor = STRANGERS_DIVISOR;
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->waking_order);
+    STAILQ_INIT(&server->arrivals);
     server->deadlines = rpc_deadlines_create(loop);
     server->health = rpc_health_create(server);
     server->reflection = rpc_reflection_create(server);
@@ -94,12 +104,50 @@ void rpc_server_add_methods(struct rpc_server *server, const struct rpc_method *
     }
 }
 
+static int take_arrival(struct rpc_server *server)
+{
+    struct arrival *arrival = STAILQ_FIRST(&server->arrivals);
+    int fd = arrival->fd;
+    STAILQ_REMOVE_HEAD(&server->arrivals, link);
+    server->arrival_count--;
+    free(arrival);
+    return fd;
+}
+
+static void open_arrivals(struct deadline *deadline)
+{
+    struct rpc_server *server = CONTAINER_OF(deadline, struct rpc_server, next_arrivals);
+    if (server->arrival_count > 0) {
+        rpc_deadlines_set(server->deadlines, deadline, 0, open_arrivals);
+    }
+    for (size_t i = 0; i < HANDSHAKES_PER_TURN && server->arrival_count > 0; i++) {
+        rpc_connection_open(server, take_arrival(server));
+    }
+}
+
+static void close_arrivals(struct rpc_server *server)
+{
+    rpc_deadlines_clear(server->deadlines, &server->next_arrivals);
+    while (server->arrival_count > 0) {
+        close(take_arrival(server));
+    }
+}
+
 void rpc_server_adopt(struct rpc_server *server, int fd)
 {
-    if (server->is_draining || server->open_connection_count >= server->options.max_connections) {
+    if (server->is_draining ||
+        server->open_connection_count + server->arrival_count >= server->options.max_connections) {
         close(fd);
-    } else {
+    } else if (server->options.tls == NULL) {
         rpc_connection_open(server, fd);
+    } else {
+        struct arrival *arrival = ALLOC(struct arrival);
+        arrival->fd = fd;
+        STAILQ_INSERT_TAIL(&server->arrivals, arrival, link);
+        server->arrival_count++;
+        if (!rpc_deadline_is_set(&server->next_arrivals)) {
+            open_arrivals(&server->next_arrivals);
+        }
     }
 }
 
@@ -182,6 +230,7 @@ void rpc_server_drain(struct rpc_server *server, uint64_t grace_ms,
     server->is_draining = true;
     server->on_drained = on_drained;
     server->drain_context = context;
+    close_arrivals(server);
     rpc_health_set_serving(server->health, false);
     visit_open_connections(server, rpc_connection_announce_drain);
     rpc_deadlines_set(server->deadlines, &server->last_goaway, GOAWAY_ROUND_TRIP_MS,
@@ -198,6 +247,7 @@ static void drop_connection(struct connection *connection)
 void rpc_server_destroy(struct rpc_server *server)
 {
     server->is_destroyed = true;
+    close_arrivals(server);
     rpc_deadlines_clear(server->deadlines, &server->last_goaway);
     rpc_deadlines_clear(server->deadlines, &server->grace_end);
     visit_open_connections(server, drop_connection);

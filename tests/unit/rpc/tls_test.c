@@ -283,6 +283,28 @@ TEST(a_silent_client_is_dropped)
     stop();
 }
 
+TEST(clients_that_come_together_take_turns)
+{
+    enum { COUNT = 40 };
+    start(trust_anyone(&alice), NULL);
+    int ends[COUNT][2];
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends[i]), 0);
+        rpc_server_adopt(fixture.server, ends[i][0]);
+    }
+    assert_int_equal(USAGE.connections, 1);
+    RUN_UNTIL(USAGE.connections > COUNT / 2);
+    assert_true(USAGE.connections < COUNT);
+
+    /* The last is still waiting. */
+    fixture_drain(0);
+    assert_int_equal(read(ends[COUNT - 1][1], &(char){0}, 1), 0);
+    for (size_t i = 0; i < COUNT; i++) {
+        close(ends[i][1]);
+    }
+    stop();
+}
+
 TEST(new_credentials_serve_new_connections_and_leave_open_ones_alone)
 {
     start(trust_anyone(&alice), trust_anyone(&expired));
@@ -332,6 +354,7 @@ int main(void)
         cmocka_unit_test(authorities_have_the_chain_the_dates_and_the_host_checked),
         cmocka_unit_test(a_plain_client_is_refused),
         cmocka_unit_test(a_silent_client_is_dropped),
+        cmocka_unit_test(clients_that_come_together_take_turns),
         cmocka_unit_test(new_credentials_serve_new_connections_and_leave_open_ones_alone),
         cmocka_unit_test(unusable_texts_are_refused_with_the_cause),
     };
