@@ -56,6 +56,21 @@ static void open_stream(const struct adapted_call *adapted)
     }
 }
 
+/* Go's client gives a watch up for good after "no leader", so only one that asked for it hears
+ * that.
+ */
+static void fail_call(const struct adapted_call *adapted, const struct status *status)
+{
+    bool lacks_leader = status->reason == REASON_NO_QUORUM || status->reason == REASON_NOT_LEADER ||
+                        status->reason == REASON_STALE_ROUTE;
+    if (lacks_leader && adapted->etcd.method->stream != NULL &&
+        !adapted->etcd.origin.requires_leader) {
+        turn_away(adapted->call, ETCD_TIMED_OUT);
+    } else {
+        etcd_grpc_fail(adapted->call, status);
+    }
+}
+
 static void finish_call(struct route_call *routed, const struct status *status,
                         const ProtobufCMessage *response)
 {
@@ -65,7 +80,7 @@ static void finish_call(struct route_call *routed, const struct status *status,
                   &(struct finished_call){routed, &binding->route, status,
                                           adapted->etcd.origin.remote_host, adapted->started_ns});
     if (!status_is_ok(status)) {
-        etcd_grpc_fail(adapted->call, status);
+        fail_call(adapted, status);
         return;
     }
     if (!binding->method->needs_no_proof) {
@@ -92,7 +107,7 @@ static void handle_call(struct rpc_call *call, void *context)
     struct driver *driver = binding->gateway->driver;
     struct router *router = driver_get_router(driver);
     if (router == NULL) {
-        turn_away(call, ETCD_NO_LEADER);
+        turn_away(call, method->stream != NULL ? ETCD_STOPPED : ETCD_NO_LEADER);
         return;
     }
     struct arena *arena = rpc_call_get_arena(call);

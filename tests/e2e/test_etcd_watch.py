@@ -296,3 +296,37 @@ def test_a_stream_ends_with_its_keyspace_and_with_its_node(make_cluster, open_st
     node.stop()
     with etcd_error("UNAVAILABLE", "server stopped"):
         stream.read()
+
+
+def test_a_node_that_is_starting_has_watchers_come_again(make_cluster, connect):
+    """After "no leader", Go's client would not."""
+    node = make_cluster(2, start=False)[0]
+    node.start(wait=False)
+    with etcd_error("UNAVAILABLE", "server stopped"):
+        next(connect(node).watch.Watch(iter([]), wait_for_ready=True, timeout=30))
+
+
+def test_a_watch_needs_its_right_for_as_long_as_it_lasts(make_cluster, connect):
+    node = make_cluster(1)[0]
+    root = connect(node)
+    root.call("RoleAdd", name="reader")
+    for key in (b"kept", b"lost"):
+        root.call("RoleGrantPermission", name="reader", perm={"permType": "READ", "key": key})
+    for user in ("root", "reader"):
+        root.call("UserAdd", name=user, password="secret")
+        root.call("UserGrantRole", user=user, role=user)
+    root.call("AuthEnable")
+    reader = connect(node)
+    for user, client in (("root", root), ("reader", reader)):
+        client.metadata = [("token", root.call("Authenticate", name=user, password="secret").token)]
+
+    denied = "rpc error: code = PermissionDenied desc = etcdserver: permission denied"
+    with contextlib.closing(Stream(reader)) as stream:
+        assert stream.create(b"kept", b"lost").cancel_reason == denied
+        _, lost = (stream.create(key).watch_id for key in (b"kept", b"lost"))
+        root.call("RoleRevokePermission", role="reader", key=b"lost")
+        put_together(root, [b"lost", b"kept"], b"")
+        reply = stream.read()
+        assert (reply.watch_id, reply.canceled, reply.cancel_reason) == (lost, True, denied)
+        events, _ = stream.read_to_progress()
+        assert [event.kv.key for event in events] == [b"kept"]
