@@ -164,6 +164,7 @@ def test_two_control_planes_outlive_a_node_and_one_is_restored(cluster, planes, 
     pages = {letter: plane.get(SECRETS, limit=5) for letter, plane in planes.items()}
     with keeping.watch(SECRETS, pages["k"]) as stored, keeping.watch(MAPS, pages["k"]) as cached:
         create_all(late, end=4)
+        later_page = compacting.get(SECRETS, limit=5)
         for plane in planes.values():
             event = {"metadata": {"name": "e"}, "involvedObject": {"namespace": "default"}}
             plane.call("POST", EVENTS, event)
@@ -179,7 +180,7 @@ def test_two_control_planes_outlive_a_node_and_one_is_restored(cluster, planes, 
     wait_until(lambda: compacting.list(EVENTS) == [], "the event to expire")
 
     # One compacts its history, and the other's is untouched.
-    wait_until(lambda: get_code(compacting.turn_page, SECRETS, pages["c"]) == GONE, "a compaction")
+    wait_until(lambda: get_code(compacting.turn_page, SECRETS, later_page) == GONE, "a compaction")
     with compacting.watch(SECRETS, pages["c"]) as watch:
         assert json.loads(watch.readline())["object"]["code"] == GONE
     assert keeping.list_from(SECRETS, pages["k"]) == early["k"]

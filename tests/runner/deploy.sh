@@ -113,7 +113,8 @@ stage_kube() {
         skip_stage "kube-apiserver is installed by micromamba, which is missing"
         return
     fi
-    PATH=$KUBERNETES_DIRECTORY/bin:$PATH run_pytest build kubernetes
+    PATH=$KUBERNETES_DIRECTORY/bin:$PATH FLOTILLA_BINARY=build/flotilla \
+        count_pytest pytest tests/e2e/test_kube_apiserver.py -q
 }
 
 stage_deploy() {

@@ -1,4 +1,4 @@
-/* A tenant's hashes and snapshots, while it is written to and its nodes fail. */
+/* A tenant's status, hashes and snapshots, while it is written to and its nodes fail. */
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/etcd/call.h"
 #include "groups/routing/etcd/snapshot.h"
@@ -66,6 +66,23 @@ static void disturb(struct sim *sim, int64_t revision)
         sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
         script_heal(sim);
     }
+}
+
+SCRIPT(a_node_that_is_cut_off_still_gives_its_status, 3)
+{
+    fill_tenant(sim, 1);
+    script_settle(sim);
+    uint64_t node = pick_node(sim);
+    script_isolate(sim, node);
+    Etcdserverpb__StatusRequest request = ETCDSERVERPB__STATUS_REQUEST__INIT;
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    const Etcdserverpb__StatusResponse *status =
+        script_succeed(sim, call(sim, node, &request), 100);
+    assert_int_equal(status->header->revision, 4);
+    assert_int_equal(status->leader, 0);
+    assert_int_equal(status->n_errors, 1);
+    assert_string_equal(status->errors[0], "etcdserver: no leader");
+    script_heal(sim);
 }
 
 /* ---- Hashes ---- */
@@ -240,6 +257,7 @@ SCRIPT(a_snapshot_gives_nothing_of_a_later_tenant_of_the_same_name, 3)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_node_that_is_cut_off_still_gives_its_status),
         cmocka_unit_test(a_hash_is_that_of_its_revision_whoever_gives_it_and_when),
         cmocka_unit_test(a_snapshot_is_the_tenant_at_one_moment_after_it_began),
         cmocka_unit_test(a_snapshot_gives_nothing_of_a_later_tenant_of_the_same_name),
