@@ -109,7 +109,8 @@ bool kv_copied_keys_add_leases(struct kv_run *run, const KvCargo *cargo, struct 
         }
         bool exists = kv_lease_find(run, unit, cargo->leases[i]->id, &lease);
         lease.holder = cargo->leases[i]->holder;
-        lease.ttl_ms = cargo->leases[i]->ttl_ms;
+        /* The list is younger than the keys, so the id may by now be another lease's. */
+        lease.ttl_ms = MAX(cargo->leases[i]->ttl_ms, lease.key_count > 0 ? lease.ttl_ms : 0);
         if (exists) {
             kv_lease_store(run, &lease);
         } else {

@@ -13,8 +13,8 @@ void kv_copied_keys_change(struct kv_run *run, const KvCopiedChange *change);
 void kv_copied_keys_load(struct kv_run *run, const KvCopiedChange *row);
 void kv_copied_keys_drop(struct kv_run *run, struct slice key);
 
-/* Makes those of the cargo's leases that are within `range` and do not exist, and sets their ttls
- * and holders. A restore and an import keep leases without keys too. Fails with INVALID_ARGUMENT.
- */
+/* Makes those of the cargo's leases that are within `range` and do not exist, and sets their
+ * holders and ttls, but shortens none that has keys. A restore and an import keep leases without
+ * keys too. Fails with INVALID_ARGUMENT. */
 bool kv_copied_keys_add_leases(struct kv_run *run, const KvCargo *cargo, struct key_span range,
                                struct status *status);

@@ -327,6 +327,40 @@ SHARD_SET_TEST(ttls_run_from_the_copy_and_leases_from_the_promotion)
     assert_int_equal(count_keys(keeper), 0);
 }
 
+static void add_lease(struct shard *shard, uint64_t id, uint64_t ttl_ms)
+{
+    KvCargoLease *lease = KV_NEW(&shard->arena, cargo__lease);
+    lease->id = id;
+    lease->ttl_ms = ttl_ms;
+    KvControl *control = CONTROL_OF(shard, ADD_LEASES, COPIER);
+    control->add_leases = KV_NEW(&shard->arena, cargo);
+    control->add_leases->leases = &lease;
+    control->add_leases->n_leases = 1;
+    carry_out(shard, control);
+}
+
+/* A backup lists the leases after its cut, when an id may have been granted anew. */
+SHARD_SET_TEST(a_list_of_leases_shortens_only_one_without_keys)
+{
+    struct shard *shard =
+        shard_set_open(set, (struct shard_options){.layout.no_split = true, .mirror = true});
+    KvControl *cut = cut_of(shard, 9);
+    for (uint64_t id = 1; id <= 2; id++) {
+        KvCopiedChange *leased = add(shard, cut, numbered(shard, "k", id), "v", 2);
+        leased->current->lease = id;
+        leased->ttl_ms = 5000;
+    }
+    carry_out(shard, cut);
+    add_lease(shard, 1, 1000);
+    add_lease(shard, 2, 9000);
+    add_lease(shard, 3, 5000);
+    add_lease(shard, 3, 1000);
+    carry_out(shard, CONTROL_OF(shard, PROMOTE, 0));
+    assert_int_equal(shard_ask(shard, request_keep_alive(shard, 1))->lease->ttl_ms, 5000);
+    assert_int_equal(shard_ask(shard, request_keep_alive(shard, 2))->lease->ttl_ms, 9000);
+    assert_int_equal(shard_ask(shard, request_keep_alive(shard, 3))->lease->ttl_ms, 1000);
+}
+
 SHARD_SET_TEST(a_lease_goes_with_its_last_key)
 {
     struct shard *shard = shard_set_open(set, mirror_options);
@@ -363,6 +397,7 @@ int main(void)
         cmocka_unit_test(a_reader_from_before_a_cut_is_refused_after_a_split_too),
         cmocka_unit_test(a_mirror_that_lacks_a_page_is_promoted_only_by_force),
         cmocka_unit_test(ttls_run_from_the_copy_and_leases_from_the_promotion),
+        cmocka_unit_test(a_list_of_leases_shortens_only_one_without_keys),
         cmocka_unit_test(a_lease_goes_with_its_last_key),
         cmocka_unit_test(a_sealed_mirror_takes_only_repeats_and_stays_sealed),
     };
