@@ -220,12 +220,14 @@ static uint64_t get_deadline(const struct kv_shard *shard)
 static struct machine_summary summarize(const struct machine *machine)
 {
     const struct kv_shard *shard = (const struct kv_shard *)machine;
-    uint64_t history_bytes =
-        shard->counts_history ? shard->header.history_bytes - shard->header.exempt_bytes : 0;
+    const KvHeader *header = &shard->header;
+    uint64_t other_bytes = shard->counts_history
+                               ? header->history_bytes - header->exempt_bytes + header->lease_bytes
+                               : 0;
     return (struct machine_summary){.deadline_ms = get_deadline(shard),
                                     .retained_index = UINT64_MAX,
-                                    .item_count = shard->header.key_count,
-                                    .item_bytes = shard->header.key_bytes + history_bytes};
+                                    .item_count = header->key_count,
+                                    .item_bytes = header->key_bytes + other_bytes};
 }
 
 const struct machine_type kv_machine_type = {

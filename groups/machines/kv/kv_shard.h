@@ -66,7 +66,7 @@ struct kv_shard {
     KvShape *shape; /* Its own. Replaced whole, never changed. */
     struct kv_history_bounds history;
     struct kv_history_bounds mirror_history; /* In its place, while the shard is a mirror. */
-    bool counts_history;                     /* In its size. */
+    bool counts_history;                     /* In its size, and its leases too. */
     KvHeader header;
     struct request_ids request_ids;
     struct kv_load_sample *load_sample; /* Usually NULL. No part of the state. */

@@ -1,4 +1,4 @@
-/* How the shard of an etcd tenant counts and bounds its history. */
+/* How the shard of an etcd tenant counts its size and bounds its history. */
 #include "tests/unit/machines/kv_feed_support.h"
 
 enum { VALUE_BYTES = 10000, LONG_MS = 5000, COPIER = 1 };
@@ -43,6 +43,18 @@ static void what_is_deleted_stops_counting_with_a_compaction_at_that_revision(vo
     shard_destroy(shard);
 }
 
+static void a_lease_counts_until_it_ends(void **state)
+{
+    (void)state;
+    struct shard *shard =
+        shard_create((struct shard_options){.layout.no_split = true, .counts_history = true});
+    uint64_t lease = shard_grant(shard, LONG_MS);
+    assert_int_equal(machine_fixture_summarize(shard->fixture).item_bytes, KV_ITEM_OVERHEAD_BYTES);
+    shard_ask(shard, request_revoke(shard, lease));
+    assert_int_equal(machine_fixture_summarize(shard->fixture).item_bytes, 0);
+    shard_destroy(shard);
+}
+
 static void a_mirror_bounds_its_history_only_until_it_is_promoted(void **state)
 {
     (void)state;
@@ -75,6 +87,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_deleted_stops_counting_with_a_compaction_at_that_revision),
+        cmocka_unit_test(a_lease_counts_until_it_ends),
         cmocka_unit_test(a_mirror_bounds_its_history_only_until_it_is_promoted),
     };
     return cmocka_run_group_tests_name("kv_tenant", tests, NULL, NULL);
