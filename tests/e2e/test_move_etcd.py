@@ -290,23 +290,6 @@ def test_compaction_under_the_copy_or_the_watch_makes_it_copy_again(ours, etcd, 
         assert "compacted" in importer.read_notes()
         assert get_keys(ours, name) == etcd.get_keys()
 
-        # The copy's own history follows etcd's.
-        old = etcd.put(b"a")
-        wait_for_revision(importer, etcd.put(b"a"))
-        assert get_at(ours, name, b"a", old).item.version == 1
-        etcd.compact()
-
-        def is_compacted():
-            etcd.put(b"a")
-            etcd.compact()
-            try:
-                get_at(ours, name, b"a", old)
-            except grpc.RpcError as error:
-                return error.code() == grpc.StatusCode.OUT_OF_RANGE
-            return False
-
-        wait_until(is_compacted, "the copy's compaction")
-
 
 def test_a_revision_of_any_size_arrives_whole(ours, make_etcd, name):
     etcd = make_etcd("--max-request-bytes", str(6 * KIB * KIB))

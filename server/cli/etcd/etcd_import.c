@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/macros.h"
-#include "flotilla/v1/kv.pb-c.h"
 #include "server/cli/etcd/cut_over.h"
 #include "server/cli/output.h"
 #include "server/json/message_json.h"
@@ -33,7 +32,6 @@ struct etcd_import {
     uint64_t setback_ms;
     unsigned setback_count;
     unsigned recopy_count;
-    uint64_t compactable_revision; /* The next that the copy may be compacted at. */
 };
 
 /* ---- Reports ---- */
@@ -82,42 +80,14 @@ static void print_result(const struct etcd_import *import, const struct cut_over
 
 /* ---- Following ---- */
 
-/* Nobody else compacts the copy, and its history counts towards its quota. A watch does not show
- * etcd's compactions, but a read of an old revision does. */
-static bool follow_compaction(struct etcd_import *import)
-{
-    static const struct method method = {"/flotilla.v1.KV/Compact",
-                                         &flotilla__v1__compact_response__descriptor,
-                                         .effect = CALL_WRITES_REPEATABLY};
-    struct cli *cli = import->cli;
-    Flotilla__V1__CompactRequest request = FLOTILLA__V1__COMPACT_REQUEST__INIT;
-    request.keyspace = (char *)import->follower.copy.name;
-    request.revision = import->compactable_revision + 1;
-    if (import->compactable_revision == 0) {
-        import->compactable_revision = import->follower.reached_revision;
-    }
-    if (request.revision == 1 || request.revision > import->follower.reached_revision) {
-        return true;
-    }
-    struct arena arena = {0};
-    bool ok = etcd_read_key(&import->etcd, slice_make("", 1), import->compactable_revision, &arena,
-                            &(const Mvccpb__KeyValue *){NULL});
-    if (!ok && failure_forgive(&cli->failure, "COMPACTED")) {
-        ok = client_call(&cli->client, &method, &request.base, &arena, &cli->failure) != NULL;
-        import->compactable_revision = ok ? 0 : import->compactable_revision;
-    }
-    arena_free(&arena);
-    return ok;
-}
-
 /* An import that has nothing to copy would never hear that it has been replaced. */
-static bool do_chores(struct etcd_import *import)
+static bool check_own_if_idle(struct etcd_import *import)
 {
     struct follower *follower = &import->follower;
     bool is_idle = follower->reached_revision == import->reported_revision;
     import->reported_revision = follower->reached_revision;
-    return follower->phase != FOLLOWER_WATCHING ||
-           ((!is_idle || tenant_copy_check_own(&follower->copy)) && follow_compaction(import));
+    return follower->phase != FOLLOWER_WATCHING || !is_idle ||
+           tenant_copy_check_own(&follower->copy);
 }
 
 static bool take_turn(struct etcd_import *import)
@@ -143,7 +113,7 @@ static bool take_turn(struct etcd_import *import)
         return true;
     }
     import->report_ms = now_ms + import->options->report_interval_ms;
-    return print_report(import) && do_chores(import);
+    return print_report(import) && check_own_if_idle(import);
 }
 
 static bool outlast_failure(struct etcd_import *import)
