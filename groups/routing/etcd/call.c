@@ -123,6 +123,14 @@ static void take_reply(void *context, const struct host_reply *reply)
     struct etcd_answer answer = {
         .status = &status, .position = reply->position, .context = open->asked.context};
     const KvOutcome *outcome = unpack_outcome(open, reply, &status);
+    if (outcome != NULL && outcome->cause == KV_CAUSE(FUTURE_REVISION) &&
+        open->asked.serializable) {
+        /* The client may have that revision from a node that is ahead, as clientv3's STM does. */
+        struct etcd_question again = open->asked;
+        again.serializable = false;
+        etcd_ask(open->call, &again);
+        return;
+    }
     if (outcome != NULL) {
         answer.header = etcd_make_header(routed->router, open->call->visitor.keyspace_id,
                                          MAX(outcome->revision, outcome->refused_revision),
