@@ -361,6 +361,15 @@ def test_it_outlasts_a_restart_of_etcd_and_refuses_another_history(
     assert get_keys(ours, name) == copied
 
 
+def test_a_key_that_one_revision_made_and_deleted_is_no_sign_of_another_history(ours, etcd, name):
+    with start_import(ours, etcd.address, name) as importer:
+        importer.wait_for_lag()
+        both = [{"request_put": {"key": b"brief"}}, {"request_delete_range": ALL}]
+        wait_for_revision(importer, etcd.kv.Txn(rpc.TxnRequest(success=both)).header.revision)
+    cut_over(ours, etcd.address, name)
+    assert get_keys(ours, name) == {}
+
+
 def test_a_prefix_moves_while_its_neighbours_write_and_its_leases_end(ours, etcd, name):
     own, foreign, ending = etcd.grant(600), etcd.grant(600), etcd.grant(600)
     for key, lease in {b"/a/1": own, b"/a/2": ending, b"/a0": foreign, b"/a": 0}.items():

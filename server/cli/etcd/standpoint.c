@@ -71,10 +71,14 @@ static uint64_t digest(const Mvccpb__KeyValue *pair)
 
 void standpoint_note_change(struct standpoint *point, const Mvccpb__KeyValue *change)
 {
-    if ((uint64_t)change->mod_revision >= point->changed_revision) {
-        buffer_assign(&point->changed_key, slice_from_field(change->key));
+    struct slice key = slice_from_field(change->key);
+    if ((uint64_t)change->mod_revision > point->changed_revision) {
+        buffer_assign(&point->changed_key, key);
         point->changed_revision = (uint64_t)change->mod_revision;
         point->changed_digest = digest(change);
+    } else if (slice_equal(key, buffer_slice(&point->changed_key))) {
+        /* Changed twice in one revision, it may have left no trace. */
+        buffer_clear(&point->changed_key);
     }
 }
 

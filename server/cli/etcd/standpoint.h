@@ -15,7 +15,7 @@ struct standpoint {
     bool is_loading; /* It has the keys of that revision only up to `loaded_key`. */
     struct buffer loaded_key;
 
-    struct buffer changed_key; /* Empty if there has been no change. */
+    struct buffer changed_key; /* Empty if there is no change to look for. */
     uint64_t changed_revision;
     uint64_t changed_digest; /* Zero for a deletion. */
 };
@@ -26,7 +26,7 @@ void standpoint_free(struct standpoint *point);
 struct slice standpoint_encode(const struct standpoint *point, struct arena *arena);
 bool standpoint_decode(struct slice bytes, struct standpoint *point, struct failure *failure);
 
-/* Keeps it if it is the latest. A deletion's version is zero. */
+/* Keeps it if it is the first of the latest revision. A deletion's version is zero. */
 void standpoint_note_change(struct standpoint *point, const Mvccpb__KeyValue *change);
 
 /* Fails with LINEAGE_MISMATCH if etcd, now at `head`, did not come by this point; or else with
