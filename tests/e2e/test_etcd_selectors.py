@@ -184,12 +184,49 @@ def test_a_user_logs_in_and_is_held_to_its_rights(host, name):
         token=stale.call("Authenticate", name=name, password="first password").token
     )
     assert get_tenant(client) == name
+
+    # The token has no password in it, and is good for nothing but this tenant.
+    [(_, token)] = client.metadata
+    assert b"first password".hex() not in token
+    with refused(UNKNOWN):
+        host.connect(f"Bearer {token}").get_name()
+    host.cli("keyspace", "unselect", name, "--users", name)
+    host.make_tenant(f"{name}-b", "--users", name)
+    host.set_grants(name, grant("read", keyspace=name), grant("read", keyspace=f"{name}-b"))
+    with etcd_error("UNAUTHENTICATED", "invalid auth token"):
+        get_tenant(client)
+    token = stale.call("Authenticate", name=name, password="first password").token
+    client = host.reach(token=token)
+    assert get_tenant(client) == f"{name}-b"
+    with etcd_error("UNAUTHENTICATED", "invalid auth token"):
+        get_tenant(host.reach(token=token[:-1] + ("1" if token[-1] == "0" else "0")))
+
     host.set_grants(name)
     with etcd_error(*DENIED):
         get_tenant(client)
     host[0].admin.UpdateUser(access_pb2.UpdateUserRequest(name=name, password="second password"))
     with etcd_error("UNAUTHENTICATED", "invalid auth token"):
         get_tenant(client)
+
+
+def test_a_user_needs_the_same_rights_for_leases_as_in_the_native_api(host, name):
+    client = host.reach(token=host.add_user(name, grant("write", keyspace=name, key_prefix=b"k")))
+    host.make_tenant(name, "--users", name)
+    lease = client.call("LeaseGrant", TTL=600).ID
+    with etcd_error(*DENIED):
+        client.call("LeaseGrant", TTL=600, ID=7)
+    with etcd_error(*DENIED):
+        client.call("LeaseLeases")
+    host.set_grants(name, grant("read", keyspace=name))
+    renewal = iter([rpc_pb2.LeaseKeepAliveRequest(ID=lease)])
+    for write in (
+        lambda: client.call("LeaseGrant", TTL=600),
+        lambda: client.call("LeaseRevoke", ID=lease),
+        lambda: next(client.lease.LeaseKeepAlive(renewal, metadata=client.metadata, timeout=30)),
+    ):
+        with etcd_error(*DENIED):
+            write()
+    assert client.call("LeaseTimeToLive", ID=lease).grantedTTL == 600
 
 
 def test_only_the_clusters_administrator_gives_selectors(host, name):
@@ -233,15 +270,17 @@ def test_bad_selectors_are_refused_with_their_cause(host, make_authority, name):
         assert cause in host.cli("keyspace", *arguments, exit_code=None).stderr
 
 
-def test_a_tenants_own_users_prove_callers_and_only_its_issuers_name_them(
+def test_a_tenants_own_users_prove_callers_and_only_its_selectors_name_them(
     host, make_authority, name
 ):
     own, foreign, port = make_authority(), make_authority(), host.ports.take()
-    host.make_tenant(name, "--port", port, *signed_by(own))
+    host.make_tenant(name, "--port", port, *signed_by(own, f"{APISERVER},app"))
     host.make_tenant(f"{name}-b", "--server-names", "rival.etcd.test", *signed_by(foreign))
     owner = host.reach(certificate=own.issue(APISERVER))
     owner.call("UserAdd", name="root", password="secret")
     owner.call("UserGrantRole", user="root", role="root")
+    owner.call("UserAdd", name="app", options={"no_password": True})
+    owner.call("UserGrantRole", user="app", role="root")
     owner.call("AuthEnable")
 
     with etcd_error("INVALID_ARGUMENT", "user name is empty"):
@@ -250,11 +289,22 @@ def test_a_tenants_own_users_prove_callers_and_only_its_issuers_name_them(
     assert get_tenant(host.reach(token=token)) == name
     with etcd_error("UNAUTHENTICATED", "invalid auth token"):
         get_tenant(host.reach(token=token, server_name="rival.etcd.test"))
-    assert get_tenant(host.reach(port=port, certificate=own.issue("root"))) == name
-    with etcd_error("INVALID_ARGUMENT", "user name is empty"):
-        get_tenant(host.reach(port=port, certificate=foreign.issue("root")))
+    assert get_tenant(host.reach(port=port, certificate=own.issue("app"))) == name
+    # Any of these authorities may have made a `root` for another tenant.
+    with etcd_error(*DENIED):
+        get_tenant(host.reach(port=port, certificate=host.authority.issue("root")))
+    for authority in (own, foreign):
+        with etcd_error("INVALID_ARGUMENT", "user name is empty"):
+            get_tenant(host.reach(port=port, certificate=authority.issue("root")))
 
-    host.reach(token=token).call("AuthDisable")
+    root = host.reach(token=token)
+    create = rpc_pb2.WatchRequest(create_request={"key": b"k"})
+    watch = root.watch.Watch(iter([create]), metadata=root.metadata, timeout=30)
+    assert not next(watch).canceled
+    root.call("AuthDisable")
+    owner.put(b"k", b"not for its former users")
+    assert "permission denied" in next(watch).cancel_reason
+    watch.cancel()
     with refused(UNKNOWN):
         get_tenant(host.reach(port=port, token=token))
 

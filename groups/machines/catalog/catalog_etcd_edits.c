@@ -62,6 +62,20 @@ static void commit_role(struct editing *editing, EtcdRole *role, enum effect eff
 
 /* ---- The switch ---- */
 
+static bool check_key(struct editing *editing)
+{
+    return editing->command->token_key.len == ETCD_TOKEN_KEY_BYTES ||
+           status_fail(editing->status, REASON_INVALID_ARGUMENT, "the key for tokens is missing");
+}
+
+static void offer_key(struct editing *editing)
+{
+    if (check_key(editing) && editing->rows.realm.token_key.len == 0) {
+        editing->rows.realm.token_key = editing->command->token_key;
+        realm_store_save(&editing->rows);
+    }
+}
+
 static void enable(struct editing *editing)
 {
     EtcdRealm *realm = &editing->rows.realm;
@@ -70,9 +84,7 @@ static void enable(struct editing *editing)
         refuse(editing, ETCD_REFUSAL(NO_ROOT_USER));
     } else if (!etcd_user_has_role(root, ETCD_ROOT)) {
         refuse(editing, ETCD_REFUSAL(NO_ROOT_ROLE));
-    } else if (editing->command->token_key.len != ETCD_TOKEN_KEY_BYTES) {
-        status_fail(editing->status, REASON_INVALID_ARGUMENT, "the key for tokens is missing");
-    } else if (!realm->enabled) {
+    } else if (check_key(editing) && !realm->enabled) {
         realm->enabled = true;
         realm->token_key = editing->command->token_key;
         realm->withdrawal_count++;
@@ -84,6 +96,8 @@ static void disable(struct editing *editing)
 {
     EtcdRealm *realm = &editing->rows.realm;
     if (realm->enabled || realm->closed) {
+        /* Its users prove nothing to the cluster any more. */
+        realm->withdrawal_count++;
         realm->enabled = realm->closed = false;
         realm->token_key = slice_to_field(SLICE_EMPTY);
         commit(editing, GIVES);
@@ -376,6 +390,8 @@ bool catalog_edit_etcd_auth(struct catalog_action *action)
     }
     if (command->edit == ETCD_EDIT(OPEN)) {
         disable(&editing);
+    } else if (command->edit == ETCD_EDIT(OFFER_KEY)) {
+        offer_key(&editing);
     } else {
         edit_as_actor(&editing, keyspace->source->mirror);
     }

@@ -1,14 +1,13 @@
-/* The token is "c1.", the user's name, a dot, and the password in hex. So, as in our own API, each
- * call brings the password: no node keeps a session, and a stolen hash cannot be made a token. */
+/* Tokens are signed with the tenant's key, which no backup has, so a stolen hash makes none. */
 #include "groups/routing/etcd/cluster_users.h"
 
 #include "groups/routing/access/access.h"
-#include "groups/routing/admin_pages.h"
-#include "groups/routing/admin_views.h"
+#include "groups/routing/access/guard.h"
+#include "groups/routing/etcd/auth_routes.h"
+#include "groups/routing/etcd/gate.h"
 #include "groups/routing/etcd/methods.h"
 #include "groups/routing/router_parts.h"
 
-#define TOKEN_PREFIX "c1."
 #define BEARER_PREFIX "Bearer "
 
 const Etcdserverpb__AuthenticateRequest *etcd_get_authentication(const struct etcd_call *call)
@@ -29,25 +28,11 @@ static struct login *begin_login(const struct etcd_call *call)
 
 static const struct login *read_token(const struct etcd_call *call)
 {
-    struct arena *arena = call->routed.arena;
     struct slice token = call->origin.token;
     struct login *login = begin_login(call);
-    if (slice_starts_with(token, slice_from_text(BEARER_PREFIX))) {
-        token = slice_skip(token, strlen(BEARER_PREFIX));
-    }
-    char *text = ARENA_ARRAY(arena, char, token.size + 1);
-    slice_copy_to(token, text);
-    char *dot = slice_starts_with(token, slice_from_text(TOKEN_PREFIX))
-                    ? strrchr(text + strlen(TOKEN_PREFIX), '.')
-                    : NULL;
-    /* The hash would not notice zeros at the end. */
-    if (dot != NULL && page_decode_hex(dot + 1, arena, &login->password) &&
-        memchr(login->password.data, 0, login->password.size) == NULL) {
-        *dot = '\0';
-        login->user = text + strlen(TOKEN_PREFIX);
-    } else {
-        login->token = token;
-    }
+    login->token = slice_starts_with(token, slice_from_text(BEARER_PREFIX))
+                       ? slice_skip(token, strlen(BEARER_PREFIX))
+                       : token;
     return login;
 }
 
@@ -58,7 +43,7 @@ static bool is_for_cluster(const struct router *router, const struct etcd_choice
     if (choice->keyspace != NULL && etcd_auth_is_enabled(router, choice->keyspace->id)) {
         return false;
     }
-    return (access_is_enforced(router) && !choice->is_by_certificate) ||
+    return (access_is_enforced(router) && choice->certificate_digest == 0) ||
            directory_select_keyspace(router->directory,
                                      (struct selector){SELECTOR_USER, .name = name}) != NULL;
 }
@@ -67,7 +52,7 @@ static const struct login *read_certificate(const struct etcd_call *call,
                                             const struct etcd_choice *choice)
 {
     const struct etcd_certificate *certificate = call->origin.certificate;
-    return certificate != NULL && !choice->is_by_certificate ? certificate->login : NULL;
+    return certificate != NULL && choice->certificate_digest == 0 ? certificate->login : NULL;
 }
 
 const struct login *etcd_find_cluster_login(const struct etcd_call *call,
@@ -88,18 +73,48 @@ const struct login *etcd_find_cluster_login(const struct etcd_call *call,
     return read_certificate(call, choice);
 }
 
+void etcd_identify_cluster_user(struct etcd_call *call)
+{
+    struct route_call *routed = &call->routed;
+    const struct account *account = etcd_token_find_account(routed->router, routed->login->token);
+    if (account == NULL) {
+        guard_identify(routed);
+        return;
+    }
+    routed->caller = (struct caller){CALLER_USER, account->credential->id};
+    routed->user_name = arena_string(routed->arena, account->user->name);
+    routed->handler(routed);
+}
+
+static void offer_key(struct etcd_call *call)
+{
+    EtcdAuthCommand command = FLOTILLA__DISK__V1__ETCD_AUTH_COMMAND__INIT;
+    command.keyspace_id = call->visitor.keyspace_id;
+    command.edit = ETCD_EDIT(OFFER_KEY);
+    command.token_key = etcd_token_draw_key(call->routed.router, call->routed.arena);
+    etcd_auth_submit(&call->routed, &command, etcd_gate_restart, &call->routed);
+}
+
 static void answer_with_token(struct etcd_call *call, const struct etcd_answer *answer)
 {
-    const struct login *login = call->routed.login;
-    const char *password = admin_view_hex(&call->routed, slice_to_field(login->password));
-    struct buffer token = {0};
-    buffer_append_format(&token, TOKEN_PREFIX "%s.%s", login->user, password);
-    Etcdserverpb__AuthenticateResponse *response =
-        ETCD_NEW(call->routed.arena, authenticate_response);
-    response->token = ARENA_ARRAY(call->routed.arena, char, token.size + 1);
-    slice_copy_to(buffer_slice(&token), response->token);
-    buffer_free(&token);
-    etcd_succeed(call, &response->base, answer->header);
+    struct route_call *routed = &call->routed;
+    const struct account *account =
+        accounts_get(&routed->router->accounts, routed->caller.credential_id);
+    if (account == NULL) {
+        etcd_refuse(call, ETCD_AUTHENTICATION_FAILED);
+        return;
+    }
+    Etcdserverpb__AuthenticateResponse response = ETCDSERVERPB__AUTHENTICATE_RESPONSE__INIT;
+    response.token = etcd_token_issue_to_account(routed->router, call->visitor.keyspace_id, account,
+                                                 routed->arena);
+    if (response.token == NULL) {
+        offer_key(call);
+        return;
+    }
+    /* The user may have no right in this tenant. */
+    answer->header->revision =
+        etcd_visitor_is_admitted(routed->router, &call->visitor) ? answer->header->revision : 0;
+    etcd_succeed(call, &response.base, answer->header);
 }
 
 void etcd_welcome_cluster_user(struct etcd_call *call)

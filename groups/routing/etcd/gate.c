@@ -3,9 +3,7 @@
 #include "groups/routing/etcd/gate.h"
 
 #include "groups/routing/access/access.h"
-#include "groups/routing/access/guard.h"
 #include "groups/routing/admin_survey.h"
-#include "groups/routing/catalog_call.h"
 #include "groups/routing/etcd/cluster_users.h"
 #include "groups/routing/etcd/methods.h"
 #include "groups/routing/tenants/tenants.h"
@@ -34,19 +32,19 @@ static bool know_selectors(struct etcd_call *call)
     return true;
 }
 
-/* ---- The keyspace `etcd` ---- */
-
 static void start_again(const struct survey *applied)
 {
     applied->call->handler(applied->call);
 }
 
-static void await_creation(void *context, const Flotilla__Disk__V1__CatalogResult *result,
-                           struct position position)
+void etcd_gate_restart(void *context, const Flotilla__Disk__V1__CatalogResult *result,
+                       struct position position)
 {
     (void)result;
     survey_await_catalog(context, position, start_again, NULL);
 }
+
+/* ---- The keyspace `etcd` ---- */
 
 /* Nodes that race ask for the same, which the catalog makes once. */
 static void create_default(struct route_call *routed)
@@ -66,7 +64,7 @@ static void create_default(struct route_call *routed)
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_CREATE_KEYSPACE;
     command.create_keyspace = &create;
-    catalog_call_submit(routed, &command, await_creation, routed);
+    catalog_call_submit(routed, &command, etcd_gate_restart, routed);
 }
 
 /* For a caller that has chosen nothing. NULL means that the call was taken over. */
@@ -167,7 +165,7 @@ static bool choose(struct etcd_call *call, struct etcd_choice *choice)
     if (is_sound && routed->login == NULL) {
         routed->login = etcd_find_cluster_login(call, choice);
         if (routed->login != NULL) {
-            guard_identify(routed);
+            etcd_identify_cluster_user(call);
             return false;
         }
     }
@@ -184,21 +182,31 @@ static bool choose(struct etcd_call *call, struct etcd_choice *choice)
 
 /* ---- The caller ---- */
 
+/* Which of the tenant's users it is unless it has a token, or NULL. */
+static const char *find_name(const struct etcd_call *call)
+{
+    const StoredUser *namesake = access_get_user(call->routed.router, call->visitor.caller);
+    if (namesake != NULL) {
+        return namesake->name;
+    }
+    /* Not any of a known issuer, which may serve other tenants too. */
+    const struct etcd_certificate *certificate = call->origin.certificate;
+    return certificate != NULL && (call->visitor.selector_digest != 0 || certificate->login != NULL)
+               ? certificate->common_name
+               : NULL;
+}
+
 static bool identify(struct etcd_call *call, const struct etcd_choice *choice)
 {
-    const struct router *router = call->routed.router;
     struct etcd_visitor *visitor = &call->visitor;
     *visitor = (struct etcd_visitor){.keyspace_id = choice->keyspace->id,
                                      .caller = call->routed.caller,
+                                     .selector_digest = choice->certificate_digest,
                                      .requires_leader = call->origin.requires_leader};
-    const char *name = etcd_weigh_certificate(choice, call->origin.certificate, visitor);
-    /* Inside the tenant, a user of the cluster is its namesake. */
-    const StoredUser *user = access_get_user(router, visitor->caller);
-    if (user != NULL && (name == NULL || has_shown_secret(&call->routed))) {
-        name = user->name;
-    }
-    return etcd_identify(router, visitor->keyspace_id, get_tenant_token(call), name,
-                         &visitor->user);
+    const struct login *login = call->routed.login;
+    return (login == NULL || !etcd_token_is_foreign(login->token, visitor->keyspace_id)) &&
+           etcd_identify(call->routed.router, visitor->keyspace_id, get_tenant_token(call),
+                         find_name(call), &visitor->user);
 }
 
 static void refuse_unproven(struct etcd_call *call)

@@ -1,5 +1,6 @@
 /* A token is "t1.", then in hex the keyspace's id, the user's id and the Unix second of its end,
- * each of 64 bits, and then the first half of an HMAC-SHA-256. */
+ * each of 64 bits, and then the first half of an HMAC-SHA-256. That of a user of the cluster
+ * has "c1." and the id of its password instead. */
 #include "groups/routing/etcd/identity.h"
 
 #include <inttypes.h>
@@ -8,11 +9,13 @@
 #include "base/password.h"
 #include "groups/routing/router_parts.h"
 
-#define TOKEN_PREFIX "t1."
+#define TENANT_PREFIX "t1."
+#define CLUSTER_PREFIX "c1."
 
 enum {
     WORD_DIGITS = 16,
-    CLAIM_BYTES = sizeof TOKEN_PREFIX - 1 + (size_t)3 * WORD_DIGITS,
+    PREFIX_BYTES = sizeof TENANT_PREFIX - 1,
+    CLAIM_BYTES = PREFIX_BYTES + (size_t)3 * WORD_DIGITS,
     SIGNATURE_DIGITS = PASSWORD_HASH_BYTES, /* So that the two are compared alike. */
     TOKEN_BYTES = CLAIM_BYTES + SIGNATURE_DIGITS,
 };
@@ -21,18 +24,18 @@ static const char digits[] = "0123456789abcdef";
 
 struct claim {
     uint64_t keyspace_id;
-    uint64_t user_id;
+    uint64_t holder_id;
     uint64_t end_s;
 };
 
-static bool read_claim(struct slice token, struct claim *claim)
+static bool read_claim(struct slice token, const char *prefix, struct claim *claim)
 {
-    if (token.size != TOKEN_BYTES || !slice_starts_with(token, slice_from_text(TOKEN_PREFIX))) {
+    if (token.size != TOKEN_BYTES || !slice_starts_with(token, slice_from_text(prefix))) {
         return false;
     }
     uint64_t words[3] = {0};
     for (size_t i = 0; i < COUNT_OF(words) * WORD_DIGITS; i++) {
-        const char *digit = memchr(digits, token.data[strlen(TOKEN_PREFIX) + i], sizeof digits - 1);
+        const char *digit = memchr(digits, token.data[PREFIX_BYTES + i], sizeof digits - 1);
         if (digit == NULL) {
             return false;
         }
@@ -63,14 +66,34 @@ static uint64_t read_wall_s(const struct router *router)
     return router->platform->wall_ms(router->platform) / 1000;
 }
 
+static bool has_key(const struct realm *realm)
+{
+    return realm != NULL && realm->record->token_key.len == ETCD_TOKEN_KEY_BYTES;
+}
+
+static char *issue(const struct router *router, const struct realm *realm, const char *prefix,
+                   uint64_t holder_id, const StoredCredential *password, struct arena *arena)
+{
+    char *token = arena_zeroed(arena, TOKEN_BYTES + 1, 1);
+    (void)snprintf(token, CLAIM_BYTES + 1, "%s%016" PRIx64 "%016" PRIx64 "%016" PRIx64, prefix,
+                   realm->keyspace_id, holder_id, read_wall_s(router) + ETCD_TOKEN_LIFETIME_S);
+    sign((uint8_t *)token, realm, password, (uint8_t *)token + CLAIM_BYTES);
+    return token;
+}
+
 char *etcd_token_issue(const struct router *router, const struct realm *realm, const EtcdUser *user,
                        struct arena *arena)
 {
-    char *token = arena_zeroed(arena, TOKEN_BYTES + 1, 1);
-    (void)snprintf(token, CLAIM_BYTES + 1, TOKEN_PREFIX "%016" PRIx64 "%016" PRIx64 "%016" PRIx64,
-                   realm->keyspace_id, user->id, read_wall_s(router) + ETCD_TOKEN_LIFETIME_S);
-    sign((uint8_t *)token, realm, user->password, (uint8_t *)token + CLAIM_BYTES);
-    return token;
+    return issue(router, realm, TENANT_PREFIX, user->id, user->password, arena);
+}
+
+char *etcd_token_issue_to_account(const struct router *router, uint64_t keyspace_id,
+                                  const struct account *account, struct arena *arena)
+{
+    const struct realm *realm = realms_get(&router->realms, keyspace_id);
+    const StoredCredential *password = account->credential;
+    return has_key(realm) ? issue(router, realm, CLUSTER_PREFIX, password->id, password, arena)
+                          : NULL;
 }
 
 ProtobufCBinaryData etcd_token_draw_key(const struct router *router, struct arena *arena)
@@ -85,7 +108,21 @@ ProtobufCBinaryData etcd_token_draw_key(const struct router *router, struct aren
 uint64_t etcd_token_get_keyspace_id(struct slice token)
 {
     struct claim claim;
-    return read_claim(token, &claim) ? claim.keyspace_id : 0;
+    return read_claim(token, TENANT_PREFIX, &claim) ? claim.keyspace_id : 0;
+}
+
+/* `password` is the claimed holder's, and may be NULL. */
+static bool is_valid(const struct router *router, struct slice token, struct claim claim,
+                     const StoredCredential *password)
+{
+    const struct realm *realm = realms_get(&router->realms, claim.keyspace_id);
+    if (!has_key(realm) || password == NULL || password->kind != CREDENTIAL_KIND(PASSWORD) ||
+        claim.end_s <= read_wall_s(router)) {
+        return false;
+    }
+    uint8_t signature[SIGNATURE_DIGITS];
+    sign(token.data, realm, password, signature);
+    return password_hashes_equal(signature, token.data + CLAIM_BYTES);
 }
 
 /* NULL unless the token is valid. */
@@ -93,17 +130,29 @@ static const EtcdUser *find_holder(const struct router *router, const struct rea
                                    struct slice token)
 {
     struct claim claim;
-    if (!read_claim(token, &claim) || claim.keyspace_id != realm->keyspace_id ||
-        claim.end_s <= read_wall_s(router)) {
+    if (!read_claim(token, TENANT_PREFIX, &claim) || claim.keyspace_id != realm->keyspace_id) {
         return NULL;
     }
-    const struct realm_user *holder = realm_get_user(realm, claim.user_id);
-    if (holder == NULL || holder->record->password == NULL) {
+    const struct realm_user *holder = realm_get_user(realm, claim.holder_id);
+    return holder != NULL && is_valid(router, token, claim, holder->record->password)
+               ? holder->record
+               : NULL;
+}
+
+const struct account *etcd_token_find_account(const struct router *router, struct slice token)
+{
+    struct claim claim;
+    if (!read_claim(token, CLUSTER_PREFIX, &claim)) {
         return NULL;
     }
-    uint8_t signature[SIGNATURE_DIGITS];
-    sign(token.data, realm, holder->record->password, signature);
-    return password_hashes_equal(signature, token.data + CLAIM_BYTES) ? holder->record : NULL;
+    const struct account *account = accounts_get(&router->accounts, claim.holder_id);
+    return account != NULL && is_valid(router, token, claim, account->credential) ? account : NULL;
+}
+
+bool etcd_token_is_foreign(struct slice token, uint64_t keyspace_id)
+{
+    struct claim claim;
+    return read_claim(token, CLUSTER_PREFIX, &claim) && claim.keyspace_id != keyspace_id;
 }
 
 bool etcd_auth_is_enabled(const struct router *router, uint64_t keyspace_id)

@@ -1,12 +1,14 @@
 /* Which of a tenant's own users a caller is, by this loop's copy of the catalog.
  *
  * A token is stored nowhere. It names a tenant, a user and an end, and is signed with the tenant's
- * key together with the user's password. So every node can check it, and it ends with either. */
+ * key together with the user's password. So every node can check it, and it ends with either.
+ * A user of the cluster gets the same, which is thus of no use elsewhere. */
 #pragma once
 
 #include "groups/machines/catalog/catalog_etcd_auth.h"
 #include "groups/routing/router.h"
 
+struct account;
 struct realm;
 
 enum { ETCD_TOKEN_LIFETIME_S = 60 * 60 };
@@ -43,5 +45,15 @@ bool etcd_user_is_proven(const struct router *router, uint64_t keyspace_id, stru
 /* For a user who has a password, in a realm that is enabled. */
 char *etcd_token_issue(const struct router *router, const struct realm *realm, const EtcdUser *user,
                        struct arena *arena);
+
+/* For the password of a user of the cluster. NULL while the tenant has no key. */
+char *etcd_token_issue_to_account(const struct router *router, uint64_t keyspace_id,
+                                  const struct account *account, struct arena *arena);
+
+/* NULL unless it is a valid token of that kind, for whichever tenant. */
+const struct account *etcd_token_find_account(const struct router *router, struct slice token);
+
+/* Whether it has the form of that kind, and is for another tenant. */
+bool etcd_token_is_foreign(struct slice token, uint64_t keyspace_id);
 
 ProtobufCBinaryData etcd_token_draw_key(const struct router *router, struct arena *arena);

@@ -66,7 +66,8 @@ static void take_answer(struct etcd_call *call, const struct etcd_answer *answer
 static void start(struct renewal *renewal)
 {
     struct keep_alive *stream = renewal->stream;
-    if (!etcd_permits_user(stream->router, &stream->visitor, &renewal->status)) {
+    if (!etcd_permits_leases(stream->router, &stream->visitor, RIGHT_WRITE, false,
+                             &renewal->status)) {
         renewal->is_answered = true;
         return;
     }

@@ -11,7 +11,11 @@ static KvRequest *start_request(struct etcd_call *call,
                                 Flotilla__Disk__V1__KvRequest__ActionCase action)
 {
     struct status status;
-    if (!etcd_permits_user(call->routed.router, &call->visitor, &status)) {
+    bool reads = action == KV_ACTION(GET_LEASE) || action == KV_ACTION(LIST_LEASES);
+    bool chooses_id = action == KV_ACTION(GRANT_LEASE) &&
+                      ((const Etcdserverpb__LeaseGrantRequest *)etcd_get_request(call))->id != 0;
+    if (!etcd_permits_leases(call->routed.router, &call->visitor, reads ? RIGHT_READ : RIGHT_WRITE,
+                             chooses_id, &status)) {
         route_fail(&call->routed, &status);
         return NULL;
     }

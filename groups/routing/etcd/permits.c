@@ -116,6 +116,15 @@ bool etcd_permits_user(const struct router *router, const struct etcd_visitor *v
     return find_standing(router, visitor, &standing, status);
 }
 
+bool etcd_permits_leases(const struct router *router, const struct etcd_visitor *visitor,
+                         enum right right, bool chooses_id, struct status *status)
+{
+    return etcd_permits_user(router, visitor, status) &&
+           (may_as_caller(router, visitor, right,
+                          chooses_id ? RESOURCE_KEYSPACE : RESOURCE_SOME_KEYS, all_keys) ||
+            etcd_fail(status, ETCD_PERMISSION_DENIED));
+}
+
 bool etcd_permits_administration(const struct router *router, const struct etcd_visitor *visitor,
                                  struct status *status)
 {

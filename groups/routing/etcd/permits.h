@@ -14,6 +14,11 @@ bool etcd_permits_keys(const struct router *router, const struct etcd_visitor *v
 bool etcd_permits_user(const struct router *router, const struct etcd_visitor *visitor,
                        struct status *status);
 
+/* For a call about leases. A user of the cluster needs `right` as in the native API: on some keys,
+ * or on all of them if it chooses a new lease's id. */
+bool etcd_permits_leases(const struct router *router, const struct etcd_visitor *visitor,
+                         enum right right, bool chooses_id, struct status *status);
+
 /* For what takes the role `root`. */
 bool etcd_permits_administration(const struct router *router, const struct etcd_visitor *visitor,
                                  struct status *status);

@@ -48,9 +48,7 @@ struct etcd_visitor {
     uint64_t keyspace_id;
     struct caller caller; /* Anonymous unless it is a user of the cluster. */
     struct etcd_user user;
-    /* Unless zero, stands for the selector by whose issuer its certificate counts. */
-    uint64_t selector_digest;
-    bool is_selected_certificate; /* That selector has its name too, and so proves it. */
+    uint64_t selector_digest; /* Unless zero, stands for the selector that its certificate has. */
     bool requires_leader;
 };
 

@@ -349,6 +349,22 @@ static void a_token_is_its_tenants_alone_and_no_byte_of_it_can_change(void **sta
     assert_false(is_valid(token));
 }
 
+static void a_key_is_taken_only_by_a_tenant_that_has_none(void **state)
+{
+    (void)state;
+    const struct account account = {.credential = make_password(4)};
+    assert_null(etcd_token_issue_to_account(&router, tenant, &account, &catalog->arena));
+    assert_edit("OK", OFFER_KEY, .actor = "");
+    assert_non_null(etcd_token_issue_to_account(&router, tenant, &account, &catalog->arena));
+    assert_false(etcd_auth_is_enabled(&router, tenant));
+
+    protect();
+    struct slice token = log_in("root");
+    catalog->next_seed++;
+    assert_edit("OK", OFFER_KEY, .actor = "");
+    assert_true(is_valid(token));
+}
+
 /* ---- Restores and mirrors ---- */
 
 static Flotilla__Disk__V1__CatalogSource *make_original(void)
@@ -457,6 +473,7 @@ int main(void)
         TEST(they_go_with_their_keyspace),
         TEST(a_token_ends_with_its_time_password_user_or_switch),
         TEST(a_token_is_its_tenants_alone_and_no_byte_of_it_can_change),
+        TEST(a_key_is_taken_only_by_a_tenant_that_has_none),
         TEST(a_restore_brings_them_back_but_opens_nothing),
         TEST(a_mirror_is_closed_until_it_is_told_and_takes_no_older_copy),
     };
