@@ -12,7 +12,7 @@ enum { STRANGERS_DIVISOR = 4 };
 
 /* Thousands of clients come back together after a restart. Begun all at once, their handshakes
  * would hold the loop up for seconds, and most would time out half done. */
-enum { HANDSHAKES_PER_TURN = 8 };
+enum { HANDSHAKES_PER_TURN = 32 };
 
 struct arrival {
     int fd;

@@ -285,7 +285,7 @@ TEST(a_silent_client_is_dropped)
 
 TEST(clients_that_come_together_take_turns)
 {
-    enum { COUNT = 40 };
+    enum { COUNT = 160 };
     start(trust_anyone(&alice), NULL);
     int ends[COUNT][2];
     for (size_t i = 0; i < COUNT; i++) {
