@@ -126,6 +126,14 @@ def try_keyspace_routes(call, cluster):
     assert (len(first["groups"]), len(rest["groups"]), rest["next_page_token"]) == (2, 4, "")
     assert rest["groups"][0]["quota_bytes"] == str(2**60)
     call("DELETE", keyspace, "users", query="confirm=true")
+
+    selectors = {"server_names": ["old.example"]}
+    call("POST", "/v1/keyspaces", body={"name": "shop", "etcd": True, "selectors": selectors})
+    change = {"remove": selectors, "add": {"server_names": ["new.example"]}}
+    changed = call("POST", f"{keyspace}/selectors", "shop", change)["selectors"]
+    assert changed["server_names"] == ["new.example"]
+    assert call("GET", keyspace, "shop")["keyspace"]["selectors"] == changed
+    call("DELETE", keyspace, "shop", query="confirm=true")
     assert [item["name"] for item in call("GET", "/v1/keyspaces")["keyspaces"]] == ["default"]
 
 
