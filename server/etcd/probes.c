@@ -60,6 +60,12 @@ static void take_checkup(struct etcd_call *call, const struct etcd_checkup *chec
 {
     struct probe *probe = CONTAINER_OF(call, struct probe, etcd);
     struct etcd_alarms alarms = etcd_list_alarms(call, checkup);
+    /* Every node serves from the sound replicas then, and a load balancer must not drop them all.
+     */
+    const Flotilla__Disk__V1__CatalogDamage *damage = checkup->shard->damage;
+    if (damage != NULL && damage->repair == FLOTILLA__DISK__V1__REPAIR__REPAIR_REBUILDING) {
+        probe->minds_corruption = false;
+    }
     for (size_t i = 0; i < alarms.count && probe->alarm == NULL; i++) {
         if (alarms.items[i]->alarm == ETCD_ALARM(NOSPACE)) {
             probe->alarm = probe->minds_no_space ? "ALARM NOSPACE" : NULL;
@@ -83,6 +89,15 @@ static void read_shard(struct etcd_call *call)
              &(struct etcd_question){.serializable = !probe->needs_quorum, .receive = take_read});
 }
 
+/* The catalog will make the tenant on its first use, so it stands in. */
+static void read_catalog(struct etcd_call *call)
+{
+    const struct probe *probe = CONTAINER_OF(call, struct probe, etcd);
+    if (!probe->needs_quorum || route_require_current_catalog(&call->routed)) {
+        route_succeed(&call->routed, NULL);
+    }
+}
+
 static void start(struct gateway *gateway, struct rpc_call *call, struct probe wanted)
 {
     static const Etcdserverpb__StatusRequest request = ETCDSERVERPB__STATUS_REQUEST__INIT;
@@ -91,7 +106,8 @@ static void start(struct gateway *gateway, struct rpc_call *call, struct probe w
                                                   &etcdserverpb__status_request__descriptor,
                                               .effect = ETCD_READS,
                                               .handle = read_shard,
-                                              .needs_no_proof = true};
+                                              .needs_no_proof = true,
+                                              .handle_without_tenant = read_catalog};
     struct arena *arena = rpc_call_get_arena(call);
     struct probe *probe = ARENA_NEW(arena, struct probe);
     *probe = wanted;
@@ -107,7 +123,9 @@ static void start(struct gateway *gateway, struct rpc_call *call, struct probe w
                                       .arena = arena,
                                       .deadline_ms = system_now_ms() + PROBE_TIMEOUT_MS,
                                       .needs_authentication = gateway->needs_authentication,
-                                      .finish = finish},
+                                      .finish = finish,
+                                      /* A tenant at the bound of its rate is not ill. */
+                                      .charged = true},
                            .method = &method,
                            .origin = etcd_read_origin(gateway, call)};
     etcd_gate_start(&probe->etcd);

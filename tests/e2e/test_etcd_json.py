@@ -12,6 +12,7 @@ from harness import Cluster, wait_until
 from harness.access import LockedCluster
 from harness.ports import HOST
 from harness.real_etcd import ETCD_BINARY, RealEtcd
+from harness.stubs import tenant_pb2
 from harness.tls_proxy import Authority
 
 
@@ -225,6 +226,7 @@ def test_the_version_is_the_one_that_status_gives(gateway):
 
 
 HEALTHY = (200, {"health": "true", "reason": ""})
+PROBES = ("/health", "/readyz", "/livez")
 
 
 def test_health_tells_of_the_alarms_of_its_own_tenant(lone, gateway, name):
@@ -237,6 +239,25 @@ def test_health_tells_of_the_alarms_of_its_own_tenant(lone, gateway, name):
         assert full.call("/health?exclude=CORRUPT&exclude=NOSPACE") == HEALTHY
         assert full.call("/readyz") == (200, "ok\n")
     assert gateway.call("/health") == HEALTHY
+
+
+def test_a_tenant_at_the_bound_of_its_rate_is_healthy(lone, name):
+    with contextlib.closing(Gateway(add_tenant(lone, name))) as busy:
+        lone[0].admin.SetTenantQuota(
+            tenant_pb2.SetTenantQuotaRequest(keyspace=name, max_request_rate=1)
+        )
+        wait_until(lambda: busy.call("/v3/kv/range", {"key": A})[0] == 429, "the bound")
+        assert [busy.call(path)[0] for path in PROBES] == [200, 200, 200]
+
+
+def test_probes_make_no_keyspace_and_ask_the_catalog_instead(make_cluster):
+    cluster = make_cluster(2, loops=1)
+    with connect(cluster[0]) as gateway:
+        assert [gateway.call(path)[0] for path in PROBES] == [200, 200, 200]
+        assert [each["name"] for each in cluster.cli_json("keyspace", "list")] == ["default"]
+        cluster[1].kill()
+        assert gateway.call("/readyz") == (503, "RAFT NO LEADER\n")
+        assert gateway.call("/livez") == (200, "ok\n")
 
 
 def test_health_and_readiness_need_a_quorum_and_a_stop_ends_watches(make_cluster):

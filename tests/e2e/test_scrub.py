@@ -1,6 +1,10 @@
 """Damage that no checksum of the disk shows is found by a scrub, or stops its state machine."""
 
+import contextlib
+import http.client
+
 from harness import admin_pb2, kv_pb2, log_pb2, read_records, run_cli, wait_until
+from harness.etcd_api import Etcd
 from harness.manual import Operator
 from harness.stores import change_rows, replace_bytes
 
@@ -37,6 +41,8 @@ def test_a_scrub_mends_what_a_majority_can_and_only_reports_the_rest(make_cluste
     events = cluster.create_group("events").id
     pair = cluster.create_group("pair", voters=["n1", "n3"]).id
     cluster.cli("put", "k", "the true value")
+    Etcd(n1.channel).put(b"k", b"the true value")
+    tenant = cluster.get_group("etcd:0").group.id
     for group in ("events", "pair"):
         n1.log.Propose(log_pb2.ProposeRequest(group=group, records=[b"a true record"]), timeout=30)
     cluster.cli("safety")
@@ -46,7 +52,8 @@ def test_a_scrub_mends_what_a_majority_can_and_only_reports_the_rest(make_cluste
 
     wait_until(is_trimmed, "the record to be behind the log's base, where a start does not read it")
     cluster.stop()
-    replace_bytes(n3, DEFAULT_ID, b"the true value", b"a false value!")
+    for shard in (DEFAULT_ID, tenant):
+        replace_bytes(n3, shard, b"the true value", b"a false value!")
     replace_bytes(n3, CATALOG_ID, b"true-zone", b"fake-zone")
     replace_bytes(n3, events, b"a true record", b"a fake record", store="log", column=b"records")
     change_rows(n3, pair, lambda key, value: bytes(8) if key.startswith(b"\0t") else value)
@@ -59,11 +66,11 @@ def test_a_scrub_mends_what_a_majority_can_and_only_reports_the_rest(make_cluste
     n1.wait_ready()
     n2.wait_ready()
     disputed = {"pair": (admin_pb2.REPAIR_NO_MAJORITY, ["n1", "n3"])}
-    rebuilt = ("catalog", "default:0", "events")
+    rebuilt = ("catalog", "default:0", "etcd:0", "events")
     wait_for_damage(
         cluster, disputed | dict.fromkeys(rebuilt, (admin_pb2.REPAIR_REBUILDING, ["n3"]))
     )
-    wait_until(lambda: n3.read_log().count("found the replica here damaged") == 3, "quarantines")
+    wait_until(lambda: n3.read_log().count("found the replica here damaged") == 4, "quarantines")
     assert get_stale(n3) == b"the true value"
     assert read_records(n3, "events")[0] == b"a true record"
     assert cluster.find_leader("default:0") is not n3
@@ -71,10 +78,15 @@ def test_a_scrub_mends_what_a_majority_can_and_only_reports_the_rest(make_cluste
     status = run_cli("status", "--endpoints", n2.address).stdout
     assert "damage was found in group default:0 on n3: rebuilding" in status
     assert "damage was found in group pair on n1,n3: no majority" in status
+    assert Etcd(n1.channel).call("Status").errors[0].endswith("alarm:CORRUPT ")
+    for path in ("/health", "/readyz"):
+        with contextlib.closing(http.client.HTTPConnection(n1.address, timeout=30)) as probe:
+            probe.request("GET", path)
+            assert probe.getresponse().status == 200, "the sound replicas serve"
 
     n3.stop()
     report = run_cli("inspect", "--data-dir", n3.data_dir, exit_code=1).stdout
-    assert report.count("quarantined") == 3
+    assert report.count("quarantined") == 4
     n3.flags[-2:] = []
     n3.start()
     wait_for_damage(cluster, disputed | dict.fromkeys(rebuilt, (admin_pb2.REPAIR_MENDED, ["n3"])))

@@ -85,6 +85,10 @@ static const struct directory_keyspace *find_default(struct etcd_call *call)
     if (keyspace != NULL && keyspace->spec->etcd) {
         return keyspace;
     }
+    if (keyspace == NULL && call->method->handle_without_tenant != NULL) {
+        call->method->handle_without_tenant(call);
+        return NULL;
+    }
     if (!route_require_current_catalog(routed)) {
         return NULL;
     }

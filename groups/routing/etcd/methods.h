@@ -20,6 +20,8 @@ struct etcd_method {
     const struct etcd_stream_type *stream;
     bool streams_requests;
     bool needs_no_proof; /* A caller need only have chosen a tenant. */
+    /* Unless NULL, it runs without a visitor where the gate would make the keyspace `etcd`. */
+    void (*handle_without_tenant)(struct etcd_call *call);
 };
 
 /* The first four members, for messages whose names in C start with `stem`. */
