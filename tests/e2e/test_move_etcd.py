@@ -245,6 +245,18 @@ def test_etcd_clients_see_what_they_saw_and_can_go_back(ours, make_etcd, tenant)
     assert new.get_ttls() == {-5: 600, -6: 700}
 
 
+def test_a_lease_beyond_our_bound_lists_all_its_keys(ours, etcd, tenant):
+    lease = etcd.grant(600)
+    keys = [b"%0200d" % number for number in range(11_500)]
+    for first in range(0, len(keys), 128):
+        puts = [{"request_put": {"key": key, "lease": lease}} for key in keys[first : first + 128]]
+        etcd.kv.Txn(rpc.TxnRequest(success=puts))
+    cut_over(ours, etcd.address, "etcd")
+    listed = tenant.call("LeaseTimeToLive", ID=lease, keys=True).keys
+    assert len(listed) == len(keys)
+    assert list(listed) == keys
+
+
 def test_a_killed_first_copy_goes_on_from_its_last_page(ours, etcd, name):
     fill(etcd, 120)
     reached, released = threading.Event(), threading.Event()

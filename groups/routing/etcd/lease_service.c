@@ -68,9 +68,13 @@ static void handle_revoke(struct etcd_call *call)
 
 /* ---- TimeToLive, which reads a lease's keys in pages ---- */
 
+/* Of 1 MiB each. Only a lease that was imported can have more. */
+enum { MAX_KEY_PAGES = 48 };
+
 struct inquiry {
     KvRequest *request;
     Etcdserverpb__LeaseTimeToLiveResponse response;
+    size_t page_count;
 };
 
 static void add_keys(Etcdserverpb__LeaseTimeToLiveResponse *response, const KvResult *page,
@@ -116,11 +120,13 @@ static void take_description(struct etcd_call *call, const struct etcd_answer *a
     add_keys(response, page, call->routed.arena);
     response->ttl = (int64_t)(answer->outcome->lease->remaining_ms / 1000);
     response->grantedttl = etcd_get_granted_seconds(answer->outcome->lease);
-    if (page->stopped_after.len > 0 && response->n_keys <= KV_MAX_LEASE_KEYS) {
+    if (page->stopped_after.len == 0) {
+        etcd_succeed(call, &response->base, answer->header);
+    } else if (++inquiry->page_count == MAX_KEY_PAGES) {
+        route_refuse(&call->routed, REASON_TOO_LARGE, "the lease has too many keys to list");
+    } else {
         inquiry->request->get_lease->start_after = page->stopped_after;
         inquire(call, inquiry);
-    } else {
-        etcd_succeed(call, &response->base, answer->header);
     }
 }
 
@@ -136,7 +142,7 @@ static void handle_time_to_live(struct etcd_call *call)
     request->get_lease->list_keys = asked->keys;
     request->lease_bounds = asked->keys ? list_bounds(call, RIGHT_READ) : NULL;
     struct inquiry *inquiry = ARENA_NEW(call->routed.arena, struct inquiry);
-    *inquiry = (struct inquiry){request, ETCDSERVERPB__LEASE_TIME_TO_LIVE_RESPONSE__INIT};
+    *inquiry = (struct inquiry){request, ETCDSERVERPB__LEASE_TIME_TO_LIVE_RESPONSE__INIT, 0};
     inquiry->response.id = asked->id;
     inquire(call, inquiry);
 }
