@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "etcd/rpc.pb-c.h"
+#include "groups/common/limits.h"
 
 void watch_page_begin(struct watch_page *page, uint64_t after_revision, struct key_span keys,
                       bool has_previous)
@@ -19,6 +20,12 @@ void watch_page_clear(struct watch_page *page)
     *page = (struct watch_page){0};
 }
 
+/* Every key is on the same side of it as of the whole, two of which may not fit a frame. */
+static ProtobufCBinaryData shorten(struct slice bound)
+{
+    return slice_to_field(slice_make(bound.data, MIN(bound.size, (size_t)LIMIT_KEY_BYTES + 1)));
+}
+
 struct slice watch_page_make_query(const struct watch_page *page, uint32_t max_bytes,
                                    struct arena *arena)
 {
@@ -28,8 +35,8 @@ struct slice watch_page_make_query(const struct watch_page *page, uint32_t max_b
     changes.previous_values = page->has_previous;
     changes.judges_compaction = true;
     KvFeedQuery query = FLOTILLA__PEER__V1__KV_FEED_QUERY__INIT;
-    query.key_start = slice_to_field(page->keys.start);
-    query.key_end = slice_to_field(page->keys.end);
+    query.key_start = shorten(page->keys.start);
+    query.key_end = shorten(page->keys.end);
     query.max_bytes = max_bytes;
     query.question_case = KV_QUESTION(CHANGES);
     query.changes = &changes;

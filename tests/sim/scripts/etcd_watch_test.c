@@ -186,6 +186,29 @@ SCRIPT(compaction_cancels_exactly_the_watches_below_it, 3)
     etcd_watcher_destroy(watcher);
 }
 
+static bool is_told_of_progress(struct sim *sim, struct etcd_watcher *watcher)
+{
+    watcher->progress_revision = 0;
+    etcd_watcher_ask_progress(watcher);
+    sim_run_for(sim, 1000);
+    return watcher->progress_revision != 0;
+}
+
+SCRIPT(progress_is_silent_until_every_start_has_come_or_is_cancelled, 3)
+{
+    struct etcd_watcher *watcher = begin(sim, (struct watch_tuning){0});
+    watch_span(watcher, "0", "", 2);
+    struct etcd_watch *distant = watch_span(watcher, "0", "", 100);
+    watch_span(watcher, "0", "", 3);
+    assert_false(is_told_of_progress(sim, watcher));
+    put(sim, 0);
+    put(sim, 1);
+    assert_false(is_told_of_progress(sim, watcher));
+    etcd_watcher_cancel(watcher, distant);
+    assert_true(is_told_of_progress(sim, watcher));
+    etcd_watcher_destroy(watcher);
+}
+
 SCRIPT(a_revision_that_is_too_large_ends_only_the_watches_that_it_overwhelms, 3)
 {
     struct etcd_watcher *watcher =
@@ -202,6 +225,27 @@ SCRIPT(a_revision_that_is_too_large_ends_only_the_watches_that_it_overwhelms, 3)
     assert_int_equal(wide->oldest_revision, tenant.answered_revision + 1);
     assert_int_equal(narrow->view.event_count, 3);
     assert_int_equal(plain->view.event_count, 3);
+    etcd_watcher_destroy(watcher);
+}
+
+/* The node has no replica, so the query for their shared page must fit a frame. */
+SCRIPT(bounds_that_are_longer_than_any_key_hold_no_watch_up, 3)
+{
+    static char start[LIMIT_REQUEST_BYTES - KIB] = "0";
+    static char end[LIMIT_REQUEST_BYTES - KIB] = "2";
+    memset(start + 1, '!', sizeof start - 2);
+    memset(end + 1, '!', sizeof end - 2);
+    struct etcd_watcher *watcher = begin(sim, (struct watch_tuning){0});
+    write_every_key(sim);
+    script_join(sim, 4);
+    etcd_watcher_connect(watcher, script_node(sim, 4));
+    watch_span(watcher, "x", "y", 0); /* It takes the first round, so the two share the next. */
+    const struct etcd_watch *lower = watch_span(watcher, start, "1", 1);
+    const struct etcd_watch *upper = watch_span(watcher, "1", end, 1);
+    etcd_watcher_require_all(watcher, SHARDS_PATIENCE_MS);
+    assert_int_equal(lower->view.event_count, 10);
+    assert_int_equal(upper->view.event_count, 10);
+    assert_null(node_find_replica(script_node(sim, 4), PARENT));
     etcd_watcher_destroy(watcher);
 }
 
@@ -252,7 +296,9 @@ int main(void)
         cmocka_unit_test(a_watch_goes_on_through_its_nodes_snapshot),
         cmocka_unit_test(or_is_told_that_the_history_is_gone),
         cmocka_unit_test(compaction_cancels_exactly_the_watches_below_it),
+        cmocka_unit_test(progress_is_silent_until_every_start_has_come_or_is_cancelled),
         cmocka_unit_test(a_revision_that_is_too_large_ends_only_the_watches_that_it_overwhelms),
+        cmocka_unit_test(bounds_that_are_longer_than_any_key_hold_no_watch_up),
         cmocka_unit_test(a_stream_that_needs_a_leader_ends_on_a_node_that_is_cut_off),
         cmocka_unit_test(but_outlasts_an_election),
     };
