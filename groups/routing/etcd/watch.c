@@ -49,6 +49,31 @@ uint64_t watch_get_mark(const struct watch *watch)
     return watch->state == WATCH_LIVE ? MAX(watch->mark, watch->stream->tail->mark) : watch->mark;
 }
 
+bool watch_is_silent(const struct watch *watch)
+{
+    return watch->state == WATCH_COMPACTED ||
+           watch->wishes.start_revision > watch->stream->tail->mark;
+}
+
+static void set_may_be_silent(struct watch *watch, bool may_be_silent)
+{
+    if (may_be_silent && !watch->may_be_silent) {
+        LIST_INSERT_HEAD(&watch->stream->maybe_silent, watch, silent_link);
+    } else if (!may_be_silent && watch->may_be_silent) {
+        LIST_REMOVE(watch, silent_link);
+    }
+    watch->may_be_silent = may_be_silent;
+}
+
+bool watch_is_any_silent(struct watch_stream *stream)
+{
+    struct watch *first = NULL;
+    while ((first = LIST_FIRST(&stream->maybe_silent)) != NULL && !watch_is_silent(first)) {
+        set_may_be_silent(first, false);
+    }
+    return first != NULL;
+}
+
 static void leave_state(struct watch *watch)
 {
     struct watch_stream *stream = watch->stream;
@@ -68,6 +93,7 @@ static void enter_state(struct watch *watch, enum watch_state state)
     struct watch_stream *stream = watch->stream;
     struct watch_tail *tail = stream->tail;
     watch->state = state;
+    set_may_be_silent(watch, watch_is_silent(watch));
     if (state == WATCH_BEHIND) {
         RB_INSERT(watch_mark_tree, &tail->behind, watch);
         TAILQ_INSERT_TAIL(&tail->turns, watch, queue_link);
@@ -90,6 +116,7 @@ void watch_advance(struct watch *watch, uint64_t mark)
 {
     leave_state(watch);
     watch->mark = mark;
+    watch->stream->history_mark = MAX(watch->stream->history_mark, mark);
     enter_state(watch, mark >= watch->stream->tail->mark ? WATCH_LIVE : WATCH_BEHIND);
 }
 
@@ -147,6 +174,7 @@ void watch_destroy(struct watch *watch)
 {
     struct watch_tail *tail = watch->stream->tail;
     watch_set_state(watch, WATCH_LIVE);
+    set_may_be_silent(watch, false);
     if (tail->lone_reader == watch) {
         tail->lone_reader = NULL;
     }

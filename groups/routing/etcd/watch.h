@@ -42,12 +42,14 @@ struct watch {
     uint64_t mark;
     bool was_passed_over; /* By the page that is being handed out. */
     bool had_events;      /* Since its stream's last round of notices. */
+    bool may_be_silent;   /* It is listed as such in its stream. */
 
     uint64_t serial; /* Orders equal marks. */
     struct prefix_watcher watcher;
     RB_ENTRY(watch) id_link;
     RB_ENTRY(watch) mark_link;
     TAILQ_ENTRY(watch) queue_link; /* Among those that are behind, or parked. */
+    LIST_ENTRY(watch) silent_link;
     uint8_t key_bytes[];
 };
 
@@ -71,6 +73,11 @@ struct watch *watch_get_next_behind(struct watch *watch);
 
 /* With a live watch's share of the tail's. */
 uint64_t watch_get_mark(const struct watch *watch);
+
+/* It is compacted, or starts in the future. etcd then tells of no progress, for its stream either.
+ */
+bool watch_is_silent(const struct watch *watch);
+bool watch_is_any_silent(struct watch_stream *stream);
 
 /* Keeps what watch_get_mark() gives. One that is behind goes to the end of the queue. */
 void watch_set_state(struct watch *watch, enum watch_state state);

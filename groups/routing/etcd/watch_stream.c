@@ -123,31 +123,21 @@ static const char *create_watch(struct watch_stream *stream, const struct watch_
 
 /* ---- Progress ---- */
 
-enum standing {
-    STANDING_LEVEL,  /* At the tail's mark, so a reply there is true and takes no client back. */
-    STANDING_APART,  /* It will be level once it, or the tail, has read on. */
-    STANDING_SILENT, /* etcd leaves the request unanswered. */
-};
-
-static enum standing find_standing(const struct watch *watch)
+/* At the tail's mark, so a reply there is true and takes no client back. */
+static bool is_level(const struct watch *watch)
 {
-    uint64_t mark = watch->stream->tail->mark;
-    if (watch->state == WATCH_COMPACTED || watch->wishes.start_revision > mark) {
-        return STANDING_SILENT;
-    }
-    return watch->state == WATCH_LIVE && watch->mark <= mark ? STANDING_LEVEL : STANDING_APART;
+    return watch->state == WATCH_LIVE && watch->mark <= watch->stream->tail->mark &&
+           !watch_is_silent(watch);
 }
 
-/* Requests that cannot be answered at once share one answer, as soon as all watches are level. */
+/* Requests that cannot be answered at once share one answer, as soon as all watches are level.
+ * It walks no watches, since thousands of requests may be carried out in one turn. */
 static void settle_progress(struct watch_stream *stream)
 {
-    enum standing worst = RB_EMPTY(&stream->watches) ? STANDING_SILENT : STANDING_LEVEL;
-    for (struct watch *watch = NULL; (watch = watch_get_next(stream, watch)) != NULL;) {
-        enum standing standing = find_standing(watch);
-        worst = MAX(worst, standing);
-    }
-    stream->owes_progress = worst == STANDING_APART;
-    if (worst == STANDING_LEVEL) {
+    bool is_silent = RB_EMPTY(&stream->watches) || watch_is_any_silent(stream);
+    bool are_level = stream->lagging_count == 0 && stream->history_mark <= stream->tail->mark;
+    stream->owes_progress = !is_silent && !are_level;
+    if (!is_silent && are_level) {
         watch_reply_progress(stream, WATCH_NO_ID);
     }
 }
@@ -155,8 +145,8 @@ static void settle_progress(struct watch_stream *stream)
 void watch_stream_send_notices(struct watch_stream *stream)
 {
     for (struct watch *watch = NULL; (watch = watch_get_next(stream, watch)) != NULL;) {
-        if (watch->wishes.wants_notices && !watch->had_events &&
-            find_standing(watch) == STANDING_LEVEL && watch_stream_has_room(stream)) {
+        if (watch->wishes.wants_notices && !watch->had_events && is_level(watch) &&
+            watch_stream_has_room(stream)) {
             watch_reply_progress(stream, watch->id);
         }
         watch->had_events = false;

@@ -13,7 +13,9 @@ struct watch_stream {
 
     struct watch_id_tree watches;
     struct watch_queue parked;
-    size_t lagging_count; /* Of the watches that are not live. */
+    size_t lagging_count;            /* Of the watches that are not live. */
+    uint64_t history_mark;           /* The furthest that a page of history has taken one. */
+    LIST_HEAD(, watch) maybe_silent; /* All that are silent, and some whose start has come since. */
     int64_t next_id;
 
     STAILQ_HEAD(, watch_request) requests;
