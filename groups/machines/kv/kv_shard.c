@@ -38,7 +38,6 @@ struct kv_run kv_run_start(struct kv_shard *shard, const struct raft_entry *entr
                            .entry = entry,
                            .clock_ms = clock_ms,
                            .wall_ms = entry != NULL ? entry->wall_ms : 0,
-                           .max_work = KV_COMMAND_WORK,
                            .reply_room = KV_REPLY_ROOM_BYTES};
 }
 
@@ -76,18 +75,18 @@ void kv_run_undo_changes(struct kv_run *run)
     run->change_count = 0;
 }
 
-bool kv_refuse_for_work(const struct kv_run *run, struct status *status)
+bool kv_refuse_for_work(uint64_t max_work, struct status *status)
 {
     return status_fail(status, REASON_TOO_LARGE,
                        "the call would go through more than %" PRIu64
                        " MiB of one shard's data, deleted "
                        "keys included; split it, or use Scan or Delete, which work in pages",
-                       run->max_work / MIB);
+                       max_work / MIB);
 }
 
 bool kv_run_check_work(const struct kv_run *run, struct status *status)
 {
-    return run->work <= run->max_work || kv_refuse_for_work(run, status);
+    return run->work <= KV_COMMAND_WORK || kv_refuse_for_work(KV_COMMAND_WORK, status);
 }
 
 bool kv_refuse_for_room(struct status *status)

@@ -49,7 +49,7 @@ enum {
     KV_STEP_WORK = 4 * MIB,             /* For a scan or a delete that can go on later. */
     KV_COPY_WORK = 16 * MIB,            /* For a copy, which also finishes its transaction. */
     KV_COMMAND_WORK = 32 * MIB,         /* For a transaction, or a shard's part of a batch. */
-    KV_LARGE_TXN_WORK = 256 * MIB,      /* For etcd's range delete, which cannot be in steps. */
+    KV_WHOLE_DELETE_WORK = 256 * MIB,   /* For etcd's range delete, which cannot be in steps. */
     KV_REQUEST_IDS_STEP_WORK = 2 * MIB, /* What one bounded call on their table counts as. */
 };
 
@@ -80,7 +80,6 @@ struct kv_run {
     uint64_t clock_ms;
     uint64_t wall_ms; /* Of its changes: the entry's, unless they are copies. */
     uint64_t work;
-    uint64_t max_work;
     size_t reply_room;
     /* Changes in the open revision. The first raises header->revision. */
     uint32_t change_count;
@@ -114,9 +113,9 @@ void kv_run_set_savepoint(struct kv_run *run);
 void kv_run_keep_changes(struct kv_run *run);
 void kv_run_undo_changes(struct kv_run *run);
 
-/* Fails with TOO_LARGE once the command has used up `max_work`. */
+/* Fails with TOO_LARGE once the command has used up KV_COMMAND_WORK. */
 bool kv_run_check_work(const struct kv_run *run, struct status *status);
-bool kv_refuse_for_work(const struct kv_run *run, struct status *status);
+bool kv_refuse_for_work(uint64_t max_work, struct status *status);
 /* Takes from the reply's room, or fails with TOO_LARGE. */
 bool kv_run_take_room(struct kv_run *run, size_t bytes, struct status *status);
 bool kv_refuse_for_room(struct status *status);

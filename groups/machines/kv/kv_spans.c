@@ -32,7 +32,7 @@ static struct walk walk_start(struct kv_run *run, const KvSpan *span)
         .run = run,
         .keys = kv_span_get_keys(span),
         .hashes = kv_span_get_hashes(span),
-        .work_limit = run->savepoint != NULL ? run->max_work : run->work + KV_STEP_WORK,
+        .work_limit = run->savepoint != NULL ? KV_COMMAND_WORK : run->work + KV_STEP_WORK,
     };
     const struct kv_shard *shard = run->shard;
     walk.filters_hashes =
@@ -108,7 +108,7 @@ static bool report_stop(const struct walk *walk, KvResult *result, struct status
     }
     bool must_finish = run->savepoint != NULL;
     if (walk->stop == STOPPED_FOR_WORK && must_finish) {
-        return kv_refuse_for_work(run, status);
+        return kv_refuse_for_work(KV_COMMAND_WORK, status);
     }
     if (walk->stop == STOPPED_FOR_ROOM && (must_finish || walk->items.count == 0)) {
         return kv_refuse_for_room(status);
@@ -241,10 +241,38 @@ static bool is_spared(const struct walk *walk, struct kv_span_list spared)
     return false;
 }
 
+/* Reading the span first costs far less than keeping all that an undo would need. */
+static bool check_deletion_fits(struct kv_run *run, const KvDeleteSpan *deletion,
+                                struct status *status)
+{
+    struct walk walk = walk_start(run, deletion->span);
+    walk.work_limit = KV_WHOLE_DELETE_WORK;
+    size_t reply_bytes = 0;
+    while (walk_next(&walk)) {
+        size_t bytes = walk.key.size + walk.version.value.size;
+        size_t row_count = walk.version.lease != 0 || walk.version.expires_ms != 0 ? 5 : 2;
+        run->work += row_count * (KV_WRITE_WORK + walk.key.size) + walk.version.value.size;
+        reply_bytes += deletion->return_previous ? KV_ITEM_OVERHEAD_BYTES + bytes : 0;
+        buffer_assign(&walk.passed_key, walk.key);
+    }
+    walk_close_cursor(&walk);
+    buffer_free(&walk.passed_key);
+    if (reply_bytes + LIMIT_KEY_BYTES > run->reply_room) {
+        return kv_refuse_for_room(status);
+    }
+    return walk.stop == NOT_STOPPED || kv_refuse_for_work(KV_WHOLE_DELETE_WORK, status);
+}
+
 bool kv_spans_delete(struct kv_run *run, const KvDeleteSpan *deletion, struct kv_span_list spared,
                      KvResult *result, struct status *status)
 {
+    if (deletion->is_whole && !check_deletion_fits(run, deletion, status)) {
+        return false;
+    }
     struct walk walk = walk_start(run, deletion->span);
+    if (deletion->is_whole) {
+        walk.work_limit = UINT64_MAX;
+    }
     while (walk_next(&walk)) {
         if (is_spared(&walk, spared)) {
             buffer_assign(&walk.passed_key, walk.key);

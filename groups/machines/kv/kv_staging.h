@@ -8,7 +8,7 @@
 enum { KV_MAX_STAGED_PIECES = 4096, KV_MAX_STAGED_BYTES = 96 * MIB };
 /* Or a mirror would stop for good at the largest transaction. A deletion's work counts its key
  * three times, and its change holds it once. */
-_Static_assert(KV_MAX_STAGED_BYTES > KV_LARGE_TXN_WORK / 3, "a range delete must fit");
+_Static_assert(KV_MAX_STAGED_BYTES > KV_WHOLE_DELETE_WORK / 3, "a range delete must fit");
 
 /* In the run's arena. */
 struct kv_copied_changes {

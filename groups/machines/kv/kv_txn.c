@@ -147,9 +147,6 @@ static bool run_branch(struct kv_run *run, const KvTxn *txn, const KvResult *res
 
 bool kv_txn_run(struct kv_run *run, const KvTxn *txn, KvOutcome *outcome, struct status *status)
 {
-    if (txn->is_large) {
-        run->max_work = KV_LARGE_TXN_WORK;
-    }
     KvResult whole = FLOTILLA__DISK__V1__KV_RESULT__INIT;
     kv_run_set_savepoint(run);
     if (!choose_branches(run, txn, &whole, status) || !run_branch(run, txn, &whole, status)) {

@@ -34,26 +34,18 @@ static void take_outcome(struct etcd_call *call, const struct etcd_answer *answe
     }
 }
 
-/* Alone, a shard would delete only as much of a span as one step may. */
-static KvTxn *make_atomic(KvOperation *deletion, struct arena *arena)
-{
-    KvTxn *txn = KV_NEW(arena, txn);
-    txn->then_operations = ARENA_NEW(arena, KvOperation *);
-    txn->then_operations[txn->n_then_operations++] = deletion;
-    txn->is_large = true;
-    return txn;
-}
-
 static KvRequest *make_request(const struct etcd_call *call, const RequestOp *asked)
 {
     struct arena *arena = call->routed.arena;
     struct etcd_translator translator = {.arena = arena};
     KvOperation *operation = etcd_translate_operation(&translator, asked);
     KvRequest *request = KV_NEW(arena, request);
-    if (operation->kind_case == KV_KIND(TXN) || operation->kind_case == KV_KIND(DELETE_SPAN)) {
+    if (operation->kind_case == KV_KIND(DELETE_SPAN)) {
+        operation->delete_span->is_whole = true;
+    }
+    if (operation->kind_case == KV_KIND(TXN)) {
         request->action_case = KV_ACTION(TXN);
-        request->txn =
-            operation->kind_case == KV_KIND(TXN) ? operation->txn : make_atomic(operation, arena);
+        request->txn = operation->txn;
     } else {
         request->action_case = KV_ACTION(OPERATION);
         request->operation = operation;

@@ -31,6 +31,7 @@ static const struct step etcd_steps[] = {
      "0a29222712050a030a0163121e321c0a0d10011801480052030a01615801120b2a090a00300138e7075001"},
     {"revoke beyond the bounds, and list", 0, REASON_OK,
      "0a1340f9ffffffffffffffff01aa01050a030a01620a025001"},
+    {"delete all as a whole", 0, REASON_OK, "0a081a0622040a001801"},
     {"compact twice, and in the future", 0, REASON_OK,
      "0a062a04080318010a062a04080318010a062a0408631801"},
 };
@@ -367,7 +368,7 @@ static void kv_serves_etcd_in_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&kv_machine_type, kv_settings, etcd_steps, COUNT_OF(etcd_steps)),
-                     0xa3c03e738163c8d9);
+                     0xbffc90f298647a0b);
 }
 
 static void kv_reshapes_in_version_1_as_it_always_has(void **state)
