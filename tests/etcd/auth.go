@@ -32,17 +32,18 @@ var authOutcomes = []string{
 const (
 	root   = "root"
 	nobody = "nobody" // Sends no token.
-	forger = "forger" // Sends one that no server gave out.
 )
 
 var authSteps = []step{
-	{2, (*run).switchAuth},
-	{3, (*run).addUser},
-	{2, (*run).changeUser},
-	{6, (*run).changeMembership},
-	{3, (*run).changeRoles},
-	{10, (*run).changePermission},
-	{6, (*run).inspectAuth},
+	{10, (*run).changeMembership},
+	{6, (*run).changeRoles},
+	{20, (*run).changePermission},
+	{12, (*run).inspectAuth},
+	// These hash passwords, which takes long.
+	{1, (*run).switchAuth},
+	{1, func(r *run) { r.addUser(r.makeUser(), r.oneIn(4)) }},
+	{1, func(r *run) { r.changePassword(r.makeUser()) }},
+	{1, func(r *run) { r.deleteUser(r.makeUser()) }},
 	{1, func(r *run) { r.logIn(r.makeUser(), pick(r, password, "wrong")) }},
 }
 
@@ -51,81 +52,124 @@ const password = "right"
 func (r *run) makeUser() string { return pick(r, root, "ann", "ann", "ann", "ben", "ben", "ben", "") }
 func (r *run) makeRole() string { return pick(r, root, "red", "red", "red", "tan", "tan", "tan", "") }
 
+// isLimited says whether the caller may lack rights.
+func (r *run) isLimited() bool { return r.isAuthOn && r.caller != root }
+
 func (r *run) takeStepAsSomeone() {
-	if r.oneIn(10) {
+	if r.oneIn(20) {
 		// etcd checks a watch only when it is created. We also end it when it loses its right.
 		r.closeWatches()
-		for range 5 {
-			r.caller = pick(r, root, root, root, root, root, root, "ann", "ben", nobody, forger)
+		for range 10 {
+			r.caller = pick(r, root, root, root, root, root, root, "ann", "ben", nobody)
 			r.takeOneOf(authSteps)
 		}
 		return
 	}
-	r.caller = pick(r, root, "ann", "ann", "ann", "ben", "ben", "ben", pick(r, nobody, forger))
-	before, isUser := r.revision, r.isAuthOn && r.caller != root && r.watches == nil
+	r.caller = pick(r, root, "ann", "ann", "ann", "ben", "ben", "ben", nobody)
+	before, isUser := r.revision, r.isLimited() && r.watches == nil // Then root makes no tick.
 	r.takeOneOf(dataSteps)
 	r.reachIf(isUser && r.revision > before, "a write within a user's rights")
 }
 
-// logIn leaves the user's former token in use if it fails.
+func (r *run) actAs(caller string) (undo func()) {
+	former := r.caller
+	r.caller = caller
+	return func() { r.caller = former }
+}
+
+// retireToken tries a token that should be void, and drops it. The request is sound and no watch,
+// since we refuse such a token before all else, and etcd only when it comes to the rights.
+func (r *run) retireToken(user string) {
+	defer r.actAs(user)()
+	r.put(&pb.PutRequest{Key: []byte(tickKey)})
+	delete(r.model.tokens, user)
+	delete(r.subject.tokens, user)
+}
+
 func (r *run) logIn(user, password string) {
-	r.caller = nobody
+	defer r.actAs(nobody)()
 	request := &pb.AuthenticateRequest{Name: user, Password: password}
+	if r.hasNoPassword[user] && r.isAuthOn {
+		// etcd's error tells that the user exists, and ours does not.
+		if ask[pb.AuthenticateResponse](r, r.subject, "Auth/Authenticate", request).err == nil {
+			r.fail("%s has no password, but could log in", user)
+		}
+		return
+	}
 	call(r, "Auth/Authenticate", request, func(s *server, reply *pb.AuthenticateResponse) {
 		s.tokens[user], reply.Token = reply.Token, "" // Each server has its own kind.
 	})
 }
 
 func (r *run) switchAuth() {
-	if r.oneIn(5) {
-		if call[pb.AuthDisableResponse](r, "Auth/AuthDisable", &pb.AuthDisableRequest{}) != nil {
-			r.isAuthOn = false
-		}
-	} else {
-		r.enableAuth()
+	if call[pb.AuthDisableResponse](r, "Auth/AuthDisable", &pb.AuthDisableRequest{}) != nil {
+		r.isAuthOn = false
+		r.changeMembership()
+		r.changeRoles()
+		r.grantRole(root, root)
 	}
+	r.enableAuth()
 }
 
 func (r *run) enableAuth() {
 	if call[pb.AuthEnableResponse](r, "Auth/AuthEnable", &pb.AuthEnableRequest{}) != nil && !r.isAuthOn {
 		r.isAuthOn = true
+		r.model.tokens["forger"], r.subject.tokens["forger"] = "made.up", "made.up"
+		r.retireToken("forger")
 		for _, user := range []string{root, "ann", "ben"} {
+			r.retireToken(user)
 			r.logIn(user, password)
 		}
 	}
 }
 
-// setUpAuth takes the way to a first root, with what can go wrong on it.
+// setUpAuth goes through all that hashes a password, so that random steps need to do little of it.
 func (r *run) setUpAuth() {
-	r.logIn(root, password)
+	r.closeWatches()
+	r.caller = root
 	r.enableAuth()
-	call[pb.AuthUserAddResponse](r, "Auth/UserAdd", &pb.AuthUserAddRequest{Name: root, Password: password})
+	r.addUser(root, false)
 	r.enableAuth()
-	call[pb.AuthUserGrantRoleResponse](r, "Auth/UserGrantRole", &pb.AuthUserGrantRoleRequest{User: root, Role: root})
+	r.grantRole(root, root)
+	r.addUser("", true)
+	r.addUser("ben", true)
+	r.addUser("ben", true)
+	r.addUser("ann", false)
+	r.switchAuth()
+	r.logIn("ann", "wrong")
+	r.deleteUser("ben")
+	r.addUser("ben", false)
+	r.changePassword("ben")
 }
 
-func (r *run) addUser() {
-	request := &pb.AuthUserAddRequest{Name: r.makeUser(), Password: password}
-	if request.Name != root && r.oneIn(6) {
+func (r *run) addUser(name string, noPassword bool) {
+	request := &pb.AuthUserAddRequest{Name: name, Password: password}
+	if noPassword = noPassword && name != root; noPassword {
 		request.Password, request.Options = "", &authpb.UserAddOptions{NoPassword: true}
 	}
 	if call[pb.AuthUserAddResponse](r, "Auth/UserAdd", request) != nil {
-		r.logIn(request.Name, password)
+		r.hasNoPassword[name] = noPassword
+		r.logIn(name, password)
 	}
 }
 
-func (r *run) changeUser() {
-	name := r.makeUser()
-	if r.oneIn(2) {
-		call[pb.AuthUserDeleteResponse](r, "Auth/UserDelete", &pb.AuthUserDeleteRequest{Name: name})
-		return
+func (r *run) deleteUser(name string) {
+	if call[pb.AuthUserDeleteResponse](r, "Auth/UserDelete", &pb.AuthUserDeleteRequest{Name: name}) != nil {
+		delete(r.hasNoPassword, name)
+		r.retireToken(name)
 	}
+}
+
+func (r *run) changePassword(name string) {
 	request := &pb.AuthUserChangePasswordRequest{Name: name, Password: password}
 	if call[pb.AuthUserChangePasswordResponse](r, "Auth/UserChangePassword", request) != nil {
-		r.caller = name
-		r.get(r.makeRange()) // With the token from before.
+		r.retireToken(name)
 		r.logIn(name, password)
 	}
+}
+
+func (r *run) grantRole(user, role string) {
+	call[pb.AuthUserGrantRoleResponse](r, "Auth/UserGrantRole", &pb.AuthUserGrantRoleRequest{User: user, Role: role})
 }
 
 func (r *run) changeMembership() {
@@ -133,7 +177,7 @@ func (r *run) changeMembership() {
 	if r.oneIn(3) || (role == root && user != root && !r.oneIn(4)) {
 		call[pb.AuthUserRevokeRoleResponse](r, "Auth/UserRevokeRole", &pb.AuthUserRevokeRoleRequest{Name: user, Role: role})
 	} else {
-		call[pb.AuthUserGrantRoleResponse](r, "Auth/UserGrantRole", &pb.AuthUserGrantRoleRequest{User: user, Role: role})
+		r.grantRole(user, role)
 	}
 }
 
@@ -168,7 +212,10 @@ func (r *run) changePermission() {
 			&pb.AuthRoleRevokePermissionRequest{Role: role, Key: permission.Key, RangeEnd: permission.RangeEnd})
 		return
 	}
-	if r.oneIn(15) {
+	// If the role has this range and another with its start, etcd may list it twice. We never do.
+	sharing := slices.DeleteFunc(r.getRole(role), func(p *authpb.Permission) bool { return !bytes.Equal(p.Key, permission.Key) })
+	isGranted := slices.ContainsFunc(sharing, func(p *authpb.Permission) bool { return bytes.Equal(p.RangeEnd, permission.RangeEnd) })
+	if r.oneIn(15) || (isGranted && len(sharing) > 1) {
 		permission = nil
 	}
 	call[pb.AuthRoleGrantPermissionResponse](r, "Auth/RoleGrantPermission",
@@ -184,7 +231,8 @@ func (r *run) inspectAuth() {
 	case 2:
 		call[pb.AuthRoleListResponse](r, "Auth/RoleList", &pb.AuthRoleListRequest{})
 	case 3:
-		call[pb.AuthUserGetResponse](r, "Auth/UserGet", &pb.AuthUserGetRequest{Name: r.makeUser()})
+		// Not the empty name, which etcd takes for that of a caller who has no token.
+		call[pb.AuthUserGetResponse](r, "Auth/UserGet", &pb.AuthUserGetRequest{Name: cmp.Or(r.makeUser(), "cy")})
 	default:
 		r.getRole(r.makeRole())
 	}

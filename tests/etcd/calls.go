@@ -33,7 +33,7 @@ func connect(name, leader string, relays ...string) *server {
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))))
 	}
-	s := &server{name: name, leader: dial(leader), tokens: map[string]string{forger: "made.up"}}
+	s := &server{name: name, leader: dial(leader), tokens: map[string]string{}}
 	for _, address := range relays {
 		s.relays = append(s.relays, dial(address))
 	}

@@ -7,6 +7,8 @@ import (
 	"math/rand"
 	"slices"
 	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 type run struct {
@@ -22,6 +24,7 @@ type run struct {
 	watches             *watchPair // Nil while no stream is open.
 	caller              string
 	useRelays           bool
+	hasNoPassword       map[string]bool
 	isAuthOn            bool
 }
 
@@ -35,6 +38,7 @@ var dataSteps = []step{
 	{20, func(r *run) { r.get(r.makeRange()) }},
 	{5, func(r *run) { r.delete(r.makeDelete()) }},
 	{25, func(r *run) { r.txn((&txnMaker{run: r}).makeTxn(0)) }},
+	{2, func(r *run) { r.txn(&pb.TxnRequest{Success: []*pb.RequestOp{putOp(r.makePut())}}) }},
 	{1, (*run).tryLongTxn},
 	{2, (*run).compact},
 	{4, (*run).grantLease},
@@ -50,7 +54,7 @@ func compare(model, subject string, relays []string) {
 	r := &run{
 		random: rand.New(rand.NewSource(*seed)), started: time.Now(), reached: map[string]int{},
 		model: connect("etcd", model), subject: connect("ours", subject, relays...),
-		revision: 1, useRelays: true,
+		revision: 1, useRelays: true, hasNoPassword: map[string]bool{},
 	}
 	r.walk(slices.Concat(keyOutcomes, leaseOutcomes, watchOutcomes), func() { r.takeOneOf(dataSteps) })
 	r.tryManyKeys()
@@ -60,7 +64,8 @@ func compare(model, subject string, relays []string) {
 	r.setUpAuth()
 	r.walk(authOutcomes, r.takeStepAsSomeone)
 	r.closeWatches()
-	fmt.Printf("seed %d: %d requests agreed, with %d kinds of outcome\n", *seed, len(r.trace), len(r.reached))
+	fmt.Printf("seed %d: %d requests agreed, with %d kinds of outcome, in %.0f s\n",
+		*seed, len(r.trace), len(r.reached), time.Since(r.started).Seconds())
 }
 
 func (r *run) walk(outcomes []string, takeStep func()) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"math"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -48,7 +49,10 @@ func (r *run) makeSpan() (key, end []byte) {
 	case 1:
 		return key, []byte(toTheEnd)
 	case 2:
-		return key, []byte(pick(r, keys...)) // Empty or reversed half of the time.
+		// Empty or reversed half of the time. What right that needs is left to chance in etcd.
+		if end = []byte(pick(r, keys...)); !r.isLimited() || bytes.Compare(key, end) < 0 {
+			return key, end
+		}
 	case 3:
 		return []byte(pick(r, "a", "a/")), []byte(pick(r, "a0", "b", "d", "\xff\x00"))
 	}
@@ -176,6 +180,10 @@ func (m *txnMaker) makeOp(depth int) *pb.RequestOp {
 		if m.hasDelete {
 			// etcd lets some deletes overlap a put, and crashes if that is to keep a part of the key.
 			request.IgnoreValue, request.IgnoreLease = false, false
+		}
+		if m.isLimited() {
+			// etcd wants the right to a lease's keys in both branches, and we only where the put runs.
+			request.Lease = 0
 		}
 		return putOp(request)
 	case choice < 125:

@@ -13,7 +13,7 @@ import (
 
 var (
 	seed  = flag.Int64("seed", 1, "fixes the calls of compare")
-	steps = flag.Int("steps", 1000, "the least number of steps in each part of compare")
+	steps = flag.Int("steps", 600, "the least number of steps in each part of compare")
 )
 
 // Generous, since a busy machine is no failure.

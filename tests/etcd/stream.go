@@ -22,6 +22,7 @@ type watchState struct {
 type watchStream struct {
 	run     *run
 	server  *server
+	caller  string
 	stream  pb.Watch_WatchClient
 	close   context.CancelFunc
 	answers chan answer[*pb.WatchResponse]
@@ -35,7 +36,7 @@ type watchStream struct {
 func (r *run) openStream(s *server) *watchStream {
 	ctx, cancel := s.makeContext(r.caller, time.Hour)
 	w := &watchStream{
-		run: r, server: s, stream: must(pb.NewWatchClient(s.leader).Watch(ctx)), close: cancel,
+		run: r, server: s, caller: r.caller, stream: must(pb.NewWatchClient(s.leader).Watch(ctx)), close: cancel,
 		answers: make(chan answer[*pb.WatchResponse], 10_000),
 		live:    map[int64]*watchState{}, transcripts: map[int64][]string{},
 	}

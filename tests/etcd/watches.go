@@ -48,6 +48,9 @@ func (r *run) createWatches() {
 	if r.watches != nil && (len(r.watches[0].live) > 12 || r.oneIn(12)) {
 		r.closeWatches()
 	}
+	if r.watches != nil {
+		defer r.actAs(r.watches[0].caller)()
+	}
 	requests := []*pb.WatchCreateRequest{r.makeWatch(), r.makeWatch(), r.makeWatch()}[r.random.Intn(3):]
 	// It is open whether a watch that is about to end as compacted still holds its id.
 	if i := slices.IndexFunc(requests, r.isCompacted); i >= 0 {
@@ -135,12 +138,10 @@ func (r *run) askForProgress() {
 
 // tick makes a revision, and returns it.
 func (r *run) tick() int64 {
-	caller := r.caller
-	r.caller = root
+	defer r.actAs(root)()
 	if call[pb.PutResponse](r, "KV/Put", &pb.PutRequest{Key: []byte(tickKey)}) == nil {
 		r.fail("root cannot write")
 	}
-	r.caller = caller
 	return r.revision
 }
 
