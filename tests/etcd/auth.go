@@ -35,10 +35,10 @@ const (
 )
 
 var authSteps = []step{
-	{10, (*run).changeMembership},
-	{6, (*run).changeRoles},
-	{20, (*run).changePermission},
-	{12, (*run).inspectAuth},
+	{50, (*run).changeMembership},
+	{30, (*run).changeRoles},
+	{70, (*run).changePermission},
+	{40, (*run).inspectAuth},
 	// These hash passwords, which takes long.
 	{1, (*run).switchAuth},
 	{1, func(r *run) { r.addUser(r.makeUser(), r.oneIn(4)) }},
@@ -66,9 +66,7 @@ func (r *run) takeStepAsSomeone() {
 		return
 	}
 	r.caller = pick(r, root, "ann", "ann", "ann", "ben", "ben", "ben", nobody)
-	before, isUser := r.revision, r.isLimited() && r.watches == nil // Then root makes no tick.
 	r.takeOneOf(dataSteps)
-	r.reachIf(isUser && r.revision > before, "a write within a user's rights")
 }
 
 func (r *run) actAs(caller string) (undo func()) {
@@ -132,6 +130,7 @@ func (r *run) setUpAuth() {
 	r.enableAuth()
 	r.grantRole(root, root)
 	r.addUser("", true)
+	r.grantPermission(root, &authpb.Permission{Key: []byte("b"), RangeEnd: []byte("a")})
 	r.addUser("ben", true)
 	r.addUser("ben", true)
 	r.addUser("ann", false)
@@ -140,6 +139,16 @@ func (r *run) setUpAuth() {
 	r.deleteUser("ben")
 	r.addUser("ben", false)
 	r.changePassword("ben")
+
+	call[pb.AuthRoleAddResponse](r, "Auth/RoleAdd", &pb.AuthRoleAddRequest{Name: "red"})
+	r.grantPermission("red", &authpb.Permission{PermType: authpb.READWRITE, Key: []byte("a"), RangeEnd: []byte("b")})
+	r.grantRole("ann", "red")
+	lease := &pb.LeaseGrantRequest{ID: leaseIDs[0], TTL: longTTL}
+	call[pb.LeaseGrantResponse](r, "Lease/LeaseGrant", lease)
+	r.put(&pb.PutRequest{Key: []byte("c"), Lease: lease.ID})
+	r.caller = "ann"
+	r.put(&pb.PutRequest{Key: []byte("a"), Lease: lease.ID})
+	call[pb.LeaseRevokeResponse](r, "Lease/LeaseRevoke", &pb.LeaseRevokeRequest{ID: lease.ID})
 }
 
 func (r *run) addUser(name string, noPassword bool) {
@@ -182,7 +191,7 @@ func (r *run) changeMembership() {
 }
 
 func (r *run) changeRoles() {
-	if r.oneIn(5) {
+	if r.oneIn(4) {
 		call[pb.AuthRoleDeleteResponse](r, "Auth/RoleDelete", &pb.AuthRoleDeleteRequest{Role: r.makeRole()})
 	} else {
 		call[pb.AuthRoleAddResponse](r, "Auth/RoleAdd", &pb.AuthRoleAddRequest{Name: r.makeRole()})
@@ -218,6 +227,10 @@ func (r *run) changePermission() {
 	if r.oneIn(15) || (isGranted && len(sharing) > 1) {
 		permission = nil
 	}
+	r.grantPermission(role, permission)
+}
+
+func (r *run) grantPermission(role string, permission *authpb.Permission) {
 	call[pb.AuthRoleGrantPermissionResponse](r, "Auth/RoleGrantPermission",
 		&pb.AuthRoleGrantPermissionRequest{Name: role, Perm: permission})
 }

@@ -71,7 +71,7 @@ func (r *run) makeRevision() int64 {
 	case 1, 2:
 		return r.compacted + pick[int64](r, -1, 0, 0, 1)
 	case 3, 4:
-		return r.revision + pick[int64](r, -1, 0, 0, 1)
+		return r.revision + pick[int64](r, -1, 0, 0, 1, 1, 3)
 	}
 	return max(1, r.revision-r.random.Int63n(20))
 }
@@ -206,6 +206,22 @@ func (m *txnMaker) makeTxn(depth int) *pb.TxnRequest {
 	return request
 }
 
+// tryMalformed makes the mistakes that are rare in other steps, where they would spoil most txns.
+func (r *run) tryMalformed() {
+	put, read, deletion := r.makePut(), r.makeRange(), r.makeDelete()
+	switch r.random.Intn(3) {
+	case 0:
+		put.Key, read.Key, deletion.Key = nil, nil, nil
+	case 1:
+		put.IgnoreValue, read.SortOrder = true, 3
+	default:
+		put.IgnoreLease, put.Lease, read.SortTarget = true, r.makeLeaseID(), -1
+	}
+	r.put(put)
+	r.get(read)
+	r.delete(deletion)
+}
+
 // tryLongTxn fills one list to the limit or just past it. A nested txn has what its parent left.
 func (r *run) tryLongTxn() {
 	request, isNested, excess := &pb.TxnRequest{}, r.oneIn(3), r.random.Intn(2)
@@ -232,6 +248,7 @@ func (r *run) tryLongTxn() {
 
 func (r *run) put(request *pb.PutRequest) {
 	reply := call[pb.PutResponse](r, "KV/Put", request)
+	r.reachIf(reply != nil && r.isLimited(), "a write within a user's rights")
 	r.reachIf(reply.GetPrevKv() != nil, "a previous value")
 	r.reachIf(reply != nil && request.IgnoreValue, "a kept value")
 	r.reachIf(reply != nil && request.IgnoreLease, "a kept lease")

@@ -33,7 +33,7 @@ func (r *run) makeLeaseID() int64 {
 
 func (r *run) grantLease() {
 	const method = "Lease/LeaseGrant"
-	if r.oneIn(8) {
+	if r.oneIn(5) {
 		r.grantShortLease()
 		return
 	}
