@@ -64,6 +64,9 @@ def test_a_cluster_serves_outlives_a_kill_and_keeps_its_data(start_dev, ports, t
     assert dev.endpoints == ",".join(f"127.0.0.1:{ports.first + 10 * i}" for i in range(3))
     assert (tmp_path / "flotilla-dev/secret").stat().st_mode & 0o077 == 0
     dev.cli("put", "greeting", "hello")
+    etcdctl = ["etcdctl", "--endpoints", f"127.0.0.1:{ports.first}", "put", "a", "b"]
+    assert subprocess.check_output(etcdctl, text=True) == "OK\n"
+    assert dev.cli("get", "a", "--keyspace", "etcd").stdout == "b\n"
 
     os.kill(dev.pids[0], signal.SIGKILL)
     dev.wait_for("n1 was killed by signal 9")
