@@ -151,7 +151,7 @@ static bool change(struct cli *cli, const struct change_options *options, bool a
         return false;
     }
     if (request.add == NULL && request.remove == NULL && !request.clear) {
-        return CLI_FAIL_USAGE(cli, "give --server-names, --issuer, --users or --port");
+        return CLI_FAIL_USAGE(cli, "give --server-names, --issuer, --cluster-users or --port");
     }
     /* A removal that is repeated after a lost answer would be refused, although it took effect. */
     struct method chosen = method;

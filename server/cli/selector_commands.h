@@ -22,7 +22,7 @@ struct selector_options {
      .help = "Those with a certificate that this authority signed, for --common-names"},    \
     {"common-names", FLAG_TEXT, offsetof(type, selectors.common_names), "NAME,...",         \
      .help = "The names in those certificates; * is any"},                                  \
-    {"users", FLAG_TEXT, offsetof(type, selectors.users), "NAME,...",                       \
+    {"cluster-users", FLAG_TEXT, offsetof(type, selectors.users), "NAME,...",                       \
      .help = "Those that log in as one of these users of the cluster"},                     \
     {"port", FLAG_NUMBER, offsetof(type, selectors.port), "N",                              \
      "Those that connect to this port, on which every node listens", .min = 1, .max = UINT16_MAX}

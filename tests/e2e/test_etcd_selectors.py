@@ -93,7 +93,7 @@ def test_issuers_of_one_name_lead_to_their_own_tenants_and_nowhere_else(host, ma
     # A tenant's authority makes no user of the cluster, in either API.
     request = access_pb2.CreateUserRequest(name=name, roles=["admin"], certificates=[name])
     host[0].admin.CreateUser(request)
-    host.cli("keyspace", "select", f"{name}-a", "--users", name)
+    host.cli("keyspace", "select", f"{name}-a", "--cluster-users", name)
     assert get_tenant(host.reach(certificate=host.authority.issue(name))) == f"{name}-a"
     with refused(UNKNOWN):
         get_tenant(host.reach(certificate=authority.issue(name)))
@@ -175,7 +175,7 @@ def test_a_user_logs_in_and_is_held_to_its_rights(host, name):
     host.set_grants(name, grant("read,write", keyspace=name))
     request = access_pb2.CreateUserRequest(name=name, roles=[name], password="first password")
     host[0].admin.CreateUser(request)
-    host.make_tenant(name, "--users", name)
+    host.make_tenant(name, "--cluster-users", name)
     for user, password in ((name, "wrong"), ("nobody", "first password")):
         with etcd_error("INVALID_ARGUMENT", "authentication failed, invalid user ID or password"):
             host.reach().call("Authenticate", name=user, password=password)
@@ -190,8 +190,8 @@ def test_a_user_logs_in_and_is_held_to_its_rights(host, name):
     assert b"first password".hex() not in token
     with refused(UNKNOWN):
         host.connect(f"Bearer {token}").get_name()
-    host.cli("keyspace", "unselect", name, "--users", name)
-    host.make_tenant(f"{name}-b", "--users", name)
+    host.cli("keyspace", "unselect", name, "--cluster-users", name)
+    host.make_tenant(f"{name}-b", "--cluster-users", name)
     host.set_grants(name, grant("read", keyspace=name), grant("read", keyspace=f"{name}-b"))
     with etcd_error("UNAUTHENTICATED", "invalid auth token"):
         get_tenant(client)
@@ -211,7 +211,7 @@ def test_a_user_logs_in_and_is_held_to_its_rights(host, name):
 
 def test_a_user_needs_the_same_rights_for_leases_as_in_the_native_api(host, name):
     client = host.reach(token=host.add_user(name, grant("write", keyspace=name, key_prefix=b"k")))
-    host.make_tenant(name, "--users", name)
+    host.make_tenant(name, "--cluster-users", name)
     lease = client.call("LeaseGrant", TTL=600).ID
     with etcd_error(*DENIED):
         client.call("LeaseGrant", TTL=600, ID=7)
@@ -263,7 +263,7 @@ def test_bad_selectors_are_refused_with_their_cause(host, make_authority, name):
             host[0].admin.ChangeSelectors(request)
     for arguments, cause in (
         (("select", "default", "--server-names", "a.test"), "made with `etcd`"),
-        (("select", name, "--users", "nobody"), "there is no user 'nobody'"),
+        (("select", name, "--cluster-users", "nobody"), "there is no user 'nobody'"),
         (("unselect", name, "--server-names", "a.test"), "does not have server name 'a.test'"),
         (("create", "cut", "--etcd", "--split-at", "m"), "never splits"),
     ):

@@ -134,7 +134,7 @@ def test_ports_follow_the_catalog_and_wait_for_one_in_use(fleet, connect, name):
 def test_a_user_chooses_even_without_authentication(fleet, connect, name):
     password = "a pässword. with: dots"
     fleet[0].admin.CreateUser(access_pb2.CreateUserRequest(name=name, password=password))
-    port = make_tenant(fleet, name, "--users", name)
+    port = make_tenant(fleet, name, "--cluster-users", name)
     connect(port).put(b"k", b"mine")
     stranger = connect(fleet[0].port)
     with etcd_error("INVALID_ARGUMENT", "authentication failed, invalid user ID or password"):
