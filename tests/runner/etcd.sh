@@ -8,9 +8,9 @@ need_etcd_clients() {
         in_etcd_module go build -buildvcs=false -o ../../build-go/etcd-clients .
 }
 
-# Only the folder of our own code: to vet the server's main, Go would analyse all of etcd.
+# To vet the main of ./server, Go would analyse all of etcd.
 lint_etcd_clients() {
-    ! can_have_new_go || in_etcd_module bash -c "gofmt -d . | (! grep '') && go vet ."
+    ! can_have_new_go || in_etcd_module bash -c "gofmt -d . | (! grep '') && go vet . ./watchbench"
 }
 
 stage_etcd() {
