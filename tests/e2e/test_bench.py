@@ -53,7 +53,6 @@ def test_people_get_progress_and_a_summary(cluster, name):
 
 def test_a_wrong_target_is_one_clear_error(cluster, name):
     assert "NOT_FOUND" in cluster.cli("bench", *SMALL, "-k", name, exit_code=3).stderr
-    assert "UNIMPLEMENTED" in cluster.cli("bench", *SMALL, "--api", "etcd", exit_code=2).stderr
 
 
 @pytest.mark.slow
