@@ -20,6 +20,7 @@ type run struct {
 
 	// What steers the choice of requests.
 	revision, compacted int64
+	overlaps            []int64 // Revisions that may have changed a key twice.
 	leases              []int64
 	watches             *watchPair // Nil while no stream is open.
 	caller              string
@@ -37,7 +38,7 @@ var dataSteps = []step{
 	{20, func(r *run) { r.put(r.makePut()) }},
 	{20, func(r *run) { r.get(r.makeRange()) }},
 	{5, func(r *run) { r.delete(r.makeDelete()) }},
-	{25, func(r *run) { r.txn((&txnMaker{run: r}).makeTxn(0)) }},
+	{25, (*run).tryTxn},
 	{2, func(r *run) { r.txn(&pb.TxnRequest{Success: []*pb.RequestOp{putOp(r.makePut())}}) }},
 	{2, (*run).tryMalformed},
 	{1, (*run).tryLongTxn},

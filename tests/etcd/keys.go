@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"math"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
@@ -206,6 +207,13 @@ func (m *txnMaker) makeTxn(depth int) *pb.TxnRequest {
 	return request
 }
 
+func (r *run) tryTxn() {
+	maker, before := &txnMaker{run: r}, r.revision
+	if r.txn(maker.makeTxn(0)); maker.hasDelete && r.revision > before {
+		r.overlaps = append(r.overlaps, r.revision)
+	}
+}
+
 // tryMalformed makes the mistakes that are rare in other steps, where they would spoil most txns.
 func (r *run) tryMalformed() {
 	put, read, deletion := r.makePut(), r.makeRange(), r.makeDelete()
@@ -280,8 +288,12 @@ func (r *run) txn(request *pb.TxnRequest) *pb.TxnResponse {
 }
 
 func (r *run) compact() {
-	// Before any other, a compaction at 0 does nothing. etcd allows one, and we allow any number.
-	if revision := r.makeRevision(); revision != 0 || r.compacted > 0 {
+	switch revision := r.makeRevision(); {
+	case revision == 0 && r.compacted == 0:
+		// It does nothing. etcd allows it once, and we allow it again.
+	case slices.Contains(r.overlaps, revision):
+		// etcd would lose a put that follows a delete of its key, and crash at the next read.
+	default:
 		r.compactAt(revision)
 	}
 }
