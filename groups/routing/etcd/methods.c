@@ -2,11 +2,8 @@
 #include "groups/routing/etcd/methods.h"
 
 static const struct etcd_service *const services[] = {
-    &etcd_kv_service,
-    &etcd_lease_service,
-    &etcd_watch_service, &etcd_auth_service,
-    &etcd_maintenance_service,
-    &etcd_cluster_service,
+    &etcd_kv_service,   &etcd_lease_service,       &etcd_watch_service,
+    &etcd_auth_service, &etcd_maintenance_service, &etcd_cluster_service,
 };
 
 const struct etcd_method *etcd_get_method(size_t number)
