@@ -251,14 +251,23 @@ def test_the_logs_disk_use_levels_off_under_overwrites_with_a_node_down(make_clu
     # It rises and falls: the engine drops trimmed entries once it has four files of 32 MiB, and
     # holds two more meanwhile. So this is four rounds of that.
     written_bytes = 512 * MIB
-    flags = ["--flush-interval", "500ms", "--log-slack", "8MiB"]
+    flags = ["--flush-interval", "100ms", "--log-slack", "8MiB"]
     cluster = make_cluster(flags=flags, loops=1)
     cluster.create_keyspace("hot", history=admin_pb2.Retention(max_bytes=MIB, max_age_ms=1000))
     cluster[2].stop()
     leader = cluster.find_leader("hot:0")
     value = os.urandom(MIB)
-    peak_bytes = 0
+    peak_bytes = earlier_index = 0
+
+    def is_trimmed():
+        return get_replica(cluster, "hot:0", leader).first_index >= earlier_index
+
     for number in range(written_bytes // MIB):
+        # A compaction holds what is not yet trimmed twice, and a writer that ran ahead of the
+        # flushes would make that depend on the machine's speed.
+        if number % 12 == 0:
+            wait_until(is_trimmed, "the log to be trimmed to its slack")
+            earlier_index = get_replica(cluster, "hot:0", leader).last_index
         put(leader, b"%d" % (number % 4), value, keyspace="hot")
         peak_bytes = max(peak_bytes, get_disk_bytes(leader, "log"))
     assert peak_bytes < written_bytes / 2
