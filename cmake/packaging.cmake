@@ -21,7 +21,7 @@ install(CODE "set(program \"$<TARGET_FILE:flotilla>\")")
 install(SCRIPT ${PROJECT_BINARY_DIR}/install_generated.cmake)
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "The Flotilla maintainers <maintainers@flotilla.invalid>")
+set(CPACK_PACKAGE_CONTACT "The Flotilla project" CACHE STRING "Who answers for the package")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "consensus server with many Raft groups in one process")
 set(CPACK_PACKAGE_DESCRIPTION
     "Flotilla serves sharded key-value spaces with transactions and leases, ordered

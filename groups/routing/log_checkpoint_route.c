@@ -80,6 +80,11 @@ static void answer_read_checkpoint(void *context, const struct host_reply *reply
 void route_log_read_checkpoint(struct route_call *call)
 {
     const Flotilla__V1__ReadCheckpointRequest *request = (const void *)call->request;
+    if (request->page_token.len > 0 && request->page_token.data[0] > PAGE_TOKEN_VERSION) {
+        route_refuse(call, REASON_VERSION_UNSUPPORTED,
+                     "the page token is from a later release, or damaged; use an upgraded node");
+        return;
+    }
     struct page page;
     if (!decode_page(call, &page)) {
         refuse_page_token(call);

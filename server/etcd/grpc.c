@@ -61,9 +61,7 @@ static void open_stream(const struct adapted_call *adapted)
  */
 static void fail_call(const struct adapted_call *adapted, const struct status *status)
 {
-    bool lacks_leader = status->reason == REASON_NO_QUORUM || status->reason == REASON_NOT_LEADER ||
-                        status->reason == REASON_STALE_ROUTE;
-    if (lacks_leader && adapted->etcd.method->stream != NULL &&
+    if (etcd_means(status, ETCD_NO_LEADER) && adapted->etcd.method->stream != NULL &&
         !adapted->etcd.origin.requires_leader) {
         turn_away(adapted->call, ETCD_TIMED_OUT);
     } else {

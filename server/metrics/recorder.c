@@ -6,6 +6,7 @@
 
 #include "base/logging.h"
 #include "base/macros.h"
+#include "base/message_field.h"
 #include "groups/routing/access/access.h"
 #include "groups/routing/route_call.h"
 #include "server/services/gateway.h"
@@ -37,14 +38,11 @@ static const char *find_subject(const ProtobufCMessage *request)
 {
     static const char *const names[] = {"name", "group", "keyspace", "node", "user", "role"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const ProtobufCFieldDescriptor *field =
-            protobuf_c_message_descriptor_get_field_by_name(request->descriptor, names[i]);
-        if (field == NULL || field->label == PROTOBUF_C_LABEL_REPEATED ||
-            ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) &&
-             *(const uint32_t *)((const char *)request + field->quantifier_offset) != field->id)) {
+        const ProtobufCFieldDescriptor *field;
+        void *const *value = message_find_field(request, names[i], &field);
+        if (value == NULL || field->label == PROTOBUF_C_LABEL_REPEATED) {
             continue;
         }
-        void *const *value = (void *const *)((const char *)request + field->offset);
         if (field->type == PROTOBUF_C_TYPE_MESSAGE && *value != NULL) {
             return find_subject(*value);
         }

@@ -115,9 +115,11 @@ def test_a_token_stands_for_the_records_up_to_its_call(cluster, group):
 def test_a_reader_never_gets_pages_of_two_checkpoints(cluster, group):
     write(cluster[0], group, make_bytes(MIB + 1), next_offset=1)
     token = read_page(cluster[1], group).next_page_token
-    for damaged in [b"x", token[:-1], token + b"\0", token[:-1] + b"\x7f"]:
+    for damaged in [b"\0", token[:-1], token + b"\0", token[:-1] + b"\x7f"]:
         with refused("INVALID_ARGUMENT"):
             read_page(cluster[1], group, damaged)
+    with refused("VERSION_UNSUPPORTED"):
+        read_page(cluster[1], group, b"\x02" + token[1:])
     write(cluster[0], group, make_bytes(MIB + 2), next_offset=1)
     with refused("PRECONDITION_FAILED"):
         read_page(cluster[1], group, token)

@@ -5,7 +5,7 @@ import json
 import grpc
 import pytest
 
-from harness import admin_pb2, wait_until
+from harness import admin_pb2, refused, wait_until
 from harness.etcd_api import etcd_error, rpc_pb2
 from harness.stores import replace_bytes
 from harness.stubs import tenant_pb2
@@ -68,6 +68,16 @@ def test_the_status_is_the_tenants_own(cluster, neighbour, name):
     assert "group transfer" in refuse("UNIMPLEMENTED", tenant[1], "MoveLeader", targetID=1)
     assert "raise-version" in refuse("UNIMPLEMENTED", tenant[0], "Downgrade")
     assert "quota set" in refuse("UNIMPLEMENTED", tenant[0], "Alarm", action="ACTIVATE")
+
+
+@pytest.mark.parametrize(
+    "path", ["etcdserverpb.KV/RangeStream", "v3lockpb.Lock/Lock", "v3electionpb.Election/Campaign"]
+)
+def test_a_call_that_is_left_out_says_so_and_the_connection_goes_on(cluster, neighbour, path):
+    for channel in (neighbour.channels[0], cluster[0].channel):
+        with refused("UNIMPLEMENTED"):
+            list(channel.unary_stream(f"/{path}")(b"", timeout=30))
+    assert neighbour[0].get(b"key") is None
 
 
 @pytest.mark.parametrize("kind", ["shard", "tenant"])

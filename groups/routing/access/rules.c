@@ -1,6 +1,7 @@
 /* One row for each type of request. A list passes with any right, and its handler filters it. */
 #include "groups/routing/access/rules.h"
 
+#include "base/message_field.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "flotilla/v1/mirror.pb-c.h"
 #include "groups/common/limits.h"
@@ -20,18 +21,10 @@ static bool need(const struct trial *trial, enum right right, struct resource re
     return access_check(trial->call->router, trial->call->caller, right, resource, trial->status);
 }
 
-/* NULL if the request has no such field, or it is in a oneof that has another. */
 static const void *find_field(const struct trial *trial, const char *name)
 {
-    const ProtobufCMessage *request = trial->request;
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field_by_name(request->descriptor, name);
-    const uint8_t *bytes = trial->request;
-    uint32_t chosen = field != NULL ? field->id : 0;
-    if (field != NULL && (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) != 0) {
-        memcpy(&chosen, bytes + field->quantifier_offset, sizeof chosen);
-    }
-    return field != NULL && chosen == field->id ? bytes + field->offset : NULL;
+    const ProtobufCFieldDescriptor *field;
+    return message_find_field(trial->request, name, &field);
 }
 
 static const char *find_text(const struct trial *trial, const char *name)

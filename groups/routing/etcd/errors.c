@@ -103,3 +103,8 @@ struct etcd_failure etcd_explain(const struct status *status)
         return (struct etcd_failure){reason_get_grpc_code(status->reason), status->message};
     }
 }
+
+bool etcd_means(const struct status *status, enum etcd_error error)
+{
+    return strcmp(etcd_explain(status).text, errors[error].failure.text) == 0;
+}

@@ -59,3 +59,6 @@ struct etcd_failure {
 /* A status of ours becomes etcd's error for the same thing, where clients act on one. Any other
  * keeps its text and its code, but VERSION_UNSUPPORTED stands for UNIMPLEMENTED. */
 struct etcd_failure etcd_explain(const struct status *status);
+
+/* Whether etcd_explain() makes this error of it. */
+bool etcd_means(const struct status *status, enum etcd_error error);

@@ -4,6 +4,7 @@
 
 #include "groups/routing/access/access.h"
 #include "groups/routing/etcd/identity.h"
+#include "groups/routing/etcd/range_rules.h"
 #include "groups/routing/router_parts.h"
 
 static const struct key_span all_keys;
@@ -147,10 +148,7 @@ static KvSpanSet *translate_set(struct span_set set, struct arena *arena)
     translated->n_spans = set.count;
     translated->spans = ARENA_ARRAY(arena, KvSpan *, set.count);
     for (size_t i = 0; i < set.count; i++) {
-        struct key_span keys = key_span_copy(set.spans[i], arena);
-        translated->spans[i] = KV_NEW(arena, span);
-        translated->spans[i]->start = slice_to_field(keys.start);
-        translated->spans[i]->end = slice_to_field(keys.end);
+        translated->spans[i] = etcd_make_span(key_span_copy(set.spans[i], arena), arena);
     }
     return translated;
 }

@@ -24,6 +24,11 @@ bool etcd_range_sifts(const EtcdRange *range)
     return has_filter(range) || (range->limit > 0 && etcd_range_needs_all(range));
 }
 
+bool etcd_is_one_key(ProtobufCBinaryData key, ProtobufCBinaryData range_end)
+{
+    return range_end.len == 0 && key.len <= LIMIT_KEY_BYTES;
+}
+
 KvSpan *etcd_make_span(struct key_span keys, struct arena *arena)
 {
     KvSpan *span = KV_NEW(arena, span);
@@ -36,7 +41,7 @@ KvOperation *etcd_range_translate(const EtcdRange *range, struct arena *arena)
 {
     KvOperation *operation = KV_NEW(arena, operation);
     uint64_t revision = (uint64_t)MAX(range->revision, 0);
-    if (range->range_end.len == 0 && range->key.len <= LIMIT_KEY_BYTES) {
+    if (etcd_is_one_key(range->key, range->range_end)) {
         operation->kind_case = KV_KIND(GET);
         operation->get = KV_NEW(arena, get);
         operation->get->key = range->key;

@@ -23,3 +23,6 @@ Etcdserverpb__RangeResponse *etcd_range_respond(const EtcdRange *range, KvItem *
 
 Mvccpb__KeyValue *etcd_make_key_value(const KvItem *item, struct arena *arena);
 KvSpan *etcd_make_span(struct key_span keys, struct arena *arena);
+
+/* A key too long to be stored counts as a span, which the shard finds empty. */
+bool etcd_is_one_key(ProtobufCBinaryData key, ProtobufCBinaryData range_end);

@@ -15,11 +15,6 @@ typedef Etcdserverpb__ResponseOp ResponseOp;
 /* ---- Requests ---- */
 
 /* A shard would refuse a key that is too long to exist, so that goes as a span. */
-static bool is_one_key(ProtobufCBinaryData key, ProtobufCBinaryData range_end)
-{
-    return range_end.len == 0 && key.len <= LIMIT_KEY_BYTES;
-}
-
 static KvOperation *translate_put(const Etcdserverpb__PutRequest *put, struct arena *arena)
 {
     KvOperation *operation = KV_NEW(arena, operation);
@@ -38,7 +33,7 @@ static KvOperation *translate_delete(const Etcdserverpb__DeleteRangeRequest *del
                                      struct arena *arena)
 {
     KvOperation *operation = KV_NEW(arena, operation);
-    if (is_one_key(deletion->key, deletion->range_end)) {
+    if (etcd_is_one_key(deletion->key, deletion->range_end)) {
         operation->kind_case = KV_KIND(DELETE_KEY);
         operation->delete_key = KV_NEW(arena, delete);
         operation->delete_key->key = deletion->key;
@@ -90,7 +85,7 @@ static void set_operand(KvCompare *translated, const Etcdserverpb__Compare *comp
 static KvCompare *translate_compare(const Etcdserverpb__Compare *compare, struct arena *arena)
 {
     KvCompare *translated = KV_NEW(arena, compare);
-    if (is_one_key(compare->key, compare->range_end)) {
+    if (etcd_is_one_key(compare->key, compare->range_end)) {
         translated->key = compare->key;
     } else {
         translated->span =
