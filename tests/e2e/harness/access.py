@@ -41,9 +41,9 @@ class Client:
 class LockedCluster(Cluster):
     """The nodes' own stubs, and cli(), are the administrator's."""
 
-    def __init__(self, directory, size=3, **options):
+    def __init__(self, directory, size=3, *, admin_token=None, **options):
         self.authority = Authority(directory / "authority")
-        self.admin_token = secrets.token_urlsafe(32)
+        self.admin_token = admin_token or secrets.token_urlsafe(32)
         self.tokens = [self.admin_token]
         self.admin_env = {
             "FLOTILLA_TLS_CA": str(shutil.copy(self.authority.certificate, directory / "ca.crt")),
