@@ -1,47 +1,122 @@
-/* `bench`: checks that the target answers, loads the keys if they are to be read, and measures. */
+/* `bench`: checks that the target answers, loads the keys if they are to be read, measures, and
+ * reads the writes back if asked to. */
 #include <inttypes.h>
 #include <time.h>
 
 #include "base/quantity.h"
 #include "etcd/rpc.pb-c.h"
-#include "flotilla/v1/kv.pb-c.h"
+#include "flotilla/v1/log.pb-c.h"
 #include "groups/common/limits.h"
-#include "server/bench/workload.h"
+#include "server/bench/report.h"
+#include "server/bench/verify.h"
 #include "server/cli/commands.h"
 #include "server/cli/output.h"
-#include "server/cli/table.h"
-#include "server/json/message_json.h"
 
 enum {
-    MAX_IN_FLIGHT = 65536,
+    MAX_CALLS_IN_FLIGHT = 65536,
+    MAX_RECORDS_IN_FLIGHT = 4 * 1024 * 1024,
+    MAX_PROPOSAL_BYTES = 1 * MIB, /* Unless one record is larger. */
+    MAX_GROUPS = 100 * 1000,
+    MAX_RATE = 1000 * 1000 * 1000,
     MAX_CONNECTIONS = 1024,
     MAX_DURATION_MS = 7 * 24 * 60 * 60 * 1000,
     MAX_BYTES_IN_FLIGHT = 1024 * MIB,
 };
 
+/* A number that no call of a run has, so that --verify cannot take the one for the other. */
+#define TRIAL_CALL (UINT64_C(1) << 48)
+
 struct bench_options {
     const char *keyspace;
     const char *group;
+    const char *groups_prefix;
+    uint64_t group_count;
     uint64_t api;
     uint64_t consistency;
     uint64_t value_bytes;
     uint64_t key_count;
     uint64_t in_flight;
+    uint64_t rate;
     uint64_t connections;
     uint64_t duration_ms;
     uint64_t warmup_ms;
     uint64_t batch_size;
     bool skips_loading;
+    bool verifies;
     bool is_quiet;
 };
 
 /* In the order of workload_kind. */
 static const struct flag workload_argument = {"workload", FLAG_CHOICE, 0,
-                                              .value_name = "put|get|batch|log-append"};
+                                              .value_name = "put|get|batch|log-append|log-stream"};
 
 static const char *get_workload_name(const struct cli *cli)
 {
     return cli->word_count > 0 ? cli->words[0] : "put";
+}
+
+static bool check_flags(struct cli *cli, const struct bench_options *options, uint64_t kind)
+{
+    bool is_etcd = options->api == WORKLOAD_API_ETCD;
+    bool is_stream = kind == WORKLOAD_LOG_STREAM;
+    bool is_log = is_stream || kind == WORKLOAD_LOG_APPEND;
+    if (is_etcd && is_log) {
+        return CLI_FAIL_USAGE(cli, "--api etcd has only the workloads put, get and batch");
+    }
+    if (cli_was_given(cli, "consistency") && (kind != WORKLOAD_GET || is_etcd)) {
+        return CLI_FAIL_USAGE(cli, "--consistency is only for get, and not with --api etcd");
+    }
+    if ((kind == WORKLOAD_LOG_APPEND) != (options->group != NULL)) {
+        return CLI_FAIL_USAGE(cli, "log-append needs --group NAME, and no other workload takes it");
+    }
+    if (is_stream != (options->groups_prefix != NULL) || is_stream != (options->group_count > 0)) {
+        return CLI_FAIL_USAGE(cli, "log-stream needs --groups-prefix PREFIX and --groups N, and no "
+                                   "other workload takes them");
+    }
+    if (kind == WORKLOAD_BATCH && options->batch_size > options->key_count) {
+        return CLI_FAIL_USAGE(cli,
+                              "a batch's keys are distinct; raise --keys or lower --batch-size");
+    }
+    if (options->verifies && kind == WORKLOAD_GET) {
+        return CLI_FAIL_USAGE(cli, "--verify is for writes; get checks each value anyway");
+    }
+    if (options->verifies && !is_log &&
+        (options->value_bytes < WORKLOAD_STAMP_BYTES || options->key_count > VERIFY_MAX_KEYS)) {
+        return CLI_FAIL_USAGE(cli,
+                              "--verify needs a --value-size of at least %d, and at most %d --keys",
+                              WORKLOAD_STAMP_BYTES, VERIFY_MAX_KEYS);
+    }
+    return true;
+}
+
+static size_t choose_batch_size(const struct bench_options *options, uint64_t kind)
+{
+    if (kind != WORKLOAD_LOG_STREAM) {
+        return kind == WORKLOAD_BATCH ? options->batch_size : 1;
+    }
+    /* Small enough that every group has a proposal in flight. */
+    size_t share = options->in_flight / options->group_count;
+    size_t fitting = MAX_PROPOSAL_BYTES / MAX(options->value_bytes, 1);
+    size_t most = MIN(share, fitting);
+    return most > 0 ? MIN(options->batch_size, most) : 1;
+}
+
+static size_t count_calls_in_flight(const struct bench_options *options,
+                                    const struct workload_shape *shape)
+{
+    return options->in_flight / (shape->kind == WORKLOAD_LOG_STREAM ? shape->batch_size : 1);
+}
+
+static const char **name_groups(struct cli *cli, const struct bench_options *options)
+{
+    const char **names = ARENA_ARRAY(&cli->arena, const char *, options->group_count + 1);
+    names[0] = options->group;
+    for (size_t i = 0; i < options->group_count; i++) {
+        char *name = alloc_format("%s%zu", options->groups_prefix, i);
+        names[i] = arena_string(&cli->arena, name);
+        free(name);
+    }
+    return names;
 }
 
 static bool make_shape(struct cli *cli, const struct bench_options *options,
@@ -52,27 +127,27 @@ static bool make_shape(struct cli *cli, const struct bench_options *options,
     if (!flag_assign(&workload_argument, &kind, get_workload_name(cli), "bench", &error)) {
         return CLI_FAIL_USAGE(cli, "%s", error.message);
     }
+    if (!check_flags(cli, options, kind)) {
+        return false;
+    }
     *shape = (struct workload_shape){
         .kind = (enum workload_kind)kind,
         .api = (enum workload_api)options->api,
         .consistency = cli_get_consistency(options->consistency),
         .keyspace = options->keyspace,
-        .group = options->group != NULL ? options->group : "",
+        .groups = name_groups(cli, options),
+        .group_count = kind == WORKLOAD_LOG_APPEND ? 1 : options->group_count,
         .key_count = options->key_count,
         .value_bytes = options->value_bytes,
-        .batch_size = kind == WORKLOAD_BATCH ? options->batch_size : 1,
+        .batch_size = choose_batch_size(options, kind),
+        .stamps_values = options->verifies,
     };
-    if (shape->api == WORKLOAD_API_ETCD && kind != WORKLOAD_PUT && kind != WORKLOAD_GET) {
-        return CLI_FAIL_USAGE(cli, "--api etcd has only the workloads put and get");
+    size_t call_count = count_calls_in_flight(options, shape);
+    if (call_count > MAX_CALLS_IN_FLIGHT) {
+        return CLI_FAIL_USAGE(cli, "that is over %d calls in flight; lower --in-flight",
+                              MAX_CALLS_IN_FLIGHT);
     }
-    if (cli_was_given(cli, "consistency") &&
-        (kind != WORKLOAD_GET || shape->api == WORKLOAD_API_ETCD)) {
-        return CLI_FAIL_USAGE(cli, "--consistency is only for get, and not with --api etcd");
-    }
-    if ((kind == WORKLOAD_LOG_APPEND) != (options->group != NULL)) {
-        return CLI_FAIL_USAGE(cli, "log-append needs --group NAME, and no other workload takes it");
-    }
-    if (options->in_flight * shape->batch_size * shape->value_bytes > MAX_BYTES_IN_FLIGHT) {
+    if (call_count * shape->batch_size * shape->value_bytes > MAX_BYTES_IN_FLIGHT) {
         return CLI_FAIL_USAGE(cli, "that is over %s in flight; lower --in-flight or --value-size",
                               quantity_format_size(MAX_BYTES_IN_FLIGHT).text);
     }
@@ -86,7 +161,28 @@ static bool check_target(struct cli *cli, enum workload_kind kind, const struct 
     struct method method = {source->path, &etcdserverpb__status_request__descriptor,
                             .effect = kind == WORKLOAD_LOG_APPEND ? CALL_WRITES_ONCE
                                                                   : CALL_WRITES_REPEATABLY};
-    return cli_call(cli, &method, source->build(source->context, 0)) != NULL;
+    return cli_call(cli, &method, source->build(source->context, TRIAL_CALL)) != NULL;
+}
+
+/* Likewise one record for each group of a stream, which also finds the leaders. */
+static bool check_groups(struct cli *cli, const struct workload_shape *shape,
+                         const struct workload *workload, struct leader_hint *hints)
+{
+    static const struct method method = {"/flotilla.v1.Log/Propose",
+                                         &flotilla__v1__propose_response__descriptor,
+                                         .effect = CALL_WRITES_ONCE};
+    ProtobufCBinaryData record = slice_to_field(workload_get_record(workload, TRIAL_CALL, 0));
+    Flotilla__V1__ProposeRequest request = FLOTILLA__V1__PROPOSE_REQUEST__INIT;
+    request.records = &record;
+    request.n_records = 1;
+    for (size_t i = 0; i < shape->group_count; i++) {
+        request.group = (char *)shape->groups[i];
+        if (cli_call(cli, &method, &request.base) == NULL) {
+            return false;
+        }
+        hints[i] = cli->client.hint;
+    }
+    return true;
 }
 
 static bool load_keys(struct cli *cli, struct workload_shape shape, struct load_plan plan)
@@ -97,6 +193,7 @@ static bool load_keys(struct cli *cli, struct workload_shape shape, struct load_
     struct load_result *result = ARENA_NEW(&cli->arena, struct load_result);
     plan.source = workload_get_source(workload);
     plan.warmup_ms = plan.duration_ms = 0;
+    plan.interval_us = 0;
     plan.stops_at_error = true;
     plan.progress_label = plan.progress_label != NULL ? "loading keys" : NULL;
     load_run(&cli->client.loop, &plan, result);
@@ -107,120 +204,45 @@ static bool load_keys(struct cli *cli, struct workload_shape shape, struct load_
                        "--timeout");
 }
 
-struct summary {
-    double seconds;
-    double calls_per_second;
-    double operations_per_second;
-    double p50_ms;
-    double p99_ms;
-    double max_ms;
-    double client_cpu_seconds;
-};
-
-static struct summary summarize(const struct load_result *result, size_t batch_size, clock_t cpu)
+static bool measure(struct cli *cli, const struct bench_options *options,
+                    const struct workload_shape *shape, struct workload *workload,
+                    struct load_plan plan)
 {
-    const struct histogram *latency = &result->latency_us;
-    double seconds = (double)result->elapsed_us / 1e6;
-    double rate = seconds > 0 ? (double)latency->count / seconds : 0;
-    return (struct summary){
-        .seconds = seconds,
-        .calls_per_second = rate,
-        .operations_per_second = rate * (double)batch_size,
-        .p50_ms = (double)histogram_get_percentile(latency, 50) / 1e3,
-        .p99_ms = (double)histogram_get_percentile(latency, 99) / 1e3,
-        .max_ms = (double)latency->max / 1e3,
-        .client_cpu_seconds = (double)cpu / CLOCKS_PER_SEC,
-    };
-}
-
-static void print_json(const struct cli *cli, const struct workload_shape *shape,
-                       const struct load_plan *plan, const struct load_result *result,
-                       const struct summary *summary)
-{
-    json_t *errors = json_object();
-    for (size_t i = 0; i < result->reason_count; i++) {
-        json_object_set_new(errors, result->errors[i].reason,
-                            message_json_build_unsigned(result->errors[i].count));
-    }
-    /* clang-format off */
-    output_json(json_pack("{ss ss sI sI sI sI sI sf sI sf sf s{sf sf sf} sI sI sI so sf}",
-        "workload", get_workload_name(cli),
-        "api", shape->api == WORKLOAD_API_ETCD ? "etcd" : "flotilla",
-        "value_bytes", (json_int_t)shape->value_bytes,
-        "keys", (json_int_t)shape->key_count,
-        "batch_size", (json_int_t)shape->batch_size,
-        "in_flight", (json_int_t)plan->in_flight,
-        "connections", (json_int_t)plan->channel_count,
-        "seconds", summary->seconds,
-        "calls", (json_int_t)result->latency_us.count,
-        "calls_per_second", summary->calls_per_second,
-        "operations_per_second", summary->operations_per_second,
-        "latency_ms", "p50", summary->p50_ms, "p99", summary->p99_ms, "max", summary->max_ms,
-        "direct_count", (json_int_t)result->direct_count,
-        "moved_count", (json_int_t)result->moved_count,
-        "error_count", (json_int_t)result->error_count,
-        "errors", errors,
-        "client_cpu_seconds", summary->client_cpu_seconds));
-    /* clang-format on */
-}
-
-static void print_table(const struct cli *cli, const struct workload_shape *shape,
-                        const struct load_plan *plan, const struct load_result *result,
-                        const struct summary *summary)
-{
-    struct table table = {0};
-    table_add_format(table_start_field(&table, "workload"),
-                     "%s, %s values, %" PRIu64 " keys, %zu in flight on %zu connection%s",
-                     get_workload_name(cli), quantity_format_size(shape->value_bytes).text,
-                     shape->key_count, plan->in_flight, plan->channel_count,
-                     output_plural(plan->channel_count));
-    table_add_format(table_start_field(&table, "succeeded"), "%" PRIu64 " calls in %.2fs",
-                     result->latency_us.count, summary->seconds);
-    table_add_format(table_start_field(&table, "throughput"), "%.0f operations a second",
-                     summary->operations_per_second);
-    table_add_format(table_start_field(&table, "latency"), "p50 %.2fms, p99 %.2fms, max %.2fms",
-                     summary->p50_ms, summary->p99_ms, summary->max_ms);
-    table_add_format(table_start_field(&table, "client CPU"), "%.2fs", summary->client_cpu_seconds);
-    if (plan->guide != NULL) {
-        table_add_format(table_start_field(&table, "direct"), "%" PRIu64 " straight to the leader",
-                         result->direct_count);
-    }
-    if (result->moved_count > 0) {
-        table_add_format(table_start_field(&table, "moved"), "%" PRIu64 " to another endpoint",
-                         result->moved_count);
-    }
-    table_add_number(table_start_field(&table, "errors"), result->error_count);
-    for (size_t i = 0; i < result->reason_count; i++) {
-        table_add_format(&table, "  %s:", result->errors[i].reason);
-        table_add_number(&table, result->errors[i].count);
-    }
-    table_finish(&table, stdout);
-}
-
-static bool measure(struct cli *cli, const struct workload_shape *shape,
-                    const struct load_plan *plan)
-{
+    load_ledger ledger = {0};
+    plan.ledger = options->verifies ? &ledger : NULL;
     struct load_result *result = ARENA_NEW(&cli->arena, struct load_result);
+    struct bench_report report = {get_workload_name(cli), shape, &plan, result,
+                                  .rate = options->rate};
     clock_t cpu_before = clock();
-    load_run(&cli->client.loop, plan, result);
-    struct summary summary = summarize(result, shape->batch_size, clock() - cpu_before);
-    (output_is_json(cli) ? print_json : print_table)(cli, shape, plan, result, &summary);
+    load_run(&cli->client.loop, &plan, result);
+    report.client_cpu_seconds = (double)(clock() - cpu_before) / CLOCKS_PER_SEC;
+    if (options->verifies) {
+        (void)fputs("verifying\n", stderr);
+        report.verified_count = shape->group_count > 0
+                                    ? verify_records(&cli->client, workload, shape, &plan, result)
+                                    : verify_keys(&cli->client, workload, shape, &plan, result);
+    }
+    bench_report_print(cli, &report);
+    VECTOR_FREE(&ledger);
     return result->error_count == 0 ||
-           failure_set(&cli->failure, "CALLS_FAILED", "%" PRIu64 " call%s failed",
-                       result->error_count, output_plural(result->error_count));
+           failure_set(&cli->failure, "CALLS_FAILED", "%" PRIu64 " call%s%s failed",
+                       result->error_count, output_plural(result->error_count),
+                       options->verifies ? " or checks" : "");
 }
 
 /* NULL if the calls are to keep to the endpoints. */
-static struct guide *make_guide(struct cli *cli, const struct bench_options *options,
-                                const struct workload_shape *shape)
+static struct aim *make_aim(struct cli *cli, const struct bench_options *options,
+                            const struct workload_shape *shape, struct leader_hint *hints)
 {
     if (cli->common.keeps_to_endpoints || options->connections != 0 ||
         shape->api == WORKLOAD_API_ETCD ||
         shape->consistency == FLOTILLA__V1__CONSISTENCY__CONSISTENCY_STALE) {
         return NULL;
     }
-    return guide_create(&cli->client.leaders,
-                        shape->kind == WORKLOAD_LOG_APPEND ? NULL : shape->keyspace);
+    if (shape->kind == WORKLOAD_LOG_STREAM) {
+        return aim_create_for_stream(&cli->client.leaders, hints, shape->group_count);
+    }
+    return aim_create(&cli->client.leaders, shape->group_count > 0 ? NULL : shape->keyspace);
 }
 
 static bool run_bench(struct cli *cli, const void *untyped)
@@ -235,7 +257,9 @@ static bool run_bench(struct cli *cli, const void *untyped)
     struct load_plan plan = {
         .source = workload_get_source(workload),
         .channel_count = options->connections != 0 ? options->connections : endpoints->count,
-        .in_flight = options->in_flight,
+        .in_flight = count_calls_in_flight(options, &shape),
+        .interval_us =
+            options->rate > 0 ? 1e6 * (double)shape.batch_size / (double)options->rate : 0,
         .timeout_ms = cli->common.timeout_ms,
         .warmup_ms = options->warmup_ms,
         .duration_ms = options->duration_ms,
@@ -246,17 +270,17 @@ static bool run_bench(struct cli *cli, const void *untyped)
         plan.channels[i] =
             endpoints_connect(endpoints, endpoints->items[i % endpoints->count].address);
     }
-    plan.guide = make_guide(cli, options, &shape);
+    struct leader_hint *hints = ARENA_ARRAY(&cli->arena, struct leader_hint, shape.group_count);
+    plan.aim = make_aim(cli, options, &shape, hints);
     bool ok =
-        check_target(cli, shape.kind, &plan.source) &&
+        (plan.source.is_streamed ? check_groups(cli, &shape, workload, hints)
+                                 : check_target(cli, shape.kind, &plan.source)) &&
         (shape.kind != WORKLOAD_GET || options->skips_loading || load_keys(cli, shape, plan)) &&
-        measure(cli, &shape, &plan);
+        measure(cli, options, &shape, workload, plan);
     for (size_t i = 0; i < plan.channel_count; i++) {
         rpc_channel_destroy(plan.channels[i]);
     }
-    if (plan.guide != NULL) {
-        guide_destroy(plan.guide);
-    }
+    aim_destroy(plan.aim);
     workload_destroy(workload);
     return ok;
 }
@@ -265,6 +289,10 @@ static const struct flag bench_flags[] = {
     KEYSPACE_FLAG(struct bench_options),
     {"group", FLAG_TEXT, offsetof(struct bench_options, group), "NAME",
      .help = "The log group, for log-append"},
+    {"groups-prefix", FLAG_TEXT, offsetof(struct bench_options, groups_prefix), "PREFIX",
+     .help = "For log-stream: the log groups are PREFIX0, PREFIX1 and so on"},
+    {"groups", FLAG_NUMBER, offsetof(struct bench_options, group_count), "N",
+     "For log-stream: how many of them", .min = 1, .max = MAX_GROUPS},
     {"api", FLAG_CHOICE, offsetof(struct bench_options, api), "flotilla|etcd",
      "What the endpoints speak", .fallback = "flotilla"},
     {"consistency", FLAG_CHOICE, offsetof(struct bench_options, consistency), CONSISTENCY_CHOICES,
@@ -274,7 +302,11 @@ static const struct flag bench_flags[] = {
     {"keys", FLAG_NUMBER, offsetof(struct bench_options, key_count), "N",
      "How many keys to draw from", "100000", .min = 1, .max = WORKLOAD_MAX_KEYS},
     {"in-flight", FLAG_NUMBER, offsetof(struct bench_options, in_flight), "N",
-     "Calls open at any time", "512", .min = 1, .max = MAX_IN_FLIGHT},
+     "Calls open at any time; for log-stream, records", "512", .min = 1,
+     .max = MAX_RECORDS_IN_FLIGHT},
+    {"rate", FLAG_NUMBER, offsetof(struct bench_options, rate), "N",
+     "Start so many operations a second, and count latency from when each was due", .min = 1,
+     .max = MAX_RATE},
     {"connections", FLAG_NUMBER, offsetof(struct bench_options, connections), "N",
      "Keep to so many, spread over the endpoints; without it, calls go to their leaders", .min = 1,
      .max = MAX_CONNECTIONS},
@@ -283,9 +315,12 @@ static const struct flag bench_flags[] = {
     {"warmup", FLAG_DURATION, offsetof(struct bench_options, warmup_ms), "DURATION",
      "How long to run before measuring", "0", .max = MAX_DURATION_MS},
     {"batch-size", FLAG_NUMBER, offsetof(struct bench_options, batch_size), "N",
-     "Puts in each call, for batch", "100", .min = 1, .max = LIMIT_OPERATIONS},
+     "Puts in each call, for batch; the most records in a proposal, for log-stream", "100",
+     .min = 1, .max = LIMIT_OPERATIONS},
     {"no-load", FLAG_SWITCH, offsetof(struct bench_options, skips_loading),
      .help = "For get: an earlier run has loaded the keys"},
+    {"verify", FLAG_SWITCH, offsetof(struct bench_options, verifies),
+     .help = "Afterwards read the writes back, and count what differs as errors"},
     {"quiet", FLAG_SWITCH, offsetof(struct bench_options, is_quiet), NULL, "Show no progress line",
      .letter = 'q'},
     {0},
@@ -293,7 +328,7 @@ static const struct flag bench_flags[] = {
 
 const struct command bench_command = {
     .name = "bench",
-    .arguments = "[put|get|batch|log-append]",
+    .arguments = "[put|get|batch|log-append|log-stream]",
     .summary = "Measure throughput and latency",
     .details = "It writes keys that start with bench/, and leaves them there. The workload get\n"
                "loads all keys first, and checks each value. A call that a stopping or stopped\n"
@@ -301,6 +336,8 @@ const struct command bench_command = {
                "fails, the exit code is 1.",
     .examples = "flotilla bench put --duration 5s\n"
                 "flotilla bench get --keyspace users --in-flight 64 -o json\n"
+                "flotilla bench put --rate 5000 --duration 1m --verify\n"
+                "flotilla bench log-stream --groups-prefix g --groups 48 --in-flight 9600\n"
                 "flotilla bench put --api etcd --endpoints 127.0.0.1:2379",
     .flags = bench_flags,
     .options_size = sizeof(struct bench_options),

@@ -1,28 +1,26 @@
-/* Keeps a number of unary calls in flight on one loop, and measures them. It knows no API. */
+/* Makes calls on one loop, so many at a time or so many a second, and measures them. */
 #pragma once
 
+#include "server/bench/aim.h"
 #include "server/bench/histogram.h"
-#include "server/cli/guide.h"
 
-/* What to call. Calls are numbered from zero, and the number alone decides the request. */
-struct load_source {
-    const char *path;
-    const ProtobufCMessageDescriptor *reply_type; /* NULL if a successful reply needs no check. */
-    /* The request need only last until the next call. Returns NULL when there are no more. */
-    const ProtobufCMessage *(*build)(void *context, uint64_t number);
-    /* The call's first key, which lasts as long as a request. */
-    struct slice (*get_key)(void *context, uint64_t number);
-    /* Returns NULL, or the reason to count this reply as an error. */
-    const char *(*check)(void *context, uint64_t number, const void *reply);
-    void *context;
-};
+enum { LOAD_MAX_LEDGER_CALLS = 1 << 27 };
+#define LOAD_IN_DOUBT UINT64_MAX
+
+/* By call number, the warm-up included: LOAD_IN_DOUBT if the call failed, or else its records'
+ * offset, or for keys how many calls had started when it ended. */
+typedef VECTOR(uint64_t) load_ledger;
 
 struct load_plan {
     struct load_source source;
     struct rpc_channel **channels;
     size_t channel_count;
-    struct guide *guide; /* Unless NULL, it may choose another channel. */
+    struct aim *aim; /* Unless NULL, it may choose another channel. */
     size_t in_flight;
+    /* Unless zero, calls are due at this interval, and their latency counts from then. One that
+     * finds no room in flight for all of `timeout_ms` is dropped, as the error BACKLOG. */
+    double interval_us;
+    load_ledger *ledger; /* Unless NULL, it is filled, and the run ends when it is full. */
     uint64_t timeout_ms;
     uint64_t warmup_ms;   /* Calls that end this early are not counted. */
     uint64_t duration_ms; /* After the warm-up. Zero runs until the source has no more. */
@@ -40,7 +38,7 @@ enum { LOAD_MAX_REASONS = 32 }; /* Any further ones are counted with the last, a
 struct load_result {
     struct histogram latency_us; /* Of the calls that succeeded. */
     uint64_t elapsed_us;         /* From the end of the warm-up to the end of the last call. */
-    uint64_t direct_count;       /* Calls that the guide sent straight to their leader. */
+    uint64_t direct_count;       /* Calls that went straight to their leader. */
     uint64_t moved_count;        /* Times that a node was stopping or down, and took no call. */
     uint64_t error_count;
     struct load_error errors[LOAD_MAX_REASONS];
@@ -50,3 +48,5 @@ struct load_result {
 /* Runs the loop until every call has ended. SIGINT cuts a duration short. `result` starts as zero.
  */
 void load_run(uv_loop_t *loop, const struct load_plan *plan, struct load_result *result);
+
+void load_count_errors(struct load_result *result, const char *reason, uint64_t count);

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from harness import kv_pb2
-from harness.cli import BINARY
+from harness import kv_pb2, read_records
+from harness.cli import BINARY, run_cli
 from harness.stubs import ROOT
 
 SMALL = ["--keys", 50, "--in-flight", 8, "--duration", "300ms", "--timeout", "30s"]
@@ -17,11 +17,12 @@ SMALL = ["--keys", 50, "--in-flight", 8, "--duration", "300ms", "--timeout", "30
 @pytest.mark.parametrize(("workload", "puts_per_call"), [("put", 1), ("batch", 5)])
 def test_each_counted_call_wrote(cluster, name, workload, puts_per_call):
     cluster.create_keyspace(name, hashed=True, shards=2)
-    report = cluster.cli_json("bench", workload, *SMALL, "-k", name, "--batch-size", 5)
+    report = cluster.cli_json("bench", workload, *SMALL, "-k", name, "--batch-size", 5, "--verify")
     items = cluster[0].kv.Scan(kv_pb2.ScanRequest(keyspace=name)).items
     # One more call checks the target before the measurement.
     assert sum(item.version for item in items) == (report["calls"] + 1) * puts_per_call
     assert {len(item.value) for item in items} == {256}
+    assert len(items) - puts_per_call <= report["verified_count"] <= len(items)
     latency = report["latency_ms"]
     assert 0 < latency["p50"] <= latency["p99"] <= latency["max"]
     rate = report["calls"] * puts_per_call / report["seconds"]
@@ -32,6 +33,45 @@ def test_each_counted_append_is_in_the_log(cluster, name):
     cluster.create_group(name)
     report = cluster.cli_json("bench", "log-append", *SMALL, "--group", name, "--value-size", 10)
     assert len(cluster.cli_json("log", "read", name)) == report["calls"] + 1
+
+
+def test_a_stream_spreads_its_records_over_the_groups_and_finds_their_leaders(cluster, name):
+    groups = [f"{name}{number}" for number in range(3)]
+    for group in groups:
+        cluster.create_group(group)
+    bench = ["bench", "log-stream", "--groups-prefix", name, "--value-size", 16, "--verify"]
+    pace = ["--in-flight", 13, "--rate", 240, "--duration", "1s"]
+    report = cluster.cli_json(*bench, *pace, "--groups", 3, "--endpoints", cluster[0].address)
+    assert (report["batch_size"], report["in_flight"], report["calls"]) == (4, 12, 60)
+    assert report["verified_count"] == 240
+    assert report["direct_count"] > 0
+    # One more record checks each group before the measurement.
+    for group in groups:
+        assert [len(record) for record in read_records(cluster[0], group)] == [16] * 81
+    assert f"{name}3" in cluster.cli(*bench, "--groups", 4, exit_code=3).stderr
+
+
+def test_an_etcd_batch_has_distinct_keys(make_cluster):
+    cluster = make_cluster(1)
+    report = cluster.cli_json("bench", "batch", *SMALL, "--api=etcd", "--batch-size=50", "--verify")
+    items = cluster[0].kv.Scan(kv_pb2.ScanRequest(keyspace="etcd")).items
+    assert [item.version for item in items] == [report["calls"] + 1] * 50
+    assert report["verified_count"] == 50
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("log-stream --groups 2", "needs --groups-prefix"),
+        ("log-stream --groups 2 --groups-prefix g --api etcd", "only the workloads"),
+        ("batch --keys 5 --batch-size 6", "distinct"),
+        ("get --verify", "is for writes"),
+        ("put --verify --value-size 7", "at least 8"),
+        ("put --in-flight 65537", "over 65536 calls"),
+    ],
+)
+def test_flags_that_do_not_fit_are_refused(arguments, advice):
+    assert advice in run_cli("bench", *arguments.split(), exit_code=64).stderr
 
 
 def test_reads_are_checked(cluster, name):

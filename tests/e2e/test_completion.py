@@ -20,7 +20,7 @@ CASES = {
     "serve --endp": "serve --endp",
     "scan --consistency st": "scan --consistency stale",
     "export --format=c": "export --format=csv",
-    "bench log": "bench log-append",
+    "bench log-a": "bench log-append",
     "import --dry-run some-f": "import --dry-run some-file",
     "import --resume-file=some-f": "import --resume-file=some-file",
     "dev --dir some": "dev --dir some-directory",
