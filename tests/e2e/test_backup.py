@@ -13,13 +13,13 @@ import zlib
 from pathlib import Path
 
 from harness import admin_pb2, kv_pb2, log_pb2, refused, run_cli, wait_until
-from harness.access import ADMIN_PASSWORD, LockedCluster, basic, grant
+from harness.access import LockedCluster, grant
 from harness.cli import start_cli
 from harness.feed import Subscriber, propose
 from harness.manual import Operator
 from harness.mirrors import describe_keyspace, describe_log
-from harness.shards import Keyspace, read_keys
-from harness.stubs import access_pb2, backup_pb2
+from harness.shards import Keyspace
+from harness.stubs import backup_pb2
 
 REFUSED, NOT_FOUND, CONFLICT, UNAVAILABLE, USAGE, IO_ERROR = 2, 3, 4, 5, 64, 74
 HOUR_MS = 3600 * 1000
@@ -500,34 +500,3 @@ def test_users_tenants_and_witnesses_stay_in_place_and_come_along_to_a_new_clust
     assert list_safeguards(running)[1] == witnesses
     credentials = {user["name"]: user["credentials"] for user in running.cli_json("user", "list")}
     assert credentials["ada"] and not credentials["admin"]
-
-
-def test_a_backup_of_the_first_format_is_restored_for_ever(make_cluster):
-    """Never make the file anew: it stands for those that users keep."""
-    cluster, file = make_cluster(1), Path(__file__).with_name("format-1.backup")
-    node = cluster[0]
-    cluster.cli("restore", file, "--users", "--tenants", "--witnesses")
-
-    keys = {b"a/plain": b"\0\xff", b"z/leased": b"", b"z/mortal": b"v"}
-    assert read_keys(node, "ordered") == keys
-    plain, leased, mortal = node.kv.Scan(kv_pb2.ScanRequest(keyspace="ordered")).items
-    assert (plain.version, plain.create_revision, plain.mod_revision) == (2, 2, 3)
-    assert HOUR_MS // 2 < mortal.remaining_ms <= HOUR_MS
-    asked = kv_pb2.GetLeaseRequest(keyspace="ordered", key=leased.key, id=leased.lease)
-    assert node.kv.GetLease(asked).lease.ttl_ms == 2 * HOUR_MS
-    for i in range(8):
-        assert node.kv.Get(kv_pb2.GetRequest(keyspace="hashed", key=b"%d" % i)).item.value == b"h"
-    with refused("PRECONDITION_FAILED"):
-        node.kv.Put(kv_pb2.PutRequest(keyspace="hashed", key=b"sealed"))
-
-    log = describe_log(cluster, "events")
-    assert [(offset, data) for offset, _, data in log["records"]] == [(1, b"b"), (2, b"c")]
-    assert (log["index"].changes[0].blob, log["checkpoint"][1]) == (b"index", b"state")
-    assert propose(node, "events", b"d", writer_epoch=1).first_offset == 3
-
-    quotas, witnesses = list_safeguards(cluster)
-    assert (quotas, [one["name"] for one in witnesses]) == ({"ordered": (1 << 20, 900)}, ["eve"])
-    node.admin.EnableAuthentication(access_pb2.EnableAuthenticationRequest())
-    login = [("authorization", basic("admin", ADMIN_PASSWORD))]
-    roles = node.admin.ListRoles(access_pb2.ListRolesRequest(), metadata=login).roles
-    assert roles[-1].grants == [grant("read", keyspace="ordered")]

@@ -9,7 +9,7 @@
 # before it. A `timed` test runs last, with the machine to itself.
 
 #     name    kind   in quick  needs (see tools.sh)                what it does
-stage lint    check  yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes"
+stage lint    check  yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes, released protos"
 stage tidy    check  no  "asan_build"                              "clang-tidy on the source and the tests"
 stage unit    test   yes "asan_build"                              "cmocka, under ASan and UBSan"
 stage bugs    search no  "sim_build"                               "the simulator catches every planted bug"
@@ -40,7 +40,7 @@ forbid_includes() {
 }
 
 stage_lint() {
-    local status=0
+    local status=0 released
     list_files '*.[ch]' | xargs clang-format --dry-run --Werror || status=1
     list_files '*.py' python | xargs ruff format --quiet --diff || status=1
     list_files '*.py' python | xargs ruff check --quiet || status=1
@@ -48,6 +48,9 @@ stage_lint() {
         xargs -r mypy --strict --scripts-are-modules --no-error-summary || status=1
     list_files '*.sh' bash | xargs shellcheck --external-sources || status=1
     buf lint proto || status=1
+    for released in tests/formats/*/descriptors.binpb; do
+        buf breaking proto --against "$released" || status=1
+    done
     lint_go || status=1
     lint_etcd_clients || status=1
     lint_dashboard || status=1
