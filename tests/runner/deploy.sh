@@ -26,7 +26,7 @@ find_obstacle_to_containers() {
     elif ! unshare --net --mount --pid --fork true 2>/dev/null; then
         echo "this machine makes no namespaces"
     elif ! can_have_kubernetes_tools; then
-        echo "helm, kube-apiserver and docker-compose are installed by micromamba, which is missing"
+        echo "helm, kube-apiserver and docker-compose are missing. $NO_MICROMAMBA"
     fi
 }
 
@@ -110,7 +110,7 @@ test_in_containers() {
 
 stage_kube() {
     if ! can_have_kubernetes_tools; then
-        skip_stage "kube-apiserver is installed by micromamba, which is missing"
+        skip_stage "kube-apiserver is missing. $NO_MICROMAMBA"
         return
     fi
     PATH=$KUBERNETES_DIRECTORY/bin:$PATH FLOTILLA_BINARY=build/flotilla \

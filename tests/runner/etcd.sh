@@ -15,7 +15,7 @@ lint_etcd_clients() {
 
 stage_etcd() {
     if ! can_have_new_go; then
-        skip_stage "etcd needs Go $ETCD_GO_VERSION, or micromamba to install it"
+        skip_stage "etcd needs Go $ETCD_GO_VERSION. $NO_MICROMAMBA"
         return
     fi
     run_pytest build-asan etcd --numprocesses "$(nproc)" --maxprocesses 3 --dist loadfile

@@ -4,7 +4,6 @@
 #   BUDGET_SECONDS  how long to go on, for each fuzz target or over further seeds [the brief run]
 
 stage linear test no "asan_build go_checker" "Porcupine on real nodes under kills, wipes, pauses, partitions and moves"
-stage fuzz   test no "fuzz_build"            "libFuzzer on what is parsed from the network and the disk"
 
 GO_CHECKER=tests/linearizability
 
@@ -59,11 +58,12 @@ make_fuzz_build() {
 }
 
 # Each target with the number of inputs in its brief run, the slowest first.
-FUZZ_RUNS=(peer_frames=1500 api_calls=1000 stored_log=4000 grpc_connection=20000 grpc_messages=30000
+FUZZ_RUNS=(stored_log=4000 peer_frames=1500 api_calls=1000 grpc_connection=20000 grpc_messages=30000
     feed_frames=8000 feed_cursor=30000 snapshot=20000 configuration=20000 backup_blocks=3000 backup_file=5000
     json_connection=10000 http_requests=20000 run=100000 token=100000 stamp=3000 witness=1000 pairs=5000)
 
-# fuzz_one NAME=RUNS: the brief run starts from the seeds alone, and longer ones share a corpus.
+# fuzz_one NAME=RUNS: the brief run starts from the seeds alone, and longer ones share a corpus. The
+# timeout is wide, since the tests in the foreground may leave it little processor time.
 fuzz_one() {
     local name=${1%=*} limit=-runs=${1#*=}
     local seeds=$STAGE_DIRECTORY/$name log=$STAGE_DIRECTORY/$name.log corpus=$STAGE_DIRECTORY/$name.corpus
@@ -73,7 +73,7 @@ fuzz_one() {
     mkdir -p "$seeds" "$corpus" build-fuzz/findings
     export FUZZ_TARGET=$name UBSAN_OPTIONS=print_stacktrace=1
     if FUZZ_SEEDS=$seeds build-fuzz/flotilla_fuzz >"$log" 2>&1 &&
-        build-fuzz/flotilla_fuzz -seed="${SEED:-1}" "$limit" -reload=0 -timeout=60 -max_len=16384 \
+        build-fuzz/flotilla_fuzz -seed="${SEED:-1}" "$limit" -reload=0 -timeout=300 -max_len=16384 \
             -len_control=50 -artifact_prefix="build-fuzz/findings/$name-" "$corpus" "$seeds" >"$log" 2>&1; then
         echo "ok $name: $(grep -a DONE "$log")"
     else

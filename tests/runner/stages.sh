@@ -5,14 +5,17 @@
 # unless the stage is a check, it calls `count PASSED FAILED` with its numbers of test cases.
 #
 # A `check` has no test cases, and takes the processor time that the tests leave. A `search` has
-# cases that read no clock, so it takes only what is left after that. A `test` runs after the one
-# before it. A `timed` test runs last, with the machine to itself.
+# cases that read no clock, so it takes only what is left after that; the one that best fills all
+# cores comes last. A `test` runs after the one before it. A `timed` test runs last, with the machine
+# to itself.
 
 #     name    kind   in quick  needs (see tools.sh)                what it does
 stage lint    check  yes "python go_checker javascript_tools examples" "formats, linters, type checkers, includes, released protos"
 stage tidy    check  no  "asan_build"                              "clang-tidy on the source and the tests"
 stage unit    test   yes "asan_build"                              "cmocka, under ASan and UBSan"
+stage fuzz    search no  "fuzz_build"                              "libFuzzer on what is parsed from the network and the disk"
 stage bugs    search no  "sim_build"                               "the simulator catches every planted bug"
+stage scripts search yes "asan_build"                              "scripted faults in the simulator, under ASan and UBSan"
 stage sim     search yes "sim_build asan_build"                    "the simulator's seeds, some under ASan and UBSan"
 stage e2e     test   yes "asan_build python grpcurl etcd etcdctl promtool examples" "real processes, under ASan and UBSan"
 stage tsan    test   no  "tsan_build python"                       "the threaded paths, under TSan"
@@ -72,16 +75,26 @@ stage_tidy() {
 # by hand, for the whole stack, keeps only the top. Below 2, leaks would go unreported.
 SHORT_STACKS=malloc_context_size=4
 
-stage_unit() {
-    local status=0 log=build-asan/Testing/Temporary/LastTest.log started passed
+# run_ctest DIRECTORY CTEST_OPTION...
+run_ctest() {
+    local status=0 log=$1/Testing/Temporary/LastTest.log started passed
     rm -f "$log"
-    ASAN_OPTIONS=$SHORT_STACKS UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir build-asan \
-        --parallel "$(nproc)" --timeout 300 --no-tests=error --output-on-failure || status=$?
+    ASAN_OPTIONS=$SHORT_STACKS UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir "$@" \
+        --parallel "$(nproc)" --no-tests=error --output-on-failure || status=$?
     # A case that crashed its program has started and not passed.
     started=$(grep -acF '[ RUN      ]' "$log" || true)
     passed=$(grep -acF '[       OK ]' "$log" || true)
     count "$passed" $((started - passed))
     return "$status"
+}
+
+stage_unit() {
+    run_ctest build-asan --exclude-regex '^sim_' --timeout 300
+}
+
+# As a search it may long get no processor time.
+stage_scripts() {
+    run_ctest build-asan/tests/sim --timeout 900
 }
 
 # A run of seeds counts as one case.

@@ -90,6 +90,9 @@ need_etcdctl() {
     exclusively "$CACHE/etcdctl.lock" unpack_package etcd-client etcdctl
 }
 
+# shellcheck disable=SC2034 # For the stages that cannot run without it.
+NO_MICROMAMBA="Put micromamba on the PATH: Debian 12 has no package of it, so it is not installed for you."
+
 # install_from_conda_forge DIRECTORY [OPTION...] PACKAGE...
 install_from_conda_forge() {
     [[ -e $1/complete ]] && return
