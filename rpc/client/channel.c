@@ -5,6 +5,29 @@
 #include "rpc/client/internal.h"
 #include "rpc/transport/dialer.h"
 
+/* The values outlive the channel's connections, so nghttp2 need not copy them for each call. */
+static void add_fixed_header(struct rpc_channel *channel, const char *name, const char *value)
+{
+    nghttp2_nv header = rpc_session_make_header(name, slice_from_text(value));
+    header.flags = NGHTTP2_NV_FLAG_NO_COPY_NAME | NGHTTP2_NV_FLAG_NO_COPY_VALUE;
+    VECTOR_PUSH(&channel->headers, header);
+    channel->fixed_header_count++;
+}
+
+static void add_fixed_headers(struct rpc_channel *channel)
+{
+    add_fixed_header(channel, ":method", "POST");
+    add_fixed_header(channel, ":scheme", channel->options.tls != NULL ? "https" : "http");
+    ASSERT(channel->headers.count == PATH_HEADER_INDEX);
+    add_fixed_header(channel, ":path", "");
+    add_fixed_header(channel, ":authority", channel->authority);
+    add_fixed_header(channel, "content-type", "application/grpc");
+    add_fixed_header(channel, "te", "trailers");
+    if (channel->options.authorization != NULL) {
+        add_fixed_header(channel, "authorization", channel->options.authorization);
+    }
+}
+
 struct rpc_channel *rpc_channel_create(uv_loop_t *loop, const char *address,
                                        const struct rpc_channel_options *options)
 {
@@ -22,6 +45,7 @@ struct rpc_channel *rpc_channel_create(uv_loop_t *loop, const char *address,
     DEFAULT_TO(channel->options.keepalive_timeout_ms, 10000);
     channel->authority = alloc_string(address);
     channel->address = parsed;
+    add_fixed_headers(channel);
     channel->deadlines = rpc_deadlines_create(loop);
     uv_idle_init(loop, &channel->turn);
     channel->turn.data = channel;
@@ -72,6 +96,7 @@ static void on_turn_closed(uv_handle_t *turn)
 {
     struct rpc_channel *channel = turn->data;
     arena_free(&channel->message_arena);
+    VECTOR_FREE(&channel->headers);
     free(channel->authority);
     free(channel);
 }

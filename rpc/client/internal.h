@@ -4,6 +4,7 @@
  * the result and nghttp2 has closed it, in either order. */
 #pragma once
 
+#include "base/vector.h"
 #include "rpc/address.h"
 #include "rpc/client.h"
 #include "rpc/transport/deadlines.h"
@@ -11,6 +12,9 @@
 #include "rpc/wire/inbox.h"
 
 TAILQ_HEAD(stream_list, rpc_stream);
+typedef VECTOR(nghttp2_nv) header_list;
+
+enum { PATH_HEADER_INDEX = 2 };
 
 struct rpc_channel {
     uv_loop_t *loop;
@@ -19,6 +23,8 @@ struct rpc_channel {
     struct rpc_address address;
     struct deadlines *deadlines;
     struct arena message_arena; /* For the reply being handled. */
+    header_list headers; /* Of the call being submitted. It starts with those that all share. */
+    size_t fixed_header_count;
     uv_idle_t turn;
     bool is_destroyed;
 
@@ -62,8 +68,8 @@ struct rpc_stream {
     bool is_cancelled;
     bool has_ended;
 
-    nghttp2_nv *headers; /* With room for grpc-timeout after them. */
-    size_t header_count;
+    const char *path; /* Until it is submitted. */
+    header_list metadata;
     struct outbox outbox;
     bool is_send_closed;
     bool wants_writable;

@@ -233,17 +233,23 @@ static ssize_t offer_requests(nghttp2_session *http2, int32_t stream_id, uint8_t
 
 void rpc_link_submit(struct link *link, struct rpc_stream *stream)
 {
-    size_t count = stream->header_count;
+    header_list *headers = &link->channel->headers;
+    headers->count = link->channel->fixed_header_count;
+    headers->items[PATH_HEADER_INDEX] =
+        rpc_session_make_header(":path", slice_from_text(stream->path));
+    VECTOR_FOREACH (header, &stream->metadata) {
+        VECTOR_PUSH(headers, *header);
+    }
     char timeout[TEXT_TIMEOUT_BYTES];
     if (rpc_deadline_is_set(&stream->deadline)) {
         uint64_t remaining_ms = rpc_deadline_get_remaining_ms(&stream->deadline) + 1;
-        stream->headers[count] =
-            rpc_session_make_header("grpc-timeout", rpc_text_format_timeout(remaining_ms, timeout));
-        count++;
+        VECTOR_PUSH(headers, rpc_session_make_header(
+                                 "grpc-timeout", rpc_text_format_timeout(remaining_ms, timeout)));
     }
     nghttp2_session *http2 = link->session->http2;
     nghttp2_data_provider provider = {{.ptr = &stream->outbox}, offer_requests};
-    stream->id = nghttp2_submit_request(http2, NULL, stream->headers, count, &provider, stream);
+    stream->id =
+        nghttp2_submit_request(http2, NULL, headers->items, headers->count, &provider, stream);
     ASSERT(stream->id > 0);
     stream->link = link;
     TAILQ_INSERT_TAIL(&link->streams, stream, entry);

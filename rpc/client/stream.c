@@ -16,31 +16,6 @@ static nghttp2_nv copy_metadata(const struct rpc_metadata *metadata, struct aren
     return header;
 }
 
-static void build_headers(struct rpc_stream *stream, const struct rpc_call_options *options)
-{
-    struct arena *arena = &stream->arena;
-    const char *scheme = stream->channel->options.tls != NULL ? "https" : "http";
-    const nghttp2_nv fixed[] = {
-        STATIC_HEADER(":method", "POST"),
-        rpc_session_make_header(":scheme", slice_from_text(scheme)),
-        rpc_session_make_header(":path", arena_copy(arena, slice_from_text(options->path))),
-        rpc_session_make_header(":authority", slice_from_text(stream->channel->authority)),
-        STATIC_HEADER("content-type", "application/grpc"),
-        STATIC_HEADER("te", "trailers"),
-    };
-    stream->header_count = COUNT_OF(fixed) + options->metadata_count;
-    stream->headers = arena_bytes(arena, (stream->header_count + 2) * sizeof(nghttp2_nv));
-    memcpy(stream->headers, fixed, sizeof fixed);
-    for (size_t i = 0; i < options->metadata_count; i++) {
-        stream->headers[COUNT_OF(fixed) + i] = copy_metadata(&options->metadata[i], arena);
-    }
-    const char *authorization = stream->channel->options.authorization;
-    if (authorization != NULL) {
-        stream->headers[stream->header_count++] =
-            rpc_session_make_header("authorization", slice_from_text(authorization));
-    }
-}
-
 static void on_deadline(struct deadline *deadline)
 {
     rpc_stream_fail(CONTAINER_OF(deadline, struct rpc_stream, deadline), RPC_DEADLINE_EXCEEDED,
@@ -56,11 +31,15 @@ struct rpc_stream *rpc_channel_open_stream(struct rpc_channel *channel,
     stream->reply_type = options->reply_type;
     stream->events = *events;
     stream->context = context;
-    build_headers(stream, options);
+    stream->path = options->path;
+    for (size_t i = 0; i < options->metadata_count; i++) {
+        VECTOR_PUSH(&stream->metadata, copy_metadata(&options->metadata[i], &stream->arena));
+    }
     if (options->timeout_ms != 0) {
         rpc_deadlines_set(channel->deadlines, &stream->deadline, options->timeout_ms, on_deadline);
     }
     rpc_channel_start_stream(channel, stream);
+    stream->path = stream->is_waiting ? arena_string(&stream->arena, options->path) : NULL;
     return stream;
 }
 
@@ -178,6 +157,7 @@ static void free_if_off_wire(struct rpc_stream *stream)
 {
     rpc_outbox_free(&stream->outbox);
     rpc_inbox_free(&stream->inbox);
+    VECTOR_FREE(&stream->metadata);
     arena_free(&stream->arena);
     if (stream->link == NULL) {
         free(stream);

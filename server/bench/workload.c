@@ -12,6 +12,7 @@
 #define KEY_PREFIX "bench/"
 
 enum { KEY_DIGITS = 10, KEY_BYTES = sizeof KEY_PREFIX - 1 + KEY_DIGITS, POOL_STARTS = 16 * MIB };
+enum { CACHE_LINE_BYTES = 64, PREFETCH_BYTES = 512 };
 
 struct item {
     uint8_t key[KEY_BYTES];
@@ -85,6 +86,23 @@ static void write_key(struct item *item, uint64_t key_number)
     }
 }
 
+/* The pool is larger than the processor's caches, and waiting for it was the largest single cost.
+ */
+static void prefetch(struct slice value)
+{
+    for (size_t at = 0; at < MIN(value.size + CACHE_LINE_BYTES, PREFETCH_BYTES);
+         at += CACHE_LINE_BYTES) {
+        __builtin_prefetch(value.data + MIN(at, value.size));
+    }
+}
+
+static void stamp_value(struct item *item, uint64_t stamp)
+{
+    slice_copy_to(slice_from_field(item->put.value), item->stamped_value);
+    memcpy(item->stamped_value, &stamp, WORKLOAD_STAMP_BYTES);
+    item->put.value.data = item->etcd_put.value.data = item->stamped_value;
+}
+
 static const ProtobufCMessage *build_for_keys(void *context, uint64_t number)
 {
     struct workload *workload = context;
@@ -97,13 +115,11 @@ static const ProtobufCMessage *build_for_keys(void *context, uint64_t number)
         struct item *item = &workload->items[i];
         write_key(item, keys[i]);
         struct slice value = get_value(workload, keys[i]);
-        if (shape->stamps_values) {
-            uint64_t stamp = number ^ mix(keys[i], workload->seed);
-            slice_copy_to(value, item->stamped_value);
-            memcpy(item->stamped_value, &stamp, WORKLOAD_STAMP_BYTES);
-            value.data = item->stamped_value;
-        }
+        prefetch(value);
         item->put.value = item->etcd_put.value = slice_to_field(value);
+    }
+    for (size_t i = 0; shape->stamps_values && i < shape->batch_size; i++) {
+        stamp_value(&workload->items[i], number ^ mix(keys[i], workload->seed));
     }
     return workload->request;
 }
