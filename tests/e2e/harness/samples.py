@@ -195,7 +195,7 @@ def _list_pages(node):
     for route in json.loads(get("/v1").body)["routes"]:
         yield "route {method} {path} calls {call}".format(**route)
     pages = ("/", "/healthz", "/readyz", "/metrics")
-    yield from (f"route GET {page}" for page in pages if get(page).status == 200)
+    yield from (f"route GET {page}" for page in pages if get(page).status != 404)
     yield from (
         f"metric {kind}" for kind in re.findall(r"# TYPE (.*)", get("/metrics").body.decode())
     )
