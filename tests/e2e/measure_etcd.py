@@ -17,14 +17,13 @@ from pathlib import Path
 
 from harness import run_cli, wait_until
 from harness.etcd_api import Etcd, prefix_end, rpc_pb2
-from harness.etcd_cluster import find_etcd_leader, start_etcd_cluster
+from harness.etcd_cluster import ETCDS, find_etcd_leader, start_etcd_cluster
 from harness.ports import HOST
-from measure_scale import KIB, MIB, SETTLING_S, get_cpu_s, make_parser, run_parts, start_cluster
+from measuring import KIB, MIB, SETTLING_S, get_cpu_s, make_parser, run_parts, start_cluster
 
 # isort: split
 import grpc  # After the harness, which sets its environment.
 
-ETCDS = {"etcd 3.4": "etcd", "etcd 3.6": "current-etcd"}
 OURS, NATIVE = "Flotilla, etcd API", "Flotilla, own API"
 PREFIX = b"/registry/pods/"
 PAGE_KEYS = 500

@@ -18,17 +18,8 @@ from harness import kv_pb2, log_pb2, run_cli, wait_until
 from harness.packages import read_package_index
 from harness.shards import Keyspace
 from harness.stubs import feed_pb2
-from measure_scale import (
-    BATCH,
-    MIB,
-    PATIENCE_S,
-    bench,
-    get_cpu_s,
-    make_parser,
-    run_parts,
-    start_cluster,
-    watch_idleness,
-)
+from measure_scale import BATCH, bench, watch_idleness
+from measuring import MIB, PATIENCE_S, get_cpu_s, make_parser, run_parts, start_cluster
 
 # isort: split
 import grpc  # After the harness, which sets its environment.

@@ -11,7 +11,7 @@ import sys
 
 from harness import admin_pb2
 from harness.cli import start_cli
-from measure_scale import make_parser, run_parts, start_cluster
+from measuring import make_parser, run_parts, start_cluster
 
 POLICIES = {"durable": admin_pb2.POLICY_DURABLE, "replicated": admin_pb2.POLICY_REPLICATED}
 TARGET_FLAGS = {"put": "--keyspace", "log-append": "--group"}

@@ -4,73 +4,38 @@ tests/bench/scale runs it. Exits 0 if every target is met, 1 if one is missed, a
 measure. docs/benchmarks.md has the method.
 """
 
-import argparse
 import collections
 import contextlib
 import json
 import os
 import re
-import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
 
-from harness import Cluster, admin_pb2, kv_pb2, run_cli, wait_until
+from harness import admin_pb2, kv_pb2, run_cli, wait_until
 from harness.cli import start_cli
+from measuring import (
+    KIB,
+    MIB,
+    PATIENCE_S,
+    SETTLING_S,
+    get_cpu_s,
+    make_parser,
+    run_parts,
+    start_cluster,
+)
 
 # isort: split
-import grpc  # After the harness, which sets its environment.
 
-KIB = 1 << 10
-MIB = 1 << 20
 BATCH = 1000  # Operations in a call, and shards in a keyspace.
-PATIENCE_S = 600
-SETTLING_S = 13  # Groups go quiet after 1 s, and their state is flushed after 10 s.
 VALUE_BYTES = 100
 
 
-class Report:
-    """Prints each figure as it comes."""
-
-    def __init__(self):
-        self.missed = []
-        self._title = ""
-
-    def begin(self, title):
-        self._title = title
-        print(f"\n{title} (load {os.getloadavg()[0]:.1f})")
-
-    def add(self, what, value, unit, *, at_most=None, at_least=None):
-        is_met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
-        target = ""
-        if at_most is not None or at_least is not None:
-            bound = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
-            target = f"{bound}: {'met' if is_met else 'MISSED'}"
-        figure = f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-        print(f"  {what:<52} {figure:>10} {unit:<6} {target}".rstrip())
-        if not is_met:
-            self.missed.append(f"{self._title}: {what}")
-
-    @contextlib.contextmanager
-    def timing(self, what, nodes, at_most=None):
-        """Adds the time that the block takes, and the CPU time that `nodes` spend meanwhile."""
-        before = {node: get_cpu_s(node) if node.process else 0 for node in nodes}
-        started = time.monotonic()
-        yield
-        self.add(what, time.monotonic() - started, "s", at_most=at_most)
-        self.add("  CPU of the nodes", sum(get_cpu_s(node) - before[node] for node in nodes), "s")
-
-
 # ---- Looking at nodes ----
-
-
-def get_cpu_s(node):
-    tasks = Path(f"/proc/{node.process.pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in tasks) / 1e9
 
 
 def count_peer_bytes(cluster):
@@ -100,21 +65,6 @@ def list_shards(node, keyspace):
         shards += page.shards
         request.page_token = page.next_page_token
     return shards
-
-
-@contextlib.contextmanager
-def start_cluster(options, flags=(), disks=False, size=3):
-    with (
-        tempfile.TemporaryDirectory(prefix="flotilla-scale-", dir=options.dir) as directory,
-        Cluster(
-            Path(directory), size, loops=options.loops, flags=[*flags, *options.flag], disks=disks
-        ) as cluster,
-    ):
-        for node in cluster.nodes:
-            node.settings["balance-interval"] = None  # The harness turns the balancer off.
-        cluster.start()
-        yield cluster
-    os.sync()
 
 
 # ---- Loads ----
@@ -454,19 +404,6 @@ PARTS = {
 }
 
 
-def make_parser(program, description, parts):
-    parser = argparse.ArgumentParser(
-        prog=f"tests/bench/{program}",
-        description=description,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    parser.add_argument("--only", action="append", choices=parts, help="run this part, not all")
-    parser.add_argument("--loops", type=int, help="of each node, if not its default")
-    parser.add_argument("--flag", action="append", default=[], help="for the nodes: --flag=--a=b")
-    parser.add_argument("--dir", default="/var/tmp", help="where the scratch folders go")
-    return parser
-
-
 def parse_options():
     parser = make_parser("scale", __doc__, PARTS)
     parser.add_argument("--groups", type=int, nargs="+", default=[1000, 10000], help="how many")
@@ -477,35 +414,6 @@ def parse_options():
     if min(*options.groups, options.seconds, options.rounds) <= 0 or options.keys < 10 * BATCH:
         parser.error(f"the numbers must be above zero, and --keys at least {10 * BATCH}")
     return options
-
-
-def describe_setting(options):
-    assert Path(options.dir).is_dir(), f"{options.dir} is not a folder"
-    ask = ["findmnt", "--noheadings", "--output=FSTYPE", "--target", options.dir]
-    filesystem = subprocess.check_output(ask, text=True).split()[0]
-    assert filesystem not in ("tmpfs", "ramfs"), f"{options.dir} is in memory; use --dir"
-    version = run_cli("version").stdout.splitlines()[0]
-    print(f"{version}; {len(os.sched_getaffinity(0))} cores, on {filesystem}")
-
-
-def run_parts(program, parts, options):
-    """Returns the exit code."""
-    report = Report()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        describe_setting(options)
-        for name in options.only or parts:
-            started = time.monotonic()
-            parts[name](options, report)
-            print(f"  ({name} took {time.monotonic() - started:.0f} s)")
-    except (AssertionError, OSError, grpc.RpcError, subprocess.SubprocessError) as error:
-        print(f"{program}: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted", file=sys.stderr)
-        return 2
-    print("\nmissed:" if report.missed else "\nevery target is met", *report.missed, sep="\n  ")
-    return 1 if report.missed else 0
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ import time
 from pathlib import Path
 
 from harness.access import LockedCluster
-from measure_etcd import ETCDS, OURS, start_system
-from measure_scale import KIB, PATIENCE_S, get_cpu_s, make_parser, run_parts
+from harness.etcd_cluster import ETCDS
+from measure_etcd import OURS, start_system
+from measuring import KIB, PATIENCE_S, get_cpu_s, make_parser, run_parts
 
 LOADS = {"one put at a time": ["-writers=1", "-pause=2ms"], "64 puts in flight": ["-writers=64"]}
 SPARE_FILES = 1000

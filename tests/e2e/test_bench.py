@@ -1,14 +1,16 @@
 """`flotilla bench` does the work that it reports. Nothing here judges speed."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
 from harness import kv_pb2, read_records
-from harness.cli import BINARY, run_cli
+from harness.cli import run_cli
 from harness.stubs import ROOT
 
 SMALL = ["--keys", 50, "--in-flight", 8, "--duration", "300ms", "--timeout", "30s"]
@@ -98,20 +100,29 @@ def test_a_wrong_target_is_one_clear_error(cluster, name):
 @pytest.mark.slow
 @pytest.mark.release
 @pytest.mark.skipif(shutil.which("etcd") is None, reason="etcd is not installed")
-def test_the_comparison_measures_both_systems_without_errors():
-    brief = ["--rounds=1", "--seconds=0.2", "--warmup=0", "--keys=200"]
+def test_the_comparison_reads_back_what_each_system_wrote(tmp_path):
+    brief = ["--rounds=1", "--seconds=0.2", "--warmup=0", "--keys=200", "--open-seconds=0.2"]
+    brief += ["--shards=1", "--groups=2", "--peers", "etcd", "nghttp2"]
+    brief += [f"--only={part}" for part in ("open-loop", "bare", "streams")]
+    figures, chart = tmp_path / "figures.json", tmp_path / "chart.svg"
+    brief += [f"--json={figures}", f"--chart={chart}"]
     result = subprocess.run(
-        [sys.executable, ROOT / "tests/bench/compare", "--binary", BINARY, *brief],
+        [sys.executable, ROOT / "tests/e2e/measure_compare.py", *brief],
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=170,
         check=False,
     )
     assert result.returncode in (0, 1), result.stderr
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in result.stdout.splitlines()]
-    series = [row for row in rows if len(row) == 8 and row[0] in ("put", "get")]
-    assert {row[1] for row in series} == {"etcd", "flotilla, 1 shard", "flotilla, 16 shards"}
-    assert all(row[3] != "0" and row[-1] == "0" for row in series), result.stdout
+    report = json.loads(figures.read_text())
+    systems = {series["system"] for series in report["series"]}
+    assert systems == {"etcd 3.4", "Flotilla", "Flotilla, etcd API", "bare nghttp2"}
+    for series in report["series"]:
+        (run,) = series["runs"]
+        assert (run["errors"], run["read_back"] > 0, run["nodes_cpu_us"] > 0) == ({}, True, True)
+    drawn = set(ElementTree.parse(chart).getroot().itertext())
+    assert len(report["ratios"]) == 5
+    assert all(one["what"] in drawn and one["what"] in result.stdout for one in report["ratios"])
 
 
 @pytest.mark.slow
@@ -125,4 +136,4 @@ def test_the_feeds_benchmark_gets_every_row_that_it_writes():
         check=False,
     )
     assert result.stderr == ""
-    assert re.search(r"groups whose record has arrived +5 ", result.stdout), result.stdout
+    assert re.search(r"groups whose record has arrived +\| +5 ", result.stdout), result.stdout

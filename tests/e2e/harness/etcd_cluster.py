@@ -13,6 +13,8 @@ from harness.etcd_api import Etcd
 from harness.ports import HOST, PortBlock
 from harness.waiting import wait_until
 
+ETCDS = {"etcd 3.4": "etcd", "etcd 3.6": "current-etcd"}  # Debian's, and that of tests/etcd.
+
 
 def _is_leader(member):
     assert member.process.poll() is None, member.log_path.read_text()[-2000:]
