@@ -8,9 +8,10 @@ need_etcd_clients() {
         in_etcd_module go build -buildvcs=false -o ../../build-go/etcd-clients .
 }
 
-# To vet the main of ./server, Go would analyse all of etcd.
+# To vet the main of ./server, Go would analyse all of etcd, and likewise all of Dragonboat.
 lint_etcd_clients() {
-    ! can_have_new_go || in_etcd_module bash -c "gofmt -d . | (! grep '') && go vet . ./watchbench"
+    ! can_have_new_go ||
+        in_etcd_module bash -c "gofmt -d . ../bench/dragonboat | (! grep '') && go vet . ./watchbench"
 }
 
 stage_etcd() {
