@@ -79,8 +79,8 @@ def parse_options():
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="measure only these")
     add("--alone", action="store_true", help="measure no peer")
     add("--rounds", type=int, default=3, help="of which the median counts")
-    add("--seconds", type=float, default=5, help="measured in each run")
-    add("--warmup", type=float, default=1, help="seconds before that")
+    add("--seconds", type=float, default=4, help="measured in each run")
+    add("--warmup", type=float, default=1, help="seconds before that; twice in `streams`")
     add("--keys", type=int, default=100_000, help="`large` has ten times as many")
     add("--cache-mib", type=int, default=256, help="our nodes' cache, whatever the memory limit")
     add("--shards", type=int, nargs="+", default=[1, 16], help="to try; `large` has the most")
@@ -91,6 +91,7 @@ def parse_options():
     add("--json", type=Path, metavar="FILE", help="write every run there")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios there, in SVG")
     add("--dragonboat", default="dragonboat", help="tests/bench/dragonboat, built")
+    add("--dragonboat-workers", type=int, default=4, help="to step, to apply, and log stores")
     options = parser.parse_args()
 
     options.peers = set() if options.alone else {PEERS[name] for name in options.peers}
@@ -103,7 +104,7 @@ def parse_options():
         *options.shards,
         *options.groups,
     ]
-    counts += [] if options.rate is None else [options.rate]
+    counts += [options.dragonboat_workers, *([] if options.rate is None else [options.rate])]
     if min(counts) < 1 or min(options.seconds, options.open_seconds) < 0.1 or options.warmup < 0:
         parser.error("counts must be above zero, runs at least 0.1 s, and --warmup not negative")
     if options.keys < 64:

@@ -6,6 +6,7 @@ import (
 	mathrand "math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/lni/dragonboat/v4"
@@ -14,18 +15,22 @@ import (
 // Records are cut from so many random bytes, as in `flotilla bench`, so they do not compress.
 const poolBytes = 16 << 20
 
+var pool = make([]byte, 2*poolBytes) // A record may start anywhere in the first half.
+
+func init() { rand.Read(pool) }
+
 type load struct {
 	RecordBytes   int     `json:"record_bytes"`
 	Depth         int     `json:"depth"` // Proposals in flight in each group.
 	WarmupSeconds float64 `json:"warmup_seconds"`
 	Seconds       float64 `json:"seconds"`
 
-	pool   []byte
 	isOver atomic.Bool
 }
 
 type outcome struct {
 	PerSecond    float64 `json:"per_second"`
+	BusyCores    float64 `json:"busy_cores"`
 	Failures     uint64  `json:"failures"`
 	Acknowledged []tally `json:"acknowledged"` // By group, with the warm-up.
 }
@@ -71,7 +76,7 @@ func (c *client) propose(host *dragonboat.NodeHost, shard uint64, plan *load) {
 		if slot.request != nil {
 			c.await(*slot)
 		}
-		slot.record = plan.pool[mathrand.IntN(poolBytes):][:plan.RecordBytes]
+		slot.record = pool[mathrand.IntN(poolBytes):][:plan.RecordBytes]
 		slot.request, err = replica.Propose(session, slot.record, patience)
 		if dragonboat.IsTempError(err) {
 			time.Sleep(time.Millisecond)
@@ -93,9 +98,14 @@ func sumProgress(clients []client) (sum uint64) {
 	return sum
 }
 
+func getCPUTime() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// run measures from the end of the warm-up to the last answer, as `flotilla bench` does.
 func (plan *load) run(host *dragonboat.NodeHost) (result outcome) {
-	plan.pool = make([]byte, poolBytes+plan.RecordBytes)
-	rand.Read(plan.pool)
 	clients := make([]client, *groupCount)
 	var running sync.WaitGroup
 	for group := range *groupCount {
@@ -107,11 +117,13 @@ func (plan *load) run(host *dragonboat.NodeHost) (result outcome) {
 	}
 
 	time.Sleep(time.Duration(plan.WarmupSeconds * float64(time.Second)))
-	before, started := sumProgress(clients), time.Now()
+	before, cpuBefore, started := sumProgress(clients), getCPUTime(), time.Now()
 	time.Sleep(time.Duration(plan.Seconds * float64(time.Second)))
-	result.PerSecond = float64(sumProgress(clients)-before) / time.Since(started).Seconds()
 	plan.isOver.Store(true)
 	running.Wait()
+	seconds := time.Since(started).Seconds()
+	result.PerSecond = float64(sumProgress(clients)-before) / seconds
+	result.BusyCores = (getCPUTime() - cpuBefore).Seconds() / seconds
 
 	for group := range clients {
 		result.Acknowledged = append(result.Acknowledged, clients[group].acknowledged)

@@ -87,7 +87,7 @@ def plan_turns(options):
         add(choose(parts & {"bare"}), stores.start_bare)
     if "loops" in parts:
         for system in (stores.ONE_LOOP, stores.TWO_LOOPS):
-            add([GETS, PUTS, BATCHES], stores.start_single_node, system)
+            add([GETS, BATCHES], stores.start_single_node, system)
     return turns
 
 

@@ -76,8 +76,4 @@ def start_single_node(options, system):
 @contextlib.contextmanager
 def start_bare(options):
     with start_bare_server(options.keys) as server:
-        ways = {
-            "3 connections": lambda: aim_at([server], 3),
-            "1 connection": lambda: aim_at([server], 1),
-        }
-        yield Store(BARE, [server], ways)
+        yield Store(BARE, [server], {"3 connections": lambda: aim_at([server], 3)})

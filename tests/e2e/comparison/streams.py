@@ -2,25 +2,20 @@
 
 import functools
 import itertools
-import time
 
 from comparison.client import run_bench
 from comparison.results import Run
 from comparison.stores import NATIVE, aim_at
 from harness import admin_pb2
 from harness.dragonboat_cluster import start_dragonboat_cluster
-from measuring import get_cpu_s, start_cluster
+from measuring import start_cluster
 
 DRAGONBOAT = "Dragonboat"
 RECORD_SIZES = (16, 256)
 PACKED = 64  # Records in a proposal, where there is more than one.
 
-_DRAGONBOAT_FLAGS = ["-workers=4"]
-_DRAGONBOAT_ENVIRONMENT = {"GOGC": "400"}
-_DRAGONBOAT_MAX_DEPTH = 1024  # A group queues 2,048 proposals, and refuses more.
-
-# Proposals in flight in all groups together, by the records in each.
-_IN_FLIGHT = {DRAGONBOAT: {1: 65536, PACKED: 2048}, NATIVE: {1: 16384, PACKED: 2048}}
+_IN_FLIGHT = {1: 65536, PACKED: 2048}  # Proposals in all groups together, by the records in each.
+_MAX_DEPTH = 1024  # In one group. Dragonboat queues 2,048, and refuses more.
 _CASES = list(itertools.product((1, PACKED), RECORD_SIZES))
 
 
@@ -28,8 +23,13 @@ def name_work(groups, record_bytes, packing):
     return f"{record_bytes} B records, {groups:,} groups, {packing} a proposal"
 
 
-def _choose_depth(system, groups, packing):
-    return max(1, _IN_FLIGHT[system][packing] // groups)
+def _choose_depth(groups, packing):
+    return max(1, min(_IN_FLIGHT[packing] // groups, _MAX_DEPTH))
+
+
+def _get_warmup_s(options):
+    """Deep pipelines take longer to fill, and Go's heap to grow."""
+    return 2 * options.warmup
 
 
 def _measure_flotilla(options, groups, results):
@@ -40,11 +40,13 @@ def _measure_flotilla(options, groups, results):
         for number in range(groups):
             cluster.find_leader(f"g{number}")
         for packing, record_bytes in _CASES:
-            depth = _choose_depth(NATIVE, groups, packing)
+            depth = _choose_depth(groups, packing)
             flags = ["--groups-prefix=g", f"--groups={groups}", *aim_at(cluster.nodes)]
             flags += [f"--value-size={record_bytes}", f"--batch-size={packing}"]
             flags += [f"--in-flight={groups * depth * packing}"]
-            run = run_bench(cluster.nodes, "log-stream", flags, options.warmup, options.seconds)
+            run = run_bench(
+                cluster.nodes, "log-stream", flags, _get_warmup_s(options), options.seconds
+            )
             results.add(name_work(groups, record_bytes, packing), NATIVE, f"{depth} deep", run)
 
 
@@ -65,11 +67,9 @@ def _count_wrong_replicas(nodes, acknowledged):
 
 def _run_dragonboat(options, nodes, acknowledged, packing, **load):
     for node in nodes:
-        node.send(load=load | {"warmup_seconds": options.warmup, "seconds": options.seconds})
-    time.sleep(options.warmup)
-    before, started = sum(map(get_cpu_s, nodes)), time.monotonic()
-    time.sleep(options.seconds)
-    cores = (sum(map(get_cpu_s, nodes)) - before) / (time.monotonic() - started)
+        node.send(
+            load=load | {"warmup_seconds": _get_warmup_s(options), "seconds": options.seconds}
+        )
     outcomes = [node.receive() for node in nodes]
     rate = packing * sum(outcome["per_second"] for outcome in outcomes)
     assert rate > 0, "Dragonboat completed nothing"
@@ -82,18 +82,18 @@ def _run_dragonboat(options, nodes, acknowledged, packing, **load):
     written = packing * sum(tally["count"] for tally in itertools.chain(*tallies))
     return Run(
         per_second=rate,
-        nodes_cpu_us=1e6 * cores / rate,
+        nodes_cpu_us=1e6 * sum(outcome["busy_cores"] for outcome in outcomes) / rate,
         read_back=0 if errors["WRONG_REPLICA"] else written,
         errors={reason: count for reason, count in errors.items() if count},
     )
 
 
 def _measure_dragonboat(options, groups, results):
-    settings = [*_DRAGONBOAT_FLAGS, f"-groups={groups}"], _DRAGONBOAT_ENVIRONMENT
-    with start_dragonboat_cluster(options.dragonboat, options.dir, *settings) as nodes:
+    flags = [f"-groups={groups}", f"-workers={options.dragonboat_workers}"]
+    with start_dragonboat_cluster(options.dragonboat, options.dir, flags) as nodes:
         acknowledged = []
         for packing, record_bytes in _CASES:
-            depth = min(_choose_depth(DRAGONBOAT, groups, packing), _DRAGONBOAT_MAX_DEPTH)
+            depth = _choose_depth(groups, packing)
             # It has no records of its own, so a packed proposal is their bytes in a row.
             load = {"record_bytes": record_bytes * packing, "depth": depth}
             run = _run_dragonboat(options, nodes, acknowledged, packing, **load)

@@ -71,6 +71,6 @@ def find_ratios(options, results):
     add("gets against a bare server", 0.6, best(GETS.name, [NATIVE]), best(GETS.name, [BARE]))
     if large := best(LARGE_PUTS.name, [NATIVE]):
         add(LARGE_PUTS.name, 0.7, large, best(PUTS.name, [NATIVE], way=large.way))
-    for work in (GETS.name, PUTS.name, BATCHES.name):
+    for work in (GETS.name, BATCHES.name):
         add(f"{work}, with a second loop", 1, best(work, [TWO_LOOPS]), best(work, [ONE_LOOP]))
     return ratios

@@ -28,8 +28,9 @@ class DragonboatNode:
 
 
 @contextlib.contextmanager
-def start_dragonboat_cluster(program, parent_directory, flags, environment):
+def start_dragonboat_cluster(program, parent_directory, flags):
     """Yields the nodes once every group has a leader."""
+    environment = {"GOGC": "400", **os.environ}
     with contextlib.ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="flotilla-dragonboat-", dir=parent_directory)
         folder, ports = Path(stack.enter_context(scratch)), stack.enter_context(PortBlock())
@@ -41,9 +42,7 @@ def start_dragonboat_cluster(program, parent_directory, flags, environment):
             log_path = folder / f"n{number}.log"
             with log_path.open("wb") as log:
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-                process = subprocess.Popen(
-                    command, env=os.environ | environment, text=True, **pipes
-                )
+                process = subprocess.Popen(command, env=environment, text=True, **pipes)
             stack.enter_context(process)
             stack.callback(process.kill)
             nodes.append(DragonboatNode(process, log_path))

@@ -45,10 +45,11 @@ def start_etcd_cluster(program, parent_directory):
                 *("--listen-client-urls", f"http://{address}", "--listen-peer-urls", peer),
                 *("--advertise-client-urls", f"http://{address}"),
                 *("--initial-advertise-peer-urls", peer, "--logger", "zap", "--log-level", "error"),
+                *("--snapshot-count", "100000"),  # The default of 3.4; that of 3.6 is a tenth.
                 *("--initial-cluster", ",".join(map("=".join, peers.items()))),
             ]
             with log_path.open("wb") as log:
-                process = subprocess.Popen(command, env=environment | {"GOGC": "400"}, stderr=log)
+                process = subprocess.Popen(command, env={"GOGC": "400"} | environment, stderr=log)
             stack.enter_context(process)
             stack.callback(process.kill)
             members.append(SimpleNamespace(address=address, process=process, log_path=log_path))
