@@ -83,11 +83,14 @@ class RawClient:
         if not data:
             raise ConnectionError("the node closed the connection")
         for event in self.http.receive_data(data):
-            if isinstance(event, h2.events.ResponseReceived | h2.events.TrailersReceived):
-                self._headers[event.stream_id] |= {k.decode(): v.decode() for k, v in event.headers}
-            elif isinstance(event, h2.events.StreamEnded | h2.events.StreamReset):
-                self._ended.add(event.stream_id)
+            self._take_event(event)
         self.flush()
+
+    def _take_event(self, event):
+        if isinstance(event, h2.events.ResponseReceived | h2.events.TrailersReceived):
+            self._headers[event.stream_id] |= {k.decode(): v.decode() for k, v in event.headers}
+        elif isinstance(event, h2.events.StreamEnded | h2.events.StreamReset):
+            self._ended.add(event.stream_id)
 
     def __enter__(self):
         return self
