@@ -12,4 +12,5 @@ else()
   set(rocksdb rocksdb)
 endif()
 
-flotilla_layer(storage USES base HIDES proto ${rocksdb})
+# The option is for rocks_load.c. It does not reach into a shared library, which costs only speed.
+flotilla_layer(storage USES base HIDES proto ${rocksdb} Threads::Threads -Wl,--wrap=posix_fadvise)

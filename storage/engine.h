@@ -40,9 +40,10 @@ struct engine_ops {
     /* Atomic and in order. A log engine returns once the changes are synced. A state engine keeps
      * them in memory, and a crash leaves some prefix of its writes: at least those flushed. */
     void (*write)(struct engine *engine, const struct engine_change *changes, size_t count);
-    /* Like write, on a state engine, for puts whose keys ascend. Many megabytes of them cost far
-     * less this way, now and in compactions, if nothing was ever written between those keys. */
-    void (*load)(struct engine *engine, const struct engine_change *puts, size_t count);
+    /* Like write, on a state engine, for puts and deletes whose keys ascend. Many megabytes of
+     * them cost far less this way: also in compactions, if nothing was ever written between them.
+     */
+    void (*load)(struct engine *engine, const struct engine_change *changes, size_t count);
     /* Makes every earlier write survive a crash. */
     void (*flush)(struct engine *engine);
     /* Frees the room of what was deleted in the range, now rather than some time. Slow. */

@@ -1,6 +1,7 @@
 /* Sets RocksDB up as a log or as state, and turns each of its errors into a stop. */
 #include "storage/rocks_engine.h"
 
+#include <pthread.h>
 #include <rocksdb/c.h>
 #include <stdatomic.h>
 
@@ -16,7 +17,10 @@ enum {
     MAX_UNFLUSHED_RANGE_DELETES = 256,
     MIN_LOADED_FILE_BYTES = MIB, /* Less is not worth a flush and a file. */
     COMPACT_LAST_LEVEL_ONCE = 3, /* kForceOptimized, which the C API does not name. */
-    FLUSH_THREADS = 2,           /* The pools serve both engines. */
+    BLOB_REVIEW_BYTES = 16 * MIB,
+    BLOB_BYTES_PER_DEAD_BYTE = 5,
+    BLOB_ROUNDS = 8,    /* Each takes a quarter of the files. */
+    FLUSH_THREADS = 2,  /* The pools serve both engines. */
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
 };
 
@@ -36,8 +40,7 @@ enum {
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=false};"
 
 /* Records stay, and blob files keep compaction from copying them again and again. */
-#define RECORDS_OPTIONS \
-    LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;enable_blob_garbage_collection=true;"
+#define RECORDS_OPTIONS LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;"
 
 /* Level 0 is compacted at 256 MiB, or at this many files. Most flushes are small, yet span all
  * groups: with fewer, a new node would soon rewrite the files that it has just loaded. */
@@ -65,6 +68,9 @@ struct rocks_engine {
     rocksdb_column_family_handle_t *columns[ENGINE_COLUMN_COUNT];
     atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
     atomic_size_t load_count;
+    pthread_mutex_t write_lock;
+    size_t unreviewed_blob_bytes; /* Under that lock, like the next. */
+    bool collects_blobs;
 };
 
 struct rocks_cursor {
@@ -160,6 +166,33 @@ static void flush_column(struct rocks_engine *rocks, enum engine_column column, 
     stop_on_error(rocks, "flush", error);
 }
 
+static uint64_t count_blob_bytes(struct rocks_engine *rocks, const char *property)
+{
+    uint64_t bytes = 0;
+    ASSERT(rocksdb_property_int_cf(rocks->db, get_column(rocks, ENGINE_COLUMN_RECORDS), property,
+                                   &bytes) == 0);
+    return bytes;
+}
+
+/* With collection on, every compaction copies the oldest quarter of all blobs, dead or alive. So it
+ * is on only while many are dead. Returns whether it is. The caller holds the write lock. */
+static bool review_blobs(struct rocks_engine *rocks)
+{
+    bool collects =
+        count_blob_bytes(rocks, "rocksdb.live-blob-file-garbage-size") * BLOB_BYTES_PER_DEAD_BYTE >
+        count_blob_bytes(rocks, "rocksdb.live-blob-file-size");
+    if (collects != rocks->collects_blobs) {
+        char *error = NULL;
+        rocksdb_set_options_cf(rocks->db, get_column(rocks, ENGINE_COLUMN_RECORDS), 1,
+                               (const char *const[]){"enable_blob_garbage_collection"},
+                               (const char *const[]){collects ? "true" : "false"}, &error);
+        stop_on_error(rocks, "configure", error);
+    }
+    rocks->unreviewed_blob_bytes = 0;
+    rocks->collects_blobs = collects;
+    return collects;
+}
+
 static void add_change(struct rocks_engine *rocks, rocksdb_writebatch_t *batch,
                        const struct engine_change *change)
 {
@@ -187,13 +220,21 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
 {
     struct rocks_engine *rocks = get_rocks(engine);
     rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    size_t blob_bytes = 0;
     for (size_t i = 0; i < count; i++) {
         add_change(rocks, batch, &changes[i]);
+        blob_bytes += changes[i].column == ENGINE_COLUMN_RECORDS ? changes[i].value.size : 0;
     }
     char *error = NULL;
+    pthread_mutex_lock(&rocks->write_lock);
     rocksdb_write(rocks->db, rocks->write_options, batch, &error);
-    rocksdb_writebatch_destroy(batch);
     stop_on_error(rocks, "write to", error);
+    rocks->unreviewed_blob_bytes += blob_bytes;
+    if (rocks->unreviewed_blob_bytes >= BLOB_REVIEW_BYTES) {
+        (void)review_blobs(rocks);
+    }
+    pthread_mutex_unlock(&rocks->write_lock);
+    rocksdb_writebatch_destroy(batch);
     stop_on_background_error(rocks);
 
     /* A flush on request is not atomic, so a log's main column must not get one. */
@@ -213,29 +254,34 @@ static void flush(struct engine *engine)
     }
 }
 
-static void load(struct engine *engine, const struct engine_change *puts, size_t count)
+static void load(struct engine *engine, const struct engine_change *changes, size_t count)
 {
     struct rocks_engine *rocks = get_rocks(engine);
     ASSERT(!rocks->is_log);
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        bytes += puts[i].key.size + puts[i].value.size;
+        bytes += changes[i].key.size + changes[i].value.size;
     }
     if (bytes < MIN_LOADED_FILE_BYTES) {
-        write_changes(engine, puts, count);
+        write_changes(engine, changes, count);
         return;
     }
     size_t number = rocks->load_count++;
     stop_on_error(rocks, "write to",
-                  rocks_load_write(rocks->path, number, rocks->main_options, puts, count));
-    /* A crash must not keep these rows and lose earlier writes. */
+                  rocks_load_write(rocks->path, number, rocks->main_options, changes, count));
+    /* This one may wait long for compactions, and so keeps loads from outrunning them. */
+    flush(engine);
+    /* No write may be left in memory: a crash must not keep these rows and lose earlier ones, and
+     * RocksDB before 7.10 can misorder a file whose number lies among those of a later flush. */
+    pthread_mutex_lock(&rocks->write_lock);
     flush(engine);
     stop_on_error(rocks, "write to", rocks_load_ingest(rocks->path, number, rocks->db));
+    pthread_mutex_unlock(&rocks->write_lock);
 }
 
-static void reclaim(struct engine *engine, const struct engine_range *range)
+/* Bounds that are NULL are none. */
+static void compact(struct rocks_engine *rocks, const struct engine_range *range)
 {
-    struct rocks_engine *rocks = get_rocks(engine);
     rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();
     rocksdb_compactoptions_set_exclusive_manual_compaction(options, false);
     rocksdb_compactoptions_set_bottommost_level_compaction(options, COMPACT_LAST_LEVEL_ONCE);
@@ -243,6 +289,22 @@ static void reclaim(struct engine *engine, const struct engine_range *range)
                                  (const char *)range->start.data, range->start.size,
                                  (const char *)range->end.data, range->end.size);
     rocksdb_compactoptions_destroy(options);
+}
+
+static void reclaim(struct engine *engine, const struct engine_range *range)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    compact(rocks, range);
+    /* Only now is it known how many blobs are dead. They share their files with other ranges. */
+    for (int round = 0; range->column == ENGINE_COLUMN_RECORDS && round < BLOB_ROUNDS; round++) {
+        pthread_mutex_lock(&rocks->write_lock);
+        bool collects = review_blobs(rocks);
+        pthread_mutex_unlock(&rocks->write_lock);
+        if (!collects) {
+            break;
+        }
+        compact(rocks, &(struct engine_range){.column = range->column});
+    }
 }
 
 static bool get(struct engine *engine, enum engine_column column, struct slice key,
@@ -350,6 +412,7 @@ static void close_engine(struct engine *engine)
     rocksdb_options_destroy(rocks->main_options);
     rocksdb_writeoptions_destroy(rocks->write_options);
     rocksdb_readoptions_destroy(rocks->read_options);
+    pthread_mutex_destroy(&rocks->write_lock);
     free(rocks->path);
     free(rocks);
 }
@@ -432,6 +495,7 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
     stop_on_error(rocks, "open", error);
 
     rocks->column_count = count;
+    pthread_mutex_init(&rocks->write_lock, NULL);
     rocks->read_options = rocksdb_readoptions_create();
     rocks->write_options = rocksdb_writeoptions_create();
     rocksdb_writeoptions_set_sync(rocks->write_options, is_log);

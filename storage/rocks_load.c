@@ -10,26 +10,51 @@
 
 #define FILE_PREFIX "load-"
 
+static _Thread_local bool is_writing;
+
+/* RocksDB's writer drops each MiB of its file from the page cache, and the C API cannot tell it not
+ * to. The rows will soon be read, so we only send them on to the disk. See CMakeLists.txt. */
+int rocks_advise(int file, off_t offset, off_t size, int advice) __asm__("__wrap_posix_fadvise");
+int system_advise(int file, off_t offset, off_t size, int advice) __asm__("__real_posix_fadvise");
+
+int rocks_advise(int file, off_t offset, off_t size, int advice)
+{
+    if (is_writing && advice == POSIX_FADV_DONTNEED) {
+        /* Without waiting, so that it leaves any error for the sync to report. */
+        (void)sync_file_range(file, offset, size, SYNC_FILE_RANGE_WRITE);
+        return 0;
+    }
+    return system_advise(file, offset, size, advice);
+}
+
 static char *make_path(const char *folder, size_t number)
 {
     return alloc_format("%s/" FILE_PREFIX "%zu", folder, number);
 }
 
 char *rocks_load_write(const char *folder, size_t number, const rocksdb_options_t *options,
-                       const struct engine_change *puts, size_t count)
+                       const struct engine_change *changes, size_t count)
 {
     char *error = NULL;
     char *path = make_path(folder, number);
     rocksdb_envoptions_t *file_options = rocksdb_envoptions_create();
     rocksdb_sstfilewriter_t *writer = rocksdb_sstfilewriter_create(file_options, options);
+    is_writing = true;
     rocksdb_sstfilewriter_open(writer, path, &error);
     for (size_t i = 0; i < count && error == NULL; i++) {
-        rocksdb_sstfilewriter_put(writer, (const char *)puts[i].key.data, puts[i].key.size,
-                                  (const char *)puts[i].value.data, puts[i].value.size, &error);
+        struct slice key = changes[i].key;
+        struct slice value = changes[i].value;
+        if (changes[i].kind == ENGINE_PUT) {
+            rocksdb_sstfilewriter_put(writer, (const char *)key.data, key.size,
+                                      (const char *)value.data, value.size, &error);
+        } else {
+            rocksdb_sstfilewriter_delete(writer, (const char *)key.data, key.size, &error);
+        }
     }
     if (error == NULL) {
         rocksdb_sstfilewriter_finish(writer, &error);
     }
+    is_writing = false;
     rocksdb_sstfilewriter_destroy(writer);
     rocksdb_envoptions_destroy(file_options);
     free(path);

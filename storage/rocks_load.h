@@ -8,7 +8,7 @@
 
 /* These two return NULL, or RocksDB's error. `number` is used once while the store is open. */
 char *rocks_load_write(const char *folder, size_t number, const rocksdb_options_t *options,
-                       const struct engine_change *puts, size_t count);
+                       const struct engine_change *changes, size_t count);
 /* The rows are durable when it returns. */
 char *rocks_load_ingest(const char *folder, size_t number, rocksdb_t *db);
 

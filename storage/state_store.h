@@ -16,7 +16,17 @@ struct state_store *state_store_create(struct engine *engine, size_t cache_bytes
 /* Drops what was not written down. Views are closed first. */
 void state_store_destroy(struct state_store *store);
 
+/* The memory of the changes that are not sealed. */
 size_t state_store_get_gathered_bytes(const struct state_store *store);
+
+/* A write-down in three steps, so that reads and changes can go on beside the slow one. Sealing
+ * fixes what goes down. Any thread may then write that, and settling frees its memory. Each of the
+ * three first does, or waits for, whatever must come before it. */
+void state_store_seal(struct state_store *store);
+void state_store_write_sealed(struct state_store *store);
+void state_store_settle(struct state_store *store);
+
+/* All three at once. */
 void state_store_write_down(struct state_store *store);
 
 /* At most one range delete, written at once. The group has no open view. */
@@ -56,17 +66,22 @@ size_t state_load_get_bytes(const struct state_load *load);
 void state_load_write(struct state_load *load, struct engine *engine);
 void state_load_clear(struct state_load *load);
 
-/* ---- One group's keys. An idle view costs a few words. ---- */
+/* ---- One group's keys ---- */
 
 struct state_view *state_view_open(struct state_store *store, uint64_t group_id);
-/* Drops the group's gathered changes. */
+/* Drops the group's changes, but for those that were sealed. */
 void state_view_close(struct state_view *view);
+
+/* When it returns the engine has all of this group's changes, and maybe none of another's. */
+void state_view_write_down(struct state_view *view);
 
 /* `*value` lasts until the next call on any view of the store. */
 bool state_get(struct state_view *view, struct slice key, struct slice *value);
 /* Copies both; they may be slices that state_get() or a cursor returned. */
 void state_put(struct state_view *view, struct slice key, struct slice value);
 void state_delete(struct state_view *view, struct slice key);
+/* A row that does not exist counts as empty. Neither slice is the store's. */
+void state_append(struct state_view *view, struct slice key, struct slice tail);
 
 /* Walks [start, end); an empty `end` means no end. The caller may get, put and delete meanwhile:
  * whether the cursor sees a change to a key that it has not reached is undefined. Close it before

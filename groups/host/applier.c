@@ -38,25 +38,46 @@ static void mark_unsaved(struct applier *applier, bool unsaved)
     applier->unsaved = unsaved;
 }
 
-void state_worker_write_down(struct state_worker *worker)
+static void save(struct applier *applier)
+{
+    blame_begin(applier->context.group_id);
+    applier->type->save(applier->machine);
+    blame_end();
+    applied_position_save(applier->context.state, &applier->applied);
+    arena_reset(&applier->worker->scratch);
+    raft_entries_free(&applier->context.unsynced);
+    mark_unsaved(applier, false);
+}
+
+void applier_write_down(struct applier *applier)
+{
+    if (applier->unsaved) {
+        save(applier);
+    }
+    if (applier->worker != NULL) {
+        state_view_write_down(applier->context.state);
+    }
+}
+
+void state_worker_seal(struct state_worker *worker)
 {
     while (!TAILQ_EMPTY(&worker->unsaved)) {
-        struct applier *applier = TAILQ_FIRST(&worker->unsaved);
-        blame_begin(applier->context.group_id);
-        applier->type->save(applier->machine);
-        blame_end();
-        applied_position_save(applier->context.state, &applier->applied);
-        arena_reset(&worker->scratch);
-        raft_entries_free(&applier->context.unsynced);
-        mark_unsaved(applier, false);
+        save(TAILQ_FIRST(&worker->unsaved));
     }
-    state_store_write_down(worker->store);
+    state_store_seal(worker->store);
+}
+
+void state_worker_write_down(struct state_worker *worker)
+{
+    state_worker_seal(worker);
+    state_store_settle(worker->store);
 }
 
 static void announce(const struct machine_context *context, struct slice notice)
 {
     ASSERT(notice.size <= MACHINE_MAX_RESULT_BYTES);
-    const struct applier *applier = CONTAINER_OF(context, struct applier, context);
+    struct applier *applier = CONTAINER_OF(context, struct applier, context);
+    applier->worker->announcer = applier;
     buffer_append_sized(&applier->worker->notices, notice);
 }
 
@@ -96,6 +117,9 @@ void applier_close(struct applier *applier)
         applier->type->close(applier->machine);
         blame_end();
         state_view_close(applier->context.state);
+        if (applier->worker->announcer == applier) {
+            applier->worker->announcer = NULL;
+        }
         applier->worker = NULL;
     }
     raft_entries_free(&applier->context.unsynced);

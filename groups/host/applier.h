@@ -14,6 +14,7 @@ struct state_worker {
     struct buffer unwanted_body;
     TAILQ_HEAD(, applier) unsaved; /* Changed since the last write-down. */
     struct buffer notices;         /* Announced since the loop last took them; each is sized. */
+    struct applier *announcer;     /* The catalog's, from its first notice until it closes. */
 };
 
 struct applier {
@@ -33,9 +34,12 @@ void state_worker_init(struct state_worker *worker, struct state_store *store,
                        struct log_store *log_store);
 void state_worker_free(struct state_worker *worker);
 
-/* Writes every group's changes down together with its applied position. The log must hold all that
- * was applied: see state_queue.h. */
+/* These three send changes on their way to the engine, together with their applied positions. The
+ * log must hold all that was applied: see state_queue.h. */
+void state_worker_seal(struct state_worker *worker);
 void state_worker_write_down(struct state_worker *worker);
+/* Only this group's, if it is open. */
+void applier_write_down(struct applier *applier);
 
 /* On the loop, before any of the rest. */
 void applier_init(struct applier *applier, const struct machine_type *type, struct log_id log);

@@ -1,4 +1,5 @@
-/* One flush at a time: a write-down on the state worker, then the flush itself, then the trims. */
+/* One flush at a time: the state worker seals its changes and goes on, another thread writes and
+ * flushes them, and then come the trims. */
 #include "groups/host/flushes.h"
 
 #include "groups/host/parts.h"
@@ -18,7 +19,8 @@ static void schedule(struct host *host)
         return;
     }
     uint64_t delay_ms = host->tuning->flush_interval_ms;
-    if (flushes->applied_bytes >= EARLY_FLUSH_BYTES) {
+    if (flushes->applied_bytes >= EARLY_FLUSH_BYTES ||
+        flushes->gathered_bytes >= host->tuning->flush_gathered_bytes) {
         delay_ms = 0;
     } else if (flushes->hurried) {
         delay_ms = MIN(delay_ms, HURRIED_FLUSH_MS);
@@ -48,15 +50,20 @@ void flushes_count_applied(struct host *host, size_t bytes)
     host->flushes.applied_bytes += bytes;
 }
 
+void flushes_report_gathered(struct host *host, size_t bytes)
+{
+    host->flushes.gathered_bytes = bytes;
+}
+
 static void begin(struct host *host, struct timer *timer)
 {
     (void)timer;
     host->flushes.under_way = true;
     host->flushes.applied_bytes = 0;
-    state_queue_add(host, (struct step){.kind = STEP_WRITE_DOWN});
+    state_queue_add(host, (struct step){.kind = STEP_SEAL});
 }
 
-void flushes_report_written_down(struct host *host)
+void flushes_report_sealed(struct host *host)
 {
     struct flushes *flushes = &host->flushes;
     flushes->covered = flushes->waiting;
@@ -71,7 +78,9 @@ void flushes_report_written_down(struct host *host)
 
 static void run(struct job *job)
 {
-    struct engine *engine = CONTAINER_OF(job, struct host, flushes.job)->options.state_engine;
+    struct host *host = CONTAINER_OF(job, struct host, flushes.job);
+    struct engine *engine = host->options.state_engine;
+    state_store_write_sealed(host->state_queue.worker.store);
     engine->ops->flush(engine);
 }
 
@@ -83,6 +92,7 @@ static void finish(struct job *job)
         return;
     }
     host_read_clock(host);
+    state_queue_add(host, (struct step){.kind = STEP_SETTLE});
     trims_enforce_loop_slack(host);
     VECTOR_FOREACH (covered, &flushes->covered) {
         struct replica *replica = *covered;

@@ -11,10 +11,11 @@ struct replica;
 typedef VECTOR(struct replica *) replica_list;
 
 struct flushes {
-    replica_list waiting; /* Changed since the last write-down for a flush. */
+    replica_list waiting; /* Changed since the last seal. */
     replica_list covered; /* By the flush under way. */
     size_t applied_bytes; /* Since the last one began. */
-    bool hurried;         /* One of those waiting has more to do afterwards. */
+    size_t gathered_bytes;
+    bool hurried; /* One of those waiting has more to do afterwards. */
     bool under_way;
     struct timer timer;
     struct job job;
@@ -31,4 +32,5 @@ void flushes_add(struct replica *replica);
 void flushes_hurry(struct replica *replica);
 
 void flushes_count_applied(struct host *host, size_t bytes);
-void flushes_report_written_down(struct host *host);
+void flushes_report_gathered(struct host *host, size_t bytes);
+void flushes_report_sealed(struct host *host);

@@ -27,8 +27,9 @@ struct host_tuning {
     size_t share_bytes; /* Of one group's entries on their way: see proposals.h. Above zero. */
     uint64_t large_write_bytes_per_second; /* Bounds the pauses of proposals.h. Above zero. */
     size_t row_cache_bytes;
-    size_t max_gathered_bytes; /* State changes held in memory before they are written down. */
-    size_t max_request_bytes;  /* Of all requests in progress; beyond it, OVERLOADED. */
+    size_t flush_gathered_bytes; /* Of state changes in memory: so many start a flush, */
+    size_t max_gathered_bytes;   /* and with so many the worker stops to write them down. */
+    size_t max_request_bytes;    /* Of all requests in progress; beyond it, OVERLOADED. */
     /* Of entries on their way to the disk, and to the worker. Beyond either, none is appended. */
     size_t max_unsynced_bytes;
     size_t max_unapplied_bytes;

@@ -13,8 +13,6 @@
 /* A job goes back to the loop once it holds this much in results, or has run this many steps. */
 enum { FULL_RESULT_BYTES = 8 * MIB, FULL_STEP_COUNT = 4096 };
 
-enum { LARGE_ENTRY_BYTES = 512 * KIB };
-
 static struct host *get_host(struct job *job)
 {
     return CONTAINER_OF(job, struct host, state_queue.job);
@@ -29,7 +27,7 @@ static void run_apply(struct state_worker *worker, struct step *step)
     applier_keep_unsynced(applier, step->entry, step->durable_index);
     applier_apply(applier, step->entry, step->task != NULL ? &step->task->result : NULL);
     if (step->entry->kind == RAFT_ENTRY_HASH) {
-        state_worker_write_down(worker);
+        applier_write_down(applier);
         step->cut = state_store_cut_group(worker->store, applier->context.group_id);
     }
     if (step->ends_run) {
@@ -53,13 +51,14 @@ static void run_step(struct state_worker *worker, struct step *step)
         applier_query(&replica->applier, slice_make(task->query, task->query_size), task->entry,
                       task->clock_ms, &task->result);
         break;
-    case STEP_WRITE_DOWN:
-        state_worker_write_down(worker);
+    case STEP_SEAL:
+        state_worker_seal(worker);
+        break;
+    case STEP_SETTLE:
+        state_store_settle(worker->store);
         break;
     case STEP_EXPOSE:
-        if (replica->applier.unsaved) {
-            state_worker_write_down(worker);
-        }
+        applier_write_down(&replica->applier);
         break;
     case STEP_PURGE:
         applier_close(&replica->applier);
@@ -86,7 +85,7 @@ static bool has_gathered_enough(const struct host *host)
 static uint64_t find_awaited_batch(const struct host *host, const struct step *step)
 {
     uint64_t applied_batch = host->state_queue.applied_batch;
-    if (step->kind == STEP_QUERY || step->kind == STEP_PURGE) {
+    if (step->kind == STEP_QUERY || step->kind == STEP_PURGE || step->kind == STEP_SETTLE) {
         return 0;
     }
     if (step->kind != STEP_OPEN && step->kind != STEP_APPLY) {
@@ -130,16 +129,14 @@ static void run(struct job *job)
         run_step(worker, step);
         atomic_store_explicit(&queue->done_count, next, memory_order_relaxed);
         result_bytes += step->task != NULL ? step->task->result.body.size : 0;
-        /* Large entries gain nothing from gathering, and several at once make a long pause. */
-        bool is_large = step->entry != NULL && step->entry->body_size >= LARGE_ENTRY_BYTES;
-        if (is_log_level(queue) && (is_large || has_gathered_enough(host))) {
+        if (is_log_level(queue) && has_gathered_enough(host)) {
             state_worker_write_down(worker);
         }
     }
     /* So any loop's flush covers every change of the catalog that it has heard: see removal.h. */
-    if (worker->notices.size > 0) {
+    if (worker->notices.size > 0 && worker->announcer != NULL) {
         ASSERT(is_log_level(queue));
-        state_worker_write_down(worker);
+        applier_write_down(worker->announcer);
     }
 }
 
@@ -200,10 +197,11 @@ static void finish_step(struct host *host, struct step *step)
         finish_apply(step);
         break;
     case STEP_QUERY:
+    case STEP_SETTLE:
     case STEP_EXPOSE:
         break;
-    case STEP_WRITE_DOWN:
-        flushes_report_written_down(host);
+    case STEP_SEAL:
+        flushes_report_sealed(host);
         break;
     case STEP_PURGE:
         removal_report_purged(replica);
@@ -264,6 +262,7 @@ static void finish(struct job *job)
     }
     host_read_clock(host);
     pass_notices_on(host);
+    flushes_report_gathered(host, state_store_get_gathered_bytes(queue->worker.store));
     while (queue->finished_count < queue->done_count) {
         finish_step(host, &queue->running.items[queue->finished_count++]);
     }

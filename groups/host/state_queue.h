@@ -25,7 +25,8 @@ struct step {
         STEP_OPEN,
         STEP_APPLY,
         STEP_QUERY,
-        STEP_WRITE_DOWN,
+        STEP_SEAL,
+        STEP_SETTLE,
         STEP_EXPOSE,
         STEP_PURGE,
         STEP_CALL

@@ -1,6 +1,9 @@
 /* Deals the node's bounds out among its loops. */
 #include "server/runtime/host_setup.h"
 
+/* Each flush makes a file, and small ones cost more compactions. */
+enum { MIN_FLUSH_GATHERED_BYTES = 32 * MIB };
+
 static size_t get_row_cache_bytes(const struct settings *settings)
 {
     return settings->cache_bytes / 4;
@@ -15,6 +18,9 @@ struct host_tuning host_setup_derive_tuning(const struct settings *settings)
 {
     struct host_tuning tuning = host_get_default_tuning();
     tuning.row_cache_bytes = get_row_cache_bytes(settings) / settings->loops;
+    tuning.flush_gathered_bytes =
+        MAX(tuning.flush_gathered_bytes / settings->loops, MIN_FLUSH_GATHERED_BYTES);
+    tuning.max_gathered_bytes = 2 * tuning.flush_gathered_bytes;
     tuning.flush_interval_ms = settings->flush_interval_ms;
     tuning.min_free_bytes = settings->min_free_bytes;
     tuning.scrub_interval_ms = settings->scrub_interval_ms;

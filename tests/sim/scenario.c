@@ -43,6 +43,7 @@ static void draw_tuning(struct rng *rng, struct host_tuning *tuning)
     tuning->share_bytes = PICK(rng, 1, 512 * KIB);
     tuning->row_cache_bytes = PICK(rng, 0, KIB, MIB);
     tuning->max_gathered_bytes = PICK(rng, 1, 2 * KIB, 16 * MIB);
+    tuning->flush_gathered_bytes = PICK(rng, KIB, 8 * MIB, 8 * MIB);
 }
 
 static void draw_snapshot_tuning(struct rng *rng, struct host_tuning *tuning)

@@ -168,13 +168,13 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     }
 }
 
-static void load(struct engine *engine, const struct engine_change *puts, size_t count)
+static void load(struct engine *engine, const struct engine_change *changes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        ASSERT(puts[i].kind == ENGINE_PUT);
-        ASSERT(i == 0 || slice_compare(puts[i - 1].key, puts[i].key) < 0);
+        ASSERT(changes[i].kind != ENGINE_DELETE_RANGE);
+        ASSERT(i == 0 || slice_compare(changes[i - 1].key, changes[i].key) < 0);
     }
-    engine->ops->write(engine, puts, count);
+    engine->ops->write(engine, changes, count);
 }
 
 static void flush(struct engine *engine)

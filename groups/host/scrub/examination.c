@@ -75,10 +75,8 @@ void examination_stop(struct replica *replica)
 static void run_cut(struct state_call *call, struct state_worker *worker)
 {
     struct examination *examination = CONTAINER_OF(call, struct examination, call);
-    const struct applier *applier = &examination->replica->applier;
-    if (applier->unsaved) {
-        state_worker_write_down(worker);
-    }
+    struct applier *applier = &examination->replica->applier;
+    applier_write_down(applier);
     examination->cut = state_store_cut_group(worker->store, applier->context.group_id);
     examination->position = applier->applied;
 }

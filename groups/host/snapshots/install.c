@@ -107,8 +107,10 @@ void install_report_flushed(struct replica *replica)
 /* The catalog may have announced changes that are not written down yet: see removal.h. */
 static void close_machine(struct state_call *call, struct state_worker *worker)
 {
-    state_worker_write_down(worker);
-    applier_close(&CONTAINER_OF(call, struct install, call)->replica->applier);
+    (void)worker;
+    struct applier *applier = &CONTAINER_OF(call, struct install, call)->replica->applier;
+    applier_write_down(applier);
+    applier_close(applier);
 }
 
 static void clear_state(struct state_call *call, struct state_worker *worker)

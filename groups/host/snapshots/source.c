@@ -125,8 +125,8 @@ void source_read(struct source *source, uint64_t offset, size_t size)
 static void run_cut(struct state_call *call, struct state_worker *worker)
 {
     struct source *source = CONTAINER_OF(call, struct source, call);
-    const struct applier *applier = &source->replica->applier;
-    state_worker_write_down(worker);
+    struct applier *applier = &source->replica->applier;
+    applier_write_down(applier);
     source->cut = state_store_cut_group(worker->store, applier->context.group_id);
     source->position = applier->applied;
     source->payload_version = applier->payload_version;

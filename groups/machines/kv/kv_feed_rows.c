@@ -173,10 +173,10 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
                         .keys = get_keys(run->shard, query),
                         .range = kv_feed_get_range(query),
                         .max_bytes = get_max_bytes(query)};
-    struct state_cursor *cursor = kv_history_open(
+    struct kv_history_walk walk = kv_history_walk_open(
         run, (struct kv_place){after_revision + 1, page.asked->next_sequence}, until_revision);
     struct kv_change change;
-    for (bool is_first = true; kv_history_next(run, cursor, &change); is_first = false) {
+    for (bool is_first = true; kv_history_walk_next(&walk, &change); is_first = false) {
         if (!take_change(&page, &change, is_first)) {
             reply->revision = change.after.place.revision - 1;
             reply->next_sequence = change.after.place.sequence;
@@ -184,7 +184,7 @@ bool kv_feed_rows_read_changes(struct kv_run *run, const KvFeedQuery *query,
             break;
         }
     }
-    state_cursor_close(cursor);
+    kv_history_walk_close(&walk);
     finish_page(&page, reply);
     return true;
 }

@@ -3,31 +3,10 @@
 
 #include <inttypes.h>
 
-#include "base/reader.h"
 #include "groups/machines/kv/kv_arrivals.h"
 
 /* Retention is enforced at most this often, so a busy shard's sweeps are worth their entries. */
 enum { SWEEP_INTERVAL_MS = 250 };
-
-static struct slice make_row_key(struct kv_run *run, struct kv_place place)
-{
-    struct buffer *key = kv_row_start_key(run, KV_TABLE_HISTORY);
-    buffer_append_u64(key, place.revision);
-    buffer_append_u32(key, place.sequence);
-    return buffer_slice(key);
-}
-
-static void decode_change(const struct kv_run *run, struct slice row, struct kv_change *change)
-{
-    struct reader reader = reader_make(row);
-    change->clock_ms = reader_take_varint(&reader);
-    change->wall_ms = reader_take_varint(&reader);
-    change->latest_wall_ms = change->wall_ms + reader_take_varint(&reader);
-    change->key = reader_take_sized(&reader);
-    bool decoded = kv_version_decode(reader_take_sized(&reader), &change->after);
-    change->before = reader.rest;
-    kv_shard_require_sound(run->shard, decoded && !reader.failed);
-}
 
 static void set_oldest_change(KvHeader *header, struct kv_place place, uint64_t clock_ms)
 {
@@ -62,12 +41,11 @@ void kv_history_append(struct kv_run *run, struct kv_place place, struct slice k
     buffer_append_sized(row, key);
     buffer_append_sized(row, after);
     kv_version_encode(before, row);
-    kv_row_put(run, make_row_key(run, place), buffer_slice(row));
 
     if (header->history_bytes == 0) {
         set_oldest_change(header, place, run->clock_ms);
     }
-    header->history_bytes += row->size;
+    kv_history_rows_add(run, place, buffer_slice(row));
     header->last_change_bytes += run->shard->counts_history ? row->size : 0;
 }
 
@@ -93,13 +71,6 @@ bool kv_history_check_revision(struct kv_run *run, uint64_t revision, struct sta
     return check_not_future(run, revision, status);
 }
 
-static void read_change(struct kv_run *run, struct kv_place place, struct kv_change *change)
-{
-    struct slice row = SLICE_EMPTY;
-    kv_shard_require_sound(run->shard, kv_row_get(run, make_row_key(run, place), &row));
-    decode_change(run, row, change);
-}
-
 /* The farthest link that still leads to a change after `revision`, or NULL. */
 static const struct kv_place *find_link(const struct kv_version *version, uint64_t revision)
 {
@@ -118,30 +89,11 @@ void kv_history_rewind(struct kv_run *run, uint64_t revision, struct kv_version 
     }
     const struct kv_place *link = find_link(version, revision);
     struct kv_change change;
-    read_change(run, link != NULL ? *link : version->place, &change);
+    kv_history_rows_read(run, link != NULL ? *link : version->place, &change);
     while ((link = find_link(&change.after, revision)) != NULL) {
-        read_change(run, *link, &change);
+        kv_history_rows_read(run, *link, &change);
     }
     kv_shard_require_sound(run->shard, kv_version_decode(change.before, version));
-}
-
-struct state_cursor *kv_history_open(struct kv_run *run, struct kv_place first,
-                                     uint64_t until_revision)
-{
-    struct slice start = arena_copy(run->arena, make_row_key(run, first));
-    struct slice end = make_row_key(run, (struct kv_place){until_revision + 1, 0});
-    return kv_rows_open(run, SLICE_EMPTY, (struct key_span){start, end}, false);
-}
-
-bool kv_history_next(struct kv_run *run, struct state_cursor *cursor, struct kv_change *change)
-{
-    struct slice key;
-    struct slice row;
-    if (!kv_rows_next(run, cursor, &key, &row)) {
-        return false;
-    }
-    decode_change(run, row, change);
-    return true;
 }
 
 /* Of what it finds, only the numbers last. */
@@ -151,10 +103,10 @@ static bool find_first_change(struct kv_run *run, uint64_t after_revision, uint6
     if (after_revision >= until_revision) {
         return false;
     }
-    struct state_cursor *cursor =
-        kv_history_open(run, (struct kv_place){after_revision + 1, 0}, until_revision);
-    bool found = kv_history_next(run, cursor, change);
-    state_cursor_close(cursor);
+    struct kv_history_walk walk =
+        kv_history_walk_open(run, (struct kv_place){after_revision + 1, 0}, until_revision);
+    bool found = kv_history_walk_next(&walk, change);
+    kv_history_walk_close(&walk);
     return found;
 }
 
@@ -273,19 +225,11 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
     }
     KvHeader *header = run->header;
     uint64_t work_limit = run->work + max_work;
-    /* Starting at the oldest row, not at the table's start, steps over none of the deleted ones. */
-    struct kv_place oldest = {header->oldest_change_revision, header->oldest_change_sequence};
-    struct slice first = make_row_key(run, oldest);
-    struct state_cursor *cursor = kv_rows_open(
-        run, slice_make(first.data, 1), (struct key_span){.start = slice_skip(first, 1)}, false);
-    struct slice key;
-    struct slice row;
-    while (kv_rows_next(run, cursor, &key, &row)) {
-        struct kv_change change;
-        decode_change(run, row, &change);
+    struct kv_history_walk walk = kv_history_walk_open(run, (struct kv_place){0}, header->revision);
+    struct kv_change change;
+    for (bool is_first = true; kv_history_walk_next(&walk, &change); is_first = false) {
         struct kv_place place = change.after.place;
         set_oldest_change(header, place, change.clock_ms);
-        bool is_first = place.revision == oldest.revision && place.sequence == oldest.sequence;
         if (!is_oldest_change_due(run) || (run->work >= work_limit && !is_first)) {
             break;
         }
@@ -295,13 +239,12 @@ bool kv_history_sweep(struct kv_run *run, uint64_t max_work)
         if (!kv_version_exists(&change.after)) {
             forget_deletion(run, &change);
         }
-        header->history_bytes -= row.size;
         if (place.revision == header->exempt_revision) {
-            header->exempt_bytes -= MIN(header->exempt_bytes, row.size);
+            header->exempt_bytes -= MIN(header->exempt_bytes, change.stored_bytes);
         }
-        kv_row_delete(run, key);
+        kv_history_walk_sweep(&walk, &change);
     }
-    state_cursor_close(cursor);
+    kv_history_walk_close(&walk);
     kv_arrivals_sweep(run);
     return !is_oldest_change_due(run);
 }

@@ -1,26 +1,13 @@
 /* A shard's changes in the order they were made, and the reading of earlier revisions from them.
  *
- *   row: varints clock_ms, wall_ms, lead_ms | sized key | sized version after | version before
- *
- * Each row holds both versions, so it needs no other: the oldest rows can simply be deleted, and
+ * Each change holds both versions, so it needs no other: the oldest can simply be deleted, and
  * the state at revision R is what the first change of each key after R replaced.
  *
  * Wall clocks may step back. wall_ms + lead_ms is the header's latest_wall_ms, which never does,
  * and so a search by time can halve the history. */
 #pragma once
 
-#include "groups/machines/kv/kv_shard.h"
-#include "groups/machines/kv/kv_version.h"
-
-/* Borrows from its row. */
-struct kv_change {
-    uint64_t clock_ms;
-    uint64_t wall_ms;
-    uint64_t latest_wall_ms;
-    struct slice key;
-    struct kv_version after;
-    struct slice before; /* Still encoded. */
-};
+#include "groups/machines/kv/kv_history_rows.h"
 
 /* The place of the run's next change, which opens a revision if none is open. */
 struct kv_place kv_history_take_place(struct kv_run *run);
@@ -35,11 +22,6 @@ bool kv_history_check_revision(struct kv_run *run, uint64_t revision, struct sta
 /* Turns a key's latest version into the one at `revision`, which passed the check above. Its value
  * then lasts until the next call on a row. */
 void kv_history_rewind(struct kv_run *run, uint64_t revision, struct kv_version *version);
-
-/* Walks the changes from `first` to the end of `until_revision`, which is not below it. */
-struct state_cursor *kv_history_open(struct kv_run *run, struct kv_place first,
-                                     uint64_t until_revision);
-bool kv_history_next(struct kv_run *run, struct state_cursor *cursor, struct kv_change *change);
 
 /* Fails with COMPACTED if one of the changes between the two has been given up. */
 bool kv_history_check_changes(struct kv_run *run, uint64_t after_revision, uint64_t until_revision,

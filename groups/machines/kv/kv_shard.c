@@ -46,6 +46,7 @@ void kv_run_finish(struct kv_run *run)
     buffer_free(&run->row_key);
     buffer_free(&run->row_value);
     buffer_free(&run->version);
+    buffer_free(&run->sized_change);
 }
 
 void kv_run_set_savepoint(struct kv_run *run)
@@ -223,6 +224,12 @@ void kv_row_put(struct kv_run *run, struct slice key, struct slice value)
 {
     prepare_write(run, key, value.size);
     state_put(run->shard->context->state, key, value);
+}
+
+void kv_row_append(struct kv_run *run, struct slice key, struct slice tail)
+{
+    prepare_write(run, key, tail.size);
+    state_append(run->shard->context->state, key, tail);
 }
 
 void kv_row_delete(struct kv_run *run, struct slice key)

@@ -9,7 +9,8 @@
  *   5 | sized unit | u64 id | key    -> nothing: the key is on the lease
  *   0xF0 to 0xF2                     -> request ids (request_ids.h)
  *   0xF8 | u64 due | u64 lease | ... -> nothing (kv_timers.h)
- *   0xF9 | u64 revision | u32 number -> one change, with both its versions (kv_history.h)
+ *   0xF9 | u64 revision              -> a bundle of changes (kv_history_rows.h)
+ *   0xF9 | u64 revision | u32 number -> one change
  *   0xFA | u64 revision              -> KvArrival (kv_arrivals.h)
  *   0xFB | u32 piece                 -> KvControl (kv_staging.h)
  *
@@ -92,6 +93,7 @@ struct kv_run {
     struct buffer row_key;
     struct buffer row_value;
     struct buffer version;
+    struct buffer sized_change;
 };
 
 typedef Flotilla__Disk__V1__KvSettings KvSettings;
@@ -159,6 +161,7 @@ struct buffer *kv_row_start_key(struct kv_run *run, enum kv_table table);
 bool kv_row_get(struct kv_run *run, struct slice key, struct slice *value);
 /* `value` must not be from kv_row_get(). */
 void kv_row_put(struct kv_run *run, struct slice key, struct slice value);
+void kv_row_append(struct kv_run *run, struct slice key, struct slice tail);
 void kv_row_delete(struct kv_run *run, struct slice key);
 
 /* Walks the rows whose key is `prefix` followed by something in `span`, which is not empty. */

@@ -210,6 +210,8 @@ __typeof__(raft_read_under_lease) __real_raft_read_under_lease, __wrap_raft_read
 __typeof__(raft_drain) __real_raft_drain, __wrap_raft_drain;
 __typeof__(replica_drain) __real_replica_drain, __wrap_replica_drain;
 __typeof__(removal_begin) __real_removal_begin, __wrap_removal_begin;
+__typeof__(applier_write_down) __real_applier_write_down, __wrap_applier_write_down;
+__typeof__(state_worker_seal) __real_state_worker_seal, __wrap_state_worker_seal;
 __typeof__(state_worker_write_down) __real_state_worker_write_down, __wrap_state_worker_write_down;
 
 struct raft *__wrap_raft_create(const struct raft_options *options)
@@ -302,16 +304,39 @@ void __wrap_raft_drain(struct raft *raft, uint64_t now_ms, struct raft_output *o
     seen.known->read_number = output->read_number;
 }
 
-void __wrap_state_worker_write_down(struct state_worker *worker)
+static void check_write_down(const struct applier *applier)
+{
+    const struct replica *replica = CONTAINER_OF(applier, struct replica, applier);
+    if (applier->unsaved && knows_the_history() && is_of_a_host(applier->worker) &&
+        replica->replicated) {
+        struct sighting seen = identify(replica);
+        mark_rules_check_write_down(&seen);
+    }
+}
+
+static void check_write_downs(const struct state_worker *worker)
 {
     const struct applier *applier = NULL;
     TAILQ_FOREACH (applier, &worker->unsaved, unsaved_link) {
-        const struct replica *replica = CONTAINER_OF(applier, struct replica, applier);
-        if (knows_the_history() && is_of_a_host(worker) && replica->replicated) {
-            struct sighting seen = identify(replica);
-            mark_rules_check_write_down(&seen);
-        }
+        check_write_down(applier);
     }
+}
+
+void __wrap_applier_write_down(struct applier *applier)
+{
+    check_write_down(applier);
+    __real_applier_write_down(applier);
+}
+
+void __wrap_state_worker_seal(struct state_worker *worker)
+{
+    check_write_downs(worker);
+    __real_state_worker_seal(worker);
+}
+
+void __wrap_state_worker_write_down(struct state_worker *worker)
+{
+    check_write_downs(worker);
     __real_state_worker_write_down(worker);
 }
 

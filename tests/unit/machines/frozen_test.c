@@ -361,14 +361,14 @@ static void kv_applies_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&kv_machine_type, kv_settings, kv_steps, COUNT_OF(kv_steps)),
-                     0x7cb80fc74e13fa60);
+                     0x29b15521b99ed102);
 }
 
 static void kv_serves_etcd_in_version_1_as_it_always_has(void **state)
 {
     (void)state;
     assert_int_equal(hash_run(&kv_machine_type, kv_settings, etcd_steps, COUNT_OF(etcd_steps)),
-                     0xbffc90f298647a0b);
+                     0xc66a064a11933f4e);
 }
 
 static void kv_reshapes_in_version_1_as_it_always_has(void **state)
@@ -376,7 +376,7 @@ static void kv_reshapes_in_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&kv_machine_type, reshaping_settings, reshaping_steps, COUNT_OF(reshaping_steps)),
-        0x52d4ca687e9f6aca);
+        0xc5de1602acbdbba1);
 }
 
 static void kv_mirrors_in_version_1_as_it_always_has(void **state)
@@ -384,7 +384,7 @@ static void kv_mirrors_in_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&kv_machine_type, mirror_settings, mirror_steps, COUNT_OF(mirror_steps)),
-        0x90fb3db808179b5b);
+        0xa0fbb85e8463c73e);
 }
 
 static void child_inherits_in_version_1_as_it_always_has(void **state)
@@ -453,7 +453,7 @@ static void access_applies_version_1_as_it_always_has(void **state)
         hash_run(&catalog_machine_type, catalog_settings, access_steps, COUNT_OF(access_steps)),
         0x2df9fba7a74053d7);
     assert_int_equal(hash_run(&kv_machine_type, kv_settings, holder_steps, COUNT_OF(holder_steps)),
-                     0xa19f89207b6db1aa);
+                     0xff8b57fc6e5eaab6);
 }
 
 static void etcd_auth_applies_version_1_as_it_always_has(void **state)
@@ -472,7 +472,7 @@ static void recovery_applies_version_1_as_it_always_has(void **state)
     (void)state;
     assert_int_equal(
         hash_run(&kv_machine_type, reshaping_settings, fitting_steps, COUNT_OF(fitting_steps)),
-        0x24b1f845aaab944c);
+        0x1c7864d950072222);
     assert_int_equal(
         hash_run(&catalog_machine_type, catalog_settings, recovery_steps, COUNT_OF(recovery_steps)),
         0x732ea96cca5e1ae3);

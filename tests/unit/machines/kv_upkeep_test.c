@@ -104,21 +104,21 @@ static void compact_refuses_reads_at_once_and_frees_rows_later(void **state)
     (void)state;
     struct shard *shard = shard_create_plain();
     size_t rows = count_rows(shard);
-    for (size_t i = 0; i < 10; i++) {
+    for (size_t i = 0; i < 40; i++) {
         put_many(shard, 0, 1, 0, 0);
     }
     assert_true(get_deadline(shard) == MACHINE_NO_DEADLINE);
-    assert_int_equal(shard_ask(shard, request_compact(shard, 12))->reason,
+    assert_int_equal(shard_ask(shard, request_compact(shard, 42))->reason,
                      REASON_PRECONDITION_FAILED);
 
-    assert_int_equal(shard_ask(shard, request_compact(shard, 10))->oldest_revision, 10);
-    assert_int_equal(shard_run(shard, op_get(shard, "k", 9))->reason, REASON_COMPACTED);
-    assert_int_equal(count_rows(shard), rows + 1 + 10);
+    assert_int_equal(shard_ask(shard, request_compact(shard, 40))->oldest_revision, 40);
+    assert_int_equal(shard_run(shard, op_get(shard, "k", 39))->reason, REASON_COMPACTED);
+    assert_int_equal(count_rows(shard), rows + 1 + 3);
 
-    /* The changes of revisions 10 and 11 stay, beside the key. */
+    /* The changes of revisions 40 and 41 stay in their bundle, beside the key. */
     machine_fixture_pass_time(shard->fixture, SECOND_MS);
-    assert_int_equal(count_rows(shard), rows + 1 + 2);
-    assert_int_equal(shard_get(shard, "k000000", 10)->version, 9);
+    assert_int_equal(count_rows(shard), rows + 1 + 1);
+    assert_int_equal(shard_get(shard, "k000000", 40)->version, 39);
     shard_destroy(shard);
 }
 
@@ -133,7 +133,7 @@ static void busy_shard_at_its_size_bound_ticks_a_few_times_a_second(void **state
     }
     assert_in_range(ticks, 3, 15);
     machine_fixture_pass_time(shard->fixture, SECOND_MS);
-    assert_in_range(count_rows(shard), 20, 200);
+    assert_in_range(count_rows(shard), 5, 16);
     assert_true(get_deadline(shard) == MACHINE_NO_DEADLINE);
     shard_destroy(shard);
 }

@@ -178,6 +178,21 @@ static void loads_take_their_place_among_writes(void **state)
     }
 }
 
+static void load_deletes_too(void **state)
+{
+    (void)state;
+    static const uint8_t worth_a_file[MIB];
+    put_text(engine, "a", "1");
+    put_text(engine, "b", "2");
+    struct engine_change changes[] = {
+        {ENGINE_DELETE, ENGINE_COLUMN_MAIN, slice_from_text("a"), SLICE_EMPTY},
+        {ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text("z"), slice_make(worth_a_file, MIB)},
+    };
+    engine->ops->load(engine, changes, COUNT_OF(changes));
+    expect_rows(open_range("", "z", false), "b2 ");
+    assert_true(holds_key(engine, "z"));
+}
+
 static void crash_in_memory_keeps_the_chosen_prefix(void **state)
 {
     (void)state;
@@ -209,6 +224,7 @@ int main(void)
     };
     const struct CMUnitTest loads[] = {
         cmocka_unit_test_setup_teardown(loads_take_their_place_among_writes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(load_deletes_too, set_up, tear_down),
     };
     const struct CMUnitTest crashes[] = {cmocka_unit_test(crash_in_memory_keeps_the_chosen_prefix)};
     int failures = cmocka_run_group_tests_name("memory crashes", crashes, NULL, NULL);

@@ -1,5 +1,6 @@
 /* Compares the state store with a plain model under random work. */
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/macros.h"
 #include "storage/rocks_engine.h"
@@ -29,6 +30,9 @@ struct world {
     struct state_store *store;
     struct group groups[GROUPS];
     uint8_t keys[KEYS][2];
+    bool has_threads;
+    bool has_writer;
+    pthread_t writer;
 };
 
 /* In rising order: the empty key, then pairs of which the first is a prefix of the second. */
@@ -41,16 +45,20 @@ static struct slice get_key(struct world *world, size_t number)
 static void change_key(struct world *world, struct group *group, size_t number, struct slice key)
 {
     struct cell *cell = &group->now[number];
+    bool appends = rng_chance(&world->rng, 20);
+    size_t kept = appends && cell->present ? cell->size : 0;
     cell->present = rng_chance(&world->rng, 65);
     if (!cell->present) {
         state_delete(group->view, key);
         return;
     }
-    cell->size = rng_chance(&world->rng, 10) ? 0 : rng_below(&world->rng, MAX_VALUE_BYTES);
-    for (size_t i = 0; i < cell->size; i++) {
+    cell->size =
+        kept + (rng_chance(&world->rng, 10) ? 0 : rng_below(&world->rng, MAX_VALUE_BYTES - kept));
+    for (size_t i = kept; i < cell->size; i++) {
         cell->bytes[i] = (uint8_t)rng_next(&world->rng);
     }
-    state_put(group->view, key, slice_make(cell->bytes, cell->size));
+    (appends ? state_append : state_put)(group->view, key,
+                                         slice_make(cell->bytes + kept, cell->size - kept));
 }
 
 /* Sometimes puts back a part of the very bytes that the get returned. */
@@ -99,9 +107,43 @@ static void check_cursor(struct world *world, struct group *group)
     state_cursor_close(cursor);
 }
 
+static void *write_sealed(void *store)
+{
+    state_store_write_sealed(store);
+    return NULL;
+}
+
+static void await_writer(struct world *world)
+{
+    if (world->has_writer) {
+        assert_int_equal(pthread_join(world->writer, NULL), 0);
+        world->has_writer = false;
+    }
+}
+
+/* Only RocksDB takes another thread. */
+static void advance_sealed(struct world *world)
+{
+    await_writer(world);
+    if (rng_chance(&world->rng, 50)) {
+        state_store_settle(world->store);
+    } else if (world->has_threads) {
+        assert_int_equal(pthread_create(&world->writer, NULL, write_sealed, world->store), 0);
+        world->has_writer = true;
+    } else {
+        state_store_write_sealed(world->store);
+    }
+}
+
+static void write_group_down(struct group *group)
+{
+    state_view_write_down(group->view);
+    memcpy(group->written_down, group->now, sizeof group->now);
+}
+
 static void write_down(struct world *world)
 {
-    state_store_write_down(world->store);
+    (rng_chance(&world->rng, 75) ? state_store_seal : state_store_write_down)(world->store);
     assert_int_equal(state_store_get_gathered_bytes(world->store), 0);
     for (size_t i = 0; i < GROUPS; i++) {
         struct group *group = &world->groups[i];
@@ -129,8 +171,12 @@ static void take_step(struct world *world)
         change_key(world, group, number, get_key(world, number));
     } else if (choice < 160) {
         check_get(world, group, number);
-    } else if (choice < 196) {
+    } else if (choice < 190) {
         check_cursor(world, group);
+    } else if (choice < 194) {
+        advance_sealed(world);
+    } else if (choice < 195) {
+        write_group_down(group);
     } else if (choice < 199) {
         write_down(world);
     } else {
@@ -139,10 +185,12 @@ static void take_step(struct world *world)
 }
 
 /* Closes the engine. */
-static void compare_with_model(struct engine *engine, uint64_t seed)
+static void compare_with_model(struct engine *engine, uint64_t seed, bool has_threads)
 {
     print_message("seed %" PRIu64 "\n", seed);
-    struct world world = {.rng = {seed}, .store = state_store_create(engine, seed % 3 * 2048)};
+    struct world world = {.rng = {seed},
+                          .store = state_store_create(engine, seed % 3 * 2048),
+                          .has_threads = has_threads};
     for (size_t i = 0; i < GROUPS; i++) {
         world.groups[i].id = FIRST_GROUP_ID + i;
         world.groups[i].view = state_view_open(world.store, world.groups[i].id);
@@ -150,6 +198,7 @@ static void compare_with_model(struct engine *engine, uint64_t seed)
     for (size_t step = 0; step < STEPS; step++) {
         take_step(&world);
     }
+    await_writer(&world);
     for (size_t i = 0; i < GROUPS; i++) {
         state_view_close(world.groups[i].view);
     }
@@ -162,13 +211,13 @@ static void agrees_with_the_model_in_memory(void **state)
 {
     (void)state;
     for (uint64_t seed = 1; seed <= 8; seed++) {
-        compare_with_model(memory_engine_create(MEMORY_ENGINE_STATE), seed);
+        compare_with_model(memory_engine_create(MEMORY_ENGINE_STATE), seed, false);
     }
 }
 
 static void agrees_with_the_model_on_rocksdb(void **state)
 {
-    compare_with_model(rocks_engine_open_state(*state, ROCKS_CREATE_IF_MISSING, MIB), 9);
+    compare_with_model(rocks_engine_open_state(*state, ROCKS_CREATE_IF_MISSING, MIB), 10, true);
 }
 
 static void all_groups_go_down_in_one_write_and_a_cut_holds_one(void **state)
@@ -200,6 +249,36 @@ static void all_groups_go_down_in_one_write_and_a_cut_holds_one(void **state)
     engine->ops->close(engine);
 }
 
+static void sealed_changes_go_down_as_they_were_sealed(void **state)
+{
+    (void)state;
+    struct engine *engine = memory_engine_create(MEMORY_ENGINE_STATE);
+    struct state_store *store = state_store_create(engine, 4096);
+    struct state_view *view = state_view_open(store, 1);
+    state_put(view, slice_from_text("a"), slice_from_text("old"));
+    state_put(view, slice_from_text("b"), slice_from_text("old"));
+    state_store_seal(store);
+    state_put(view, slice_from_text("a"), slice_from_text("new"));
+    state_delete(view, slice_from_text("b"));
+    state_put(view, slice_from_text("c"), slice_from_text("new"));
+    assert_int_equal(memory_engine_count_unflushed(engine), 0);
+    state_store_write_sealed(store);
+
+    struct engine_cursor *cut = state_store_cut_group(store, 1);
+    struct slice key;
+    struct slice value;
+    for (int i = 0; i < 2; i++) {
+        assert_true(engine->ops->next(cut, &key, &value));
+        assert_slice_equal(value, slice_from_text("old"));
+    }
+    assert_false(engine->ops->next(cut, &key, &value));
+    engine->ops->close_cursor(cut);
+
+    state_view_close(view);
+    state_store_destroy(store);
+    engine->ops->close(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +286,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(agrees_with_the_model_on_rocksdb, scratch_set_up,
                                         scratch_tear_down),
         cmocka_unit_test(all_groups_go_down_in_one_write_and_a_cut_holds_one),
+        cmocka_unit_test(sealed_changes_go_down_as_they_were_sealed),
     };
     return cmocka_run_group_tests_name("state_store", tests, NULL, NULL);
 }
