@@ -9,6 +9,9 @@ enum {
     FRAME_HEADER_BYTES = 9,
     MAX_WRITE_BYTES = 256 * KIB,
     CONNECTION_WINDOW_BYTES = 1024 * MIB,
+    /* Were all that waits read at once, a connection's calls would pass each stage as one crowd,
+     * and only one of the stages would work at a time. */
+    FRAMES_PER_TURN = 128,
     MAX_UNANSWERED_PINGS = 512,
     /* Above all the pings that one read can hold, so that our own limit is the one that acts. */
     MAX_QUEUED_ACKS = 8192,
@@ -124,6 +127,7 @@ static void take_turn(uv_idle_t *turn)
         tear_down(session);
         return;
     }
+    session->frames_since_turn = 0;
     bool wants_another = session->options.events->on_turn(session->options.owner);
     if (session->is_aborted) {
         return;
@@ -211,9 +215,12 @@ void rpc_session_abort(struct session *session, const char *cause)
     rpc_session_schedule(session);
 }
 
-static int count_ping(nghttp2_session *http2, const nghttp2_frame_hd *header, void *user_data)
+static int count_frame(nghttp2_session *http2, const nghttp2_frame_hd *header, void *user_data)
 {
     struct session *session = user_data;
+    if (++session->frames_since_turn >= FRAMES_PER_TURN) {
+        rpc_socket_yield(session->socket);
+    }
     if (header->type == NGHTTP2_PING && ++session->unanswered_pings == MAX_UNANSWERED_PINGS) {
         struct slice why = TEXT("too_many_pings");
         nghttp2_submit_goaway(http2, NGHTTP2_FLAG_NONE,
@@ -333,7 +340,7 @@ static void create_http2(struct session *session)
     nghttp2_session_callbacks *callbacks = NULL;
     ASSERT(nghttp2_session_callbacks_new(&callbacks) == 0);
     nghttp2_session_callbacks_set_send_data_callback(callbacks, gather_data);
-    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, count_ping);
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, count_frame);
     session->options.set_callbacks(callbacks);
 
     nghttp2_option *option = NULL;

@@ -79,6 +79,7 @@ struct session {
     int open_handles;
     struct buffer gathered;
     size_t unanswered_pings;
+    size_t frames_since_turn;
     uint64_t heard_ms;
     uint64_t pinged_ms;    /* Zero unless we wait for a sign of life. */
     const char *end_cause; /* Once set, input is ignored and the session is on its way out. */

@@ -7,7 +7,7 @@
 #include "base/assert.h"
 #include "base/macros.h"
 
-enum { READ_BYTES = 64 * KIB };
+enum { READ_BYTES = 32 * KIB };
 
 struct socket {
     union {
@@ -18,6 +18,7 @@ struct socket {
     uv_write_t write;
     uv_shutdown_t shutdown;
     struct buffer writing; /* Not empty while blocked. */
+    bool yields;
     const struct socket_events *events;
     void *context;
 };
@@ -25,18 +26,22 @@ struct socket {
 /* Each read is used up before the next, so the sockets of a thread share one buffer. */
 static void lend_read_buffer(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffer)
 {
-    (void)handle;
     (void)suggested_size;
+    struct socket *socket = handle->data;
     static _Thread_local char bytes[READ_BYTES];
-    *buffer = uv_buf_init(bytes, sizeof bytes);
+    /* Given no room, libuv reports UV_ENOBUFS and goes on to other work. */
+    *buffer = uv_buf_init(bytes, socket->yields ? 0 : sizeof bytes);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
     struct socket *socket = stream->data;
+    socket->yields = false;
     if (size > 0) {
         socket->events->on_bytes(socket->context, slice_make(buffer->base, (size_t)size));
-    } else if (size < 0) {
+        /* After a short read libuv stops anyway. */
+        socket->yields = socket->yields && size == READ_BYTES;
+    } else if (size < 0 && size != UV_ENOBUFS) {
         socket->events->on_error(socket->context, (int)size);
     }
 }
@@ -97,6 +102,11 @@ int rpc_socket_write(struct socket *socket, struct buffer *bytes)
 bool rpc_socket_is_blocked(const struct socket *socket)
 {
     return socket->writing.size > 0;
+}
+
+void rpc_socket_yield(struct socket *socket)
+{
+    socket->yields = true;
 }
 
 void rpc_socket_set_reading(struct socket *socket, bool reads)

@@ -27,6 +27,8 @@ bool rpc_socket_is_blocked(const struct socket *socket);
 
 /* While it does not read, it does not see the other end close either. */
 void rpc_socket_set_reading(struct socket *socket, bool reads);
+/* From on_bytes: the next read waits until the loop has done its other work. */
+void rpc_socket_yield(struct socket *socket);
 
 /* Has the kernel ask for a sign of life after this much silence. */
 void rpc_socket_keep_alive(struct socket *socket, uint64_t interval_ms);
