@@ -20,6 +20,11 @@ struct engine_change {
     struct slice value; /* For a range: its end, which is excluded and above the key. */
 };
 
+enum engine_load {
+    ENGINE_LOAD_AMONG_OTHERS, /* The rows will soon be compacted. */
+    ENGINE_LOAD_APART, /* Nothing else lies between them, so they stay as they are, compressed. */
+};
+
 struct engine_range {
     enum engine_column column;
     struct slice start;
@@ -40,10 +45,13 @@ struct engine_ops {
     /* Atomic and in order. A log engine returns once the changes are synced. A state engine keeps
      * them in memory, and a crash leaves some prefix of its writes: at least those flushed. */
     void (*write)(struct engine *engine, const struct engine_change *changes, size_t count);
-    /* Like write, on a state engine, for puts and deletes whose keys ascend. Many megabytes of
-     * them cost far less this way: also in compactions, if nothing was ever written between them.
-     */
-    void (*load)(struct engine *engine, const struct engine_change *changes, size_t count);
+    /* Like write, on a state engine, for puts and deletes whose keys ascend. Many megabytes of them
+     * cost far less this way. */
+    void (*load)(struct engine *engine, const struct engine_change *changes, size_t count,
+                 enum engine_load kind);
+    /* A state engine takes writes faster than it can compact them, so whoever writes much calls
+     * this first. It waits up to a second if the engine is behind, and longer if far behind. */
+    void (*pace)(struct engine *engine);
     /* Makes every earlier write survive a crash. */
     void (*flush)(struct engine *engine);
     /* Frees the room of what was deleted in the range, now rather than some time. Slow. */

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <rocksdb/c.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/assert.h"
@@ -17,9 +18,12 @@ enum {
     MAX_UNFLUSHED_RANGE_DELETES = 256,
     MIN_LOADED_FILE_BYTES = MIB, /* Less is not worth a flush and a file. */
     COMPACT_LAST_LEVEL_ONCE = 3, /* kForceOptimized, which the C API does not name. */
+    BEHIND_FILES = 20,           /* At level 0. */
+    FAR_BEHIND_FILES = 40,
+    PACE_NAP_US = 10000,
+    PACE_NAPS = 100,
     BLOB_REVIEW_BYTES = 16 * MIB,
-    BLOB_BYTES_PER_DEAD_BYTE = 5,
-    BLOB_ROUNDS = 8,    /* Each takes a quarter of the files. */
+    BLOB_BYTES_PER_DEAD_BYTE = 10,
     FLUSH_THREADS = 2,  /* The pools serve both engines. */
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
 };
@@ -43,11 +47,14 @@ enum {
 #define RECORDS_OPTIONS LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;"
 
 /* Level 0 is compacted at 256 MiB, or at this many files. Most flushes are small, yet span all
- * groups: with fewer, a new node would soon rewrite the files that it has just loaded. */
+ * groups: with fewer, a new node would soon rewrite the files that it has just loaded. Its
+ * own stalls are out of reach, since they would hold up small writes too: see pace(). */
 #define STATE_OPTIONS_FORMAT                                                             \
     COMMON_OPTIONS                                                                       \
     "write_buffer_size=64M;max_write_buffer_number=3;memtable_whole_key_filtering=true;" \
     "memtable_prefix_bloom_size_ratio=0.02;level0_file_num_compaction_trigger=8;"        \
+    "level0_slowdown_writes_trigger=1000;level0_stop_writes_trigger=1000;"               \
+    "soft_pending_compaction_bytes_limit=0;hard_pending_compaction_bytes_limit=0;"       \
     "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
     "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"     \
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=true;"   \
@@ -254,7 +261,31 @@ static void flush(struct engine *engine)
     }
 }
 
-static void load(struct engine *engine, const struct engine_change *changes, size_t count)
+static unsigned long count_level0_files(const struct rocks_engine *rocks)
+{
+    char *text = rocksdb_property_value(rocks->db, "rocksdb.num-files-at-level0");
+    ASSERT(text != NULL);
+    unsigned long count = strtoul(text, NULL, 10);
+    rocksdb_free(text);
+    return count;
+}
+
+static void pace(struct engine *engine)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    if (rocks->is_read_only || rocks->is_remains) {
+        return;
+    }
+    for (int naps = 0;
+         count_level0_files(rocks) >= (naps < PACE_NAPS ? BEHIND_FILES : FAR_BEHIND_FILES);
+         naps++) {
+        stop_on_background_error(rocks);
+        usleep(PACE_NAP_US);
+    }
+}
+
+static void load(struct engine *engine, const struct engine_change *changes, size_t count,
+                 enum engine_load kind)
 {
     struct rocks_engine *rocks = get_rocks(engine);
     ASSERT(!rocks->is_log);
@@ -267,10 +298,13 @@ static void load(struct engine *engine, const struct engine_change *changes, siz
         return;
     }
     size_t number = rocks->load_count++;
+    rocksdb_options_t *options = rocksdb_options_create_copy(rocks->main_options);
+    if (kind == ENGINE_LOAD_AMONG_OTHERS) {
+        rocksdb_options_set_bottommost_compression(options, rocksdb_no_compression);
+    }
     stop_on_error(rocks, "write to",
-                  rocks_load_write(rocks->path, number, rocks->main_options, changes, count));
-    /* This one may wait long for compactions, and so keeps loads from outrunning them. */
-    flush(engine);
+                  rocks_load_write(rocks->path, number, options, changes, count));
+    rocksdb_options_destroy(options);
     /* No write may be left in memory: a crash must not keep these rows and lose earlier ones, and
      * RocksDB before 7.10 can misorder a file whose number lies among those of a later flush. */
     pthread_mutex_lock(&rocks->write_lock);
@@ -296,13 +330,10 @@ static void reclaim(struct engine *engine, const struct engine_range *range)
     struct rocks_engine *rocks = get_rocks(engine);
     compact(rocks, range);
     /* Only now is it known how many blobs are dead. They share their files with other ranges. */
-    for (int round = 0; range->column == ENGINE_COLUMN_RECORDS && round < BLOB_ROUNDS; round++) {
-        pthread_mutex_lock(&rocks->write_lock);
-        bool collects = review_blobs(rocks);
-        pthread_mutex_unlock(&rocks->write_lock);
-        if (!collects) {
-            break;
-        }
+    pthread_mutex_lock(&rocks->write_lock);
+    bool collects = range->column == ENGINE_COLUMN_RECORDS && review_blobs(rocks);
+    pthread_mutex_unlock(&rocks->write_lock);
+    if (collects) {
         compact(rocks, &(struct engine_range){.column = range->column});
     }
 }
@@ -420,6 +451,7 @@ static void close_engine(struct engine *engine)
 static const struct engine_ops rocks_ops = {
     .write = write_changes,
     .load = load,
+    .pace = pace,
     .flush = flush,
     .reclaim = reclaim,
     .get = get,

@@ -125,7 +125,8 @@ void state_store_load_rows(struct engine *engine, uint64_t group_id, const struc
             arena_copy(&arena, state_make_key(&key, group_id, rows[i].key)), rows[i].value};
     }
     state_sort_changes(changes, count);
-    engine->ops->load(engine, changes, count);
+    engine->ops->pace(engine);
+    engine->ops->load(engine, changes, count, ENGINE_LOAD_APART);
     buffer_free(&key);
     arena_free(&arena);
 }
@@ -151,7 +152,8 @@ size_t state_load_get_bytes(const struct state_load *load)
 void state_load_write(struct state_load *load, struct engine *engine)
 {
     if (load->puts.count > 0) {
-        engine->ops->load(engine, load->puts.items, load->puts.count);
+        engine->ops->pace(engine);
+        engine->ops->load(engine, load->puts.items, load->puts.count, ENGINE_LOAD_APART);
     }
     state_load_clear(load);
 }

@@ -26,7 +26,7 @@ void state_store_seal(struct state_store *store);
 void state_store_write_sealed(struct state_store *store);
 void state_store_settle(struct state_store *store);
 
-/* All three at once. */
+/* All three at once, at a pace that the engine can keep up with. */
 void state_store_write_down(struct state_store *store);
 
 /* At most one range delete, written at once. The group has no open view. */

@@ -38,7 +38,7 @@ static void write_changes(struct engine *engine, change_list *changes)
     }
     if (changes->count > 0) {
         state_sort_changes(changes->items, changes->count);
-        engine->ops->load(engine, changes->items, changes->count);
+        engine->ops->load(engine, changes->items, changes->count, ENGINE_LOAD_AMONG_OTHERS);
     }
     arena_free(&keys);
     VECTOR_FREE(changes);
@@ -104,6 +104,7 @@ void state_store_settle(struct state_store *store)
 
 void state_store_write_down(struct state_store *store)
 {
+    store->engine->ops->pace(store->engine);
     state_store_seal(store);
     state_store_settle(store);
 }

@@ -59,18 +59,23 @@ void applier_write_down(struct applier *applier)
     }
 }
 
-void state_worker_seal(struct state_worker *worker)
+static void save_all(struct state_worker *worker)
 {
     while (!TAILQ_EMPTY(&worker->unsaved)) {
         save(TAILQ_FIRST(&worker->unsaved));
     }
+}
+
+void state_worker_seal(struct state_worker *worker)
+{
+    save_all(worker);
     state_store_seal(worker->store);
 }
 
 void state_worker_write_down(struct state_worker *worker)
 {
-    state_worker_seal(worker);
-    state_store_settle(worker->store);
+    save_all(worker);
+    state_store_write_down(worker->store);
 }
 
 static void announce(const struct machine_context *context, struct slice notice)

@@ -80,6 +80,7 @@ static void run(struct job *job)
 {
     struct host *host = CONTAINER_OF(job, struct host, flushes.job);
     struct engine *engine = host->options.state_engine;
+    engine->ops->pace(engine);
     state_store_write_sealed(host->state_queue.worker.store);
     engine->ops->flush(engine);
 }

@@ -48,15 +48,17 @@ void rpc_text_append_repaired(struct buffer *out, struct slice text, size_t max_
 
 void rpc_text_append_percent_encoded(struct buffer *out, struct slice text)
 {
+    size_t plain_from = 0;
     for (size_t i = 0; i < text.size; i++) {
         uint8_t byte = text.data[i];
         bool is_outer_space = byte == ' ' && (i == 0 || i == text.size - 1);
         if (byte < ' ' || byte > '~' || byte == '%' || is_outer_space) {
+            buffer_append(out, slice_make(text.data + plain_from, i - plain_from));
             buffer_append_format(out, "%%%02X", byte);
-        } else {
-            buffer_append_u8(out, byte);
+            plain_from = i + 1;
         }
     }
+    buffer_append(out, slice_skip(text, plain_from));
 }
 
 void rpc_text_append_percent_decoded(struct buffer *out, struct slice text)

@@ -2,7 +2,7 @@
 #include "server/runtime/host_setup.h"
 
 /* Each flush makes a file, and small ones cost more compactions. */
-enum { MIN_FLUSH_GATHERED_BYTES = 32 * MIB };
+enum { MIN_FLUSH_GATHERED_BYTES = 16 * MIB };
 
 static size_t get_row_cache_bytes(const struct settings *settings)
 {

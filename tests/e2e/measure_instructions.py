@@ -30,6 +30,8 @@ KEY_COUNT, VALUE_BYTES, ROUND_SIZE = 4096, 256, 64
 STREAM_ROUNDS, PROPOSALS_IN_ROUND, RECORDS_IN_PROPOSAL, RECORD_BYTES = 64, 64, 16, 16
 
 CALLGRIND = ["valgrind", "--tool=callgrind", "--instr-atstart=no"]
+# A compaction falls into whichever workload makes the eighth file, so it is not counted.
+CALLGRIND += ["--toggle-collect=rocksdb::DBImpl::BGWorkCompaction*", "--collect-atstart=yes"]
 # What the clock would start comes at a different point of each run, so it is put off.
 FLAGS = ["--flush-interval=1h", "--scrub-interval=0", "--slow-call=0"]
 TIMING = ["--heartbeat=5s", "--election-min=30s", "--election-max=60s"]

@@ -168,8 +168,15 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     }
 }
 
-static void load(struct engine *engine, const struct engine_change *changes, size_t count)
+static void pace(struct engine *engine)
 {
+    (void)engine;
+}
+
+static void load(struct engine *engine, const struct engine_change *changes, size_t count,
+                 enum engine_load kind)
+{
+    (void)kind;
     for (size_t i = 0; i < count; i++) {
         ASSERT(changes[i].kind != ENGINE_DELETE_RANGE);
         ASSERT(i == 0 || slice_compare(changes[i - 1].key, changes[i].key) < 0);
@@ -273,6 +280,7 @@ static void close_engine(struct engine *engine)
 static const struct engine_ops memory_ops = {
     .write = write_changes,
     .load = load,
+    .pace = pace,
     .flush = flush,
     .reclaim = reclaim,
     .get = get,

@@ -107,9 +107,10 @@ void install_report_flushed(struct replica *replica)
 /* The catalog may have announced changes that are not written down yet: see removal.h. */
 static void close_machine(struct state_call *call, struct state_worker *worker)
 {
-    (void)worker;
     struct applier *applier = &CONTAINER_OF(call, struct install, call)->replica->applier;
-    applier_write_down(applier);
+    if (worker->announcer == applier) {
+        applier_write_down(applier);
+    }
     applier_close(applier);
 }
 

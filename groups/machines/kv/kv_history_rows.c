@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 
-enum { BUNDLE_REVISIONS = 16, MAX_BUNDLE_BYTES = 12 * KIB };
+enum { BUNDLE_REVISIONS = 16, MAX_BUNDLE_BYTES = 12 * KIB, DECODING_WORK = 32 };
 
 static bool is_before(struct kv_place a, struct kv_place b)
 {
@@ -58,6 +58,7 @@ static void take_change(struct kv_run *run, struct slice *row, struct kv_change 
     struct reader changes = reader_make(*row);
     struct reader reader = reader_make(reader_take_sized(&changes));
     *row = changes.rest;
+    run->work += DECODING_WORK;
     change->stored_bytes = reader.rest.size;
     change->clock_ms = reader_take_varint(&reader);
     change->wall_ms = reader_take_varint(&reader);
@@ -68,7 +69,7 @@ static void take_change(struct kv_run *run, struct slice *row, struct kv_change 
     kv_shard_require_sound(run->shard, decoded && !reader.failed && !changes.failed);
 }
 
-/* Only the change that is wanted counts as work, since a bundle is read in one piece. */
+/* Only the bytes of the wanted change count as work, since a bundle is read in one piece. */
 static bool find_in_row(struct kv_run *run, struct slice key, struct kv_place place,
                         struct kv_change *change)
 {

@@ -12,6 +12,7 @@ struct old_row {
     struct slice key;
     struct slice value;
     bool existed;
+    size_t appended_bytes; /* Unless zero, all that is needed to undo the change. */
 };
 
 struct kv_savepoint {
@@ -65,7 +66,11 @@ void kv_run_undo_changes(struct kv_run *run)
 {
     struct state_view *state = run->shard->context->state;
     for (const struct old_row *row = run->savepoint->latest_row; row != NULL; row = row->earlier) {
-        if (row->existed) {
+        struct slice value;
+        if (row->appended_bytes > 0) {
+            ASSERT(state_get(state, row->key, &value));
+            state_put(state, row->key, slice_make(value.data, value.size - row->appended_bytes));
+        } else if (row->existed) {
             state_put(state, row->key, row->value);
         } else {
             state_delete(state, row->key);
@@ -205,7 +210,7 @@ bool kv_row_get(struct kv_run *run, struct slice key, struct slice *value)
     return found;
 }
 
-static void prepare_write(struct kv_run *run, struct slice key, size_t value_bytes)
+static void prepare_write(struct kv_run *run, struct slice key, size_t value_bytes, bool appends)
 {
     ASSERT(run->entry != NULL);
     run->work += KV_WRITE_WORK + key.size + value_bytes;
@@ -214,7 +219,8 @@ static void prepare_write(struct kv_run *run, struct slice key, size_t value_byt
     }
     struct old_row *row = ARENA_NEW(run->arena, struct old_row);
     row->key = arena_copy(run->arena, key);
-    row->existed = state_get(run->shard->context->state, key, &row->value);
+    row->appended_bytes = appends ? value_bytes : 0;
+    row->existed = !appends && state_get(run->shard->context->state, key, &row->value);
     row->value = row->existed ? arena_copy(run->arena, row->value) : SLICE_EMPTY;
     row->earlier = run->savepoint->latest_row;
     run->savepoint->latest_row = row;
@@ -222,19 +228,19 @@ static void prepare_write(struct kv_run *run, struct slice key, size_t value_byt
 
 void kv_row_put(struct kv_run *run, struct slice key, struct slice value)
 {
-    prepare_write(run, key, value.size);
+    prepare_write(run, key, value.size, false);
     state_put(run->shard->context->state, key, value);
 }
 
 void kv_row_append(struct kv_run *run, struct slice key, struct slice tail)
 {
-    prepare_write(run, key, tail.size);
+    prepare_write(run, key, tail.size, true);
     state_append(run->shard->context->state, key, tail);
 }
 
 void kv_row_delete(struct kv_run *run, struct slice key)
 {
-    prepare_write(run, key, 0);
+    prepare_write(run, key, 0, false);
     state_delete(run->shard->context->state, key);
 }
 

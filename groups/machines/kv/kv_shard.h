@@ -161,6 +161,7 @@ struct buffer *kv_row_start_key(struct kv_run *run, enum kv_table table);
 bool kv_row_get(struct kv_run *run, struct slice key, struct slice *value);
 /* `value` must not be from kv_row_get(). */
 void kv_row_put(struct kv_run *run, struct slice key, struct slice value);
+/* The row exists, and `tail` is not empty. */
 void kv_row_append(struct kv_run *run, struct slice key, struct slice tail);
 void kv_row_delete(struct kv_run *run, struct slice key);
 

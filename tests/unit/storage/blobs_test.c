@@ -69,8 +69,9 @@ static void live_blobs_stay_where_they_are_and_dead_ones_go(void **state)
                                  slice_from_text("z")};
     engine->ops->write(engine, &trim, 1);
     reclaim_and_close(engine);
-    assert_in_range(find_blob_files(*state).bytes, before.bytes / LOG_COUNT - RECORD_BYTES,
-                    before.bytes / 2);
+    size_t dead_count = FILE_COUNT / 4 * (LOG_COUNT - 1); /* In the oldest quarter of the files. */
+    assert_int_equal(find_blob_files(*state).bytes / RECORD_BYTES,
+                     before.bytes / RECORD_BYTES - dead_count);
 }
 
 int main(void)

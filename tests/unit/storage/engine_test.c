@@ -188,7 +188,7 @@ static void load_deletes_too(void **state)
         {ENGINE_DELETE, ENGINE_COLUMN_MAIN, slice_from_text("a"), SLICE_EMPTY},
         {ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text("z"), slice_make(worth_a_file, MIB)},
     };
-    engine->ops->load(engine, changes, COUNT_OF(changes));
+    engine->ops->load(engine, changes, COUNT_OF(changes), ENGINE_LOAD_AMONG_OTHERS);
     expect_rows(open_range("", "z", false), "b2 ");
     assert_true(holds_key(engine, "z"));
 }

@@ -80,7 +80,7 @@ void load_rows(struct engine *engine, char prefix, char fill)
         puts[i] = (struct engine_change){ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text(keys[i]),
                                          slice_make(value, sizeof value)};
     }
-    engine->ops->load(engine, puts, LOADED_COUNT);
+    engine->ops->load(engine, puts, LOADED_COUNT, ENGINE_LOAD_APART);
 }
 
 bool holds_loaded_rows(struct engine *engine, char prefix, char fill)
