@@ -11,7 +11,9 @@
 #include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/macros.h"
+#include "storage/rocks_blobs.h"
 #include "storage/rocks_load.h"
+#include "storage/rocks_options.h"
 
 enum {
     /* A read after a new range delete pays for all those in memory, until they are flushed. */
@@ -22,43 +24,9 @@ enum {
     FAR_BEHIND_FILES = 40,
     PACE_NAP_US = 10000,
     PACE_NAPS = 100,
-    BLOB_REVIEW_BYTES = 16 * MIB,
-    BLOB_BYTES_PER_DEAD_BYTE = 10,
     FLUSH_THREADS = 2,  /* The pools serve both engines. */
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
 };
-
-#define COMMON_OPTIONS                                                        \
-    "max_open_files=256;max_background_jobs=3;max_bgerror_resume_count=0;"    \
-    "keep_log_file_num=2;stats_dump_period_sec=0;stats_persist_period_sec=0;" \
-    "max_manifest_file_size=64M;bytes_per_sync=1M;level_compaction_dynamic_level_bytes=true;"
-
-/* The recovery mode refuses most damage, where the default silently drops all that follows it.
- * The flush is atomic because the main column numbers the writes: flushed ahead of the others, it
- * would vouch for entries that only a damaged write-ahead log had held. */
-#define LOG_OPTIONS                                                                        \
-    COMMON_OPTIONS                                                                         \
-    "wal_recovery_mode=kTolerateCorruptedTailRecords;atomic_flush=true;"                   \
-    "max_total_wal_size=256M;write_buffer_size=32M;max_write_buffer_number=4;"             \
-    "compression=kNoCompression;block_based_table_factory={block_cache=8M;block_size=16K;" \
-    "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=false};"
-
-/* Records stay, and blob files keep compaction from copying them again and again. */
-#define RECORDS_OPTIONS LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;"
-
-/* Level 0 is compacted at 256 MiB, or at this many files. Most flushes are small, yet span all
- * groups: with fewer, a new node would soon rewrite the files that it has just loaded. Its
- * own stalls are out of reach, since they would hold up small writes too: see pace(). */
-#define STATE_OPTIONS_FORMAT                                                             \
-    COMMON_OPTIONS                                                                       \
-    "write_buffer_size=64M;max_write_buffer_number=3;memtable_whole_key_filtering=true;" \
-    "memtable_prefix_bloom_size_ratio=0.02;level0_file_num_compaction_trigger=8;"        \
-    "level0_slowdown_writes_trigger=1000;level0_stop_writes_trigger=1000;"               \
-    "soft_pending_compaction_bytes_limit=0;hard_pending_compaction_bytes_limit=0;"       \
-    "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
-    "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"     \
-    "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=true;"   \
-    "partition_filters=true;index_type=kTwoLevelIndexSearch};"
 
 struct rocks_engine {
     struct engine engine;
@@ -76,8 +44,7 @@ struct rocks_engine {
     atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
     atomic_size_t load_count;
     pthread_mutex_t write_lock;
-    size_t unreviewed_blob_bytes; /* Under that lock, like the next. */
-    bool collects_blobs;
+    struct rocks_blobs blobs; /* Under that lock. */
 };
 
 struct rocks_cursor {
@@ -173,33 +140,6 @@ static void flush_column(struct rocks_engine *rocks, enum engine_column column, 
     stop_on_error(rocks, "flush", error);
 }
 
-static uint64_t count_blob_bytes(struct rocks_engine *rocks, const char *property)
-{
-    uint64_t bytes = 0;
-    ASSERT(rocksdb_property_int_cf(rocks->db, get_column(rocks, ENGINE_COLUMN_RECORDS), property,
-                                   &bytes) == 0);
-    return bytes;
-}
-
-/* With collection on, every compaction copies the oldest quarter of all blobs, dead or alive. So it
- * is on only while many are dead. Returns whether it is. The caller holds the write lock. */
-static bool review_blobs(struct rocks_engine *rocks)
-{
-    bool collects =
-        count_blob_bytes(rocks, "rocksdb.live-blob-file-garbage-size") * BLOB_BYTES_PER_DEAD_BYTE >
-        count_blob_bytes(rocks, "rocksdb.live-blob-file-size");
-    if (collects != rocks->collects_blobs) {
-        char *error = NULL;
-        rocksdb_set_options_cf(rocks->db, get_column(rocks, ENGINE_COLUMN_RECORDS), 1,
-                               (const char *const[]){"enable_blob_garbage_collection"},
-                               (const char *const[]){collects ? "true" : "false"}, &error);
-        stop_on_error(rocks, "configure", error);
-    }
-    rocks->unreviewed_blob_bytes = 0;
-    rocks->collects_blobs = collects;
-    return collects;
-}
-
 static void add_change(struct rocks_engine *rocks, rocksdb_writebatch_t *batch,
                        const struct engine_change *change)
 {
@@ -236,10 +176,7 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     pthread_mutex_lock(&rocks->write_lock);
     rocksdb_write(rocks->db, rocks->write_options, batch, &error);
     stop_on_error(rocks, "write to", error);
-    rocks->unreviewed_blob_bytes += blob_bytes;
-    if (rocks->unreviewed_blob_bytes >= BLOB_REVIEW_BYTES) {
-        (void)review_blobs(rocks);
-    }
+    stop_on_error(rocks, "configure", rocks_blobs_count_written(&rocks->blobs, blob_bytes));
     pthread_mutex_unlock(&rocks->write_lock);
     rocksdb_writebatch_destroy(batch);
     stop_on_background_error(rocks);
@@ -329,9 +266,13 @@ static void reclaim(struct engine *engine, const struct engine_range *range)
 {
     struct rocks_engine *rocks = get_rocks(engine);
     compact(rocks, range);
+    if (range->column != ENGINE_COLUMN_RECORDS) {
+        return;
+    }
     /* Only now is it known how many blobs are dead. They share their files with other ranges. */
     pthread_mutex_lock(&rocks->write_lock);
-    bool collects = range->column == ENGINE_COLUMN_RECORDS && review_blobs(rocks);
+    stop_on_error(rocks, "configure", rocks_blobs_review(&rocks->blobs));
+    bool collects = rocks->blobs.are_collected;
     pthread_mutex_unlock(&rocks->write_lock);
     if (collects) {
         compact(rocks, &(struct engine_range){.column = range->column});
@@ -528,6 +469,8 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
 
     rocks->column_count = count;
     pthread_mutex_init(&rocks->write_lock, NULL);
+    rocks->blobs =
+        (struct rocks_blobs){.db = rocks->db, .column = rocks->columns[ENGINE_COLUMN_RECORDS]};
     rocks->read_options = rocksdb_readoptions_create();
     rocks->write_options = rocksdb_writeoptions_create();
     rocksdb_writeoptions_set_sync(rocks->write_options, is_log);
