@@ -73,9 +73,8 @@ static bool check_flags(struct cli *cli, const struct bench_options *options, ui
         return CLI_FAIL_USAGE(cli, "log-stream needs --groups-prefix PREFIX and --groups N, and no "
                                    "other workload takes them");
     }
-    if (kind == WORKLOAD_BATCH && options->batch_size > options->key_count) {
-        return CLI_FAIL_USAGE(cli,
-                              "a batch's keys are distinct; raise --keys or lower --batch-size");
+    if (is_etcd && kind == WORKLOAD_BATCH && options->batch_size > options->key_count) {
+        return CLI_FAIL_USAGE(cli, "a Txn's keys are distinct; raise --keys or lower --batch-size");
     }
     if (options->verifies && kind == WORKLOAD_GET) {
         return CLI_FAIL_USAGE(cli, "--verify is for writes; get checks each value anyway");

@@ -62,6 +62,10 @@ static void draw_first_keys(struct workload *workload, uint64_t number, size_t c
         return;
     }
     for (size_t i = 0; i < count; i++) {
+        if (shape->batch_size > shape->key_count) {
+            keys[i] = i % shape->key_count;
+            continue;
+        }
         uint64_t highest = shape->key_count - shape->batch_size + i;
         uint64_t key = mix(number * shape->batch_size + i, workload->seed) % (highest + 1);
         size_t earlier = 0;

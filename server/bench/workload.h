@@ -28,7 +28,7 @@ struct workload_shape {
     size_t group_count;  /* Zero unless the kind is a log's. */
     uint64_t key_count;
     size_t value_bytes;
-    size_t batch_size; /* Records or keys in a call. Its keys are distinct. */
+    size_t batch_size; /* Records or keys in a call. Keys repeat only if there are too few. */
     bool stamps_values;
     bool visits_each_key_once; /* In order, and then ends. Otherwise keys are drawn at random. */
 };

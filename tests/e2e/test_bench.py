@@ -16,10 +16,11 @@ from harness.stubs import ROOT
 SMALL = ["--keys", 50, "--in-flight", 8, "--duration", "300ms", "--timeout", "30s"]
 
 
-@pytest.mark.parametrize(("workload", "puts_per_call"), [("put", 1), ("batch", 5)])
+@pytest.mark.parametrize(("workload", "puts_per_call"), [("put", 1), ("batch", 5), ("batch", 60)])
 def test_each_counted_call_wrote(cluster, name, workload, puts_per_call):
     cluster.create_keyspace(name, hashed=True, shards=2)
-    report = cluster.cli_json("bench", workload, *SMALL, "-k", name, "--batch-size", 5, "--verify")
+    flags = ["-k", name, "--batch-size", puts_per_call, "--verify"]
+    report = cluster.cli_json("bench", workload, *SMALL, *flags)
     items = cluster[0].kv.Scan(kv_pb2.ScanRequest(keyspace=name)).items
     # One more call checks the target before the measurement.
     assert sum(item.version for item in items) == (report["calls"] + 1) * puts_per_call
@@ -66,7 +67,7 @@ def test_an_etcd_batch_has_distinct_keys(make_cluster):
     [
         ("log-stream --groups 2", "needs --groups-prefix"),
         ("log-stream --groups 2 --groups-prefix g --api etcd", "only the workloads"),
-        ("batch --keys 5 --batch-size 6", "distinct"),
+        ("batch --keys 5 --batch-size 6 --api etcd", "distinct"),
         ("get --verify", "is for writes"),
         ("put --verify --value-size 7", "at least 8"),
         ("put --in-flight 65537", "over 65536 calls"),
