@@ -16,7 +16,7 @@ from comparison.results import Results
 from comparison.stores import BARE
 from comparison.targets import find_ratios
 from harness.etcd_cluster import ETCDS
-from measuring import MIB, make_parser, run_benchmark
+from measuring import FAILURES, MIB, make_parser, run_benchmark
 
 PARTS = ("puts", "gets", "latency", "open-loop", "batch", "streams", "bare", "large", "loops")
 PEERS = {program: system for system, program in ETCDS.items()}
@@ -42,12 +42,15 @@ def describe_load(options):
 
 
 def run_rounds(title, count, turns, results):
-    """Each round begins with another system."""
+    """Each round begins with another system. If one fails, the others still get their turns."""
     for number in range(count if turns else 0):
         print(f"{title} {number + 1} of {count}", file=sys.stderr)
         started, first = time.monotonic(), number * len(turns) // count
         for turn in turns[first:] + turns[:first]:
-            turn(results)
+            try:
+                turn(results)
+            except FAILURES as error:
+                results.add_failure(f"{title} {number + 1}: {error}")
         print(f"  (it took {time.monotonic() - started:.0f} s)", file=sys.stderr)
 
 
@@ -71,6 +74,7 @@ def measure(options, report):
             tables.write_json(options.json, results, ratios)
         if options.chart and ratios:
             write_chart(options.chart, ratios)
+    assert not results.failures, "\n- ".join(["some figures are missing:", *results.failures])
 
 
 def parse_options():

@@ -20,6 +20,7 @@ KIB = 1 << 10
 MIB = 1 << 20
 PATIENCE_S = 600
 SETTLING_S = 13  # Groups go quiet after 1 s, and their state is flushed after 10 s.
+FAILURES = (AssertionError, OSError, grpc.RpcError, subprocess.SubprocessError)  # To measure.
 
 _LIBC = ctypes.CDLL(None)
 
@@ -131,7 +132,7 @@ def run_benchmark(program, measure, options):
     try:
         describe_setting(options)
         measure(options, report)
-    except (AssertionError, OSError, grpc.RpcError, subprocess.SubprocessError) as error:
+    except FAILURES as error:
         print(f"{program}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

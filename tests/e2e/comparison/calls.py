@@ -95,6 +95,7 @@ def plan_open_turns(options, results):
     """The faster etcd and Flotilla, each in the way in which it took the most puts."""
     etcd = results.find_best(PUTS.name, ETCDS)
     ours = results.find_best(PUTS.name, [stores.NATIVE])
+    assert ours and (etcd or options.rate), "the open loop needs the figures of `puts`"
     rate = options.rate or round(etcd.get_median("per_second") / 2)
 
     def measure(start, way, results):

@@ -41,6 +41,7 @@ class Series:
 class Results:
     def __init__(self):
         self._series = {}
+        self.failures = []  # Why a cluster did not finish its work.
 
     def __iter__(self):
         return iter(self._series.values())
@@ -50,6 +51,10 @@ class Results:
         self._series.setdefault(key, Series(*key)).runs.append(run)
         errors = f", errors {run.errors}" if run.errors else ""
         print(f"  {work}: {system}, {way}: {run.per_second:,.0f}/s{errors}", file=sys.stderr)
+
+    def add_failure(self, cause):
+        self.failures.append(cause)
+        print(f"  FAILED in {cause}", file=sys.stderr)
 
     def find_best(self, work, systems, figure="per_second", way=None):
         """The highest median rate or the lowest median time, or None if none was measured."""

@@ -61,5 +61,6 @@ def write_json(path, results, ratios):
     content = {
         "series": [dataclasses.asdict(series) for series in results],
         "ratios": [{"what": ratio.what, "ratio": ratio.value, **ratio.bound} for ratio in ratios],
+        "failures": results.failures,
     }
     path.write_text(json.dumps(content, indent=2) + "\n")

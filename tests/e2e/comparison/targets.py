@@ -58,8 +58,8 @@ def find_ratios(options, results):
 
     packings = (
         ("1 a proposal", 1, 1, 1.5),
-        (f"{PACKED} a proposal against 1", PACKED, 1, 1.5),
-        (f"{PACKED} a proposal on both sides", PACKED, PACKED, None),
+        (f"{PACKED} a proposal against 1", PACKED, 1, None),  # Unlike work.
+        (f"{PACKED} a proposal on both sides", PACKED, PACKED, 1.5),
     )
     for what, our_packing, their_packing, target in packings:
         for groups in options.groups:
