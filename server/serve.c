@@ -115,7 +115,7 @@ const struct command serve_command = {
                "the certificates.\n"
                "\n"
                "Exit codes: 0 clean stop, 64 usage, 65 damaged data, 69 state machine failed,\n"
-               "74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
+               "73 or 74 storage failed, 75 port or directory in use, 76 unsupported version,\n"
                "78 bad configuration, or not a member.",
     .examples =
         "# A cluster of one node\n"

@@ -53,6 +53,12 @@ def test_the_help_and_the_manual_list_the_same_settings():
     assert "Examples:" in text
 
 
+def test_the_help_and_the_manual_list_the_same_exit_codes():
+    listed = run_cli("serve", "--help").stdout.split("Exit codes:")[1].split("\n\n")[0]
+    manual = (ROOT / "docs/configuration.md").read_text()
+    assert re.findall(r"\d+", listed) == re.findall(r"^\| (\d+) \|", manual, re.MULTILINE)
+
+
 @pytest.mark.parametrize(
     ("flags", "env", "exit_code", "cause"),
     [
