@@ -198,6 +198,8 @@ void host_submit(struct host *host, const struct host_request *request);
 typedef void host_later_handler(void *context, bool closed);
 void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler,
                      void *context);
+/* The same, as the next turn begins. The handler must not ask again without end. */
+void host_call_soon(struct host *host, host_later_handler *handler, void *context);
 
 /* ---- Stopping and looking ---- */
 

@@ -19,13 +19,23 @@ static void call(struct host *host, struct timer *timer)
     free(later);
 }
 
-void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler, void *context)
+static void promise(struct host *host, uint64_t due_ms, host_later_handler *handler, void *context)
 {
     struct later *later = ALLOC(struct later);
     *later = (struct later){.timer.fire = call, .handler = handler, .context = context};
     LIST_INSERT_HEAD(&host->laters, later, link);
+    timers_set(&host->timers, &later->timer, due_ms);
+}
+
+void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler, void *context)
+{
     /* A handler that asks again for a time that has come must not keep the turn from ending. */
-    timers_set(&host->timers, &later->timer, MAX(due_ms, host->now_ms + 1));
+    promise(host, MAX(due_ms, host->now_ms + 1), handler, context);
+}
+
+void host_call_soon(struct host *host, host_later_handler *handler, void *context)
+{
+    promise(host, host->now_ms, handler, context);
 }
 
 bool later_end_all(struct host *host)

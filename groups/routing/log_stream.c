@@ -62,6 +62,7 @@ struct log_stream {
     struct status dismissal;                  /* Unless OK, why it takes no more requests. */
     bool input_ended;
     bool paused;
+    bool gathering; /* A busy stream starts no write until the next turn, so more can share it. */
     bool advancing;
     struct arena scratch;
 };
@@ -197,7 +198,7 @@ static size_t move_one_entry(struct proposals *waiting, struct proposals *taken)
 static bool start_next_write(struct log_stream *stream)
 {
     struct lane *lane = STAILQ_FIRST(&stream->ready_lanes);
-    if (lane == NULL || !may_write(stream)) {
+    if (lane == NULL || stream->gathering || !may_write(stream)) {
         return false;
     }
     STAILQ_REMOVE_HEAD(&stream->ready_lanes, in_ready);
@@ -321,7 +322,7 @@ static void advance(struct log_stream *stream)
     }
     finish_if_over(stream);
     stream->advancing = false;
-    if (stream->owner == NULL && stream->write_count == 0) {
+    if (stream->owner == NULL && stream->write_count == 0 && !stream->gathering) {
         free_stream(stream);
     }
 }
@@ -351,6 +352,14 @@ struct log_stream *log_stream_open(struct router *router, struct platform *clock
     return stream;
 }
 
+static void stop_gathering(void *context, bool closed)
+{
+    (void)closed;
+    struct log_stream *stream = context;
+    stream->gathering = false;
+    advance(stream);
+}
+
 void log_stream_push(struct log_stream *stream, const Flotilla__V1__ProposeStreamRequest *request)
 {
     ASSERT(stream->owner != NULL && !stream->input_ended);
@@ -371,6 +380,10 @@ void log_stream_push(struct log_stream *stream, const Flotilla__V1__ProposeStrea
     STAILQ_INSERT_TAIL(&stream->unanswered, proposal, in_stream);
     stream->unanswered_count++;
     stream->unanswered_bytes += proposal->charged_bytes;
+    if (stream->write_count > 0 && !stream->gathering && !STAILQ_EMPTY(&stream->ready_lanes)) {
+        stream->gathering = true;
+        host_call_soon(stream->router->host, stop_gathering, stream);
+    }
     advance(stream);
 }
 

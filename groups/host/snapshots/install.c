@@ -104,7 +104,8 @@ void install_report_flushed(struct replica *replica)
 
 /* ---- Steps ---- */
 
-/* The catalog may have announced changes that are not written down yet: see removal.h. */
+/* The catalog may have announced changes that are not written down yet: see removal.h. Any other
+ * group drops them, which is safe because a halted replica trims no log. */
 static void close_machine(struct state_call *call, struct state_worker *worker)
 {
     struct applier *applier = &CONTAINER_OF(call, struct install, call)->replica->applier;

@@ -20,8 +20,11 @@ static struct write writes[MAX_WRITES];
 static size_t write_count;
 static struct buffer heard; /* A word for each call on the owner. */
 static bool abandon_on_response;
+static bool holds_turns;
+static host_later_handler *turn_handler;
+static void *turn_context;
 
-/* These two keep the real host and router out of the program. */
+/* These four keep the real host and router out of the program. */
 void host_submit(struct host *host, const struct host_request *request)
 {
     (void)host;
@@ -35,9 +38,32 @@ void host_submit(struct host *host, const struct host_request *request)
     }
 }
 
+void host_call_later(struct host *host, uint64_t due_ms, host_later_handler *handler, void *context)
+{
+    (void)due_ms;
+    host_call_soon(host, handler, context);
+}
+
+void host_call_soon(struct host *host, host_later_handler *handler, void *context)
+{
+    (void)host;
+    assert_null(turn_handler);
+    turn_handler = handler;
+    turn_context = context;
+}
+
 void router_start_call(struct route_call *call)
 {
     call->handler(call);
+}
+
+static void take_turn(void)
+{
+    host_later_handler *handler = turn_handler;
+    turn_handler = NULL;
+    if (handler != NULL) {
+        handler(turn_context, false);
+    }
 }
 
 static void respond(struct log_stream_owner *owner,
@@ -85,6 +111,7 @@ static int set_up(void **state)
     add_group(router.directory, BEN, "ben");
     write_count = 0;
     abandon_on_response = false;
+    holds_turns = false;
     stream = log_stream_open(&router, &platform, &owner);
     return 0;
 }
@@ -113,6 +140,9 @@ static void push_record(char *group, size_t record_bytes, const char *request_id
     Flotilla__V1__ProposeStreamRequest request = FLOTILLA__V1__PROPOSE_STREAM_REQUEST__INIT;
     request.proposal = &proposal;
     log_stream_push(stream, &request);
+    if (!holds_turns) {
+        take_turn();
+    }
 }
 
 static void push(char *group)
@@ -266,9 +296,42 @@ static void owner_may_leave_from_inside_a_response(void **state)
 
 #define STREAM_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void proposals_of_one_turn_share_a_write(void **state)
+{
+    (void)state;
+    holds_turns = true;
+    push("ben");
+    push("ada");
+    push("ada");
+    log_stream_end_input(stream);
+    assert_int_equal(write_count, 1);
+    take_turn();
+    assert_int_equal(write_count, 2);
+    assert_int_equal(writes[1].proposal_count, 2);
+    answer_write(0, (struct log_outcome){0}, false);
+    answer_write(1, (struct log_outcome){0}, false);
+    assert_string_equal((char *)heard.data, "0 0 1 end:OK ");
+}
+
+static void stream_abandoned_before_its_turn_writes_nothing(void **state)
+{
+    (void)state;
+    holds_turns = true;
+    push("ben");
+    push("ada");
+    log_stream_abandon(stream);
+    stream = NULL;
+    fail_write(0, REASON_NO_QUORUM);
+    take_turn();
+    assert_int_equal(write_count, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(proposals_of_one_turn_share_a_write, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(stream_abandoned_before_its_turn_writes_nothing, set_up,
+                                        tear_down),
         STREAM_TEST(responses_keep_request_order_and_waiting_proposals_share_an_entry),
         STREAM_TEST(certain_refusals_are_answered_and_the_stream_goes_on),
         STREAM_TEST(unknown_outcome_ends_the_stream_and_nothing_more_is_sent),
