@@ -86,7 +86,7 @@ def test_uploads_that_were_given_up_do_not_keep_the_next_out(cluster, call, open
         upload = copy(opened, 0, begin_offset=9).upload
     copy(opened, 1, upload=upload, piece=b"state")
     copy(opened, 2, upload=upload, piece_count=1, sha256=hashlib.sha256(b"state").digest())
-    [listed] = call("ListSources", kind=LOG, name=name).sources
+    [listed] = call("ListSources", kind=LOG, name=name, current=True).sources
     assert (listed.extent.end_offset, listed.extent.checkpoint.size_bytes) == (9, 5)
 
 

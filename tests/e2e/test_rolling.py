@@ -51,21 +51,28 @@ def wait_until_whole(cluster):
 def test_a_rolling_restart_fails_no_call_of_a_client_with_all_endpoints(make_cluster, sync_ms):
     cluster = make_cluster(disks=True)
     cluster.create_keyspace("bench", hashed=True, shards=6)
-    arguments = ["-k", "bench", "--in-flight", 6, "--duration", "1h", "--timeout", "30s"]
+    arguments = ["-k", "bench", "--in-flight", 3, "--duration", "1h", "--timeout", "30s"]
+    arguments += ["-o", "json", "--endpoints", cluster.endpoints]
     with (
         open_stock_client(cluster) as client,
         WriteLoad(cluster, 6, timeout_s=30, client=client) as load,
-        start_cli("bench", *arguments, "-o", "json", "--endpoints", cluster.endpoints) as bench,
+        start_cli("bench", *arguments) as follows_leaders,
+        start_cli("bench", *arguments, "--no-direct") as keeps_its_node,
     ):
-        assert "0 errors" in bench.stderr.readline()
+        benches = (follows_leaders, keeps_its_node)
+        assert all("0 errors" in bench.stderr.readline() for bench in benches)
         for node in cluster.nodes:
             node.disk.slow_down(sync_ms)
         restart_in_turn(cluster, load)
-        bench.send_signal(signal.SIGINT)
-        report = json.loads(bench.communicate(timeout=60)[0])
+        for bench in benches:
+            bench.send_signal(signal.SIGINT)
+        reports = [json.loads(bench.communicate(timeout=60)[0]) for bench in benches]
 
-    assert (report["errors"], bench.returncode) == ({}, 0)
-    assert report["moved_count"] >= len(cluster.nodes)
+    assert [report["errors"] for report in reports] == [{}, {}]
+    assert [bench.returncode for bench in benches] == [0, 0]
+    # Calls that follow the leaders may leave a node before it refuses any.
+    assert reports[0]["direct_count"] > 0
+    assert reports[1]["moved_count"] >= len(cluster.nodes)
     assert load.count_failures() == {}
     load.verify(cluster[0])
 
