@@ -298,6 +298,19 @@ static bool get(struct engine *engine, enum engine_column column, struct slice k
     return true;
 }
 
+/* A new cursor sees what other threads wrote, by way of atomics that ThreadSanitizer misses. */
+static void show_order_to_sanitizer(struct rocks_engine *rocks)
+{
+#ifdef __SANITIZE_THREAD__
+    if (!rocks->is_log) {
+        pthread_mutex_lock(&rocks->write_lock);
+        pthread_mutex_unlock(&rocks->write_lock);
+    }
+#else
+    (void)rocks;
+#endif
+}
+
 static struct engine_cursor *open_cursor(struct engine *engine, const struct engine_range *range)
 {
     struct rocks_engine *rocks = get_rocks(engine);
@@ -318,6 +331,7 @@ static struct engine_cursor *open_cursor(struct engine *engine, const struct eng
     rocksdb_readoptions_set_iterate_upper_bound(cursor->options, end, range->end.size);
     cursor->iterator =
         rocksdb_create_iterator_cf(rocks->db, cursor->options, get_column(rocks, range->column));
+    show_order_to_sanitizer(rocks);
     return &cursor->cursor;
 }
 
