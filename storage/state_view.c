@@ -91,6 +91,7 @@ static void make_room(struct state_store *store, size_t bytes)
 {
     while (store->cached_bytes + bytes > store->max_cached_bytes) {
         struct row *oldest = TAILQ_FIRST(&store->cache);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a row leaves the cache before it is freed. */
         if (oldest->was_found) {
             oldest->was_found = false;
             TAILQ_REMOVE(&store->cache, oldest, in_cache);
