@@ -260,6 +260,8 @@ def test_the_logs_disk_use_levels_off_under_overwrites_with_a_node_down(make_clu
     peak_bytes = earlier_index = 0
 
     def is_trimmed():
+        # The slack counts from the flush before the last, and only a change brings another.
+        put(leader, b"small", b"", keyspace="hot")
         return get_replica(cluster, "hot:0", leader).first_index >= earlier_index
 
     for number in range(written_bytes // MIB):
