@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from comparison import stores
 from comparison.client import run_bench
+from comparison.counts import COUNTS, run_counts
 from harness import run_cli
 from harness.etcd_cluster import ETCDS
 from measuring import PATIENCE_S
@@ -64,6 +65,12 @@ def _measure(options, start, works, results):
                     results.add(work.name, store.system, way, run)
 
 
+def _measure_counts(options, system, results):
+    with stores.start_single_node(options, system) as store:
+        _load_keys(options, store, GETS)
+        results.add(COUNTS, system, next(iter(store.ways)), run_counts(store.nodes[0], options))
+
+
 def plan_turns(options):
     """A function of the results for each cluster that a round starts."""
     parts, turns = set(options.only), []
@@ -88,6 +95,7 @@ def plan_turns(options):
     if "loops" in parts:
         for system in (stores.ONE_LOOP, stores.TWO_LOOPS):
             add([GETS, BATCHES], stores.start_single_node, system)
+            turns.append(functools.partial(_measure_counts, options, system))
     return turns
 
 

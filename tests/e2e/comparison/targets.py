@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from comparison.calls import BATCHES, GETS, LARGE_PUTS, LONE_PUTS, PACED_PUTS, PUTS
+from comparison.counts import COUNTS
 from comparison.results import Series
 from comparison.stores import BARE, COMPATIBLE, NATIVE, ONE_LOOP, TWO_LOOPS, describe_shards
 from comparison.streams import DRAGONBOAT, PACKED, RECORD_SIZES, name_work
@@ -71,6 +72,6 @@ def find_ratios(options, results):
     add("gets against a bare server", 0.6, best(GETS.name, [NATIVE]), best(GETS.name, [BARE]))
     if large := best(LARGE_PUTS.name, [NATIVE]):
         add(LARGE_PUTS.name, 0.7, large, best(PUTS.name, [NATIVE], way=large.way))
-    for work in (GETS.name, BATCHES.name):
+    for work in (GETS.name, BATCHES.name, COUNTS):
         add(f"{work}, with a second loop", 1, best(work, [TWO_LOOPS]), best(work, [ONE_LOOP]))
     return ratios
