@@ -12,7 +12,8 @@ _CALLERS = 8
 
 
 def _count(node):
-    request, total = kv_pb2.ScanRequest(keyspace="bench", count_only=True), 0
+    # Without a prefix, each shard would answer from its counter.
+    request, total = kv_pb2.ScanRequest(keyspace="bench", prefix=b"bench/", count_only=True), 0
     while True:
         page = node.kv.Scan(request, timeout=PATIENCE_S)
         total += page.count
