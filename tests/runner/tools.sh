@@ -43,8 +43,12 @@ need_system_packages() {
     local languages=()
     command -v go >/dev/null || languages+=(golang-go)
     command -v npm >/dev/null || languages+=(npm)
-    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${languages[@]}" || return
-    # The package index is also test data, and container images come without one.
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${languages[@]}" &&
+        need_package_index
+}
+
+# It is also test data, and container images come without one.
+need_package_index() {
     if is_debian_12 && ! compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; then
         apt_get update
     fi
@@ -60,6 +64,12 @@ make_venv() {
 
 need_python() {
     exclusively "$CACHE/venv.lock" make_venv
+}
+
+# need_benchmark_tools [PACKAGE...]: what every script in tests/bench needs, and those packages.
+# shellcheck disable=SC2120 # Most need no more.
+need_benchmark_tools() {
+    install_packages ca-certificates python3-venv "$@" && need_package_index && need_python
 }
 
 make_grpcurl() {
