@@ -1,4 +1,4 @@
-"""Measures the etcd API: against our own API and two etcds, with many tenants, and a large one.
+"""Measures the etcd API: a paged list against two etcds, many tenants, and a large one.
 
 tests/bench/etcd runs it. Exits 0 if every target is met, 1 if one is missed, and 2 if it could not
 measure. docs/benchmarks.md has the method.
@@ -6,7 +6,6 @@ measure. docs/benchmarks.md has the method.
 
 import collections
 import contextlib
-import json
 import os
 import queue
 import re
@@ -15,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import run_cli, wait_until
+from harness import wait_until
 from harness.etcd_api import Etcd, prefix_end, rpc_pb2
 from harness.etcd_cluster import ETCDS, find_etcd_leader, start_etcd_cluster
 from harness.ports import HOST
@@ -24,7 +23,7 @@ from measuring import KIB, MIB, SETTLING_S, get_cpu_s, make_parser, run_parts, s
 # isort: split
 import grpc  # After the harness, which sets its environment.
 
-OURS, NATIVE = "Flotilla, etcd API", "Flotilla, own API"
+OURS = "Flotilla, etcd API"
 PREFIX = b"/registry/pods/"
 PAGE_KEYS = 500
 
@@ -67,48 +66,6 @@ def load(client, numbers, value_bytes):
 def read_memory(node, field="VmRSS"):
     status = Path(f"/proc/{node.process.pid}/status").read_text()
     return int(re.search(rf"^{field}:\s+(\d+)", status, re.MULTILINE)[1]) * KIB
-
-
-# ---- Puts and gets ----
-
-
-def run_bench(options, workload, api, nodes, *, loads=False):
-    flags = ["--api=etcd"] if api != NATIVE else ["--keyspace=etcd"]
-    flags += [f"--endpoints={','.join(node.address for node in nodes)}", "--timeout=30s"]
-    flags += [f"--connections={len(nodes)}", f"--keys={options.keys}", "--quiet", "-o", "json"]
-    flags += ["--duration=1ms"] if loads else ["--no-load", "--warmup=1s"]
-    flags += [] if loads else [f"--duration={options.seconds}s"]
-    return json.loads(run_cli("bench", workload, *flags, timeout_s=600).stdout)
-
-
-def measure_calls(options, report):
-    runs = collections.defaultdict(list)
-    systems = [*ETCDS, OURS]
-    for number in range(options.rounds):
-        for system in systems[number % 3 :] + systems[: number % 3]:
-            apis = [system] if system in ETCDS else [OURS, NATIVE][:: -1 if number % 2 else 1]
-            with start_system(options, system) as (nodes, find_leader):
-                run_bench(options, "get", system, nodes, loads=True)
-                for workload in ("get", "put"):
-                    for aim in ("all nodes", "leader"):
-                        for api in apis:
-                            aimed = nodes if aim == "all nodes" else [find_leader()]
-                            runs[workload, api, aim].append(
-                                run_bench(options, workload, api, aimed)
-                            )
-
-    for workload in ("put", "get"):
-        report.begin(f"{workload}s of 256 bytes, 512 in flight")
-        best = collections.defaultdict(float)
-        for (_, api, aim), figures in filter(lambda run: run[0][0] == workload, runs.items()):
-            rate = statistics.median(each["operations_per_second"] for each in figures)
-            report.add(f"{api}, {aim}", round(rate), "/s")
-            report.add(
-                "  p99", statistics.median(each["latency_ms"]["p99"] for each in figures), "ms"
-            )
-            best[api] = max(best[api], rate)
-        report.add("over our own API", best[OURS] / best[NATIVE], "x", at_least=0.85)
-        report.add("over the faster etcd", best[OURS] / max(map(best.get, ETCDS)), "x", at_least=1)
 
 
 # ---- A paged list ----
@@ -227,14 +184,16 @@ def measure_large(options, report):
         report.add("memory of a node", max(map(read_memory, cluster.nodes)) / MIB, "MiB")
 
 
-PARTS = {"calls": measure_calls, "list": measure_list, "idle": measure_idle, "large": measure_large}
+PARTS = {"list": measure_list, "idle": measure_idle, "large": measure_large}
 
 
 def parse_options():
     parser = make_parser("etcd", __doc__, PARTS)
-    parser.add_argument("--keys", type=int, default=100_000, help="of `calls` and `list`")
-    parser.add_argument("--seconds", type=int, default=4, help="measured in each run")
-    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
+    parser.add_argument("--keys", type=int, default=100_000, help="of `list`")
+    parser.add_argument("--seconds", type=int, default=4, help="for which `idle` measures the CPU")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="of `list`, of which the median counts"
+    )
     parser.add_argument("--tenants", type=int, default=200, help="of `idle`")
     parser.add_argument("--first-port", type=int, default=9000, help="of three for each of those")
     parser.add_argument("--gib", type=float, default=10, help="of `large`")

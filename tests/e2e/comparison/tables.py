@@ -10,7 +10,7 @@ _SERIES_COLUMNS = (
 )
 _RATIO_COLUMNS = (
     *(("What", -57), ("Flotilla", 12), ("Other", 12), ("Which is", -27)),
-    *(("Ratio", 6), ("By round", 14), ("Target", -20)),
+    *(("Ratio", 6), ("By round", 14), ("Target", -21)),
 )
 
 

@@ -53,6 +53,9 @@ def find_ratios(options, results):
         add_etcd(f"{work}, one shard", target, work, way=describe_shards(1))
     add_etcd("puts through the etcd API", 2.5, PUTS.name, COMPATIBLE)
     add_etcd("gets through the etcd API", 6, GETS.name, COMPATIBLE)
+    for work in (PUTS.name, GETS.name):
+        native = best(work, [NATIVE], way=describe_shards(1))  # A tenant is one shard.
+        add(f"{work}, the etcd API against our own", 0.85, best(work, [COMPATIBLE]), native)
     add_etcd("p50 of one put at a time", 0.6, LONE_PUTS.name, figure="p50_ms")
     add_etcd("p99 of puts in an open loop", 0.5, PACED_PUTS, figure="p99_ms")
     add_etcd(BATCHES.name, 3, BATCHES.name)
