@@ -9,7 +9,7 @@ foreach(overheard peer_witness_hear
                   raft_drain replica_drain removal_begin host_set_group host_remove_group
                   host_remove_unlisted_groups reshape_call_submit applier_apply kv_keys_write
                   kv_keys_remove applier_write_down state_worker_seal state_worker_write_down
-                  directory_apply quarantine_begin source_create)
+                  directory_apply quarantine_begin source_create host_call_soon)
   target_link_options(simulator PUBLIC -Wl,--wrap=${overheard})
 endforeach()
 

@@ -34,6 +34,7 @@
     X(WRITE_OVERLOADED, "a write refused for overload")                                          \
     X(CONDITION_FAILED, "a compare or an expected offset that did not hold")                     \
     X(WRITER_FENCED, "a writer fenced by a later claim")                                         \
+    X(STREAM_GATHERED, "a stream's proposals to several groups gathered")                        \
     X(READ_WAS_STALE, "a stale read that was behind")                                            \
     X(LEASE_RENEWED, "a key kept past its first deadline by renewals")                           \
     X(KEY_EXPIRED, "a key expired")                                                              \

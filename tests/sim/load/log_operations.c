@@ -5,9 +5,9 @@
 #include "groups/routing/log_stream.h"
 #include "tests/sim/load/operations.h"
 
-static Flotilla__V1__ProposeRequest *make_proposal(struct client *client, size_t record_count)
+static Flotilla__V1__ProposeRequest *make_proposal(struct client *client, struct sim_log *log,
+                                                   size_t record_count)
 {
-    struct sim_log *log = client_get_log(client);
     Flotilla__V1__ProposeRequest *proposal = CLIENT_NEW(client, propose_request);
     proposal->group = log->object.name;
     proposal->writer_epoch = log->epoch;
@@ -20,10 +20,10 @@ static Flotilla__V1__ProposeRequest *make_proposal(struct client *client, size_t
     return proposal;
 }
 
-static void acknowledge(struct client *client, const Flotilla__V1__ProposeRequest *proposal,
-                        const uint64_t *write_ids, const Flotilla__V1__ProposeResponse *appended)
+static void acknowledge(struct client *client, struct sim_log *log,
+                        const Flotilla__V1__ProposeRequest *proposal, const uint64_t *write_ids,
+                        const Flotilla__V1__ProposeResponse *appended)
 {
-    struct sim_log *log = client_get_log(client);
     SIM_REQUIRE(proposal->writer_epoch >= log->epoch || appended->next_offset <= log->epoch_offset,
                 "%s: a fenced writer appended", log->object.name);
     SIM_REQUIRE(proposal->expectation_case == 0 ||
@@ -40,7 +40,7 @@ static void acknowledge(struct client *client, const Flotilla__V1__ProposeReques
 static void start_append(struct client *client)
 {
     Flotilla__V1__ProposeRequest *proposal =
-        make_proposal(client, rng_between(&client->sim->rng, 1, 3));
+        make_proposal(client, client_get_log(client), rng_between(&client->sim->rng, 1, 3));
     if (client->load->running && client_draw(client, 25)) {
         proposal->expectation_case = FLOTILLA__V1__PROPOSE_REQUEST__EXPECTATION_EXPECTED_OFFSET;
         proposal->expected_offset = client_get_log(client)->object.floor;
@@ -54,7 +54,7 @@ static void start_append(struct client *client)
 
 static void check_append(struct client *client, const void *request, const void *response)
 {
-    acknowledge(client, request, client->writes, response);
+    acknowledge(client, client_get_log(client), request, client->writes, response);
 }
 
 static void check_refused_append(struct client *client, const void *request,
@@ -74,7 +74,7 @@ const struct operation log_append = {
     "append", 30, ON_LOG, start_append, check_append, check_refused_append,
 };
 
-/* ---- A stream of appends, one record each, which must land in order ---- */
+/* ---- A stream of appends, one record each, which must land in order in each group ---- */
 
 struct stream {
     struct log_stream_owner owner;
@@ -82,9 +82,21 @@ struct stream {
     struct client *client;
     struct sim_node *node;
     Flotilla__V1__ProposeRequest *proposals[LOAD_MAX_WRITES];
+    size_t targets[LOAD_MAX_WRITES]; /* The log of each. */
     size_t answered_count;
-    uint64_t next_offset;
+    uint64_t next_offsets[LOAD_MAX_LOGS];
 };
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names. */
+__typeof__(host_call_soon) __real_host_call_soon, __wrap_host_call_soon;
+
+/* Only a stream that gathers calls this. */
+void __wrap_host_call_soon(struct host *host, host_later_handler *handler, void *context)
+{
+    SIM_REACH(sim_get_current(), STREAM_GATHERED);
+    __real_host_call_soon(host, handler, context);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void take_response(struct log_stream_owner *owner,
                           const Flotilla__V1__ProposeStreamResponse *response)
@@ -99,10 +111,12 @@ static void take_response(struct log_stream_owner *owner,
         client_fail_write(client, client->writes[i], client_read_error(response->error));
         return;
     }
-    SIM_REQUIRE(response->appended->first_offset >= stream->next_offset,
+    size_t target = stream->targets[i];
+    SIM_REQUIRE(response->appended->first_offset >= stream->next_offsets[target],
                 "a stream's records landed out of order");
-    stream->next_offset = response->appended->next_offset;
-    acknowledge(client, stream->proposals[i], &client->writes[i], response->appended);
+    stream->next_offsets[target] = response->appended->next_offset;
+    acknowledge(client, &client->load->logs[target], stream->proposals[i], &client->writes[i],
+                response->appended);
 }
 
 static void ignore_pause(struct log_stream_owner *owner, bool paused)
@@ -153,8 +167,12 @@ static void start_stream(struct client *client)
         .node = client_draw_node(client),
     };
     size_t count = rng_between(&client->sim->rng, 2, LOAD_MAX_WRITES);
+    size_t log_count = client->sim->scenario.log_group_count;
+    bool spans_groups = log_count > 1 && client_draw(client, 60);
     for (size_t i = 0; i < count; i++) {
-        stream->proposals[i] = make_proposal(client, 1);
+        stream->targets[i] =
+            spans_groups ? rng_below(&client->sim->rng, log_count) : client->target;
+        stream->proposals[i] = make_proposal(client, &client->load->logs[stream->targets[i]], 1);
     }
     SIM_TRACE(client->sim, "a stream to n%" PRIu64 " carries writes from %" PRIu64,
               stream->node->id, client->writes[0]);
