@@ -33,6 +33,16 @@ struct engine_range {
     bool read_once; /* What it reads is not worth caching. */
 };
 
+enum { ENGINE_MAX_LOOKUPS = 32 };
+
+struct engine_lookups {
+    /* Of the main column, in any order. None comes twice: RocksDB before 9.0 can then err. */
+    struct slice keys[ENGINE_MAX_LOOKUPS];
+    size_t count;
+    /* Called once for each key. `value` is NULL if there is none, and lasts for the call. */
+    void (*take)(struct engine_lookups *lookups, size_t place, const struct slice *value);
+};
+
 struct engine {
     const struct engine_ops *ops;
 };
@@ -59,6 +69,8 @@ struct engine_ops {
     /* Replaces the contents of `value`. */
     bool (*get)(struct engine *engine, enum engine_column column, struct slice key,
                 struct buffer *value);
+    /* Costs less than a get of each key. */
+    void (*get_many)(struct engine *engine, struct engine_lookups *lookups);
     /* A cursor sees the store as it was when opened, and may move to another thread. */
     struct engine_cursor *(*open_cursor)(struct engine *engine, const struct engine_range *range);
     /* False at the end. The slices last until the next call on the cursor. */

@@ -279,6 +279,13 @@ static void reclaim(struct engine *engine, const struct engine_range *range)
     }
 }
 
+static struct slice get_pinned(const rocksdb_pinnableslice_t *pinned)
+{
+    struct slice value;
+    value.data = (const uint8_t *)rocksdb_pinnableslice_value(pinned, &value.size);
+    return value;
+}
+
 static bool get(struct engine *engine, enum engine_column column, struct slice key,
                 struct buffer *value)
 {
@@ -291,11 +298,35 @@ static bool get(struct engine *engine, enum engine_column column, struct slice k
     if (found == NULL) {
         return false;
     }
-    size_t size = 0;
-    const char *data = rocksdb_pinnableslice_value(found, &size);
-    buffer_assign(value, slice_make(data, size));
+    buffer_assign(value, get_pinned(found));
     rocksdb_pinnableslice_destroy(found);
     return true;
+}
+
+static void get_many(struct engine *engine, struct engine_lookups *lookups)
+{
+    struct rocks_engine *rocks = get_rocks(engine);
+    const char *keys[ENGINE_MAX_LOOKUPS] = {0};
+    size_t sizes[ENGINE_MAX_LOOKUPS] = {0};
+    for (size_t i = 0; i < lookups->count; i++) {
+        keys[i] = (const char *)lookups->keys[i].data;
+        sizes[i] = lookups->keys[i].size;
+    }
+    rocksdb_pinnableslice_t *found[ENGINE_MAX_LOOKUPS] = {0};
+    char *errors[ENGINE_MAX_LOOKUPS] = {0};
+    rocksdb_batched_multi_get_cf(rocks->db, rocks->read_options,
+                                 get_column(rocks, ENGINE_COLUMN_MAIN), lookups->count, keys, sizes,
+                                 found, errors, false);
+    for (size_t i = 0; i < lookups->count; i++) {
+        take_read_error(rocks, errors[i]);
+        if (found[i] == NULL) {
+            lookups->take(lookups, i, NULL);
+        } else {
+            struct slice value = get_pinned(found[i]);
+            lookups->take(lookups, i, &value);
+            rocksdb_pinnableslice_destroy(found[i]);
+        }
+    }
 }
 
 /* A new cursor sees what other threads wrote, by way of atomics that ThreadSanitizer misses. */
@@ -410,6 +441,7 @@ static const struct engine_ops rocks_ops = {
     .flush = flush,
     .reclaim = reclaim,
     .get = get,
+    .get_many = get_many,
     .open_cursor = open_cursor,
     .next = next,
     .skip_to = skip_to,

@@ -7,8 +7,11 @@
 
 #include "base/alloc.h"
 #include "base/fatal.h"
+#include "base/prefetch.h"
 
 #define FILE_PREFIX "load-"
+
+enum { PREFETCHED_CHANGES = 4 }; /* Sorted changes lie all over the memory. */
 
 static _Thread_local bool is_writing;
 
@@ -42,6 +45,10 @@ char *rocks_load_write(const char *folder, size_t number, const rocksdb_options_
     is_writing = true;
     rocksdb_sstfilewriter_open(writer, path, &error);
     for (size_t i = 0; i < count && error == NULL; i++) {
+        if (i + PREFETCHED_CHANGES < count) {
+            prefetch(changes[i + PREFETCHED_CHANGES].key);
+            prefetch(changes[i + PREFETCHED_CHANGES].value);
+        }
         struct slice key = changes[i].key;
         struct slice value = changes[i].value;
         if (changes[i].kind == ENGINE_PUT) {

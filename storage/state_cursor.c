@@ -64,7 +64,7 @@ static struct row *find_below(struct row_tree *tree, struct slice end)
 
 static bool is_in_range(const struct state_cursor *cursor, const struct row *row)
 {
-    struct slice key = slice_make(row->engine_key, STATE_KEY_PREFIX_BYTES + row->hh.keylen);
+    struct slice key = row_get_engine_key(row);
     return cursor->reverse ? slice_compare(key, buffer_slice(&cursor->start)) >= 0
                            : slice_compare(key, buffer_slice(&cursor->end)) < 0;
 }

@@ -56,6 +56,12 @@ struct sealed_changes {
     VECTOR(uint8_t *) old_values; /* Lent by rows that have changed again. */
 };
 
+struct expected_row {
+    struct state_view *view;
+    struct slice engine_key;
+    unsigned hash;
+};
+
 struct state_store {
     struct engine *engine;
     LIST_HEAD(, state_view) unwritten_views;
@@ -65,6 +71,9 @@ struct state_store {
     TAILQ_HEAD(, row) cache; /* Oldest first. */
     size_t cached_bytes;
     size_t max_cached_bytes;
+
+    VECTOR(struct expected_row) expected;
+    struct arena expected_keys;
 
     size_t view_count;
     size_t cursor_count;
@@ -77,10 +86,21 @@ static inline struct slice row_get_key(const struct row *row)
     return slice_make(row->hh.key, row->hh.keylen);
 }
 
+static inline struct slice row_get_engine_key(const struct row *row)
+{
+    return slice_make(row->engine_key, STATE_KEY_PREFIX_BYTES + row->hh.keylen);
+}
+
 static inline struct slice row_get_value(const struct row *row)
 {
     return slice_make(row->value, row->value_size);
 }
+
+/* NULL unless the row is in memory. */
+struct row *row_find(const struct state_view *view, struct slice key);
+
+/* Keeps what the engine has just said of a row that is not in memory, unless it is too large. */
+void row_cache(struct state_view *view, struct slice key, bool exists, struct slice value);
 
 /* The row is no longer unwritten. It may be freed. */
 void row_report_written(struct row *row);

@@ -35,6 +35,8 @@ void state_store_destroy(struct state_store *store)
 {
     ASSERT(store->view_count == 0 && store->cursor_count == 0);
     pthread_mutex_destroy(&store->sealed.lock);
+    VECTOR_FREE(&store->expected);
+    arena_free(&store->expected_keys);
     buffer_free(&store->key);
     buffer_free(&store->value);
     free(store);

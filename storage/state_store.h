@@ -83,6 +83,13 @@ void state_delete(struct state_view *view, struct slice key);
 /* A row that does not exist counts as empty. Neither slice is the store's. */
 void state_append(struct state_view *view, struct slice key, struct slice tail);
 
+/* Rows cost far less together than one by one. So name those that will soon be read, and then have
+ * them brought near, before any other call on the store. That changes no result. */
+enum { STATE_MAX_EXPECTED_ROWS = 256 }; /* More are passed over. */
+void state_expect(struct state_view *view, struct slice key);
+size_t state_store_count_expected(const struct state_store *store);
+void state_store_read_ahead(struct state_store *store);
+
 /* Walks [start, end); an empty `end` means no end. The caller may get, put and delete meanwhile:
  * whether the cursor sees a change to a key that it has not reached is undefined. Close it before
  * returning to the host. The slices last until the next call on the cursor or change to the key. */

@@ -18,7 +18,7 @@ static size_t get_row_bytes(const struct row *row)
     return sizeof *row + STATE_KEY_PREFIX_BYTES + row->hh.keylen + row->value_capacity;
 }
 
-static struct row *find_row(const struct state_view *view, struct slice key)
+struct row *row_find(const struct state_view *view, struct slice key)
 {
     struct row *row = NULL;
     HASH_FIND(hh, view->rows, key.size > 0 ? key.data : (const uint8_t *)"", (unsigned)key.size,
@@ -104,7 +104,7 @@ static void make_room(struct state_store *store, size_t bytes)
 }
 
 /* That a row does not exist is worth knowing too: a write to it usually follows. */
-static void cache(struct state_view *view, struct slice key, bool exists, struct slice value)
+void row_cache(struct state_view *view, struct slice key, bool exists, struct slice value)
 {
     struct state_store *store = view->store;
     size_t bytes = sizeof(struct row) + STATE_KEY_PREFIX_BYTES + key.size + value.size;
@@ -146,6 +146,7 @@ struct state_view *state_view_open(struct state_store *store, uint64_t group_id)
 void state_view_close(struct state_view *view)
 {
     struct state_store *store = view->store;
+    ASSERT(store->expected.count == 0);
     if (view->is_sealed) {
         state_store_settle(store);
     }
@@ -180,7 +181,7 @@ static bool get_written(struct state_view *view, struct slice key, struct slice 
 
 bool state_get(struct state_view *view, struct slice key, struct slice *value)
 {
-    struct row *row = find_row(view, key);
+    struct row *row = row_find(view, key);
     if (row != NULL) {
         row->was_found = true;
         *value = row_get_value(row);
@@ -188,8 +189,8 @@ bool state_get(struct state_view *view, struct slice key, struct slice *value)
     }
     bool exists = get_written(view, key, value);
     /* Not `key`, which may be in the value of a row that is about to be evicted. */
-    cache(view, slice_skip(buffer_slice(&view->store->key), STATE_KEY_PREFIX_BYTES), exists,
-          *value);
+    row_cache(view, slice_skip(buffer_slice(&view->store->key), STATE_KEY_PREFIX_BYTES), exists,
+              *value);
     return exists;
 }
 
@@ -214,7 +215,7 @@ static void change(struct row *row, bool exists, size_t kept_size, struct slice 
 
 static struct row *find_or_add_row(struct state_view *view, struct slice key)
 {
-    struct row *row = find_row(view, key);
+    struct row *row = row_find(view, key);
     return row != NULL ? row : add_row(view, key);
 }
 
@@ -230,7 +231,7 @@ void state_delete(struct state_view *view, struct slice key)
 
 void state_append(struct state_view *view, struct slice key, struct slice tail)
 {
-    struct row *row = find_row(view, key);
+    struct row *row = row_find(view, key);
     if (row == NULL) {
         struct slice value;
         (void)get_written(view, key, &value);

@@ -18,7 +18,7 @@ static void lend_changes(struct state_view *view, change_list *changes)
     ASSERT(view->store->cursor_count == 0 && !view->is_sealed);
     VECTOR_FOREACH (unwritten, &view->unwritten) {
         struct row *row = *unwritten;
-        struct slice key = slice_make(row->engine_key, STATE_KEY_PREFIX_BYTES + row->hh.keylen);
+        struct slice key = row_get_engine_key(row);
         VECTOR_PUSH(changes, (struct engine_change){row->exists ? ENGINE_PUT : ENGINE_DELETE,
                                                     ENGINE_COLUMN_MAIN, key, row_get_value(row)});
         row->is_changed = false;

@@ -59,6 +59,12 @@ void applier_write_down(struct applier *applier)
     }
 }
 
+struct engine_cursor *applier_cut(struct applier *applier)
+{
+    applier_write_down(applier);
+    return state_store_cut_group(applier->worker->store, applier->context.group_id);
+}
+
 static void save_all(struct state_worker *worker)
 {
     while (!TAILQ_EMPTY(&worker->unsaved)) {
@@ -207,6 +213,15 @@ void applier_apply(struct applier *applier, const struct raft_entry *entry,
 
     applier->applied = (struct raft_base){entry->index, entry->term, entry->chain, entry->clock_ms};
     mark_unsaved(applier, true);
+}
+
+void applier_foresee(struct applier *applier, struct slice command)
+{
+    if (applier->type->foresee != NULL) {
+        blame_begin(applier->context.group_id);
+        applier->type->foresee(applier->machine, command);
+        blame_end();
+    }
 }
 
 void applier_query(struct applier *applier, struct slice query, struct position after,

@@ -41,6 +41,9 @@ void state_worker_write_down(struct state_worker *worker);
 /* Only this group's, if it is open. */
 void applier_write_down(struct applier *applier);
 
+/* Writes it down, and returns a cursor over all its rows. */
+struct engine_cursor *applier_cut(struct applier *applier);
+
 /* On the loop, before any of the rest. */
 void applier_init(struct applier *applier, const struct machine_type *type, struct log_id log);
 
@@ -56,6 +59,9 @@ void applier_keep_unsynced(struct applier *applier, struct raft_entry *entry,
 /* The build can follow the entry's version. `result` is NULL if nobody waits. */
 void applier_apply(struct applier *applier, const struct raft_entry *entry,
                    struct machine_result *result);
+
+/* See machine_type.foresee. */
+void applier_foresee(struct applier *applier, struct slice command);
 
 /* Unless `after` is zero, it must be among the applied entries. */
 void applier_query(struct applier *applier, struct slice query, struct position after,

@@ -13,6 +13,8 @@
 /* A job goes back to the loop once it holds this much in results, or has run this many steps. */
 enum { FULL_RESULT_BYTES = 8 * MIB, FULL_STEP_COUNT = 4096 };
 
+enum { READ_AHEAD_ROWS = 64 };
+
 static struct host *get_host(struct job *job)
 {
     return CONTAINER_OF(job, struct host, state_queue.job);
@@ -20,15 +22,14 @@ static struct host *get_host(struct job *job)
 
 /* ---- On the worker ---- */
 
-static void run_apply(struct state_worker *worker, struct step *step)
+static void run_apply(struct step *step)
 {
     struct applier *applier = &step->replica->applier;
     replica_require_version(step->replica, step->entry);
     applier_keep_unsynced(applier, step->entry, step->durable_index);
     applier_apply(applier, step->entry, step->task != NULL ? &step->task->result : NULL);
     if (step->entry->kind == RAFT_ENTRY_HASH) {
-        applier_write_down(applier);
-        step->cut = state_store_cut_group(worker->store, applier->context.group_id);
+        step->cut = applier_cut(applier);
     }
     if (step->ends_run) {
         step->summary = applier->type->summarize(applier->machine);
@@ -45,7 +46,7 @@ static void run_step(struct state_worker *worker, struct step *step)
         step->summary = replica->applier.type->summarize(replica->applier.machine);
         break;
     case STEP_APPLY:
-        run_apply(worker, step);
+        run_apply(step);
         break;
     case STEP_QUERY:
         applier_query(&replica->applier, slice_make(task->query, task->query_size), task->entry,
@@ -115,6 +116,25 @@ static bool admit_step(struct host *host, const struct step *step)
     return true;
 }
 
+/* Stops at a step of another kind, which may open or close a machine. */
+static void read_ahead(struct state_queue *queue, size_t next, size_t end)
+{
+    struct state_store *store = queue->worker.store;
+    for (; next < end && state_store_count_expected(store) < READ_AHEAD_ROWS; next++) {
+        const struct step *step = &queue->running.items[next];
+        if (step->kind == STEP_QUERY) {
+            applier_foresee(&step->replica->applier,
+                            slice_make(step->task->query, step->task->query_size));
+        } else if (step->kind != STEP_APPLY) {
+            break;
+        } else if (step->entry->kind == RAFT_ENTRY_COMMAND) {
+            applier_foresee(&step->replica->applier, raft_entry_get_body(step->entry));
+        }
+    }
+    queue->foreseen_count = next;
+    state_store_read_ahead(store);
+}
+
 static void run(struct job *job)
 {
     struct host *host = get_host(job);
@@ -125,6 +145,9 @@ static void run(struct job *job)
     size_t result_bytes = 0;
     while (next < end && result_bytes < FULL_RESULT_BYTES &&
            admit_step(host, &queue->running.items[next])) {
+        if (next >= queue->foreseen_count) {
+            read_ahead(queue, next, end);
+        }
         struct step *step = &queue->running.items[next++];
         run_step(worker, step);
         atomic_store_explicit(&queue->done_count, next, memory_order_relaxed);
@@ -318,6 +341,7 @@ void state_queue_dispatch(struct host *host)
         queue->waiting = spent;
         queue->waiting.count = 0;
         queue->done_count = 0;
+        queue->foreseen_count = 0;
         queue->finished_count = 0;
     }
     if (queue->running.count > 0) {

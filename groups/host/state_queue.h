@@ -57,6 +57,7 @@ struct state_queue {
     struct job job;
     step_list running;
     atomic_size_t done_count; /* The loop watches it for progress. */
+    size_t foreseen_count;    /* The steps whose rows have been read ahead. */
     struct state_worker worker;
     struct buffer held_notices; /* Until the catalog has been replayed up to the next. */
     uint64_t replay_end_index;

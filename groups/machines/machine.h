@@ -105,6 +105,9 @@ struct machine_type {
     /* Changes nothing. `clock_ms` is the group's clock now, for showing the time left. */
     void (*query)(struct machine *machine, struct slice query, uint64_t clock_ms,
                   struct machine_result *result);
+    /* May be NULL. Calls state_expect() for rows that a coming command or query is likely to read,
+     * and does nothing else. Its bytes are unchecked, and may be of a later payload version. */
+    void (*foresee)(struct machine *machine, struct slice command);
     /* Puts whatever the machine holds only in memory into its view, which is about to be written
      * down, and lets go of caches: the group may now stay idle for long. */
     void (*save)(struct machine *machine);

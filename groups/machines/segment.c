@@ -5,10 +5,11 @@
 
 #include "base/assert.h"
 #include "base/checksum.h"
+#include "base/fields.h"
 #include "base/message.h"
 
 /* SegmentRows' field numbers. */
-enum field {
+enum segment_field {
     VALUE_SIZES = 1,
     VALUES = 2,
     TIME_STEPS = 3,
@@ -92,17 +93,11 @@ void segment_add_change(struct segment_writer *writer, const struct segment_chan
     }
 }
 
-static void append_field(struct buffer *message, unsigned field, struct slice bytes)
-{
-    buffer_append_varint(message, field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
-    buffer_append_sized(message, bytes);
-}
-
 static void append_columns(struct buffer *message, const struct segment_column *columns)
 {
     for (unsigned field = 1; field < SEGMENT_FIELD_COUNT; field++) {
         if (columns[field].used) {
-            append_field(message, field, buffer_slice(&columns[field].bytes));
+            fields_append_sized(message, field, buffer_slice(&columns[field].bytes));
         }
     }
 }
@@ -114,12 +109,11 @@ Flotilla__V1__Segment *segment_seal(struct segment_writer *writer, Flotilla__V1_
     struct buffer previous = {0};
     append_columns(&rows, writer->columns);
     if (writer->first_offset != 0) {
-        buffer_append_varint(&rows, FIRST_OFFSET << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
-        buffer_append_varint(&rows, writer->first_offset);
+        fields_append_varint(&rows, FIRST_OFFSET, writer->first_offset);
     }
     append_columns(&previous, writer->previous);
     if (previous.size > 0) {
-        append_field(&rows, PREVIOUS, buffer_slice(&previous));
+        fields_append_sized(&rows, PREVIOUS, buffer_slice(&previous));
     }
     segment_discard(writer);
     buffer_free(&previous);

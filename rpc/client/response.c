@@ -4,28 +4,11 @@
 
 enum { HTTP_OK = 200 };
 
-static bool is_plain_ascii(struct slice text)
-{
-    bool is_plain = true;
-    for (size_t i = 0; i < text.size; i++) {
-        is_plain &= text.data[i] >= ' ' && text.data[i] <= '~' && text.data[i] != '%';
-    }
-    return is_plain;
-}
-
 /* Only the first is kept, so that repeating a header cannot fill the arena. */
 static void keep_text(struct rpc_stream *stream, const char **kept, struct slice encoded,
                       size_t max_bytes)
 {
     if (*kept != NULL) {
-        return;
-    }
-    /* As the hint of every reply is. */
-    if (encoded.size <= max_bytes && is_plain_ascii(encoded)) {
-        char *copy = arena_bytes(&stream->arena, encoded.size + 1);
-        slice_copy_to(encoded, copy);
-        copy[encoded.size] = '\0';
-        *kept = copy;
         return;
     }
     struct buffer decoded = {0};

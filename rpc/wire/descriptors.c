@@ -1,7 +1,7 @@
 /* Reads descriptor.proto on the wire: only names are needed, and files go out as they came. */
 #include "rpc/wire/descriptors.h"
 
-#include "rpc/wire/fields.h"
+#include "base/fields.h"
 
 enum { SET_FILE = 1, ANY_NAME = 1, FILE_PACKAGE = 2, FILE_DEPENDENCY = 3, MAX_SCOPE_FIELD = 8 };
 
@@ -18,7 +18,7 @@ static const enum scope declared[SCOPE_LEAF + 1][MAX_SCOPE_FIELD + 1] = {
 void rpc_descriptors_add_set(descriptor_files *all, struct slice set)
 {
     struct reader reader = reader_make(set);
-    for (struct field field; rpc_fields_take(&reader, &field);) {
+    for (struct field field; fields_take(&reader, &field);) {
         if (field.number == SET_FILE) {
             VECTOR_PUSH(all, field.bytes);
         }
@@ -28,7 +28,7 @@ void rpc_descriptors_add_set(descriptor_files *all, struct slice set)
 struct slice rpc_descriptors_find_file(const descriptor_files *all, struct slice name)
 {
     VECTOR_FOREACH (file, all) {
-        if (slice_equal(rpc_fields_find(*file, ANY_NAME), name)) {
+        if (slice_equal(fields_find(*file, ANY_NAME), name)) {
             return *file;
         }
     }
@@ -49,11 +49,11 @@ static bool enter_scope(struct slice *symbol, struct slice scope)
 static bool declares(struct slice descriptor, enum scope scope, struct slice symbol)
 {
     struct reader reader = reader_make(descriptor);
-    for (struct field field; rpc_fields_take(&reader, &field);) {
+    for (struct field field; fields_take(&reader, &field);) {
         if (field.number > MAX_SCOPE_FIELD || declared[scope][field.number] == SCOPE_NONE) {
             continue;
         }
-        struct slice name = rpc_fields_find(field.bytes, ANY_NAME);
+        struct slice name = fields_find(field.bytes, ANY_NAME);
         struct slice inner = symbol;
         if (slice_equal(name, symbol) ||
             (enter_scope(&inner, name) &&
@@ -67,7 +67,7 @@ static bool declares(struct slice descriptor, enum scope scope, struct slice sym
 struct slice rpc_descriptors_find_symbol(const descriptor_files *all, struct slice symbol)
 {
     VECTOR_FOREACH (file, all) {
-        struct slice package = rpc_fields_find(*file, FILE_PACKAGE);
+        struct slice package = fields_find(*file, FILE_PACKAGE);
         struct slice inner = symbol;
         if ((package.size == 0 || enter_scope(&inner, package)) &&
             declares(*file, SCOPE_FILE, inner)) {
@@ -80,13 +80,12 @@ struct slice rpc_descriptors_find_symbol(const descriptor_files *all, struct sli
 void rpc_descriptors_collect(const descriptor_files *all, struct slice file,
                              descriptor_files *found)
 {
-    if (file.size == 0 ||
-        rpc_descriptors_find_file(found, rpc_fields_find(file, ANY_NAME)).size > 0) {
+    if (file.size == 0 || rpc_descriptors_find_file(found, fields_find(file, ANY_NAME)).size > 0) {
         return;
     }
     VECTOR_PUSH(found, file);
     struct reader reader = reader_make(file);
-    for (struct field field; rpc_fields_take(&reader, &field);) {
+    for (struct field field; fields_take(&reader, &field);) {
         if (field.number == FILE_DEPENDENCY) {
             rpc_descriptors_collect(all, rpc_descriptors_find_file(all, field.bytes), found);
         }

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
-#include "rpc/wire/fields.h"
+#include "base/fields.h"
 #include "rpc/wire/text.h"
 
 enum { STATUS_CODE = 1, STATUS_MESSAGE = 2, STATUS_DETAILS = 3 };
@@ -16,17 +16,17 @@ static void append_details(struct buffer *out, enum rpc_code code, struct slice 
                            const char *reason, const char *domain)
 {
     struct buffer info = {0};
-    rpc_fields_append_sized(&info, ERROR_INFO_REASON, slice_from_text(reason));
-    rpc_fields_append_sized(&info, ERROR_INFO_DOMAIN, slice_from_text(domain));
+    fields_append_sized(&info, ERROR_INFO_REASON, slice_from_text(reason));
+    fields_append_sized(&info, ERROR_INFO_DOMAIN, slice_from_text(domain));
 
     struct buffer any = {0};
-    rpc_fields_append_sized(&any, ANY_TYPE_URL, TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
-    rpc_fields_append_sized(&any, ANY_VALUE, buffer_slice(&info));
+    fields_append_sized(&any, ANY_TYPE_URL, TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
+    fields_append_sized(&any, ANY_VALUE, buffer_slice(&info));
 
     struct buffer status = {0};
-    rpc_fields_append_varint(&status, STATUS_CODE, code);
-    rpc_fields_append_sized(&status, STATUS_MESSAGE, message);
-    rpc_fields_append_sized(&status, STATUS_DETAILS, buffer_slice(&any));
+    fields_append_varint(&status, STATUS_CODE, code);
+    fields_append_sized(&status, STATUS_MESSAGE, message);
+    fields_append_sized(&status, STATUS_DETAILS, buffer_slice(&any));
 
     rpc_text_append_base64(out, buffer_slice(&status));
     buffer_free(&status);

@@ -15,33 +15,37 @@ static const char base64_digits[] =
 /* The size of the first character, or 0 if it is NUL or not valid. */
 static size_t measure_character(struct slice text)
 {
-    uint32_t code_point = 0;
-    size_t size = utf8_decode_character(text, &code_point);
+    uint32_t code_point = text.data[0];
+    size_t size = isascii(text.data[0]) ? 1 : utf8_decode_character(text, &code_point);
     return code_point != 0 ? size : 0;
+}
+
+/* How much of its start is whole and valid characters. */
+static size_t measure_valid_run(struct slice text)
+{
+    size_t run = 0;
+    for (size_t size = 1; size > 0 && run < text.size; run += size) {
+        size = measure_character(slice_skip(text, run));
+    }
+    return run;
 }
 
 bool rpc_text_is_valid(struct slice text)
 {
-    while (text.size > 0) {
-        size_t size = measure_character(text);
-        if (size == 0) {
-            return false;
-        }
-        text = slice_skip(text, size);
-    }
-    return true;
+    return measure_valid_run(text) == text.size;
 }
 
 void rpc_text_append_repaired(struct buffer *out, struct slice text, size_t max_bytes)
 {
     while (text.size > 0) {
-        size_t size = measure_character(text);
-        struct slice character = size > 0 ? slice_make(text.data, size) : TEXT("\xef\xbf\xbd");
-        if (character.size > max_bytes) {
+        size_t size = measure_valid_run(slice_make(text.data, MIN(text.size, max_bytes)));
+        size = size > 0 ? size : measure_character(text);
+        struct slice piece = size > 0 ? slice_make(text.data, size) : TEXT("\xef\xbf\xbd");
+        if (piece.size > max_bytes) {
             return;
         }
-        buffer_append(out, character);
-        max_bytes -= character.size;
+        buffer_append(out, piece);
+        max_bytes -= piece.size;
         text = slice_skip(text, MAX(size, 1));
     }
 }
@@ -63,16 +67,18 @@ void rpc_text_append_percent_encoded(struct buffer *out, struct slice text)
 
 void rpc_text_append_percent_decoded(struct buffer *out, struct slice text)
 {
+    size_t plain_from = 0;
     for (size_t i = 0; i < text.size; i++) {
         const uint8_t *at = text.data + i;
         if (at[0] == '%' && i + 2 < text.size && isxdigit(at[1]) && isxdigit(at[2])) {
             char digits[] = {(char)at[1], (char)at[2], '\0'};
+            buffer_append(out, slice_make(text.data + plain_from, i - plain_from));
             buffer_append_u8(out, (uint8_t)strtoul(digits, NULL, 16));
             i += 2;
-        } else {
-            buffer_append_u8(out, at[0]);
+            plain_from = i + 1;
         }
     }
+    buffer_append(out, slice_skip(text, plain_from));
 }
 
 bool rpc_text_is_binary_key(struct slice key)

@@ -263,7 +263,7 @@ void player_start(struct player *player)
         node_start(&player->cluster->nodes[i]);
     }
     cluster_run(player->cluster, 100);
-    struct slice packed = rpc_fields_find(slice_make(fuzz_samples, fuzz_samples_size), 1);
+    struct slice packed = fields_find(slice_make(fuzz_samples, fuzz_samples_size), 1);
     const Fuzz__Script *setup = message_unpack(&fuzz__script__descriptor, packed, &player->arena);
     for (size_t i = 0; i < setup->n_steps; i++) {
         player_take_step(player, player->cluster->nodes, setup->steps[i]);

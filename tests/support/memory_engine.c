@@ -215,6 +215,20 @@ static bool get(struct engine *engine, enum engine_column column, struct slice k
     return false;
 }
 
+static void get_many(struct engine *engine, struct engine_lookups *lookups)
+{
+    struct buffer bytes = {0};
+    for (size_t i = 0; i < lookups->count; i++) {
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            ASSERT(!slice_equal(lookups->keys[earlier], lookups->keys[i]));
+        }
+        bool exists = get(engine, ENGINE_COLUMN_MAIN, lookups->keys[i], &bytes);
+        struct slice value = buffer_slice(&bytes);
+        lookups->take(lookups, i, exists ? &value : NULL);
+    }
+    buffer_free(&bytes);
+}
+
 static void descend(struct memory_cursor *cursor, const struct node *node)
 {
     for (; node != NULL; node = cursor->reverse ? node->right : node->left) {
@@ -284,6 +298,7 @@ static const struct engine_ops memory_ops = {
     .flush = flush,
     .reclaim = reclaim,
     .get = get,
+    .get_many = get_many,
     .open_cursor = open_cursor,
     .next = next,
     .skip_to = skip_to,

@@ -74,10 +74,10 @@ void examination_stop(struct replica *replica)
 
 static void run_cut(struct state_call *call, struct state_worker *worker)
 {
+    (void)worker;
     struct examination *examination = CONTAINER_OF(call, struct examination, call);
     struct applier *applier = &examination->replica->applier;
-    applier_write_down(applier);
-    examination->cut = state_store_cut_group(worker->store, applier->context.group_id);
+    examination->cut = applier_cut(applier);
     examination->position = applier->applied;
 }
 

@@ -124,10 +124,10 @@ void source_read(struct source *source, uint64_t offset, size_t size)
 
 static void run_cut(struct state_call *call, struct state_worker *worker)
 {
+    (void)worker;
     struct source *source = CONTAINER_OF(call, struct source, call);
     struct applier *applier = &source->replica->applier;
-    applier_write_down(applier);
-    source->cut = state_store_cut_group(worker->store, applier->context.group_id);
+    source->cut = applier_cut(applier);
     source->position = applier->applied;
     source->payload_version = applier->payload_version;
     source->floor_index =

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/fatal.h"
 #include "groups/machines/kv/kv_fitting.h"
+#include "groups/machines/kv/kv_foresight.h"
 #include "groups/machines/kv/kv_heir.h"
 #include "groups/machines/kv/kv_history.h"
 #include "groups/machines/kv/kv_leases.h"
@@ -162,6 +163,11 @@ static void query(struct machine *machine, struct slice command, uint64_t clock_
     kv_run_finish(&run);
 }
 
+static void foresee(struct machine *machine, struct slice command)
+{
+    kv_foresee(get_shard(machine), command);
+}
+
 /* None expires during a hand-over: the child's are among them. */
 static uint64_t get_request_ids_deadline(const struct kv_shard *shard)
 {
@@ -237,6 +243,7 @@ const struct machine_type kv_machine_type = {
     .tick = tick,
     .recover = recover,
     .query = query,
+    .foresee = foresee,
     .save = save,
     .summarize = summarize,
     .inherit = kv_heir_inherit,

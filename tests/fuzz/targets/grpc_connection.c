@@ -5,10 +5,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/fields.h"
 #include "etcd/rpc.pb-c.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "rpc/server.h"
-#include "rpc/wire/fields.h"
 #include "server/etcd/json_codec.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -213,7 +213,7 @@ static void append_call(struct buffer *out, uint32_t stream, const char *path, s
     if (is_grpc) {
         fuzz_append_grpc_message(&payload, request, stream % 4 == 3);
     } else {
-        buffer_append(&payload, rpc_fields_find(request, 1));
+        buffer_append(&payload, fields_find(request, 1));
     }
     append_frame(out, DATA, 0, stream, &payload);
     append_frame(out, DATA, END_STREAM, stream, &payload);
@@ -224,7 +224,7 @@ static void add_seed(const char *path, uint32_t field, const char *text, uint32_
     struct buffer seed = {0};
     struct buffer payload = {0};
     struct buffer request = {0};
-    rpc_fields_append_sized(&request, field, slice_from_text(text));
+    fields_append_sized(&request, field, slice_from_text(text));
     append_frame(&seed, SETTINGS, 0, 0, &payload);
     for (uint32_t i = 0; i < call_count; i++) {
         append_call(&seed, 2 * i + 1, path, buffer_slice(&request));

@@ -5,8 +5,8 @@
  * node may stop when a leader contradicts its log or has a later version, but nothing else may stop
  * it. */
 #include "base/checksum.h"
+#include "base/fields.h"
 #include "flotilla/peer/v1/frame.pb-c.h"
-#include "rpc/wire/fields.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/script.h"
 
@@ -26,7 +26,7 @@ static struct slice repair_frame(struct player *player, struct slice bytes)
                 checksum_crc32c(slice_from_field(envelope->request->payload));
         } else if (envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT) {
             struct slice run =
-                rpc_fields_find(slice_from_field(envelope->raft), RAFT_MESSAGE_RUN_FIELD);
+                fields_find(slice_from_field(envelope->raft), RAFT_MESSAGE_RUN_FIELD);
             fuzz_repair_run((uint8_t *)run.data, run.size);
             player->cluster->is_cut = true;
             fuzz_allow_stop();

@@ -94,11 +94,20 @@ static const struct machine_result *keep_result(struct machine_fixture *fixture,
     return &fixture->result;
 }
 
+static void read_ahead(struct machine_fixture *fixture, struct slice command)
+{
+    if (fixture->machine->type->foresee != NULL) {
+        fixture->machine->type->foresee(fixture->machine, command);
+        state_store_read_ahead(fixture->state_store);
+    }
+}
+
 const struct machine_result *machine_fixture_apply(struct machine_fixture *fixture,
                                                    struct slice command)
 {
     struct raft_entry *entry = append_entry(fixture, RAFT_ENTRY_COMMAND, command);
     struct machine_result result = {.position = fixture->applied, .wanted = fixture->wanted};
+    read_ahead(fixture, command);
     fixture->machine->type->apply(fixture->machine, entry, &result);
     raft_entry_release(entry);
     return keep_result(fixture, &result);
@@ -108,6 +117,7 @@ const struct machine_result *machine_fixture_query(struct machine_fixture *fixtu
                                                    struct slice query)
 {
     struct machine_result result = {.position = fixture->applied, .wanted = true};
+    read_ahead(fixture, query);
     fixture->machine->type->query(fixture->machine, query, fixture->clock_ms, &result);
     return keep_result(fixture, &result);
 }

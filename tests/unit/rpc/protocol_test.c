@@ -2,7 +2,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "rpc/wire/fields.h"
+#include "base/fields.h"
 #include "rpc/wire/text.h"
 #include "tests/unit/rpc/raw_client.h"
 
@@ -138,9 +138,9 @@ TEST(an_error_has_an_encoded_message_and_matching_details)
     struct buffer status = {0};
     assert_true(rpc_text_append_base64_decoded(&status, slice_make(value, strcspn(value, "=\n"))));
     assert_true(slice_starts_with(buffer_slice(&status), TEXT("\x08\x0a")));
-    struct slice any = rpc_fields_find(buffer_slice(&status), 3);
-    assert_slice_equal(rpc_fields_find(any, 1), TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
-    assert_slice_equal(rpc_fields_find(any, 2), TEXT("\x0a\x03WHY\x12\x0ctest.example"));
+    struct slice any = fields_find(buffer_slice(&status), 3);
+    assert_slice_equal(fields_find(any, 1), TEXT("type.googleapis.com/google.rpc.ErrorInfo"));
+    assert_slice_equal(fields_find(any, 2), TEXT("\x0a\x03WHY\x12\x0ctest.example"));
     buffer_free(&status);
 }
 
@@ -336,12 +336,12 @@ TEST(health_answers_for_the_server_and_its_services)
 static struct slice reflect(int id, uint32_t question, const char *name, uint32_t answer)
 {
     struct buffer request = {0};
-    rpc_fields_append_sized(&request, question, slice_from_text(name));
+    fields_append_sized(&request, question, slice_from_text(name));
     buffer_clear(&raw_get(raw, id)->data);
     raw_send_message(raw, id, 0, buffer_slice(&request), false);
     buffer_free(&request);
     raw_sync(raw);
-    return rpc_fields_find(slice_skip(buffer_slice(&raw_get(raw, id)->data), 5), answer);
+    return fields_find(slice_skip(buffer_slice(&raw_get(raw, id)->data), 5), answer);
 }
 
 TEST(reflection_answers_each_request_and_survives_a_miss)
@@ -352,10 +352,10 @@ TEST(reflection_answers_each_request_and_survives_a_miss)
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         int id = raw_open(raw, paths[i], NULL, NULL);
         assert_true(slice_starts_with(reflect(id, 4, "grpc.health.v1.Heal", 7), TEXT("\x08\5")));
-        assert_slice_equal(rpc_fields_find(rpc_fields_find(reflect(id, 7, "", 6), 1), 1),
+        assert_slice_equal(fields_find(fields_find(reflect(id, 7, "", 6), 1), 1),
                            TEXT("grpc.health.v1.Health"));
         struct slice found = reflect(id, 4, "grpc.health.v1.Health.Check", 4);
-        assert_slice_equal(rpc_fields_find(rpc_fields_find(found, 1), 1), slice_from_text(file));
+        assert_slice_equal(fields_find(fields_find(found, 1), 1), slice_from_text(file));
         assert_true(reflect(id, 4, "grpc.health.v1.HealthCheckResponse.ServingStatus", 4).size > 0);
         assert_true(reflect(id, 3, file, 4).size > 0);
         raw_send_data(raw, id, SLICE_EMPTY, true);

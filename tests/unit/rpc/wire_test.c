@@ -66,7 +66,7 @@ TEST(nesting_is_bounded_before_unpacking)
         assert_non_null(rpc_fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
         struct slice inner = arena_copy(&arena, buffer_slice(&bytes));
         buffer_clear(&bytes);
-        rpc_fields_append_sized(&bytes, 1, inner);
+        fields_append_sized(&bytes, 1, inner);
     }
     assert_null(rpc_fields_unpack_checked(&type, buffer_slice(&bytes), &arena, &error));
     assert_non_null(strstr(error.message, "nested too deeply"));
@@ -84,7 +84,7 @@ TEST(a_file_comes_before_its_imports_and_each_comes_once)
     rpc_descriptors_collect(&all, rpc_descriptors_find_file(&all, TEXT("z")), &found);
     assert_int_equal(found.count, 3);
     for (size_t i = 0; i < found.count; i++) {
-        assert_slice_equal(rpc_fields_find(found.items[i], 1), slice_make(&"zyx"[i], 1));
+        assert_slice_equal(fields_find(found.items[i], 1), slice_make(&"zyx"[i], 1));
     }
     VECTOR_FREE(&found);
     VECTOR_FREE(&all);

@@ -178,6 +178,44 @@ static void loads_take_their_place_among_writes(void **state)
     }
 }
 
+static char first_bytes[ENGINE_MAX_LOOKUPS + 1];
+
+static void note_first_byte(struct engine_lookups *lookups, size_t place, const struct slice *value)
+{
+    (void)lookups;
+    assert_int_equal(first_bytes[place], 0);
+    first_bytes[place] = value == NULL ? '-' : value->size == 0 ? '0' : (char)value->data[0];
+}
+
+static void many_keys_are_found_in_every_layer(void **state)
+{
+    (void)state;
+    struct engine_range all = {.end = slice_from_text("z")};
+    load_rows(engine, 'a', '1');
+    load_rows(engine, 'b', '1');
+    engine->ops->reclaim(engine, &all);
+    load_rows(engine, 'a', '2');
+    struct engine_change changes[] = {
+        {ENGINE_DELETE_RANGE, ENGINE_COLUMN_MAIN, slice_from_text("a100"), slice_from_text("b001")},
+        {ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text("a200"), slice_from_text("3")},
+        {ENGINE_PUT, ENGINE_COLUMN_MAIN, slice_from_text("a001"), SLICE_EMPTY},
+        {ENGINE_DELETE, ENGINE_COLUMN_MAIN, slice_from_text("a002"), SLICE_EMPTY},
+    };
+    engine->ops->write(engine, changes, COUNT_OF(changes));
+
+    const char *const keys[] = {"b299", "a000", "a299", "b000", "a200", "c", "a002", "a001"};
+    struct engine_lookups lookups = {.take = note_first_byte};
+    for (; lookups.count < COUNT_OF(keys); lookups.count++) {
+        lookups.keys[lookups.count] = slice_from_text(keys[lookups.count]);
+    }
+    for (int round = 0; round < 3; round++) {
+        memset(first_bytes, 0, sizeof first_bytes);
+        engine->ops->get_many(engine, &lookups);
+        assert_string_equal(first_bytes, "12--3--0");
+        round == 0 ? engine->ops->flush(engine) : engine->ops->reclaim(engine, &all);
+    }
+}
+
 static void load_deletes_too(void **state)
 {
     (void)state;
@@ -224,6 +262,7 @@ int main(void)
     };
     const struct CMUnitTest loads[] = {
         cmocka_unit_test_setup_teardown(loads_take_their_place_among_writes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(many_keys_are_found_in_every_layer, set_up, tear_down),
         cmocka_unit_test_setup_teardown(load_deletes_too, set_up, tear_down),
     };
     const struct CMUnitTest crashes[] = {cmocka_unit_test(crash_in_memory_keeps_the_chosen_prefix)};

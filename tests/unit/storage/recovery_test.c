@@ -281,6 +281,32 @@ static void bad_byte_in_the_middle_is_damage(void **state)
     assert_int_equal(run_in_child(start, *state), FATAL_DAMAGED);
 }
 
+static void require_row(struct engine_lookups *lookups, size_t place, const struct slice *value)
+{
+    (void)lookups;
+    (void)place;
+    ASSERT(value != NULL);
+}
+
+static void look_up_first_loaded_row(const char *directory)
+{
+    struct engine *engine = rocks_engine_open_state(directory, ROCKS_MUST_EXIST, MIB);
+    engine->ops->get_many(engine,
+                          &(struct engine_lookups){{slice_from_text("b000")}, 1, require_row});
+}
+
+static void row_in_a_bad_block_does_not_pass_for_a_missing_one(void **state)
+{
+    assert_int_equal(run_in_child(load_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(load_more_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(look_up_first_loaded_row, *state), 0);
+    glob_t tables;
+    assert_int_equal(glob(folder_join(*state, "*.sst").text, 0, NULL, &tables), 0);
+    spoil_byte(tables.gl_pathv[tables.gl_pathc - 1], 20);
+    globfree(&tables);
+    assert_int_equal(run_in_child(look_up_first_loaded_row, *state), FATAL_DAMAGED);
+}
+
 static void torn_write_beyond_the_witness_is_dropped(void **state)
 {
     char *path = prepare_killed_log(*state);
@@ -409,6 +435,7 @@ int main(void)
         SCRATCH_TEST(log_shorter_than_its_witness_is_damaged),
         SCRATCH_TEST(missing_write_ahead_log_is_damage),
         SCRATCH_TEST(bad_byte_in_the_middle_is_damage),
+        SCRATCH_TEST(row_in_a_bad_block_does_not_pass_for_a_missing_one),
         SCRATCH_TEST(torn_write_beyond_the_witness_is_dropped),
         SCRATCH_TEST(so_is_one_with_a_bad_checksum_and_a_copy_is_kept),
         SCRATCH_TEST(bad_last_write_that_was_witnessed_is_damage),

@@ -107,6 +107,18 @@ static void check_cursor(struct world *world, struct group *group)
     state_cursor_close(cursor);
 }
 
+/* Keys repeat, and at times there are more than it takes. */
+static void read_ahead(struct world *world)
+{
+    size_t count = rng_below(&world->rng, rng_chance(&world->rng, 5) ? 400 : 10);
+    for (size_t i = 0; i < count; i++) {
+        state_expect(world->groups[rng_below(&world->rng, GROUPS)].view,
+                     get_key(world, rng_below(&world->rng, KEYS)));
+    }
+    assert_int_equal(state_store_count_expected(world->store), MIN(count, STATE_MAX_EXPECTED_ROWS));
+    state_store_read_ahead(world->store);
+}
+
 static void *write_sealed(void *store)
 {
     state_store_write_sealed(store);
@@ -167,7 +179,9 @@ static void take_step(struct world *world)
     struct group *group = &world->groups[rng_below(&world->rng, GROUPS)];
     size_t number = rng_below(&world->rng, KEYS);
     uint64_t choice = rng_below(&world->rng, 200);
-    if (choice < 100) {
+    if (choice < 10) {
+        read_ahead(world);
+    } else if (choice < 100) {
         change_key(world, group, number, get_key(world, number));
     } else if (choice < 160) {
         check_get(world, group, number);
