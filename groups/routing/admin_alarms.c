@@ -78,11 +78,15 @@ size_t alarms_count(const struct route_call *call)
 static bool read_token(struct route_call *call, const char *token, struct alarm_cursor *cursor)
 {
     *cursor = ALARM_CURSOR_START;
-    if (token[0] != GROUP_TOKEN_MARK && token[0] != DAMAGE_TOKEN_MARK) {
-        return page_read_id_token(call, token, &cursor->node_id);
+    const char *place = NULL;
+    if (!page_read_token(call, token, &place)) {
+        return false;
     }
-    *(token[0] == GROUP_TOKEN_MARK ? &cursor->group_name : &cursor->damaged_name) = token + 1;
-    return page_check_name_token(call, token + 1);
+    if (place[0] != GROUP_TOKEN_MARK && place[0] != DAMAGE_TOKEN_MARK) {
+        return page_read_id(call, place, &cursor->node_id);
+    }
+    *(place[0] == GROUP_TOKEN_MARK ? &cursor->group_name : &cursor->damaged_name) = place + 1;
+    return page_check_name(call, place + 1);
 }
 
 static char *make_token(struct route_call *call, struct alarm_cursor cursor)
@@ -93,9 +97,9 @@ static char *make_token(struct route_call *call, struct alarm_cursor cursor)
         return page_make_id_token(call, cursor.node_id);
     }
     size_t size = strlen(name) + 2;
-    char *token = arena_bytes(call->arena, size);
-    (void)snprintf(token, size, "%c%s", of_group ? GROUP_TOKEN_MARK : DAMAGE_TOKEN_MARK, name);
-    return token;
+    char *place = arena_bytes(call->arena, size);
+    (void)snprintf(place, size, "%c%s", of_group ? GROUP_TOKEN_MARK : DAMAGE_TOKEN_MARK, name);
+    return page_make_token(call, place);
 }
 
 void route_admin_list_alarms(struct route_call *call)

@@ -32,7 +32,8 @@ struct search {
     size_t limit;
     uint64_t deadline_ms;
     VECTOR(struct finding) findings;
-    const char *next_page_token; /* Once the page has ended before the last group. */
+    const char *after_name;
+    const char *end_name; /* Once the page has ended before the last group. */
     char last_name[CATALOG_MAX_SHARD_NAME_BYTES + 1];
 };
 
@@ -40,7 +41,7 @@ static bool is_candidate(void *context, const struct directory_group *group)
 {
     const struct search *search = context;
     const Flotilla__V1__ListGroupsRequest *criteria = search->criteria;
-    return search->next_page_token == NULL && strcmp(group->name, criteria->page_token) > 0 &&
+    return search->end_name == NULL && strcmp(group->name, search->after_name) > 0 &&
            strncmp(group->name, criteria->prefix, strlen(criteria->prefix)) == 0 &&
            (criteria->kind == FLOTILLA__V1__GROUP_KIND__GROUP_KIND_UNSPECIFIED ||
             criteria->kind == admin_view_kind(group->kind)) &&
@@ -73,7 +74,7 @@ static struct finding *find_place(struct search *search, uint64_t rate)
         return &search->findings.items[search->findings.count - 1];
     }
     if (search->criteria->filter != FILTER(HOTTEST)) {
-        search->next_page_token = search->last_name;
+        search->end_name = search->last_name;
         return NULL;
     }
     struct finding *coolest = search->findings.items;
@@ -90,9 +91,9 @@ static void examine(void *context, const struct directory_group *group,
     /* A group that there was no time to ask must not pass for one without a leader. */
     if (status == NULL && search->last_name[0] != '\0' &&
         route_has_passed(search->call, search->deadline_ms)) {
-        search->next_page_token = search->last_name;
+        search->end_name = search->last_name;
     }
-    if (search->next_page_token != NULL) {
+    if (search->end_name != NULL) {
         return;
     }
     struct group_health health = admin_judge_health(group, status);
@@ -111,7 +112,7 @@ static void examine(void *context, const struct directory_group *group,
             message_append(&status->base, &finding->status);
         }
     }
-    if (search->next_page_token == NULL) {
+    if (search->end_name == NULL) {
         (void)snprintf(search->last_name, sizeof search->last_name, "%s", group->name);
     }
 }
@@ -161,7 +162,7 @@ static size_t view_findings(struct search *search, ProtobufCMessage **views)
         buffer_free(&finding->status);
     }
     VECTOR_FREE(&search->findings);
-    search->next_page_token = has_room ? search->next_page_token : last_name;
+    search->end_name = has_room ? search->end_name : last_name;
     return count;
 }
 
@@ -187,7 +188,7 @@ static void answer(void *context)
     ProtobufCMessage **views = ARENA_ARRAY(call->arena, ProtobufCMessage *, search->findings.count);
     size_t count = view_findings(search, views);
     char *token =
-        search->next_page_token != NULL && !is_ranking ? (char *)search->next_page_token : "";
+        search->end_name != NULL && !is_ranking ? page_make_token(call, search->end_name) : "";
     if (search->is_map) {
         Flotilla__V1__MapGroupsResponse response = FLOTILLA__V1__MAP_GROUPS_RESPONSE__INIT;
         response.groups = (Flotilla__V1__GroupBrief **)views;
@@ -209,7 +210,7 @@ static void start_search(struct search wanted)
 {
     static const struct sweep_visitor visitor = {is_candidate, examine, answer};
     struct route_call *call = wanted.call;
-    if (!page_check_name_token(call, wanted.criteria->page_token) ||
+    if (!page_read_name_token(call, wanted.criteria->page_token, &wanted.after_name) ||
         !survey_prefer_current_catalog(call)) {
         return;
     }

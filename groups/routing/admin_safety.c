@@ -3,6 +3,7 @@
 #include "groups/routing/admin_routes.h"
 
 #include "groups/common/limits.h"
+#include "groups/routing/admin_pages.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/safety_verdicts.h"
@@ -129,13 +130,12 @@ static void describe_replicas(const struct survey *hashed)
     survey_end(survey, inspect_replicas, report);
 }
 
-static void choose_page(struct route_call *call, struct report *report)
+static void choose_page(struct route_call *call, const char *last_name, struct report *report)
 {
     const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
     const struct directory *directory = route_get_directory(call);
     size_t limit =
         request->page_size == 0 ? MAX_PAGE_GROUPS : MIN(request->page_size, MAX_PAGE_GROUPS);
-    const char *last_name = request->page_token;
     const struct directory_group *group = directory_next_group(directory, last_name);
     size_t replica_count = 0;
     for (; group != NULL && report->subject_count < limit;
@@ -147,7 +147,7 @@ static void choose_page(struct route_call *call, struct report *report)
         report->subjects[report->subject_count++].group_id = group->id;
         last_name = group->name;
     }
-    report->next_page_token = group != NULL ? arena_string(call->arena, last_name) : "";
+    report->next_page_token = group != NULL ? page_make_token(call, last_name) : "";
 }
 
 /* Enough for an election, and for its winner to wait out a lease. */
@@ -167,14 +167,16 @@ void route_admin_safety_report(struct route_call *call)
 {
     const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
     struct report *report = ARENA_NEW(call->arena, struct report);
+    const char *last_name = NULL;
     if (request->group[0] != '\0') {
         const struct directory_group *group = route_find_group(call, request->group);
         if (group == NULL || !survey_prefer_current_catalog(call)) {
             return;
         }
         *report = (struct report){{{.group_id = group->id}}, 1, ""};
-    } else if (survey_prefer_current_catalog(call)) {
-        choose_page(call, report);
+    } else if (page_read_name_token(call, request->page_token, &last_name) &&
+               survey_prefer_current_catalog(call)) {
+        choose_page(call, last_name, report);
     } else {
         return;
     }

@@ -159,13 +159,15 @@ static const struct directory_keyspace *find_next_keyspace(const struct route_ca
 void route_admin_list_keyspaces(struct route_call *call)
 {
     const Flotilla__V1__ListKeyspacesRequest *request = (const void *)call->request;
-    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
+    const char *last_name = NULL;
+    if (!page_read_name_token(call, request->page_token, &last_name) ||
+        !survey_prefer_current_catalog(call)) {
         return;
     }
     size_t limit = page_limit_items(request->page_size);
     Flotilla__V1__ListKeyspacesResponse response = FLOTILLA__V1__LIST_KEYSPACES_RESPONSE__INIT;
     response.keyspaces = ARENA_ARRAY(call->arena, Flotilla__V1__Keyspace *, limit);
-    const struct directory_keyspace *keyspace = find_next_keyspace(call, request->page_token);
+    const struct directory_keyspace *keyspace = find_next_keyspace(call, last_name);
     size_t used_bytes = 0;
     while (keyspace != NULL && response.n_keyspaces < limit) {
         Flotilla__V1__Keyspace *view = admin_view_keyspace(call, keyspace);
@@ -176,7 +178,8 @@ void route_admin_list_keyspaces(struct route_call *call)
         keyspace = find_next_keyspace(call, keyspace->name);
     }
     if (keyspace != NULL) {
-        response.next_page_token = response.keyspaces[response.n_keyspaces - 1]->name;
+        response.next_page_token =
+            page_make_token(call, response.keyspaces[response.n_keyspaces - 1]->name);
     }
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
@@ -234,8 +237,8 @@ static void answer_keyspace(const struct survey *survey)
         }
         response.shards[response.n_shards++] = view;
     }
-    response.next_page_token =
-        admin_view_hex(call, slice_to_field(shards[response.n_shards - 1].range_end));
+    response.next_page_token = page_make_token(
+        call, admin_view_hex(call, slice_to_field(shards[response.n_shards - 1].range_end)));
     response.stale = call->catalog_stale;
     route_succeed(call, &response.base);
 }

@@ -1,10 +1,11 @@
 /* GetShardMap: a page of this node's directory, and whom a replica of each shard takes for its
- * leader. It needs no quorum, and wakes no group. */
+ * leader. It needs no quorum, and wakes no group. A page token is u8 version | the next sort key.
+ */
 #include "groups/routing/kv_exchange.h"
 #include "groups/routing/kv_responses.h"
 #include "groups/routing/kv_routes.h"
 
-enum { MAX_PAGE_SHARDS = 256, MAX_LEADER_WAIT_MS = 250 };
+enum { MAX_PAGE_SHARDS = 256, MAX_LEADER_WAIT_MS = 250, PAGE_TOKEN_VERSION = 1 };
 
 struct listing {
     struct route_call *call;
@@ -44,7 +45,6 @@ static void add_shard(struct listing *listing, uint64_t group_id, struct key_spa
     inquiry->route->range_end = slice_to_field(range.end);
 
     listing->response->shards[listing->response->n_shards++] = inquiry->route;
-    listing->response->next_page_token = inquiry->route->range_end;
     listing->open_count++;
     route_submit(call,
                  (struct host_request){.kind = HOST_STALE_READ,
@@ -54,6 +54,36 @@ static void add_shard(struct listing *listing, uint64_t group_id, struct key_spa
                                        .context = inquiry});
 }
 
+static ProtobufCBinaryData make_page_token(struct slice start, struct arena *arena)
+{
+    if (start.size == 0) {
+        return slice_to_field(SLICE_EMPTY);
+    }
+    uint8_t *token = arena_bytes(arena, 1 + start.size);
+    token[0] = PAGE_TOKEN_VERSION;
+    memcpy(token + 1, start.data, start.size);
+    return slice_to_field(slice_make(token, 1 + start.size));
+}
+
+static bool read_page_token(struct kv_translator *translator, ProtobufCBinaryData token,
+                            struct slice *start)
+{
+    if (token.len == 0) {
+        return true;
+    }
+    if (token.data[0] > PAGE_TOKEN_VERSION) {
+        return status_fail(
+            &translator->status, REASON_VERSION_UNSUPPORTED,
+            "the page token is from a later release, or damaged; use an upgraded node");
+    }
+    if (token.data[0] != PAGE_TOKEN_VERSION || token.len == 1) {
+        return status_fail(&translator->status, REASON_INVALID_ARGUMENT,
+                           "the page token is damaged; pass it exactly as it was returned");
+    }
+    *start = slice_make(token.data + 1, token.len - 1);
+    return kv_check_bound(translator, "page token", slice_to_field(*start));
+}
+
 void route_kv_get_shard_map(struct route_call *call)
 {
     const Flotilla__V1__GetShardMapRequest *asked = (const void *)call->request;
@@ -61,12 +91,12 @@ void route_kv_get_shard_map(struct route_call *call)
     if (!kv_start_translator(&translator, call, asked->keyspace)) {
         return;
     }
-    if (!kv_check_bound(&translator, "page token", asked->page_token)) {
+    struct key_span left = {0};
+    if (!read_page_token(&translator, asked->page_token, &left.start)) {
         route_fail(call, &translator.status);
         return;
     }
     const struct directory_keyspace *keyspace = translator.keyspace;
-    struct key_span left = {.start = slice_from_field(asked->page_token)};
     const struct directory_shard *first = directory_find_shard(keyspace, left.start);
     size_t page_size =
         asked->page_size == 0 ? MAX_PAGE_SHARDS : MIN(asked->page_size, MAX_PAGE_SHARDS);
@@ -79,6 +109,7 @@ void route_kv_get_shard_map(struct route_call *call)
     listing->response->hashed = keyspace->layout.hashed;
     listing->response->unit_depth = keyspace->layout.unit_depth;
     listing->response->shards = ARENA_ARRAY(call->arena, Flotilla__V1__ShardRoute *, count);
+    listing->response->next_page_token = make_page_token(first[count - 1].range_end, call->arena);
     for (size_t i = 0; i < count; i++) {
         add_shard(listing, first[i].group->id,
                   key_span_intersect(left, kv_get_shard_range(&first[i])));

@@ -51,12 +51,12 @@ const struct command user_create_command = {
     .details = "It can log in once it has a password, a certificate, or a token from\n"
                "`flotilla token create`. The role `admin` may do everything.",
     .examples = "flotilla user create ada --roles admin --new-password-file ada.password\n"
-                "flotilla user create billing --roles orders --certificate billing.example",
+                "flotilla user create billing --roles orders --certificate-name billing.example",
     .flags =
         (const struct flag[]){
             {"roles", FLAG_TEXT, FIELD(add_roles), "ROLE,...", .help = "Its roles"},
             PASSWORD_FLAG,
-            {"certificate", FLAG_TEXT, FIELD(add_certificate), "NAME",
+            {"certificate-name", FLAG_TEXT, FIELD(add_certificate), "NAME",
              .help = "The common name or URI of its client certificates"},
             {0},
         },
@@ -100,9 +100,9 @@ const struct command user_update_command = {
             PASSWORD_FLAG,
             {"remove-password", FLAG_SWITCH, FIELD(remove_password),
              .help = "Leave it without a password"},
-            {"add-certificate", FLAG_TEXT, FIELD(add_certificate), "NAME",
+            {"add-certificate-name", FLAG_TEXT, FIELD(add_certificate), "NAME",
              .help = "A common name or URI that is to stand for it"},
-            {"remove-certificate", FLAG_TEXT, FIELD(remove_certificate), "NAME",
+            {"remove-certificate-name", FLAG_TEXT, FIELD(remove_certificate), "NAME",
              .help = "One that no longer does"},
             {0},
         },

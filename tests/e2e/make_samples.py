@@ -6,82 +6,28 @@ tests/formats/make runs this.
 
 import datetime
 import hashlib
-import json
 import shutil
 import sys
-import tarfile
 import tempfile
+import time
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness import ROOT, log_pb2, wait_until
+from harness import log_pb2, wait_until
 from harness.access import ADMIN_PASSWORD, basic, grant
-from harness.feed import Subscriber, feed_pb2
-from harness.samples import (
-    HOUR_MS,
-    SampleCluster,
-    ask,
-    find_messages,
-    list_names,
-    run_command,
-    send,
-    to_json,
-)
+from harness.disk import build_shim
+from harness.mirrors import follow
+from harness.sampler import NAMELESS, Sampler, store_directory
+from harness.samples import HOUR_MS, SampleCluster, join_lines, list_names, run_etcd
+from make_survivor_sample import store_survivor
 
 # A group's clock stands still while its node is down, so a day outlasts any test.
 DAY_MS = 24 * HOUR_MS
 KEPT = {"max_age_ms": DAY_MS, "max_bytes": 1 << 30}
 FLAGS = ["--flush-interval", "1h", "--merge-delay", "100ms"]
-# RocksDB puts the host's name into its files.
-NAMELESS = ["unshare", "--map-root-user", "--uts", "sh", "-c", 'hostname sample && exec "$@"', "-"]
-
-
-class Sampler:
-    """Changes the node at once, and gathers questions for the end."""
-
-    def __init__(self, cluster, folder):
-        self.cluster, self.folder = cluster, folder
-        self.reads, self.writes = [], []
-
-    @staticmethod
-    def _build(method, fields):
-        call = method if "." in method else f"flotilla.v1.{method}"
-        return call, find_messages(call)[0](**fields)
-
-    def do(self, method, authorization=None, **fields):
-        return send(self.cluster.reach(authorization), *self._build(method, fields))
-
-    def run(self, *words):
-        return run_command(self.cluster, words, self.folder)
-
-    def make_question(self, method, error=None, **fields):
-        caller = {key: fields.pop(key) for key in ("authorization", "server_name") if key in fields}
-        call, request = self._build(method, fields)
-        question = {"call": call, "request": to_json(request, with_defaults=False), "error": error}
-        return question | caller
-
-    def read(self, method, **fields):
-        """A restored backup must give the same answer."""
-        self.reads.append(self.make_question(method, **fields) | {"in_backup": True})
-
-    def recall(self, method, **fields):
-        """For what a backup lacks."""
-        self.reads.append(self.make_question(method, **fields))
-
-    def follow(self, **fields):
-        self.reads.append({"follow": to_json(feed_pb2.Selection(**fields), with_defaults=False)})
-
-    def repeat(self, method, **fields):
-        """Makes a write that has a request id, now and at the end."""
-        self.writes.append(self.make_question(method, **fields))
-        return self.do(method, **fields)
-
-    def take_cursor(self, **selection):
-        with Subscriber(self.cluster[0]) as subscriber:
-            return subscriber.follow(**selection).selection.cursor
 
 
 def fill_keyspace(sampler, name, **layout):
@@ -166,7 +112,7 @@ def make_lasting_issuer():
 
 
 def fill_tenant(sampler, name):
-    """It has no port, which might be in use, and no token of its own, which lasts an hour."""
+    """It has no port, which might be in use."""
     token = sampler.cluster.add_user(name, grant("read,write,admin", keyspace=name))
     issued = {"issuer": make_lasting_issuer(), "name": name}
     selectors = {"users": [name], "server_names": [f"{name}.etcd.test"], "certificates": [issued]}
@@ -295,6 +241,59 @@ def make_copies(sampler):
     sampler.recall("Log/Read", group="mirror-log")
 
 
+def interrupt_an_import(sampler):
+    """Going on from its resume file, it must not put `early` again."""
+    where = {"keyspace": "imported"}
+    sampler.do("Admin/CreateKeyspace", name="imported")
+    command = ["import", "-k", "imported", "--parallel", "1", "-o", "json"]
+    command += ["--resume-file", "{folder}/import.resume"]
+    lines = [['{"key":"early","value":"v"}', 2048], ['{"key":"late","value":"v"}', 1]]
+    sampler.run(*command, stdin=join_lines(lines) + "{", exit_code=2)
+    sampler.do("KV/Put", key=b"early", value=b"newer", **where)
+    sampler.reads.append({"command": command, "shows": True, "lines": lines})
+    sampler.recall("KV/Scan", **where)
+
+
+def interrupt_a_move_from_etcd(sampler):
+    """A copy that began anew would have no earlier revisions."""
+    where, keys = {"keyspace": "moved"}, ["first", "second"]
+    command = ["import", "--from-etcd", "{etcd}", "-k", "moved"]
+    with run_etcd(keys) as etcd:
+        words = [word.format(etcd=etcd.address) for word in command]
+        words += ["--endpoints", sampler.cluster.endpoints]
+        words += ["--tls-ca", sampler.cluster.authority.certificate]
+        with follow(*words, "--token-file", sampler.cluster.directory / "admin.token") as importer:
+            importer.wait_for_lag(lambda _: importer.report["state"] == "following")
+    command += ["--cut-over", "--quiet-time", "0s"]
+    sampler.reads.append({"command": command, "shows": False, "etcd": [*keys, "third"]})
+    sampler.recall("KV/Scan", **where)
+    sampler.recall("KV/Scan", revision=1 + len(keys), **where)
+
+
+def take_lasting_tokens(sampler, tenant):
+    """An etcd token lasts an hour, so a copy of the node issues these, 200 years from now."""
+    sampler.do("Admin/UpdateUser", name=tenant, password=f"{tenant}'s password")
+    clock = {"LD_PRELOAD": str(build_shim("clock_shim"))}
+    sampler.cluster.stop()
+    with tempfile.TemporaryDirectory() as scratch, SampleCluster(Path(scratch), env=clock) as later:
+        shutil.copytree(sampler.cluster[0].data_dir, later[0].data_dir)
+        later.start()
+        for user, host, kind in (("app", tenant, "t1."), (tenant, "any", "c1.")):
+            where = {"server_name": f"{host}.etcd.test"}
+            login = {"name": user, "password": f"{user}'s password"} | where
+            token = Sampler(later, None).do("etcdserverpb.Auth/Authenticate", **login).token
+            assert token.startswith(kind) and int(token[35:51], 16) > time.time() + 1e9
+            sampler.recall("etcdserverpb.KV/Range", key=b"/app/key", authorization=token, **where)
+            sampler.recall(
+                "etcdserverpb.KV/Range",
+                key=b"/app/key",
+                authorization=token.replace("1.", "9."),
+                error="UNAUTHENTICATED",
+                **where,
+            )
+    sampler.cluster.start()
+
+
 def list_replicas(sampler):
     for group in sampler.do("Admin/ListGroups").groups:
         yield group.name, sampler.do("Admin/GetGroup", name=group.name).replicas[0]
@@ -305,10 +304,12 @@ def write_everything(sampler):
     fill(sampler, "flushed")
     reshape(sampler)
     make_copies(sampler)
+    interrupt_an_import(sampler)
+    interrupt_a_move_from_etcd(sampler)
     for name, _ in list_replicas(sampler):
         assert sampler.do("Admin/CompactGroup", group=name).complete
-    # A start moves RocksDB's own log into tables.
-    sampler.cluster.restart()
+    # Its restart also moves RocksDB's own log into tables.
+    take_lasting_tokens(sampler, "flushed-etcd")
 
     fill(sampler, "logged")
     sampler.do("KV/Put", keyspace="flushed-ranged", key=b"a/plain", value=b"overwritten")
@@ -320,32 +321,16 @@ def write_everything(sampler):
     for method in ("Admin/ListRoles", "Admin/ListTenants", "Witnesses/ListWitnesses"):
         sampler.read(method)
     sampler.recall("Admin/ListNodes", include_retired=True)
-    for method in ("Admin/ListKeyspaces", "Admin/MapGroups"):
-        sampler.recall(method, page_token=sampler.do(method, page_size=1).next_page_token)
+    for method in ("ListKeyspaces", "ListGroups", "MapGroups", "ListUsers", "ListRoles"):
+        sampler.turn_page(f"Admin/{method}")
+    sampler.turn_page("Admin/SafetyReport", keeps=r"^groups(\.name)?$")
+    sampler.turn_page("Admin/ListNodes", include_retired=True)
+    sampler.turn_page("Admin/GetKeyspace", name="flushed-ranged")
+    sampler.turn_page("KV/GetShardMap", keyspace="flushed-ranged")
     reading = {"kind": "SOURCE_KIND_LOG", "name": "flushed-log"}
     position = sampler.do("Backup/ReadBackup", max_bytes=1, **reading).position
     assert position
     sampler.recall("Backup/ReadBackup", position=position, **reading)
-
-
-def store_directory(node, file):
-    """As a crash would leave it, but for what RocksDB writes only for people."""
-
-    def make_anonymous(entry):
-        if Path(entry.name).name.startswith(("LOG", "OPTIONS")):
-            return None
-        entry.uid = entry.gid = entry.mtime = 0
-        entry.uname = entry.gname = ""
-        return entry
-
-    node.pause()
-    with tarfile.open(file, "w:xz") as archive:
-        archive.add(node.data_dir, ".", filter=make_anonymous)
-    node.resume()
-    with tarfile.open(file) as archive:
-        for entry in filter(tarfile.TarInfo.isfile, archive):
-            content = archive.extractfile(entry).read()
-            assert bytes(node.data_dir.parent) not in content and bytes(ROOT) not in content
 
 
 def main(folder):
@@ -363,12 +348,7 @@ def main(folder):
             elif name.startswith("flushed-"):
                 assert replica.flushed_index > 1, name
 
-        used = shutil.copytree(folder, Path(scratch, "used"))
-        with (folder / "answers.jsonl").open("w") as file:
-            for question in sampler.reads + sampler.writes:
-                answer = ask(cluster, question, used)
-                assert answer.get("error") == question.pop("error", None), (question, answer)
-                print(json.dumps(question | {"answer": answer}, separators=",:"), file=file)
+        sampler.store_answers("answers.jsonl")
         names = sorted(list_names(cluster[0]))
         kinds = {"choice", "command", "flag", "metric", "reason", "route", "variable"}
         assert {name.split()[0] for name in names} == kinds
@@ -377,3 +357,4 @@ def main(folder):
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    store_survivor(Path(sys.argv[1]))

@@ -7,6 +7,7 @@ import pytest
 
 from harness import admin_pb2 as pb
 from harness import kv_pb2, log_pb2, read_keys, read_records, refused, wait_until
+from harness.samples import find_messages
 
 NODES = ["n1", "n2", "n3"]
 BAD_NAMES = ["a/b", "a b", "a:x", "-a", "..", "é", "a" * 129]
@@ -285,15 +286,53 @@ def test_a_bad_keyspace_spec_is_refused_with_its_cause(cluster, name, spec, caus
 def test_a_bad_page_token_or_kind_is_refused(cluster):
     admin = cluster[0].admin
     for method, request in [
-        (admin.ListNodes, pb.ListNodesRequest(page_token="x")),
-        (admin.ListNodes, pb.ListNodesRequest(page_token="9" * 30)),
-        (admin.ListGroups, pb.ListGroupsRequest(page_token="?")),
+        (admin.ListNodes, pb.ListNodesRequest(page_token="p1.x")),
+        (admin.ListNodes, pb.ListNodesRequest(page_token="p1." + "9" * 30)),
+        (admin.ListGroups, pb.ListGroupsRequest(page_token="p1.?")),
         (admin.ListGroups, pb.ListGroupsRequest(kind=9)),
-        (admin.ListKeyspaces, pb.ListKeyspacesRequest(page_token="?")),
-        (admin.GetKeyspace, pb.GetKeyspaceRequest(page_token="1")),
+        (admin.ListKeyspaces, pb.ListKeyspacesRequest(page_token="p1.?")),
+        (admin.GetKeyspace, pb.GetKeyspaceRequest(page_token="p1.1")),
     ]:
         with refused("INVALID_ARGUMENT"):
             method(request)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "ListNodes",
+        "ListGroups",
+        "MapGroups",
+        "ListKeyspaces",
+        "GetKeyspace",
+        "ListAlarms",
+        "ListUsers",
+        "ListRoles",
+        "SafetyReport",
+        "PlanRecovery",
+    ],
+)
+def test_a_page_token_needs_a_known_version(cluster, method):
+    def call(token):
+        request = find_messages(f"flotilla.v1.Admin/{method}")[0](page_token=token)
+        getattr(cluster[0].admin, method)(request, timeout=30)
+
+    for token in ("p2.10", "p10.", "p2.?"):
+        with refused("VERSION_UNSUPPORTED"):
+            call(token)
+    for token in ("10", "p", "p1", "p1.", "p.10"):
+        with refused("INVALID_ARGUMENT"):
+            call(token)
+
+
+def test_so_does_one_of_a_shard_map(cluster):
+    for token, reason in [
+        (b"\2k", "VERSION_UNSUPPORTED"),
+        (b"\0k", "INVALID_ARGUMENT"),
+        (b"\1", "INVALID_ARGUMENT"),
+    ]:
+        with refused(reason):
+            cluster[0].kv.GetShardMap(kv_pb2.GetShardMapRequest(page_token=token))
 
 
 def test_lists_are_paged_in_order_of_name(cluster, name):

@@ -94,7 +94,7 @@ def test_a_certificate_stands_for_the_user_who_has_its_name(locked, name, tmp_pa
 
     flags = ["--tls-cert", by_name[0], "--tls-key", by_name[1]]
     assert locked.cli("whoami", *flags).stdout == f"{name}\n"
-    locked.cli("user", "update", name, "--remove-certificate", name)
+    locked.cli("user", "update", name, "--remove-certificate-name", name)
     with refused(UNKNOWN):
         clients[0].get_name()
 

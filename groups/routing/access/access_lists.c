@@ -101,7 +101,9 @@ void route_access_get_caller(struct route_call *call)
 void route_access_list_users(struct route_call *call)
 {
     const Flotilla__V1__ListUsersRequest *request = (const void *)call->request;
-    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
+    const char *last_name = NULL;
+    if (!page_read_name_token(call, request->page_token, &last_name) ||
+        !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct accounts *accounts = &call->router->accounts;
@@ -109,11 +111,12 @@ void route_access_list_users(struct route_call *call)
     size_t used_bytes = 0;
     Flotilla__V1__ListUsersResponse response = FLOTILLA__V1__LIST_USERS_RESPONSE__INIT;
     response.users = ARENA_ARRAY(call->arena, Flotilla__V1__User *, limit);
-    for (const StoredUser *user = accounts_next_user(accounts, request->page_token); user != NULL;
+    for (const StoredUser *user = accounts_next_user(accounts, last_name); user != NULL;
          user = accounts_next_user(accounts, user->name)) {
         Flotilla__V1__User *view = view_user(user, request->with_hashes, call->arena);
         if (response.n_users == limit || !page_has_room(&view->base, &used_bytes)) {
-            response.next_page_token = response.users[response.n_users - 1]->name;
+            response.next_page_token =
+                page_make_token(call, response.users[response.n_users - 1]->name);
             break;
         }
         response.users[response.n_users++] = view;
@@ -125,7 +128,9 @@ void route_access_list_users(struct route_call *call)
 void route_access_list_roles(struct route_call *call)
 {
     const Flotilla__V1__ListRolesRequest *request = (const void *)call->request;
-    if (!page_check_name_token(call, request->page_token) || !survey_prefer_current_catalog(call)) {
+    const char *last_name = NULL;
+    if (!page_read_name_token(call, request->page_token, &last_name) ||
+        !survey_prefer_current_catalog(call)) {
         return;
     }
     const struct accounts *accounts = &call->router->accounts;
@@ -133,11 +138,12 @@ void route_access_list_roles(struct route_call *call)
     size_t used_bytes = 0;
     Flotilla__V1__ListRolesResponse response = FLOTILLA__V1__LIST_ROLES_RESPONSE__INIT;
     response.roles = ARENA_ARRAY(call->arena, Flotilla__V1__AccessRole *, limit);
-    for (const StoredRole *role = accounts_next_role(accounts, request->page_token); role != NULL;
+    for (const StoredRole *role = accounts_next_role(accounts, last_name); role != NULL;
          role = accounts_next_role(accounts, role->name)) {
         Flotilla__V1__AccessRole *view = view_role(role, call->arena);
         if (response.n_roles == limit || !page_has_room(&view->base, &used_bytes)) {
-            response.next_page_token = response.roles[response.n_roles - 1]->name;
+            response.next_page_token =
+                page_make_token(call, response.roles[response.n_roles - 1]->name);
             break;
         }
         response.roles[response.n_roles++] = view;

@@ -109,17 +109,17 @@ static void add_subject(struct planning *planning, const struct directory_group 
 }
 
 /* A keyspace that ends on this page is examined from its start. */
-static void list_subjects(struct planning *planning)
+static void list_subjects(struct planning *planning, const char *last_name)
 {
     struct route_call *call = planning->call;
     const struct directory *directory = route_get_directory(call);
     uint32_t page_size = planning->request->page_size;
     size_t limit = page_size == 0 ? DEFAULT_PAGE_GROUPS : MIN(page_size, MAX_PAGE_GROUPS);
-    const struct directory_group *first = find_next(planning, planning->request->page_token);
+    const struct directory_group *first = find_next(planning, last_name);
     const struct directory_group *end = first;
     size_t count = 0;
     for (; end != NULL && count < limit; count++) {
-        planning->response.next_page_token = arena_string(call->arena, end->name);
+        planning->response.next_page_token = page_make_token(call, end->name);
         end = find_next(planning, end->name);
     }
     const struct directory_group *start = first;
@@ -348,10 +348,10 @@ void route_admin_plan_recovery(struct route_call *call)
                           .request = (const Flotilla__V1__PlanRecoveryRequest *)call->request,
                           .response = FLOTILLA__V1__PLAN_RECOVERY_RESPONSE__INIT};
     /* Only the first page waits for a catalog that may have no quorum. */
-    const char *token = planning->request->page_token;
-    if (page_check_name_token(call, token) &&
-        (token[0] != '\0' || survey_prefer_current_catalog(call)) && find_selection(planning)) {
-        list_subjects(planning);
+    const char *last_name = NULL;
+    if (page_read_name_token(call, planning->request->page_token, &last_name) &&
+        (last_name[0] != '\0' || survey_prefer_current_catalog(call)) && find_selection(planning)) {
+        list_subjects(planning, last_name);
         examination_run(planning->examination, ask_shapes, planning);
     }
 }

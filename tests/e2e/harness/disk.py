@@ -31,9 +31,9 @@ class _Controls(ctypes.Structure):
 
 
 @functools.cache
-def _build_shim():
-    library = Path(_build_directory.name) / "disk_shim.so"
-    source = Path(__file__).with_name("disk_shim.c")
+def build_shim(name):
+    library = Path(_build_directory.name) / f"{name}.so"
+    source = Path(__file__).with_name(f"{name}.c")
     flags = ["-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, source, "-o", library], check=True)
     return library
@@ -44,7 +44,7 @@ class Disk:
         path.write_bytes(bytes(ctypes.sizeof(_Controls)))
         with path.open("r+b") as file:
             self._controls = _Controls.from_buffer(mmap.mmap(file.fileno(), 0))
-        self.env = {"LD_PRELOAD": str(_build_shim()), "DISK_SHIM_CONTROLS": str(path)}
+        self.env = {"LD_PRELOAD": str(build_shim("disk_shim")), "DISK_SHIM_CONTROLS": str(path)}
 
     @property
     def sync_count(self):

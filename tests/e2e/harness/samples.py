@@ -3,33 +3,46 @@
 A question is JSON, with one of three keys:
 
     call      A unary gRPC method, with its `request`, and any `authorization` or `server_name`.
+              With `keeps`, only the paths in the answer that match that pattern count.
     follow    A selection of the feed, which is read until it has caught up.
-    command   Arguments of `flotilla`, in which {address} and {folder} are filled in.
+    command   Arguments of `flotilla`, in which {address} and {folder} are filled in. Its
+              input is `lines`, each with a count. {etcd} is an etcd that has been given the
+              keys in `etcd`, and {key} is the file of the witness's private key.
 """
 
+import contextlib
 import hashlib
 import importlib
 import itertools
 import json
 import re
+import tempfile
+from pathlib import Path
 
 import grpc
 from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from google.protobuf import descriptor_pool, json_format, message_factory
 
 from harness.access import LockedCluster
 from harness.cli import run_cli
 from harness.errors import get_reason
+from harness.etcd_api import Etcd
 from harness.feed import Subscriber, feed_pb2
+from harness.ports import HOST
+from harness.real_etcd import RealEtcd
 from harness.stubs import ROOT
+from harness.waiting import wait_until
 from harness.web import ask as ask_http
 
-for _module in ("harness.etcd_api", "flotilla.v1.mirror_pb2", "flotilla.v1.witness_pb2"):
+for _module in ("flotilla.v1.mirror_pb2", "flotilla.v1.witness_pb2"):
     importlib.import_module(_module)
 
 HOUR_MS = 3600 * 1000
 _ADMIN_TOKEN = "the-administrator-of-the-samples"
 _MAX_SHOWN_CHARACTERS = 200
+WITNESS_KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 
 # Paths in an answer, of what may differ from one run or release to the next.
 _PASSING = re.compile(
@@ -58,6 +71,12 @@ class SampleCluster(LockedCluster):
         options = [("grpc.ssl_target_name_override", server_name)] if server_name else []
         channel = self[0].open_channel(options, self._make_credentials(authorization))
         return self._resources.enter_context(channel)
+
+
+def start_survivor(cluster):
+    """Its catalog has no quorum. A plan is refused until the others have been missed."""
+    cluster[0].start()
+    wait_until(lambda: cluster.cli("recover", exit_code=None).returncode == 0, "a plan")
 
 
 def to_json(message, *, with_defaults=True):
@@ -103,14 +122,46 @@ def _follow(cluster, selection):
     }
 
 
-def run_command(cluster, words, folder):
+@contextlib.contextmanager
+def run_etcd(keys):
+    """Its cluster id follows from its peer address, so that is fixed. Nothing connects to it."""
+    peer = f"http://{HOST}:1"
+    flags = ["--initial-advertise-peer-urls", peer, "--initial-cluster", f"default={peer}"]
+    with tempfile.TemporaryDirectory() as scratch, RealEtcd(Path(scratch), *flags) as etcd:
+        etcd.start()
+        with etcd.open_channel() as channel:
+            for key in keys:
+                Etcd(channel).put(key.encode(), b"value")
+        yield etcd
+
+
+def join_lines(lines):
+    return "".join(f"{line}\n" * count for line, count in lines)
+
+
+def run_command(cluster, words, folder, etcd=None, **options):
+    key = cluster.directory / "witness.key"
+    key.touch(mode=0o600)
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key.write_bytes(WITNESS_KEY.private_bytes(*form, serialization.NoEncryption()))
     environment = cluster.admin_env | {"FLOTILLA_ENDPOINTS": cluster[0].address}
     for side in ("FROM_", "TO_"):
         environment |= {
             name.replace("_", f"_{side}", 1): value for name, value in cluster.admin_env.items()
         }
-    words = [word.format(address=cluster[0].address, folder=folder) for word in words]
-    return run_cli(*words, "--timeout", "30s", env=environment).stdout
+    places = {"address": cluster[0].address, "folder": folder, "key": key, "etcd": etcd}
+    patience = [] if words[0] == "fence" else ["--timeout", "30s"]
+    words = [word.format(**places) for word in words]
+    return run_cli(*words, *patience, env=environment, **options).stdout
+
+
+def _run(cluster, question, folder):
+    words, stdin = question["command"], join_lines(question.get("lines", []))
+    with run_etcd(question["etcd"]) if "etcd" in question else contextlib.nullcontext() as etcd:
+        printed = run_command(cluster, words, folder, etcd and etcd.address, stdin=stdin)
+    if not question["shows"]:
+        return {"printed": None}
+    return {"printed": json.loads(printed) if "json" in words else printed.splitlines()}
 
 
 def _rewrite(value, left_out, path=""):
@@ -137,8 +188,9 @@ def ask(cluster, question, folder):
     elif "follow" in question:
         answer = _follow(cluster, question["follow"])
     else:
-        printed = run_command(cluster, question["command"], folder)
-        answer = {"printed": printed.splitlines() if question["shows"] else None}
+        answer = _run(cluster, question, folder)
+    if "keeps" in question:
+        return _rewrite(answer, re.compile(f"^(?!error$|{question['keeps']})"))
     return _rewrite(answer, _PASSING)
 
 
