@@ -16,4 +16,6 @@ static inline void prefetch(struct slice bytes)
     if (size > 0) {
         __builtin_prefetch(bytes.data + size - 1);
     }
+    /* GCC sees no effect in a function that only prefetches, and would drop the calls to it. */
+    __asm__ volatile("");
 }
