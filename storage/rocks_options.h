@@ -23,13 +23,14 @@
 /* Records stay, and blob files keep compaction from copying them again and again. */
 #define RECORDS_OPTIONS LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;"
 
-/* Level 0 is compacted at 256 MiB, or at this many files. Most flushes are small, yet span all
+/* Level 0 is compacted at 512 MiB, or at this many files. Most flushes are small, yet span all
  * groups: with fewer, a new node would soon rewrite the files that it has just loaded. Its
  * own stalls are out of reach, since they would hold up small writes too: see engine_ops.pace. */
 #define STATE_OPTIONS_FORMAT                                                             \
     COMMON_OPTIONS                                                                       \
     "write_buffer_size=64M;max_write_buffer_number=3;memtable_whole_key_filtering=true;" \
-    "memtable_prefix_bloom_size_ratio=0.02;level0_file_num_compaction_trigger=8;"        \
+    "memtable_prefix_bloom_size_ratio=0.02;level0_file_num_compaction_trigger=12;"       \
+    "max_bytes_for_level_base=512M;compaction_readahead_size=256K;"                      \
     "level0_slowdown_writes_trigger=1000;level0_stop_writes_trigger=1000;"               \
     "soft_pending_compaction_bytes_limit=0;hard_pending_compaction_bytes_limit=0;"       \
     "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
