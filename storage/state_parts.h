@@ -20,7 +20,8 @@ struct row {
     uint32_t value_capacity;
     bool exists;
     bool is_cached;
-    bool was_found;       /* Since its last turn at the head of the cache. */
+    bool was_read;
+    bool was_read_again;  /* Since its last turn at the head of the cache. */
     bool is_unwritten;    /* The engine may hold something else. */
     bool is_changed;      /* Since it was last sealed. */
     bool is_lent;         /* Its value is among the sealed changes, and must stay as it is. */
@@ -99,8 +100,8 @@ static inline struct slice row_get_value(const struct row *row)
 /* NULL unless the row is in memory. */
 struct row *row_find(const struct state_view *view, struct slice key);
 
-/* Keeps what the engine has just said of a row that is not in memory, unless it is too large. */
-void row_cache(struct state_view *view, struct slice key, bool exists, struct slice value);
+/* Keeps what the engine has just said of a row that is not in memory. NULL if it is too large. */
+struct row *row_cache(struct state_view *view, struct slice key, bool exists, struct slice value);
 
 /* The row is no longer unwritten. It may be freed. */
 void row_report_written(struct row *row);

@@ -10,6 +10,7 @@ enum { PREFETCHED_CHAIN_LENGTH = 2 }; /* Few are longer. */
 struct missing_rows {
     struct engine_lookups lookups;
     struct state_view *views[ENGINE_MAX_LOOKUPS];
+    bool has_met_large_row; /* Reading it was in vain, and the rest may be like it. */
 };
 
 static struct slice get_view_key(struct slice engine_key)
@@ -63,9 +64,11 @@ static void prefetch_in_chain(const struct expected_row *expected, size_t depth)
 
 static void take_row(struct engine_lookups *lookups, size_t place, const struct slice *value)
 {
-    struct state_view *view = CONTAINER_OF(lookups, struct missing_rows, lookups)->views[place];
-    row_cache(view, get_view_key(lookups->keys[place]), value != NULL,
-              value != NULL ? *value : SLICE_EMPTY);
+    struct missing_rows *missing = CONTAINER_OF(lookups, struct missing_rows, lookups);
+    if (row_cache(missing->views[place], get_view_key(lookups->keys[place]), value != NULL,
+                  value != NULL ? *value : SLICE_EMPTY) == NULL) {
+        missing->has_met_large_row = true;
+    }
 }
 
 static void fetch(struct engine *engine, struct missing_rows *missing)
@@ -103,7 +106,7 @@ void state_store_read_ahead(struct state_store *store)
         struct row *row = row_find(expected->view, get_view_key(expected->engine_key));
         if (row != NULL) {
             prefetch(row_get_value(row));
-        } else {
+        } else if (!missing.has_met_large_row) {
             add_missing(&missing, expected);
         }
     }

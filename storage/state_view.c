@@ -86,14 +86,14 @@ static void uncache(struct row *row)
     }
 }
 
-/* Evicts the oldest rows, but gives one that was found since its last turn another. */
+/* Evicts the oldest rows, but gives one that was read again since its last turn another. */
 static void make_room(struct state_store *store, size_t bytes)
 {
     while (store->cached_bytes + bytes > store->max_cached_bytes) {
         struct row *oldest = TAILQ_FIRST(&store->cache);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a row leaves the cache before it is freed. */
-        if (oldest->was_found) {
-            oldest->was_found = false;
+        if (oldest->was_read_again) {
+            oldest->was_read_again = false;
             TAILQ_REMOVE(&store->cache, oldest, in_cache);
             TAILQ_INSERT_TAIL(&store->cache, oldest, in_cache);
         } else {
@@ -104,12 +104,12 @@ static void make_room(struct state_store *store, size_t bytes)
 }
 
 /* That a row does not exist is worth knowing too: a write to it usually follows. */
-void row_cache(struct state_view *view, struct slice key, bool exists, struct slice value)
+struct row *row_cache(struct state_view *view, struct slice key, bool exists, struct slice value)
 {
     struct state_store *store = view->store;
     size_t bytes = sizeof(struct row) + STATE_KEY_PREFIX_BYTES + key.size + value.size;
     if (bytes > MIN(MAX_CACHED_ROW_BYTES, store->max_cached_bytes)) {
-        return;
+        return NULL;
     }
     make_room(store, bytes);
     struct row *row = add_row(view, key);
@@ -118,6 +118,7 @@ void row_cache(struct state_view *view, struct slice key, bool exists, struct sl
     row->is_cached = true;
     store->cached_bytes += get_row_bytes(row);
     TAILQ_INSERT_TAIL(&store->cache, row, in_cache);
+    return row;
 }
 
 void row_report_written(struct row *row)
@@ -183,14 +184,18 @@ bool state_get(struct state_view *view, struct slice key, struct slice *value)
 {
     struct row *row = row_find(view, key);
     if (row != NULL) {
-        row->was_found = true;
+        row->was_read_again = row->was_read;
+        row->was_read = true;
         *value = row_get_value(row);
         return row->exists;
     }
     bool exists = get_written(view, key, value);
     /* Not `key`, which may be in the value of a row that is about to be evicted. */
-    row_cache(view, slice_skip(buffer_slice(&view->store->key), STATE_KEY_PREFIX_BYTES), exists,
-              *value);
+    row = row_cache(view, slice_skip(buffer_slice(&view->store->key), STATE_KEY_PREFIX_BYTES),
+                    exists, *value);
+    if (row != NULL) {
+        row->was_read = true;
+    }
     return exists;
 }
 

@@ -293,6 +293,67 @@ static void sealed_changes_go_down_as_they_were_sealed(void **state)
     engine->ops->close(engine);
 }
 
+static const struct engine_ops *plain_ops;
+static size_t looked_up_count;
+
+static void count_lookups(struct engine *engine, struct engine_lookups *lookups)
+{
+    looked_up_count += lookups->count;
+    plain_ops->get_many(engine, lookups);
+}
+
+/* Returns how many of these one-byte keys the engine is asked for. */
+static size_t read_range_ahead(struct engine *engine, struct state_store *store,
+                               struct state_view *view, uint8_t first, uint8_t end)
+{
+    plain_ops = engine->ops;
+    struct engine_ops counting_ops = *plain_ops;
+    counting_ops.get_many = count_lookups;
+    engine->ops = &counting_ops;
+    looked_up_count = 0;
+    for (uint8_t key = first; key < end; key++) {
+        state_expect(view, slice_make(&key, 1));
+    }
+    state_store_read_ahead(store);
+    engine->ops = plain_ops;
+    return looked_up_count;
+}
+
+static void reading_ahead_gives_up_at_rows_too_large_to_keep(void **state)
+{
+    (void)state;
+    static const uint8_t large[20 * KIB];
+    struct engine *engine = memory_engine_create(MEMORY_ENGINE_STATE);
+    struct state_store *store = state_store_create(engine, MIB);
+    struct state_view *view = state_view_open(store, 1);
+    state_put(view, slice_make("\0", 1), slice_make(large, sizeof large));
+    state_store_write_down(store);
+    assert_int_equal(read_range_ahead(engine, store, view, 0, 100), ENGINE_MAX_LOOKUPS);
+    assert_int_equal(read_range_ahead(engine, store, view, 1, 100), 100 - ENGINE_MAX_LOOKUPS);
+    state_view_close(view);
+    state_store_destroy(store);
+    engine->ops->close(engine);
+}
+
+static void row_that_is_read_again_outlasts_those_read_ahead_and_once(void **state)
+{
+    (void)state;
+    struct engine *engine = memory_engine_create(MEMORY_ENGINE_STATE);
+    struct state_store *store = state_store_create(engine, 4096);
+    struct state_view *view = state_view_open(store, 1);
+    struct slice value;
+    assert_false(state_get(view, slice_make("\0", 1), &value));
+    for (uint8_t key = 1; key < 200; key++) {
+        assert_int_equal(read_range_ahead(engine, store, view, 0, 1), 0);
+        assert_false(state_get(view, slice_make("\0", 1), &value));
+        assert_int_equal(read_range_ahead(engine, store, view, key, key + 1), 1);
+        assert_false(state_get(view, slice_make(&key, 1), &value));
+    }
+    state_view_close(view);
+    state_store_destroy(store);
+    engine->ops->close(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -301,6 +362,8 @@ int main(void)
                                         scratch_tear_down),
         cmocka_unit_test(all_groups_go_down_in_one_write_and_a_cut_holds_one),
         cmocka_unit_test(sealed_changes_go_down_as_they_were_sealed),
+        cmocka_unit_test(reading_ahead_gives_up_at_rows_too_large_to_keep),
+        cmocka_unit_test(row_that_is_read_again_outlasts_those_read_ahead_and_once),
     };
     return cmocka_run_group_tests_name("state_store", tests, NULL, NULL);
 }
