@@ -330,7 +330,8 @@ def write_everything(sampler):
     reading = {"kind": "SOURCE_KIND_LOG", "name": "flushed-log"}
     position = sampler.do("Backup/ReadBackup", max_bytes=1, **reading).position
     assert position
-    sampler.recall("Backup/ReadBackup", position=position, **reading)
+    outline = r"^blocks(\.\w+(\.(first|next_offset))?)?$"  # From the start it has one more block.
+    sampler.recall("Backup/ReadBackup", position=position, keeps=outline, **reading)
 
 
 def main(folder):

@@ -149,7 +149,7 @@ def test_an_alarm_is_cleared_by_its_own_id_or_by_a_larger_quota(cluster, name):
         ("ClearAlarm", pb.ClearAlarmRequest(node="n1")),
         ("ClearAlarm", pb.ClearAlarmRequest(id=1)),
         ("ClearAlarm", pb.ClearAlarmRequest(id=1, node="n1", expected_lineage={})),
-        ("ListAlarms", pb.ListAlarmsRequest(page_token="n1")),
+        ("ListAlarms", pb.ListAlarmsRequest(page_token="p1.n1")),
         ("SetQuota", pb.SetQuotaRequest(quota_bytes=1)),
         ("SetQuota", pb.SetQuotaRequest(group="catalog", quota_bytes=1)),
         ("SetQuota", pb.SetQuotaRequest(keyspace="default", expected_generation=1)),
