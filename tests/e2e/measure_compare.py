@@ -13,7 +13,7 @@ from pathlib import Path
 from comparison import calls, streams, tables
 from comparison.chart import write_chart
 from comparison.results import Results
-from comparison.stores import BARE
+from comparison.stores import BARE, ETCD_SIDES
 from comparison.targets import find_ratios
 from harness.etcd_cluster import ETCDS
 from measuring import FAILURES, MIB, make_parser, run_benchmark
@@ -99,6 +99,7 @@ def parse_options():
     options = parser.parse_args()
 
     options.peers = set() if options.alone else {PEERS[name] for name in options.peers}
+    options.peers |= {side for side, name in ETCD_SIDES.items() if PEERS[name] in options.peers}
     options.flag.append(f"--cache-size={options.cache_mib}MiB")
     options.only = set(options.only or PARTS)
     counts = [

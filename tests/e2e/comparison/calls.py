@@ -8,7 +8,6 @@ from comparison import stores
 from comparison.client import run_bench
 from comparison.counts import COUNTS, run_counts
 from harness import run_cli
-from harness.etcd_cluster import ETCDS
 from measuring import PATIENCE_S
 
 KEY_BYTES = 16  # As `flotilla bench` makes them.
@@ -84,7 +83,7 @@ def plan_turns(options):
         return [work for work, wanting in _PARTS_OF.items() if wanting & among]
 
     against_etcd = choose(parts - {"bare", "large"})
-    for system in ETCDS:
+    for system in stores.ETCD_SIDES:
         add(against_etcd if system in options.peers else [], stores.start_etcd, system)
     for shards in options.shards:
         others = set() if shards == max(options.shards) else {"large"}
@@ -101,7 +100,7 @@ def plan_turns(options):
 
 def plan_open_turns(options, results):
     """The faster etcd and Flotilla, each in the way in which it took the most puts."""
-    etcd = results.find_best(PUTS.name, ETCDS)
+    etcd = results.find_best(PUTS.name, stores.ETCD_SIDES)
     ours = results.find_best(PUTS.name, [stores.NATIVE])
     assert ours and (etcd or options.rate), "the open loop needs the figures of `puts`"
     rate = options.rate or round(etcd.get_median("per_second") / 2)

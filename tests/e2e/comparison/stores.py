@@ -12,6 +12,9 @@ NATIVE = "Flotilla"
 COMPATIBLE = "Flotilla, etcd API"
 BARE = "bare nghttp2"
 ONE_LOOP, TWO_LOOPS = "one node, 1 loop", "one node, 2 loops"
+# Where three members share few cores, one thread each serves some writes better.
+ONE_THREAD = "etcd 3.6, 1 thread"
+ETCD_SIDES = ETCDS | {ONE_THREAD: ETCDS["etcd 3.6"]}
 
 
 @dataclass
@@ -45,7 +48,8 @@ def _make_etcd_ways(nodes, find_leader):
 
 @contextlib.contextmanager
 def start_etcd(options, system):
-    with start_etcd_cluster(ETCDS[system], options.dir) as members:
+    thread_count = 1 if system == ONE_THREAD else None
+    with start_etcd_cluster(ETCD_SIDES[system], options.dir, thread_count) as members:
         yield Store(system, members, _make_etcd_ways(members, lambda: find_etcd_leader(members)))
 
 

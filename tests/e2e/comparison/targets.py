@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from comparison.calls import BATCHES, GETS, LARGE_PUTS, LONE_PUTS, PACED_PUTS, PUTS
 from comparison.counts import COUNTS
 from comparison.results import Series
-from comparison.stores import BARE, COMPATIBLE, NATIVE, ONE_LOOP, TWO_LOOPS, describe_shards
+from comparison.stores import (
+    BARE,
+    COMPATIBLE,
+    ETCD_SIDES,
+    NATIVE,
+    ONE_LOOP,
+    TWO_LOOPS,
+    describe_shards,
+)
 from comparison.streams import DRAGONBOAT, PACKED, RECORD_SIZES, name_work
-from harness.etcd_cluster import ETCDS
 
 
 @dataclass
@@ -46,7 +53,7 @@ def find_ratios(options, results):
             ratios.append(Ratio(what, ours, theirs, figure, target))
 
     def add_etcd(what, target, work, system=NATIVE, figure="per_second", way=None):
-        add(what, target, best(work, [system], figure, way), best(work, ETCDS, figure), figure)
+        add(what, target, best(work, [system], figure, way), best(work, ETCD_SIDES, figure), figure)
 
     for work, target in ((PUTS.name, 3), (GETS.name, 8)):
         add_etcd(f"{work}, best shard count", target, work)

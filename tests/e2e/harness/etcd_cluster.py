@@ -29,9 +29,10 @@ def find_etcd_leader(members):
 
 
 @contextlib.contextmanager
-def start_etcd_cluster(program, parent_directory):
+def start_etcd_cluster(program, parent_directory, thread_count=None):
     """Yields members that have an `address` and a `process`, as our nodes do."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+    environment |= {"GOMAXPROCS": str(thread_count)} if thread_count else {}
     with contextlib.ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="flotilla-etcd-", dir=parent_directory)
         folder, ports = Path(stack.enter_context(scratch)), stack.enter_context(PortBlock())
