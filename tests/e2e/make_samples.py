@@ -328,9 +328,12 @@ def write_everything(sampler):
     sampler.turn_page("Admin/GetKeyspace", name="flushed-ranged")
     sampler.turn_page("KV/GetShardMap", keyspace="flushed-ranged")
     reading = {"kind": "SOURCE_KIND_LOG", "name": "flushed-log"}
-    position = sampler.do("Backup/ReadBackup", max_bytes=1, **reading).position
-    assert position
-    outline = r"^blocks(\.\w+(\.(first|next_offset))?)?$"  # From the start it has one more block.
+    position, blocks = b"", []
+    while not any(block.HasField("checkpoint") for block in blocks):
+        page = sampler.do("Backup/ReadBackup", position=position, max_bytes=1, **reading)
+        position, blocks = page.position, page.blocks
+        assert position
+    outline = r"^blocks(\.\w+(\.(first|next_offset))?)?$"  # Starting over would give a cut.
     sampler.recall("Backup/ReadBackup", position=position, keeps=outline, **reading)
 
 

@@ -122,7 +122,14 @@ def test_the_comparison_reads_back_what_each_system_wrote(tmp_path):
         (run,) = series["runs"]
         assert (run["errors"], run["read_back"] > 0, run["nodes_cpu_us"] > 0) == ({}, True, True)
     drawn = set(ElementTree.parse(chart).getroot().itertext())
-    assert len(report["ratios"]) == 5
+    assert {one["what"] for one in report["ratios"]} == {
+        "puts, best shard count",
+        "puts, one shard",
+        "puts through the etcd API",
+        "puts, the etcd API against our own",
+        "p99 of puts in an open loop",
+        "gets against a bare server",
+    }
     assert all(one["what"] in drawn and one["what"] in result.stdout for one in report["ratios"])
 
 

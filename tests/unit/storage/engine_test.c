@@ -184,7 +184,7 @@ static void note_first_byte(struct engine_lookups *lookups, size_t place, const 
 {
     (void)lookups;
     assert_int_equal(first_bytes[place], 0);
-    first_bytes[place] = value == NULL ? '-' : value->size == 0 ? '0' : (char)value->data[0];
+    first_bytes[place] = (char)(value == NULL ? '-' : value->size == 0 ? '0' : value->data[0]);
 }
 
 static void many_keys_are_found_in_every_layer(void **state)
