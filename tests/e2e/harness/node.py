@@ -160,8 +160,11 @@ class Node:
             process.kill()
             process.wait()
             raise AssertionError(f"{self.name} did not exit within {timeout_s} s") from None
-        check_no_sanitizer_report(self.name, self.read_log())
-        assert exit_code in (None, actual), f"{self.name} exited with {actual}, not {exit_code}"
+        log = self.read_log()
+        check_no_sanitizer_report(self.name, log)
+        assert exit_code in (None, actual), (
+            f"{self.name} exited with {actual}, not {exit_code}:\n{log[-8000:]}"
+        )
         return actual
 
     def kill(self):
