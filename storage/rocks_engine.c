@@ -44,7 +44,9 @@ struct rocks_engine {
     atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
     atomic_size_t load_count;
     pthread_mutex_t write_lock;
-    struct rocks_blobs blobs; /* Under that lock. */
+    /* Under that lock. */
+    struct rocks_blobs blobs;
+    size_t reclaim_count;
 };
 
 struct rocks_cursor {
@@ -140,6 +142,31 @@ static void flush_column(struct rocks_engine *rocks, enum engine_column column, 
     stop_on_error(rocks, "flush", error);
 }
 
+/* A log's columns are flushed together. RocksDB before 8.0 aborts if one of them is asked for alone
+ * while such a flush waits. Only writes and reclaims begin one, and the lock is held. */
+static bool may_flush_alone(struct rocks_engine *rocks)
+{
+    bool may = rocks->reclaim_count == 0;
+    for (size_t i = 0; may && i < rocks->column_count; i++) {
+        uint64_t pending = 0;
+        ASSERT(rocksdb_property_int_cf(rocks->db, rocks->columns[i],
+                                       "rocksdb.mem-table-flush-pending", &pending) == 0);
+        may = pending == 0;
+    }
+    return may;
+}
+
+static void flush_range_deletes(struct rocks_engine *rocks)
+{
+    /* A flush on request is not atomic, so a log's main column must not get one. */
+    for (size_t i = rocks->is_log ? ENGINE_COLUMN_MAIN + 1 : 0; i < rocks->column_count; i++) {
+        if (rocks->range_deletes[i] >= MAX_UNFLUSHED_RANGE_DELETES &&
+            (!rocks->is_log || may_flush_alone(rocks))) {
+            flush_column(rocks, (enum engine_column)i, false);
+        }
+    }
+}
+
 static void add_change(struct rocks_engine *rocks, rocksdb_writebatch_t *batch,
                        const struct engine_change *change)
 {
@@ -177,16 +204,10 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     rocksdb_write(rocks->db, rocks->write_options, batch, &error);
     stop_on_error(rocks, "write to", error);
     stop_on_error(rocks, "configure", rocks_blobs_count_written(&rocks->blobs, blob_bytes));
+    stop_on_background_error(rocks);
+    flush_range_deletes(rocks);
     pthread_mutex_unlock(&rocks->write_lock);
     rocksdb_writebatch_destroy(batch);
-    stop_on_background_error(rocks);
-
-    /* A flush on request is not atomic, so a log's main column must not get one. */
-    for (size_t i = rocks->is_log ? ENGINE_COLUMN_MAIN + 1 : 0; i < rocks->column_count; i++) {
-        if (rocks->range_deletes[i] >= MAX_UNFLUSHED_RANGE_DELETES) {
-            flush_column(rocks, (enum engine_column)i, false);
-        }
-    }
 }
 
 static void flush(struct engine *engine)
@@ -256,9 +277,15 @@ static void compact(struct rocks_engine *rocks, const struct engine_range *range
     rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();
     rocksdb_compactoptions_set_exclusive_manual_compaction(options, false);
     rocksdb_compactoptions_set_bottommost_level_compaction(options, COMPACT_LAST_LEVEL_ONCE);
+    pthread_mutex_lock(&rocks->write_lock);
+    rocks->reclaim_count++;
+    pthread_mutex_unlock(&rocks->write_lock);
     rocksdb_compact_range_cf_opt(rocks->db, get_column(rocks, range->column), options,
                                  (const char *)range->start.data, range->start.size,
                                  (const char *)range->end.data, range->end.size);
+    pthread_mutex_lock(&rocks->write_lock);
+    rocks->reclaim_count--;
+    pthread_mutex_unlock(&rocks->write_lock);
     rocksdb_compactoptions_destroy(options);
 }
 
