@@ -1,9 +1,6 @@
-/* Sets RocksDB up as a log or as state, and turns each of its errors into a stop. */
+/* Sets RocksDB up as a log or as state, writes to it, and turns each of its errors into a stop. */
 #include "storage/rocks_engine.h"
 
-#include <pthread.h>
-#include <rocksdb/c.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -11,9 +8,9 @@
 #include "base/checksum.h"
 #include "base/fatal.h"
 #include "base/macros.h"
-#include "storage/rocks_blobs.h"
 #include "storage/rocks_load.h"
 #include "storage/rocks_options.h"
+#include "storage/rocks_parts.h"
 
 enum {
     /* A read after a new range delete pays for all those in memory, until they are flushed. */
@@ -28,37 +25,6 @@ enum {
     QUIET_INFO_LOG = 5, /* RocksDB aborts if it cannot write its own log, as on a full disk. */
 };
 
-struct rocks_engine {
-    struct engine engine;
-    char *path;
-    bool is_log;
-    bool is_read_only;
-    bool is_remains;
-    size_t error_count;
-    rocksdb_t *db;
-    rocksdb_options_t *main_options;
-    rocksdb_writeoptions_t *write_options;
-    rocksdb_readoptions_t *read_options;
-    size_t column_count;
-    rocksdb_column_family_handle_t *columns[ENGINE_COLUMN_COUNT];
-    atomic_size_t range_deletes[ENGINE_COLUMN_COUNT];
-    atomic_size_t load_count;
-    pthread_mutex_t write_lock;
-    /* Under that lock. */
-    struct rocks_blobs blobs;
-    size_t reclaim_count;
-};
-
-struct rocks_cursor {
-    struct engine_cursor cursor;
-    rocksdb_readoptions_t *options;
-    rocksdb_iterator_t *iterator; /* NULL for an empty range. */
-    bool reverse;
-    bool started;
-    bool skipped;     /* The iterator is at a row that has not been given yet. */
-    uint8_t bounds[]; /* RocksDB keeps pointers to them. */
-};
-
 /* Debian builds RocksDB for any processor, so its CRC-32C runs from tables, many times slower than
  * ours. Where it is linked statically, its calls come here instead: see CMakeLists.txt. */
 uint32_t rocks_extend_crc32c(uint32_t crc, const char *bytes,
@@ -67,18 +33,6 @@ uint32_t rocks_extend_crc32c(uint32_t crc, const char *bytes,
 uint32_t rocks_extend_crc32c(uint32_t crc, const char *bytes, size_t size)
 {
     return checksum_extend_crc32c(crc, slice_make(bytes, size));
-}
-
-static struct rocks_engine *get_rocks(struct engine *engine)
-{
-    return CONTAINER_OF(engine, struct rocks_engine, engine);
-}
-
-static rocksdb_column_family_handle_t *get_column(struct rocks_engine *rocks,
-                                                  enum engine_column column)
-{
-    ASSERT(column < rocks->column_count);
-    return rocks->columns[column];
 }
 
 /* RocksDB's errors have no codes. */
@@ -94,21 +48,11 @@ static bool means_damage(const char *error)
     return false;
 }
 
-static void stop_on_error(const struct rocks_engine *rocks, const char *action, const char *error)
+void rocks_stop_on_error(const struct rocks_engine *rocks, const char *action, const char *error)
 {
     if (error != NULL) {
         fatal_stop(means_damage(error) ? FATAL_DAMAGED : FATAL_STORAGE, "cannot %s %s: %s", action,
                    rocks->path, error);
-    }
-}
-
-static void take_read_error(struct rocks_engine *rocks, char *error)
-{
-    if (error != NULL && rocks->is_remains) {
-        rocks->error_count++;
-        free(error);
-    } else {
-        stop_on_error(rocks, "read from", error);
     }
 }
 
@@ -125,7 +69,7 @@ static void stop_on_background_error(const struct rocks_engine *rocks)
         /* Only a write that it refuses tells the cause, which may be damage. */
         char *error = NULL;
         rocksdb_write(rocks->db, rocks->write_options, rocksdb_writebatch_create(), &error);
-        stop_on_error(rocks, "flush or compact", error);
+        rocks_stop_on_error(rocks, "flush or compact", error);
         fatal_stop(FATAL_STORAGE, "a flush or compaction of %s failed; check the disk's free space",
                    rocks->path);
     }
@@ -139,7 +83,7 @@ static void flush_column(struct rocks_engine *rocks, enum engine_column column, 
     rocks->range_deletes[column] = 0;
     rocksdb_flush_cf(rocks->db, options, get_column(rocks, column), &error);
     rocksdb_flushoptions_destroy(options);
-    stop_on_error(rocks, "flush", error);
+    rocks_stop_on_error(rocks, "flush", error);
 }
 
 /* A log's columns are flushed together. RocksDB before 8.0 aborts if one of them is asked for alone
@@ -202,8 +146,8 @@ static void write_changes(struct engine *engine, const struct engine_change *cha
     char *error = NULL;
     pthread_mutex_lock(&rocks->write_lock);
     rocksdb_write(rocks->db, rocks->write_options, batch, &error);
-    stop_on_error(rocks, "write to", error);
-    stop_on_error(rocks, "configure", rocks_blobs_count_written(&rocks->blobs, blob_bytes));
+    rocks_stop_on_error(rocks, "write to", error);
+    rocks_stop_on_error(rocks, "configure", rocks_blobs_count_written(&rocks->blobs, blob_bytes));
     stop_on_background_error(rocks);
     flush_range_deletes(rocks);
     pthread_mutex_unlock(&rocks->write_lock);
@@ -260,14 +204,14 @@ static void load(struct engine *engine, const struct engine_change *changes, siz
     if (kind == ENGINE_LOAD_AMONG_OTHERS) {
         rocksdb_options_set_bottommost_compression(options, rocksdb_no_compression);
     }
-    stop_on_error(rocks, "write to",
-                  rocks_load_write(rocks->path, number, options, changes, count));
+    rocks_stop_on_error(rocks, "write to",
+                        rocks_load_write(rocks->path, number, options, changes, count));
     rocksdb_options_destroy(options);
     /* No write may be left in memory: a crash must not keep these rows and lose earlier ones, and
      * RocksDB before 7.10 can misorder a file whose number lies among those of a later flush. */
     pthread_mutex_lock(&rocks->write_lock);
     flush(engine);
-    stop_on_error(rocks, "write to", rocks_load_ingest(rocks->path, number, rocks->db));
+    rocks_stop_on_error(rocks, "write to", rocks_load_ingest(rocks->path, number, rocks->db));
     pthread_mutex_unlock(&rocks->write_lock);
 }
 
@@ -298,150 +242,12 @@ static void reclaim(struct engine *engine, const struct engine_range *range)
     }
     /* Only now is it known how many blobs are dead. They share their files with other ranges. */
     pthread_mutex_lock(&rocks->write_lock);
-    stop_on_error(rocks, "configure", rocks_blobs_review(&rocks->blobs));
+    rocks_stop_on_error(rocks, "configure", rocks_blobs_review(&rocks->blobs));
     bool collects = rocks->blobs.are_collected;
     pthread_mutex_unlock(&rocks->write_lock);
     if (collects) {
         compact(rocks, &(struct engine_range){.column = range->column});
     }
-}
-
-static struct slice get_pinned(const rocksdb_pinnableslice_t *pinned)
-{
-    struct slice value;
-    value.data = (const uint8_t *)rocksdb_pinnableslice_value(pinned, &value.size);
-    return value;
-}
-
-static bool get(struct engine *engine, enum engine_column column, struct slice key,
-                struct buffer *value)
-{
-    struct rocks_engine *rocks = get_rocks(engine);
-    char *error = NULL;
-    rocksdb_pinnableslice_t *found =
-        rocksdb_get_pinned_cf(rocks->db, rocks->read_options, get_column(rocks, column),
-                              (const char *)key.data, key.size, &error);
-    take_read_error(rocks, error);
-    if (found == NULL) {
-        return false;
-    }
-    buffer_assign(value, get_pinned(found));
-    rocksdb_pinnableslice_destroy(found);
-    return true;
-}
-
-static void get_many(struct engine *engine, struct engine_lookups *lookups)
-{
-    struct rocks_engine *rocks = get_rocks(engine);
-    const char *keys[ENGINE_MAX_LOOKUPS] = {0};
-    size_t sizes[ENGINE_MAX_LOOKUPS] = {0};
-    for (size_t i = 0; i < lookups->count; i++) {
-        keys[i] = (const char *)lookups->keys[i].data;
-        sizes[i] = lookups->keys[i].size;
-    }
-    rocksdb_pinnableslice_t *found[ENGINE_MAX_LOOKUPS] = {0};
-    char *errors[ENGINE_MAX_LOOKUPS] = {0};
-    rocksdb_batched_multi_get_cf(rocks->db, rocks->read_options,
-                                 get_column(rocks, ENGINE_COLUMN_MAIN), lookups->count, keys, sizes,
-                                 found, errors, false);
-    for (size_t i = 0; i < lookups->count; i++) {
-        take_read_error(rocks, errors[i]);
-        if (found[i] == NULL) {
-            lookups->take(lookups, i, NULL);
-        } else {
-            struct slice value = get_pinned(found[i]);
-            lookups->take(lookups, i, &value);
-            rocksdb_pinnableslice_destroy(found[i]);
-        }
-    }
-}
-
-/* A new cursor sees what other threads wrote, by way of atomics that ThreadSanitizer misses. */
-static void show_order_to_sanitizer(struct rocks_engine *rocks)
-{
-#ifdef __SANITIZE_THREAD__
-    if (!rocks->is_log) {
-        pthread_mutex_lock(&rocks->write_lock);
-        pthread_mutex_unlock(&rocks->write_lock);
-    }
-#else
-    (void)rocks;
-#endif
-}
-
-static struct engine_cursor *open_cursor(struct engine *engine, const struct engine_range *range)
-{
-    struct rocks_engine *rocks = get_rocks(engine);
-    struct rocks_cursor *cursor =
-        alloc_zeroed(1, sizeof *cursor + range->start.size + range->end.size);
-    cursor->cursor.engine = engine;
-    cursor->reverse = range->reverse;
-    if (slice_compare(range->start, range->end) >= 0) {
-        return &cursor->cursor;
-    }
-    char *start = (char *)cursor->bounds;
-    char *end = start + range->start.size;
-    slice_copy_to(range->start, start);
-    slice_copy_to(range->end, end);
-    cursor->options = rocksdb_readoptions_create();
-    rocksdb_readoptions_set_fill_cache(cursor->options, !range->read_once);
-    rocksdb_readoptions_set_iterate_lower_bound(cursor->options, start, range->start.size);
-    rocksdb_readoptions_set_iterate_upper_bound(cursor->options, end, range->end.size);
-    cursor->iterator =
-        rocksdb_create_iterator_cf(rocks->db, cursor->options, get_column(rocks, range->column));
-    show_order_to_sanitizer(rocks);
-    return &cursor->cursor;
-}
-
-static void advance(struct rocks_cursor *cursor)
-{
-    if (cursor->skipped) {
-        cursor->skipped = false;
-    } else if (!cursor->started) {
-        (cursor->reverse ? rocksdb_iter_seek_to_last
-                         : rocksdb_iter_seek_to_first)(cursor->iterator);
-        cursor->started = true;
-    } else if (rocksdb_iter_valid(cursor->iterator)) {
-        (cursor->reverse ? rocksdb_iter_prev : rocksdb_iter_next)(cursor->iterator);
-    }
-}
-
-static bool next(struct engine_cursor *opened, struct slice *key, struct slice *value)
-{
-    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
-    if (cursor->iterator == NULL) {
-        return false;
-    }
-    advance(cursor);
-    if (!rocksdb_iter_valid(cursor->iterator)) {
-        /* Corruption looks like the end, unless we ask. */
-        char *error = NULL;
-        rocksdb_iter_get_error(cursor->iterator, &error);
-        take_read_error(get_rocks(opened->engine), error);
-        return false;
-    }
-    key->data = (const uint8_t *)rocksdb_iter_key(cursor->iterator, &key->size);
-    value->data = (const uint8_t *)rocksdb_iter_value(cursor->iterator, &value->size);
-    return true;
-}
-
-static void skip_to(struct engine_cursor *opened, struct slice key)
-{
-    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
-    ASSERT(!cursor->reverse && cursor->iterator != NULL);
-    rocksdb_iter_seek(cursor->iterator, (const char *)key.data, key.size);
-    cursor->started = true;
-    cursor->skipped = true;
-}
-
-static void close_cursor(struct engine_cursor *opened)
-{
-    struct rocks_cursor *cursor = CONTAINER_OF(opened, struct rocks_cursor, cursor);
-    if (cursor->iterator != NULL) {
-        rocksdb_iter_destroy(cursor->iterator);
-        rocksdb_readoptions_destroy(cursor->options);
-    }
-    free(cursor);
 }
 
 static void close_engine(struct engine *engine)
@@ -467,12 +273,12 @@ static const struct engine_ops rocks_ops = {
     .pace = pace,
     .flush = flush,
     .reclaim = reclaim,
-    .get = get,
-    .get_many = get_many,
-    .open_cursor = open_cursor,
-    .next = next,
-    .skip_to = skip_to,
-    .close_cursor = close_cursor,
+    .get = rocks_get,
+    .get_many = rocks_get_many,
+    .open_cursor = rocks_open_cursor,
+    .next = rocks_next,
+    .skip_to = rocks_skip_to,
+    .close_cursor = rocks_close_cursor,
     .close = close_engine,
 };
 
@@ -484,7 +290,7 @@ static rocksdb_options_t *parse_options(const struct rocks_engine *rocks, const 
     rocksdb_options_t *options = rocksdb_options_create();
     rocksdb_get_options_from_string(defaults, text, options, &error);
     rocksdb_options_destroy(defaults);
-    stop_on_error(rocks, "configure", error);
+    rocks_stop_on_error(rocks, "configure", error);
     rocksdb_options_set_info_log_level(options, QUIET_INFO_LOG);
     bool creates = opening == ROCKS_CREATE_IF_MISSING || opening == ROCKS_REMAINS;
     rocksdb_options_set_create_if_missing(options, creates);
@@ -538,7 +344,7 @@ static struct engine *open_engine(const char *path, enum rocks_opening opening, 
         free(rocks);
         return NULL;
     }
-    stop_on_error(rocks, "open", error);
+    rocks_stop_on_error(rocks, "open", error);
 
     rocks->column_count = count;
     pthread_mutex_init(&rocks->write_lock, NULL);
