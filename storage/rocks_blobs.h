@@ -1,6 +1,6 @@
 /* Decides when RocksDB collects a column's blob files. With that on, every compaction copies the
  * oldest quarter of all blobs, dead or alive. So it is on only while many are dead.
- * Only rocks_engine.c includes this. One thread at a time. */
+ * Only the engine includes this. One thread at a time. */
 #pragma once
 
 #include <rocksdb/c.h>
