@@ -361,7 +361,7 @@ struct engine *rocks_engine_open_log(const char *path, enum rocks_opening openin
 {
     static const char *const options[ENGINE_COLUMN_COUNT] = {
         [ENGINE_COLUMN_MAIN] = LOG_OPTIONS,
-        [ENGINE_COLUMN_ENTRIES] = LOG_OPTIONS,
+        [ENGINE_COLUMN_ENTRIES] = ENTRIES_OPTIONS,
         [ENGINE_COLUMN_RECORDS] = RECORDS_OPTIONS,
     };
     return open_engine(path, opening, true, options);

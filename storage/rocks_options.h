@@ -20,6 +20,9 @@
     "16K;" BLOCK_CHECKSUM                                                              \
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=false};"
 
+/* Trims take no room, so no level fills up with them. Age sends them down to what they deleted. */
+#define ENTRIES_OPTIONS LOG_OPTIONS "ttl=10;"
+
 /* Records stay, and blob files keep compaction from copying them again and again. */
 #define RECORDS_OPTIONS LOG_OPTIONS "enable_blob_files=true;min_blob_size=1K;"
 
