@@ -1,4 +1,4 @@
-/* Picks the keys out of a packed command, since unpacking it twice would cost half of the gain. */
+/* Picks the keys out of a packed command, so that it is not unpacked twice. */
 #include "groups/machines/kv/kv_foresight.h"
 
 #include "base/fields.h"
