@@ -121,7 +121,7 @@ void route_admin_remove_node(struct route_call *call)
         return;
     }
     const struct directory_node *node = find_other_node(call, request->name, request->expected_id);
-    if (node == NULL) {
+    if (node == NULL || (request->force && !catalog_call_prefer_heartbeats(call))) {
         return;
     }
     if (request->force && host_is_node_live(call->router->host, node->id)) {
@@ -209,7 +209,8 @@ void route_admin_deny_node(struct route_call *call)
         return;
     }
     const struct directory_node *node = find_other_node(call, request->name, request->expected_id);
-    if (node == NULL) {
+    /* A forced denial goes by no heartbeat, and may be urgent. */
+    if (node == NULL || (!request->force && !catalog_call_prefer_heartbeats(call))) {
         return;
     }
     Flotilla__Disk__V1__CatalogCommand__DenyNode deny =

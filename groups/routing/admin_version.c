@@ -50,6 +50,10 @@ static bool check_nodes(const struct router *router, uint32_t *version, struct s
             return status_fail(status, REASON_PRECONDITION_FAILED,
                                "node '%s' is not live; start it or remove it first", node->name);
         }
+        if (followed == 0) {
+            return status_fail(status, REASON_PRECONDITION_FAILED,
+                               "node '%s' has not told its version yet; try again", node->name);
+        }
         if (followed < *version) {
             return status_fail(status, REASON_PRECONDITION_FAILED,
                                "node '%s' follows only version %" PRIu32 "; upgrade it first",
@@ -113,7 +117,7 @@ void route_admin_raise_version(struct route_call *call)
 {
     const Flotilla__V1__RaiseVersionRequest *request = (const void *)call->request;
     if (!admin_check_cluster(call, request->expected_cluster_id) ||
-        !route_require_current_catalog(call)) {
+        !route_require_current_catalog(call) || !catalog_call_prefer_heartbeats(call)) {
         return;
     }
     uint32_t present = directory_get_cluster_version(route_get_directory(call));

@@ -4,7 +4,12 @@
 #include "groups/common/limits.h"
 #include "groups/routing/router_parts.h"
 
-enum { REQUEST_ID_WORDS = 2, FIRST_POLL_MS = 2, MAX_POLL_MS = 50 };
+enum { REQUEST_ID_WORDS = 2, FIRST_POLL_MS = 2, MAX_POLL_MS = 50, HEARTBEAT_WAIT_SILENCES = 2 };
+
+static bool was_heard(const struct router *router, uint64_t node_id)
+{
+    return host_get_node_report(router->host, node_id).payload_version != 0;
+}
 
 /* ---- Commands ---- */
 
@@ -62,8 +67,7 @@ static bool counts_as_live(const struct router *router,
         command->action_case == FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DENY_NODE ||
         (command->action_case == FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_REMOVE_NODE &&
          command->remove_node->force);
-    return host_is_node_live(router->host, node_id) &&
-           (!is_final || host_get_node_report(router->host, node_id).payload_version != 0);
+    return host_is_node_live(router->host, node_id) && (!is_final || was_heard(router, node_id));
 }
 
 void catalog_call_submit(struct route_call *call, Flotilla__Disk__V1__CatalogCommand *command,
@@ -134,4 +138,34 @@ void catalog_call_await(struct route_call *call, uint64_t deadline_ms,
                           .handler = handler,
                           .context = context};
     poll_condition(wait, false);
+}
+
+static bool are_live_nodes_heard(void *context)
+{
+    const struct router *router = ((const struct route_call *)context)->router;
+    for (const struct directory_node *node = directory_next_node(router->directory, 0);
+         node != NULL; node = directory_next_node(router->directory, node->id)) {
+        if (host_is_node_live(router->host, node->id) && !was_heard(router, node->id)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void run_again(void *context, bool heard)
+{
+    (void)heard;
+    struct route_call *call = context;
+    call->heartbeats_awaited = true;
+    call->handler(call);
+}
+
+bool catalog_call_prefer_heartbeats(struct route_call *call)
+{
+    if (call->heartbeats_awaited || are_live_nodes_heard(call)) {
+        return true;
+    }
+    uint64_t max_ms = HEARTBEAT_WAIT_SILENCES * call->router->node_silent_ms;
+    catalog_call_await(call, route_limit_wait(call, max_ms), are_live_nodes_heard, run_again, call);
+    return false;
 }

@@ -22,3 +22,8 @@ typedef void catalog_call_wait_handler(void *context, bool met);
 void catalog_call_await(struct route_call *call, uint64_t deadline_ms,
                         catalog_call_condition *condition, catalog_call_wait_handler *handler,
                         void *context);
+
+/* A node that has just started, or any peer of one, is live before a heartbeat has told of it. True
+ * if there is no such node, or the call has waited for them once. Otherwise the call was taken
+ * over, to wait until each is heard or silent, within a bound, and to run the handler again. */
+bool catalog_call_prefer_heartbeats(struct route_call *call);

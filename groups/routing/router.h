@@ -68,6 +68,7 @@ struct route_call {
     /* The router's own; they start as zero. */
     bool catalog_refreshed;
     bool catalog_stale; /* A refresh was tried, and the handler goes on without it. */
+    bool heartbeats_awaited;
     unsigned stale_route_count;
     uint64_t leader_node_id; /* Of the last group that answered, as it knows; or zero. */
     const char *user_name;   /* For the log, if a login named one. In the arena. */

@@ -217,6 +217,58 @@ SCRIPT(builds_go_back_until_the_version_rises_and_then_an_old_one_stops, 3)
     assert_int_equal(run_old_build(sim, script_node(sim, 3)), FATAL_VERSION);
 }
 
+/* ---- Calls that go by heartbeats ---- */
+
+/* Node 1 is asked when it has had a frame of node 2's new start, and no heartbeat yet. */
+static const void *call_just_after_a_restart(struct sim *sim, route_handler *handler,
+                                             const ProtobufCMessage *request)
+{
+    script_transfer(sim, "default:0", 1);
+    node_stop(script_node(sim, 2));
+    script_drop_heartbeats(sim, 2);
+    node_start(script_node(sim, 2));
+    script_write(sim, 2, "k", "v");
+    struct outcome *outcome = script_call(sim, 1, handler, request);
+    sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
+    assert_false(outcome->answered);
+    script_heal(sim);
+    return script_succeed(sim, outcome, SCRIPT_ELECTION_MS);
+}
+
+static void raise_just_after_a_restart(struct sim *sim, uint32_t asked_version)
+{
+    for (uint64_t node = 1; node <= 3; node++) {
+        restart_with_build(sim, node, SIM_NEXT_VERSION);
+    }
+    Flotilla__V1__RaiseVersionRequest raise = FLOTILLA__V1__RAISE_VERSION_REQUEST__INIT;
+    raise.cluster_version = asked_version;
+    const Flotilla__V1__RaiseVersionResponse *raised =
+        call_just_after_a_restart(sim, route_admin_raise_version, &raise.base);
+    assert_int_equal(raised->cluster_version, SIM_NEXT_VERSION);
+}
+
+SCRIPT(the_version_rises_just_after_a_restart, 3)
+{
+    raise_just_after_a_restart(sim, SIM_NEXT_VERSION);
+}
+
+SCRIPT(the_highest_version_is_found_just_after_a_restart, 3)
+{
+    raise_just_after_a_restart(sim, 0);
+}
+
+static void a_node_is_denied_just_after_another_has_restarted(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(1, 3);
+    Flotilla__V1__DenyNodeRequest deny = FLOTILLA__V1__DENY_NODE_REQUEST__INIT;
+    deny.name = script_node(sim, 3)->name;
+    const Flotilla__V1__DenyNodeResponse *denied =
+        call_just_after_a_restart(sim, route_admin_deny_node, &deny.base);
+    assert_true(denied->node->denied);
+    script_discard(sim);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +279,9 @@ int main(void)
         cmocka_unit_test(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again),
         cmocka_unit_test(no_node_is_safe_to_stop_while_another_is_down),
         cmocka_unit_test(builds_go_back_until_the_version_rises_and_then_an_old_one_stops),
+        cmocka_unit_test(the_version_rises_just_after_a_restart),
+        cmocka_unit_test(the_highest_version_is_found_just_after_a_restart),
+        cmocka_unit_test(a_node_is_denied_just_after_another_has_restarted),
     };
     return cmocka_run_group_tests_name("nodes", tests, NULL, NULL);
 }

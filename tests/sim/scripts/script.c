@@ -269,3 +269,28 @@ void script_filter(struct sim *sim, script_judge *judge)
     current_judge = judge;
     sim->network.filter = judge_frame;
 }
+
+static uint64_t unheard_node;
+
+static bool pass_unless_heartbeat(uint64_t from, uint64_t to, struct slice bytes,
+                                  uint64_t *delay_us)
+{
+    (void)to;
+    *delay_us = 0;
+    struct arena arena = {0};
+    const Flotilla__Peer__V1__Frame *frame =
+        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
+    bool has_heartbeat = false;
+    for (size_t i = 0; i < frame->n_envelopes; i++) {
+        has_heartbeat |=
+            frame->envelopes[i]->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
+    }
+    arena_free(&arena);
+    return from != unheard_node || !has_heartbeat;
+}
+
+void script_drop_heartbeats(struct sim *sim, uint64_t node)
+{
+    unheard_node = node;
+    sim->network.filter = pass_unless_heartbeat;
+}

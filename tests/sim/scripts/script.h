@@ -86,6 +86,8 @@ void script_heal(struct sim *sim);
 #define SCRIPT_DROP UINT64_MAX
 typedef uint64_t script_judge(uint64_t from, uint64_t to, const struct raft_message *message);
 void script_filter(struct sim *sim, script_judge *judge);
+/* A filter that drops the node's frames if they have a heartbeat. */
+void script_drop_heartbeats(struct sim *sim, uint64_t node);
 
 static inline struct sim_node *script_node(struct sim *sim, uint64_t number)
 {

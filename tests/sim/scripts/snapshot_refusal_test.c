@@ -92,23 +92,6 @@ SCRIPT(a_snapshot_above_the_receivers_bound_is_not_sent, 3)
     await_catching_up(sim, DEFAULT_GROUP_ID);
 }
 
-static bool drop_heartbeats_of_receiver(uint64_t from, uint64_t to, struct slice bytes,
-                                        uint64_t *delay_us)
-{
-    (void)to;
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool has_heartbeat = false;
-    for (size_t i = 0; i < frame->n_envelopes; i++) {
-        has_heartbeat |=
-            frame->envelopes[i]->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
-    }
-    arena_free(&arena);
-    return from != BEHIND || !has_heartbeat;
-}
-
 static bool was_found_too_large(struct sim *sim, void *context)
 {
     (void)context;
@@ -119,7 +102,7 @@ SCRIPT(a_raised_bound_is_noticed_though_the_old_one_was_never_announced, 3)
 {
     keep_no_slack(sim);
     fall_behind(sim, 100);
-    sim->network.filter = drop_heartbeats_of_receiver;
+    script_drop_heartbeats(sim, BEHIND);
     sim->scenario.tuning.snapshots.max_bytes = 30 * KIB;
     node_start(script_node(sim, BEHIND));
     assert_true(sim_run_until(sim, was_found_too_large, NULL, PATIENCE_MS));
