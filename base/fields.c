@@ -15,7 +15,7 @@ bool fields_take(struct reader *reader, struct field *field)
     bool valid = field->number != 0 && key <= UINT32_MAX;
     switch (key & WIRE_TYPE_MASK) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
-        reader_take_varint(reader);
+        field->varint = reader_take_varint(reader);
         break;
     case PROTOBUF_C_WIRE_TYPE_64BIT:
         reader_take_u64(reader);

@@ -8,6 +8,7 @@ struct field {
     uint32_t number;
     bool is_sized;      /* A string, bytes, a message or a packed list; */
     struct slice bytes; /* and then its content. */
+    uint64_t varint;    /* Zero in a field of any other type. */
 };
 
 /* Returns false at the end, and on malformed input, which also fails the reader. */

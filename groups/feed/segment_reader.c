@@ -5,10 +5,10 @@
 #include <zstd.h>
 
 #include "base/checksum.h"
-#include "base/reader.h"
+#include "base/fields.h"
 
 /* SegmentRows' field numbers. */
-enum field {
+enum {
     VALUE_SIZES = 1,
     VALUES,
     TIME_STEPS,
@@ -63,24 +63,20 @@ const char *segment_open(const Flotilla__V1__Segment *segment, struct arena *are
 static bool find_columns(struct slice bytes, struct columns *columns)
 {
     struct reader reader = reader_make(bytes);
-    while (reader.rest.size > 0 && !reader.failed) {
-        uint64_t tag = reader_take_varint(&reader);
-        uint64_t field = tag >> 3;
-        bool is_column = field < FIELD_COUNT && field != FIRST_OFFSET && field != PREVIOUS;
-        if ((tag & 7) == PROTOBUF_C_WIRE_TYPE_VARINT && !is_column) {
-            uint64_t number = reader_take_varint(&reader);
-            columns->first_offset = field == FIRST_OFFSET ? number : columns->first_offset;
+    for (struct field field; fields_take(&reader, &field);) {
+        if (field.number >= FIELD_COUNT) {
             continue;
         }
-        struct slice content = reader_take_sized(&reader);
-        if ((tag & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED ||
-            (is_column && columns->of[field].is_present)) {
+        struct column *column = &columns->of[field.number];
+        if (field.is_sized != (field.number != FIRST_OFFSET) || column->is_present) {
             return false;
         }
-        if (is_column) {
-            columns->of[field] = (struct column){reader_make(content), content.size > 0, 0};
-        } else if (field == PREVIOUS) {
-            columns->previous = content;
+        if (field.number == FIRST_OFFSET) {
+            columns->first_offset = field.varint;
+        } else if (field.number == PREVIOUS) {
+            columns->previous = field.bytes;
+        } else {
+            *column = (struct column){reader_make(field.bytes), field.bytes.size > 0, 0};
         }
     }
     return !reader.failed;
