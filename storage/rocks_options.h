@@ -12,12 +12,12 @@
 /* The recovery mode refuses most damage, where the default silently drops all that follows it.
  * The flush is atomic because the main column numbers the writes: flushed ahead of the others, it
  * would vouch for entries that only a damaged write-ahead log had held. */
-#define LOG_OPTIONS                                                                    \
-    COMMON_OPTIONS                                                                     \
-    "wal_recovery_mode=kTolerateCorruptedTailRecords;atomic_flush=true;"               \
-    "max_total_wal_size=256M;write_buffer_size=32M;max_write_buffer_number=4;"         \
-    "compression=kNoCompression;block_based_table_factory={block_cache=8M;block_size=" \
-    "16K;" BLOCK_CHECKSUM                                                              \
+#define LOG_OPTIONS                                                            \
+    COMMON_OPTIONS                                                             \
+    "wal_recovery_mode=kTolerateCorruptedTailRecords;atomic_flush=true;"       \
+    "max_total_wal_size=256M;write_buffer_size=32M;max_write_buffer_number=4;" \
+    "compression=kNoCompression;"                                              \
+    "block_based_table_factory={block_cache=8M;block_size=16K;" BLOCK_CHECKSUM \
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=false};"
 
 /* Trims take no room, so no level fills up with them. Age sends them down to what they deleted. */
@@ -37,7 +37,7 @@
     "level0_slowdown_writes_trigger=1000;level0_stop_writes_trigger=1000;"               \
     "soft_pending_compaction_bytes_limit=0;hard_pending_compaction_bytes_limit=0;"       \
     "compression_per_level=kNoCompression:kNoCompression:kLZ4Compression;"               \
-    "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:"           \
-    "false;" BLOCK_CHECKSUM                                                              \
+    "block_based_table_factory={block_cache=%zu;"                                        \
+    "filter_policy=bloomfilter:10:false;" BLOCK_CHECKSUM                                 \
     "cache_index_and_filter_blocks=true;pin_l0_filter_and_index_blocks_in_cache=true;"   \
     "partition_filters=true;index_type=kTwoLevelIndexSearch};"

@@ -2,6 +2,7 @@
 #include "groups/machines/kv/kv_foresight.h"
 
 #include "base/fields.h"
+#include "groups/machines/kv/kv_keys.h"
 
 /* Field numbers in disk/v1/kv.proto. Puts, gets and deletes all have their key first. */
 enum { COMMAND_REQUESTS = 1, TXN_THEN_OPERATIONS = 2, OPERATION_KEY = 1 };
@@ -15,13 +16,7 @@ static void foresee_operation(const struct kv_shard *shard, struct slice operati
          kind.number != KV_KIND(DELETE_KEY))) {
         return;
     }
-    struct slice key = fields_find(kind.bytes, OPERATION_KEY);
-    if (key.size <= LIMIT_KEY_BYTES) {
-        uint8_t row_key[1 + LIMIT_KEY_BYTES];
-        row_key[0] = KV_TABLE_LATEST;
-        slice_copy_to(key, row_key + 1);
-        state_expect(shard->context->state, slice_make(row_key, 1 + key.size));
-    }
+    kv_keys_expect(shard, fields_find(kind.bytes, OPERATION_KEY));
 }
 
 static void foresee_each(const struct kv_shard *shard, struct slice message, uint32_t number,

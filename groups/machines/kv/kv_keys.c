@@ -12,6 +12,16 @@ static struct slice make_row_key(struct kv_run *run, struct slice key)
     return buffer_slice(row_key);
 }
 
+void kv_keys_expect(const struct kv_shard *shard, struct slice key)
+{
+    if (key.size <= LIMIT_KEY_BYTES) {
+        uint8_t row_key[1 + LIMIT_KEY_BYTES];
+        row_key[0] = KV_TABLE_LATEST;
+        slice_copy_to(key, row_key + 1);
+        state_expect(shard->context->state, slice_make(row_key, 1 + key.size));
+    }
+}
+
 void kv_keys_read(struct kv_run *run, struct slice key, struct kv_version *version)
 {
     struct slice row;

@@ -5,6 +5,9 @@
 #include "groups/machines/kv/kv_shard.h"
 #include "groups/machines/kv/kv_version.h"
 
+/* Has the row of any `key` read ahead, for a run that is still to come. */
+void kv_keys_expect(const struct kv_shard *shard, struct slice key);
+
 /* The version's value lasts until the next call on a row. */
 void kv_keys_read(struct kv_run *run, struct slice key, struct kv_version *version);
 
