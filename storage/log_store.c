@@ -6,6 +6,7 @@
  *                    0xFE | u64 node             -> how far that peer's log had come
  *                    0xFF | u64 write number     -> nothing: a marker
  *   other columns    u64 group | u64 first index -> run
+ *   every column     0x00 0x00                   -> never put: see rocks_engine.h
  *
  * Each write puts its own marker and deletes that of the write before. A whole log therefore has
  * exactly one, and writes lost from the middle leave a second behind. */

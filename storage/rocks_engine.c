@@ -83,6 +83,10 @@ static void flush_column(struct rocks_engine *rocks, enum engine_column column, 
     rocks->range_deletes[column] = 0;
     rocksdb_flush_cf(rocks->db, options, get_column(rocks, column), &error);
     rocksdb_flushoptions_destroy(options);
+    if (!wait && error != NULL && strstr(error, "Try again") != NULL) {
+        rocksdb_free(error); /* It has stopped writes to catch up, and this flush can wait. */
+        return;
+    }
     rocks_stop_on_error(rocks, "flush", error);
 }
 
@@ -215,6 +219,19 @@ static void load(struct engine *engine, const struct engine_change *changes, siz
     pthread_mutex_unlock(&rocks->write_lock);
 }
 
+/* A compaction first flushes the columns that have writes in memory. RocksDB before 8.1 chooses
+ * them before it holds other writes off, and could so flush the main column ahead of an empty one.
+ */
+static void write_to_every_column(struct rocks_engine *rocks)
+{
+    struct engine_change changes[ENGINE_COLUMN_COUNT];
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        changes[i] = (struct engine_change){
+            .kind = ENGINE_DELETE, .column = (enum engine_column)i, .key = slice_make("\0", 2)};
+    }
+    write_changes(&rocks->engine, changes, COUNT_OF(changes));
+}
+
 /* Bounds that are NULL are none. */
 static void compact(struct rocks_engine *rocks, const struct engine_range *range)
 {
@@ -224,6 +241,9 @@ static void compact(struct rocks_engine *rocks, const struct engine_range *range
     pthread_mutex_lock(&rocks->write_lock);
     rocks->reclaim_count++;
     pthread_mutex_unlock(&rocks->write_lock);
+    if (rocks->is_log) {
+        write_to_every_column(rocks);
+    }
     rocksdb_compact_range_cf_opt(rocks->db, get_column(rocks, range->column), options,
                                  (const char *)range->start.data, range->start.size,
                                  (const char *)range->end.data, range->end.size);

@@ -18,7 +18,8 @@ enum rocks_opening {
     ROCKS_REMAINS,
 };
 
-/* All three columns behind one write-ahead log, which every write syncs. */
+/* All three columns behind one write-ahead log, which every write syncs. The key of two zero
+ * bytes is the engine's own. */
 struct engine *rocks_engine_open_log(const char *path, enum rocks_opening opening);
 
 /* One column and no write-ahead log. `cache_bytes` bounds the cache of blocks read from disk. */

@@ -228,6 +228,7 @@ def test_an_idle_node_gets_the_room_of_deleted_data_back(make_cluster, how):
     cluster = make_cluster(1, flags=NO_SLACK)
     node = cluster[0]
     value = os.urandom(MIB)
+    put(node, b"neighbour", b"stays")
     if how == "trim":
         cluster.create_group("large")
         for _ in range(80):
@@ -243,6 +244,10 @@ def test_an_idle_node_gets_the_room_of_deleted_data_back(make_cluster, how):
     else:
         node.admin.DeleteKeyspace(admin_pb2.DeleteKeyspaceRequest(name="large", confirm=True))
     wait_until(lambda: get_disk_bytes(node) < 40 * MIB, "the room to come back")
+
+    node.kill()
+    node.start()
+    assert node.kv.Get(kv_pb2.GetRequest(key=b"neighbour"), timeout=20).item.value == b"stays"
 
 
 @pytest.mark.slow

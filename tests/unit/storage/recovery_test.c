@@ -256,6 +256,19 @@ static void killed_log_is_whole_after_trims_and_flushes(void **state)
     assert_int_equal(run_in_child(find_trimmed_log, *state), 0);
 }
 
+static void reclaim_and_die(const char *directory)
+{
+    log_store_reclaim(open_log(directory), records, UINT64_MAX);
+    raise(SIGKILL);
+}
+
+static void killed_log_is_whole_after_a_reclaim(void **state)
+{
+    free(prepare_killed_log(*state));
+    assert_int_equal(run_in_child(reclaim_and_die, *state), CHILD_KILLED);
+    assert_int_equal(run_in_child(find_whole_log, *state), 0);
+}
+
 static void log_shorter_than_its_witness_is_damaged(void **state)
 {
     char *path = prepare_killed_log(*state);
@@ -432,6 +445,7 @@ int main(void)
         SCRATCH_TEST(killed_load_keeps_earlier_writes_and_its_leftover_harms_nothing),
         SCRATCH_TEST(killed_log_keeps_every_write),
         SCRATCH_TEST(killed_log_is_whole_after_trims_and_flushes),
+        SCRATCH_TEST(killed_log_is_whole_after_a_reclaim),
         SCRATCH_TEST(log_shorter_than_its_witness_is_damaged),
         SCRATCH_TEST(missing_write_ahead_log_is_damage),
         SCRATCH_TEST(bad_byte_in_the_middle_is_damage),
