@@ -220,4 +220,9 @@ struct node_report {
     uint64_t free_bytes;
 };
 
+static inline bool node_report_was_heard(struct node_report report)
+{
+    return report.payload_version != 0;
+}
+
 struct node_report host_get_node_report(const struct host *host, uint64_t node_id);

@@ -187,10 +187,11 @@ static bool find_subject(struct route_call *call,
         return false;
     }
     const struct directory_node *node = admin_find_node(call, request->node, 0);
-    if (node != NULL) {
-        command->node_id = node->id;
+    if (node == NULL) {
+        return false;
     }
-    return node != NULL;
+    command->node_id = node->id;
+    return catalog_call_prefer_heartbeats(call);
 }
 
 void route_admin_clear_alarm(struct route_call *call)

@@ -5,6 +5,7 @@
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_sweep.h"
 #include "groups/routing/admin_views.h"
+#include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
 #include "groups/routing/stop_verdict.h"
 
@@ -100,7 +101,7 @@ void route_admin_check_safe_to_stop(struct route_call *call)
         return;
     }
     uint64_t *ids = NULL;
-    if (!survey_prefer_current_catalog(call) ||
+    if (!survey_prefer_current_catalog(call) || !catalog_call_prefer_heartbeats(call) ||
         !admin_find_node_ids(call, "nodes", request->nodes, request->n_nodes, &ids)) {
         return;
     }

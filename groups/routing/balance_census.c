@@ -125,7 +125,8 @@ void census_sight_node(struct census *census, const struct directory_node *node,
         .health = health,
         .draining = node->record->draining ||
                     node->record->state != FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE,
-        .full = sighting.report.alarm_id != 0,
+        .full =
+            node_report_was_heard(sighting.report) ? sighting.report.alarm_id != 0 : known->full,
         .fresh = now_ms < record->fresh_until_ms,
         .max_group_bytes = node->record->abilities->max_snapshot_bytes,
     };

@@ -8,7 +8,7 @@ enum { REQUEST_ID_WORDS = 2, FIRST_POLL_MS = 2, MAX_POLL_MS = 50, HEARTBEAT_WAIT
 
 static bool was_heard(const struct router *router, uint64_t node_id)
 {
-    return host_get_node_report(router->host, node_id).payload_version != 0;
+    return node_report_was_heard(host_get_node_report(router->host, node_id));
 }
 
 /* ---- Commands ---- */

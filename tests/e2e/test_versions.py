@@ -11,11 +11,11 @@ def get_status(node):
 
 
 def restart_as(node, binary):
-    """Returns once the cluster knows which build the node runs."""
+    """Returns once the node answers as that build. Its peers may not have heard so yet."""
     node.binary = binary
     node.restart()
     version = 2 if binary == NEXT_BINARY else 1
-    wait_until(lambda: get_status(node).node.payload_version == version, "its announcement")
+    wait_until(lambda: get_status(node).node.payload_version == version, "its version")
 
 
 def raise_version(node):

@@ -220,8 +220,8 @@ SCRIPT(builds_go_back_until_the_version_rises_and_then_an_old_one_stops, 3)
 /* ---- Calls that go by heartbeats ---- */
 
 /* Node 1 is asked when it has had a frame of node 2's new start, and no heartbeat yet. */
-static const void *call_just_after_a_restart(struct sim *sim, route_handler *handler,
-                                             const ProtobufCMessage *request)
+static struct outcome *hold_just_after_a_restart(struct sim *sim, route_handler *handler,
+                                                 const ProtobufCMessage *request)
 {
     script_transfer(sim, "default:0", 1);
     node_stop(script_node(sim, 2));
@@ -232,7 +232,14 @@ static const void *call_just_after_a_restart(struct sim *sim, route_handler *han
     sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
     assert_false(outcome->answered);
     script_heal(sim);
-    return script_succeed(sim, outcome, SCRIPT_ELECTION_MS);
+    return outcome;
+}
+
+static const void *call_just_after_a_restart(struct sim *sim, route_handler *handler,
+                                             const ProtobufCMessage *request)
+{
+    return script_succeed(sim, hold_just_after_a_restart(sim, handler, request),
+                          SCRIPT_ELECTION_MS);
 }
 
 static void raise_just_after_a_restart(struct sim *sim, uint32_t asked_version)
@@ -269,6 +276,27 @@ static void a_node_is_denied_just_after_another_has_restarted(void **state)
     script_discard(sim);
 }
 
+SCRIPT(a_node_is_safe_to_stop_only_once_a_restarted_one_is_heard, 3)
+{
+    Flotilla__V1__CheckSafeToStopRequest check = FLOTILLA__V1__CHECK_SAFE_TO_STOP_REQUEST__INIT;
+    check.nodes = &(char *){script_node(sim, 3)->name};
+    check.n_nodes = 1;
+    const Flotilla__V1__CheckSafeToStopResponse *verdict =
+        call_just_after_a_restart(sim, route_admin_check_safe_to_stop, &check.base);
+    assert_true(verdict->safe);
+}
+
+/* Its id is that of no alarm, which only a heartbeat can tell. */
+SCRIPT(an_alarm_is_denied_only_once_its_restarted_node_is_heard, 3)
+{
+    Flotilla__V1__ClearAlarmRequest clear = FLOTILLA__V1__CLEAR_ALARM_REQUEST__INIT;
+    clear.id = 1;
+    clear.subject_case = FLOTILLA__V1__CLEAR_ALARM_REQUEST__SUBJECT_NODE;
+    clear.node = script_node(sim, 2)->name;
+    struct outcome *outcome = hold_just_after_a_restart(sim, route_admin_clear_alarm, &clear.base);
+    assert_int_equal(script_await(sim, outcome), REASON_PRECONDITION_FAILED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +310,8 @@ int main(void)
         cmocka_unit_test(the_version_rises_just_after_a_restart),
         cmocka_unit_test(the_highest_version_is_found_just_after_a_restart),
         cmocka_unit_test(a_node_is_denied_just_after_another_has_restarted),
+        cmocka_unit_test(a_node_is_safe_to_stop_only_once_a_restarted_one_is_heard),
+        cmocka_unit_test(an_alarm_is_denied_only_once_its_restarted_node_is_heard),
     };
     return cmocka_run_group_tests_name("nodes", tests, NULL, NULL);
 }

@@ -309,6 +309,19 @@ static void many_groups_load_in_parts_while_others_come_and_go(void **state)
     }
 }
 
+static void a_full_node_stays_so_until_a_heartbeat_says_otherwise(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->sightings[2].report = (struct node_report){.payload_version = 1, .alarm_id = 7};
+    sight(fixture);
+    fixture->sightings[2].report = (struct node_report){0};
+    sight(fixture);
+    assert_true(get_node(fixture, 2).full);
+    fixture->sightings[2].report.payload_version = 1;
+    sight(fixture);
+    assert_false(get_node(fixture, 2).full);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -316,6 +329,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_node_is_dead_only_after_unbroken_silence_that_was_watched),
         TEST(a_retired_node_is_dead_at_once),
+        TEST(a_full_node_stays_so_until_a_heartbeat_says_otherwise),
         TEST(doubts_last_until_a_restarted_node_has_reported_and_stayed),
         TEST(the_highest_term_names_the_leader_and_the_size),
         TEST(what_cannot_be_taken_is_asked_for_again),
