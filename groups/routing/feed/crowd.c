@@ -49,6 +49,7 @@ static void ask(struct crowd *crowd)
     if (tail->hub->used_slots >= MAX_USED_SLOTS) {
         hub_set_timer(tail->hub, &crowd->timer, 1);
     } else if (choose_mark(crowd)) {
+        crowd->asked_ms = tail->hub->now_ms;
         crowd->asked_previous = tail->previous_count > 0;
         query_submit(
             tail->hub, &crowd->query,
@@ -123,6 +124,11 @@ void crowd_stop(struct crowd *crowd)
 {
     query_cancel(&crowd->query);
     timers_cancel(&get_tail(crowd)->hub->timers, &crowd->timer);
+}
+
+bool crowd_is_overdue(const struct crowd *crowd, const struct feed_hub *hub)
+{
+    return query_is_out(&crowd->query) && hub->now_ms - crowd->asked_ms >= hub->tuning.stall_ms;
 }
 
 void crowd_add(struct crowd *crowd, struct part *part)

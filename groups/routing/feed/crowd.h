@@ -8,6 +8,7 @@
 struct crowd {
     struct part_list parts;
     struct query query;
+    uint64_t asked_ms;
     struct timer timer;
     uint64_t mark; /* After which it is reading, or else up to which it has read. */
     bool asked_previous;
@@ -18,6 +19,9 @@ void crowd_stop(struct crowd *crowd);
 
 /* Whether the part, which is routed and reads changes, should join its tail's crowd. */
 bool crowd_wants(const struct part *part);
+
+/* Whether its read has taken so long that subscribers should hear of it. */
+bool crowd_is_overdue(const struct crowd *crowd, const struct feed_hub *hub);
 
 /* For part_enter(). */
 void crowd_add(struct crowd *crowd, struct part *part);

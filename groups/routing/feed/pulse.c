@@ -53,6 +53,9 @@ static bool check_part(const struct part *part, struct status *status)
         hub->now_ms - part->source->asked_ms >= hub->tuning.stall_ms) {
         return explain(part, part->has_goal ? REASON_OVERLOADED : REASON_NO_QUORUM, status);
     }
+    if (tail != NULL && part->state == PART_CROWDED && crowd_is_overdue(&tail->crowd, hub)) {
+        return explain(part, REASON_OVERLOADED, status);
+    }
     return !trouble_has_lasted(&part->trouble, hub) || explain(part, part->trouble.reason, status);
 }
 

@@ -1,6 +1,5 @@
 /* Rights inside an etcd tenant as a protocol: once a withdrawal is answered, no node lets the right
  * be used, whatever that node has missed. */
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/routing/etcd/gate.h"
 #include "groups/routing/etcd/methods.h"
 #include "groups/routing/router_parts.h"
@@ -189,19 +188,10 @@ enum fault { CALM, DEAF_TO_CATALOG, ISOLATED, CRASHED, CRASHED_WHILE_CHANGING, F
 
 static uint64_t victim;
 
-static bool drop_catalog(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
+static bool is_victims_catalog(uint64_t from, uint64_t to, const script_envelope *envelope)
 {
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool passes = true;
-    for (size_t i = 0; i < frame->n_envelopes && (from == victim || to == victim); i++) {
-        passes &= frame->envelopes[i]->body_case != FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT ||
-                  frame->envelopes[i]->group_id != CATALOG_GROUP_ID;
-    }
-    arena_free(&arena);
-    return passes;
+    return (from == victim || to == victim) && envelope->body_case == SCRIPT_BODY(RAFT) &&
+           envelope->group_id == CATALOG_GROUP_ID;
 }
 
 static uint64_t get_healthy_node(void)
@@ -214,7 +204,7 @@ static void change_through(struct sim *sim, enum fault fault, const ProtobufCMes
 {
     victim = 1 + rng_below(&sim->rng, NODE_COUNT);
     if (fault == DEAF_TO_CATALOG) {
-        sim->network.filter = drop_catalog;
+        script_drop(sim, is_victims_catalog);
     } else if (fault == ISOLATED) {
         script_isolate(sim, victim);
     } else if (fault == CRASHED_WHILE_CHANGING) {
@@ -227,7 +217,7 @@ static void change_through(struct sim *sim, enum fault fault, const ProtobufCMes
     insist(sim, get_healthy_node(), change);
     assert_true(insist(sim, get_healthy_node(), PUT("secret")));
     if (!script_node(sim, victim)->running) {
-        sim->network.filter = drop_catalog;
+        script_drop(sim, is_victims_catalog);
         node_start(script_node(sim, victim));
         sim_run_for(sim, SCRIPT_ELECTION_MS);
     }

@@ -355,17 +355,19 @@ static uint64_t drop_reads(uint64_t from, uint64_t to, const struct raft_message
     return message->type == RAFT_READ ? SCRIPT_DROP : 0;
 }
 
-/* The node hears the leader all the while. */
-SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
+static void shorten_patience(struct sim *sim, uint64_t node)
 {
     sim->scenario.router.feed.stall_ms = 3 * INTERVAL_MS;
-    node_stop(script_node(sim, 2));
-    node_start(script_node(sim, 2));
+    node_stop(script_node(sim, node));
+    node_start(script_node(sim, node));
     script_settle(sim);
-    script_filter(sim, drop_reads);
-    struct subscriber *subscriber = connect_to(sim, 2);
-    Flotilla__V1__Selection selection = select_keys("", "");
-    struct following *following = subscriber_add(subscriber, &selection);
+}
+
+static void require_stalls_until_healed(struct sim *sim, uint64_t node,
+                                        const Flotilla__V1__Selection *selection)
+{
+    struct subscriber *subscriber = connect_to(sim, node);
+    struct following *following = subscriber_add(subscriber, selection);
     sim_run_for(sim, 5 * INTERVAL_MS);
     following->empty_frames = following->stalls = 0;
     sim_run_for(sim, 3 * INTERVAL_MS);
@@ -374,6 +376,36 @@ SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
     script_heal(sim);
     subscriber_require_all(subscriber, SHARDS_PATIENCE_MS);
     subscriber_destroy(subscriber);
+}
+
+/* The node hears the leader all the while. */
+SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
+{
+    shorten_patience(sim, 2);
+    script_filter(sim, drop_reads);
+    Flotilla__V1__Selection selection = select_keys("", "");
+    require_stalls_until_healed(sim, 2, &selection);
+}
+
+static bool is_stale_read(uint64_t from, uint64_t to, const script_envelope *envelope)
+{
+    (void)from;
+    (void)to;
+    return envelope->body_case == SCRIPT_BODY(REQUEST) &&
+           envelope->request->kind == HOST_STALE_READ;
+}
+
+/* Node 4 has no replica, so its reads can be lost. */
+SCRIPT(so_does_one_that_waits_for_its_crowds_read, 4)
+{
+    script_write(sim, 1, "k", "v");
+    sim->scenario.router.feed.crowd_size = 1;
+    shorten_patience(sim, 4);
+    assert_null(node_find_replica(script_node(sim, 4), DEFAULT_GROUP_ID));
+    script_drop(sim, is_stale_read);
+    Flotilla__V1__Selection selection = select_keys("", "k");
+    selection.start_case = START(AFTER_REVISION);
+    require_stalls_until_healed(sim, 4, &selection);
 }
 
 static uint64_t forbid_messages(uint64_t from, uint64_t to, const struct raft_message *message)
@@ -409,6 +441,7 @@ int main(void)
         cmocka_unit_test(a_node_whose_catalog_lags_leaves_a_newer_cursor_to_another),
         cmocka_unit_test(and_does_not_call_a_checkpoints_newer_token_invalid),
         cmocka_unit_test(a_source_whose_own_read_is_overdue_says_so),
+        cmocka_unit_test(so_does_one_that_waits_for_its_crowds_read),
         cmocka_unit_test(a_followed_group_sleeps_and_its_frames_go_on),
     };
     return cmocka_run_group_tests_name("feed", tests, NULL, NULL);

@@ -1,5 +1,4 @@
 /* How the child of a split gets its first state. Node 1 leads the parent, and so the child. */
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/routing/admin_routes.h"
@@ -46,33 +45,27 @@ static void await(struct sim *sim, sim_condition *holds, uint64_t node)
 
 static uint64_t held_back_node;
 
-static bool drop_parents_entries(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
+static bool has_parents_entries(uint64_t from, uint64_t to, const script_envelope *envelope)
 {
     (void)from;
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool passes = true;
-    for (size_t i = 0; i < frame->n_envelopes && to == held_back_node; i++) {
-        const Flotilla__Peer__V1__Envelope *envelope = frame->envelopes[i];
-        if (envelope->group_id == PARENT &&
-            envelope->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_RAFT) {
-            struct raft_message message;
-            struct raft_entries entries = {0};
-            raft_message_decode(slice_from_field(envelope->raft), &arena, &message, &entries);
-            passes &= entries.count == 0;
-            raft_entries_free(&entries);
-        }
+    if (to != held_back_node || envelope->group_id != PARENT ||
+        envelope->body_case != SCRIPT_BODY(RAFT)) {
+        return false;
     }
+    struct arena arena = {0};
+    struct raft_message message;
+    struct raft_entries entries = {0};
+    raft_message_decode(slice_from_field(envelope->raft), &arena, &message, &entries);
+    bool has_any = entries.count > 0;
+    raft_entries_free(&entries);
     arena_free(&arena);
-    return passes;
+    return has_any;
 }
 
 static void hold_parent_back(struct sim *sim, uint64_t node)
 {
     held_back_node = node;
-    sim->network.filter = drop_parents_entries;
+    script_drop(sim, has_parents_entries);
 }
 
 SCRIPT(each_replica_fills_itself_and_the_first_leads_at_once, 3)

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/fatal.h"
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/common/limits.h"
 #include "groups/routing/admin_routes.h"
 #include "tests/sim/checks/raft_check.h"
@@ -100,26 +99,16 @@ SCRIPT(a_node_that_slept_while_its_peers_were_replaced_catches_up, 3)
     node_start(script_node(sim, 4));
 }
 
-static bool keep_catalog_from_node_3(uint64_t from, uint64_t to, struct slice bytes,
-                                     uint64_t *delay_us)
+static bool is_catalog_for_node_3(uint64_t from, uint64_t to, const script_envelope *envelope)
 {
     (void)from;
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool passes = true;
-    for (size_t i = 0; i < frame->n_envelopes && to == 3; i++) {
-        passes = passes && frame->envelopes[i]->group_id != CATALOG_GROUP_ID;
-    }
-    arena_free(&arena);
-    return passes;
+    return to == 3 && envelope->group_id == CATALOG_GROUP_ID;
 }
 
 SCRIPT(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again, 3)
 {
     script_transfer(sim, "default:0", 3);
-    sim->network.filter = keep_catalog_from_node_3;
+    script_drop(sim, is_catalog_for_node_3);
     script_join(sim, 4);
     sim_run_for(sim, SCRIPT_ELECTION_MS);
     struct outcome *put = script_put(sim, 4, "k", "v");

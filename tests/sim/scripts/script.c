@@ -1,7 +1,6 @@
 /* Each script starts with node 1 leading the default keyspace. */
 #include "tests/sim/scripts/script.h"
 
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/common/limits.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
@@ -270,27 +269,38 @@ void script_filter(struct sim *sim, script_judge *judge)
     sim->network.filter = judge_frame;
 }
 
-static uint64_t unheard_node;
+static script_matcher *current_matcher;
 
-static bool pass_unless_heartbeat(uint64_t from, uint64_t to, struct slice bytes,
-                                  uint64_t *delay_us)
+static bool pass_unless_matched(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
 {
-    (void)to;
     *delay_us = 0;
     struct arena arena = {0};
     const Flotilla__Peer__V1__Frame *frame =
         message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool has_heartbeat = false;
-    for (size_t i = 0; i < frame->n_envelopes; i++) {
-        has_heartbeat |=
-            frame->envelopes[i]->body_case == FLOTILLA__PEER__V1__ENVELOPE__BODY_HEARTBEAT;
+    bool passes = true;
+    for (size_t i = 0; passes && i < frame->n_envelopes; i++) {
+        passes = !current_matcher(from, to, frame->envelopes[i]);
     }
     arena_free(&arena);
-    return from != unheard_node || !has_heartbeat;
+    return passes;
+}
+
+void script_drop(struct sim *sim, script_matcher *matcher)
+{
+    current_matcher = matcher;
+    sim->network.filter = pass_unless_matched;
+}
+
+static uint64_t unheard_node;
+
+static bool is_unheard_heartbeat(uint64_t from, uint64_t to, const script_envelope *envelope)
+{
+    (void)to;
+    return from == unheard_node && envelope->body_case == SCRIPT_BODY(HEARTBEAT);
 }
 
 void script_drop_heartbeats(struct sim *sim, uint64_t node)
 {
     unheard_node = node;
-    sim->network.filter = pass_unless_heartbeat;
+    script_drop(sim, is_unheard_heartbeat);
 }

@@ -3,6 +3,7 @@
  * numbers, which for founders are their ids. */
 #pragma once
 
+#include "flotilla/peer/v1/frame.pb-c.h"
 #include "flotilla/v1/admin.pb-c.h"
 #include "tests/sim/world/call.h"
 #include "tests/support/unit.h"
@@ -86,7 +87,12 @@ void script_heal(struct sim *sim);
 #define SCRIPT_DROP UINT64_MAX
 typedef uint64_t script_judge(uint64_t from, uint64_t to, const struct raft_message *message);
 void script_filter(struct sim *sim, script_judge *judge);
-/* A filter that drops the node's frames if they have a heartbeat. */
+
+/* A filter that drops every frame with an envelope that matches. */
+#define SCRIPT_BODY(name) FLOTILLA__PEER__V1__ENVELOPE__BODY_##name
+typedef Flotilla__Peer__V1__Envelope script_envelope;
+typedef bool script_matcher(uint64_t from, uint64_t to, const script_envelope *envelope);
+void script_drop(struct sim *sim, script_matcher *matcher);
 void script_drop_heartbeats(struct sim *sim, uint64_t node);
 
 static inline struct sim_node *script_node(struct sim *sim, uint64_t number)

@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#include "flotilla/peer/v1/frame.pb-c.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
 
@@ -79,24 +78,15 @@ static struct {
     uint64_t node; /* Zero for all. */
 } blocked;
 
-static bool pass_unless_blocked(uint64_t from, uint64_t to, struct slice bytes, uint64_t *delay_us)
+static bool is_blocked(uint64_t from, uint64_t to, const script_envelope *envelope)
 {
     (void)from;
-    *delay_us = 0;
-    struct arena arena = {0};
-    const Flotilla__Peer__V1__Frame *frame =
-        message_unpack(&flotilla__peer__v1__frame__descriptor, bytes, &arena);
-    bool passes = true;
-    for (size_t i = 0; i < frame->n_envelopes && (blocked.node == 0 || blocked.node == to); i++) {
-        passes &= frame->envelopes[i]->group_id != blocked.group_id;
-    }
-    arena_free(&arena);
-    return passes;
+    return (blocked.node == 0 || blocked.node == to) && envelope->group_id == blocked.group_id;
 }
 
 void shards_block(struct sim *sim, uint64_t group_id, uint64_t node)
 {
     blocked.group_id = group_id;
     blocked.node = node;
-    sim->network.filter = pass_unless_blocked;
+    script_drop(sim, is_blocked);
 }
