@@ -97,6 +97,11 @@ void route_admin_transfer_leadership(struct route_call *call)
 static void answer_election(void *context, const struct host_reply *reply)
 {
     struct route_call *call = context;
+    if (survey_says_it_diverged(reply)) {
+        route_refuse(call, REASON_PRECONDITION_FAILED,
+                     "that replica has stopped, because it differs from its peers; name another");
+        return;
+    }
     const Flotilla__Peer__V1__ReplicaStatus *status = take_status(call, reply);
     if (status == NULL) {
         return;

@@ -31,6 +31,11 @@ const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(const struct host_re
     return message_unpack(&flotilla__peer__v1__replica_status__descriptor, reply->body, arena);
 }
 
+bool survey_says_it_diverged(const struct host_reply *reply)
+{
+    return reply->status->reason == REASON_LINEAGE_MISMATCH;
+}
+
 static void settle(struct survey_answer *answer, bool ok, struct position position)
 {
     struct survey *survey = answer->survey;
@@ -50,7 +55,7 @@ static void take_description(void *context, const struct host_reply *reply)
 {
     struct survey_answer *answer = context;
     answer->replica = survey_read_status(reply, answer->survey->arena);
-    answer->diverged = reply->status->reason == REASON_LINEAGE_MISMATCH;
+    answer->diverged = survey_says_it_diverged(reply);
     settle(answer, answer->replica != NULL, reply->position);
 }
 

@@ -82,6 +82,9 @@ uint64_t survey_pick_node(const struct route_call *call, const struct directory_
 const Flotilla__Peer__V1__ReplicaStatus *survey_read_status(const struct host_reply *reply,
                                                             struct arena *arena);
 
+/* Of a HOST_CONTROL: whether the replica has stopped, because it differs from its peers. */
+bool survey_says_it_diverged(const struct host_reply *reply);
+
 /* False for NULL. */
 static inline bool survey_says_it_leads(const Flotilla__Peer__V1__ReplicaStatus *status)
 {

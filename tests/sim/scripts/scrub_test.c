@@ -2,6 +2,7 @@
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
 #include "groups/host/scrub/alarm.h"
+#include "groups/routing/admin_routes.h"
 #include "groups/routing/etcd/alarms.h"
 #include "tests/sim/scripts/script.h"
 #include "tests/sim/world/as_etcd.h"
@@ -167,6 +168,28 @@ SCRIPT(a_rebuild_needs_no_leader, 3)
     node_start(script_node(sim, 1));
 }
 
+static bool is_snapshot(uint64_t from, uint64_t to, const script_envelope *envelope)
+{
+    (void)from;
+    (void)to;
+    return envelope->body_case == SCRIPT_BODY(SNAPSHOT);
+}
+
+SCRIPT(a_stopped_replica_cannot_be_made_to_stand, 3)
+{
+    start_scrubbing(sim);
+    script_drop(sim, is_snapshot);
+    rot_spoil_state(script_node(sim, 3), DEFAULT_GROUP_ID, 1);
+    assert_true(sim_run_until(sim, is_any_condemned, NULL, PATIENCE_MS));
+    Flotilla__V1__StartElectionRequest elect = FLOTILLA__V1__START_ELECTION_REQUEST__INIT;
+    elect.group = "default:0";
+    elect.node = "n3";
+    struct outcome *outcome = script_call(sim, 1, route_admin_start_election, &elect.base);
+    assert_int_equal(script_await(sim, outcome), REASON_PRECONDITION_FAILED);
+    script_heal(sim);
+    require_mended(sim, 3, DEFAULT_GROUP_ID);
+}
+
 static void a_crash_at_any_step_of_a_rebuild_leaves_it_quarantined_or_whole(void **state)
 {
     (void)state;
@@ -299,6 +322,7 @@ int main(void)
         cmocka_unit_test(a_busy_group_is_compared_at_an_entry),
         cmocka_unit_test(a_condemned_replica_takes_no_snapshot_that_lacks_what_it_acknowledged),
         cmocka_unit_test(a_rebuild_needs_no_leader),
+        cmocka_unit_test(a_stopped_replica_cannot_be_made_to_stand),
         cmocka_unit_test(a_crash_at_any_step_of_a_rebuild_leaves_it_quarantined_or_whole),
         cmocka_unit_test(two_replicas_that_differ_only_raise_an_alarm),
         cmocka_unit_test(so_do_three_that_all_differ),
