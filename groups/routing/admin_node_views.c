@@ -10,9 +10,9 @@
 uint32_t admin_get_payload_version(const struct route_call *call, const struct directory_node *node)
 {
     const struct host *host = call->router->host;
-    uint32_t heard = host_get_node_report(host, node->id).payload_version;
-    return heard != 0 && host_is_node_live(host, node->id)
-               ? heard
+    struct node_report report = host_get_node_report(host, node->id);
+    return node_report_was_heard(report) && host_is_node_live(host, node->id)
+               ? report.payload_version
                : node->record->abilities->payload_version;
 }
 

@@ -45,12 +45,13 @@ static bool check_nodes(const struct router *router, uint32_t *version, struct s
     uint32_t highest = UINT32_MAX;
     for (const struct directory_node *node = directory_next_node(router->directory, 0);
          node != NULL; node = directory_next_node(router->directory, node->id)) {
-        uint32_t followed = host_get_node_report(router->host, node->id).payload_version;
+        struct node_report report = host_get_node_report(router->host, node->id);
+        uint32_t followed = report.payload_version;
         if (!host_is_node_live(router->host, node->id)) {
             return status_fail(status, REASON_PRECONDITION_FAILED,
                                "node '%s' is not live; start it or remove it first", node->name);
         }
-        if (followed == 0) {
+        if (!node_report_was_heard(report)) {
             return status_fail(status, REASON_PRECONDITION_FAILED,
                                "node '%s' has not told its version yet; try again", node->name);
         }
