@@ -101,7 +101,8 @@ const struct directory_group *rot_find_group(struct sim *sim, uint64_t group_id)
     uint64_t best_index = 0;
     for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
         const struct replica *catalog = node_find_replica(node, CATALOG_GROUP_ID);
-        if (catalog != NULL && catalog->applied.entry.index > best_index) {
+        /* Just after an install, the directory is still the old one. */
+        if (catalog != NULL && catalog->opened && catalog->applied.entry.index > best_index) {
             best_index = catalog->applied.entry.index;
             group = directory_get_group(
                 node->loops[CATALOG_GROUP_ID % node->loop_count].router->directory, group_id);
