@@ -3,6 +3,7 @@
 
 #include "base/assert.h"
 #include "base/fatal.h"
+#include "base/logging.h"
 #include "base/message.h"
 #include "groups/host/applied_position.h"
 #include "groups/host/filling.h"
@@ -337,6 +338,11 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     replica->copied_from_id = record->copied_from_replica_id;
     replica->frozen = record->freeze != NULL;
     replica->freeze_attempt = replica->frozen ? record->freeze->attempt : 0;
+    if (replica->frozen) {
+        LOG_FEW_WARN("group %" PRIu64 ": a recovery has frozen the replica here; if none is "
+                     "running, finish it with `flotilla recover`",
+                     group_id);
+    }
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
     if (record->quarantine != NULL) {

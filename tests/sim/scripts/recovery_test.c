@@ -218,6 +218,37 @@ static void a_survivor_that_missed_a_witness_cannot_take_the_operators_word(void
     rescuer_free(&rescuer);
 }
 
+static bool has_new_catalog(struct sim *sim, void *node)
+{
+    (void)sim;
+    return node_find_replica(node, CATALOG_GROUP_ID)->recovery_count > 0;
+}
+
+static void a_survivor_that_was_down_when_the_catalog_went_on_is_resumed(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(9, 5);
+    script_settle(sim);
+    keep_only(sim, NODES(1, 2));
+    const Flotilla__V1__GroupRecovery *catalog = rescuer_plan(&rescuer)->groups[0];
+    uint64_t chosen = strcmp(catalog->survivors[0]->node, "n1") == 0 ? 1 : 2;
+    uint64_t other = 3 - chosen;
+    struct outcome *outcome = start_recovery(sim, chosen, rescuer_accept(&rescuer, catalog));
+    assert_true(sim_run_until(sim, has_new_catalog, script_node(sim, chosen), PATIENCE_MS));
+    node_crash(script_node(sim, other));
+    script_succeed(sim, outcome, PATIENCE_MS);
+    node_start(script_node(sim, other));
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_true(is_frozen(sim, other, CATALOG_GROUP_ID));
+    assert_int_equal(get_group(sim, other, CATALOG_GROUP_ID)->recovery_count, 0);
+
+    rescuer.survivors = 1U << chosen;
+    assert_int_equal(rescuer_plan(&rescuer)->groups[0]->action, ACTION(RESUME));
+    rescuer_finish(&rescuer, PATIENCE_MS);
+    script_write(sim, other, "k", "v");
+    end(sim, other);
+}
+
 /* ---- Single groups. The catalog keeps its quorum. ---- */
 
 enum { LOG_GROUP_ID = DEFAULT_GROUP_ID + 1 };
@@ -454,6 +485,7 @@ int main(void)
         cmocka_unit_test(disjoint_survivors_make_different_lineages),
         cmocka_unit_test(a_voter_that_another_node_hears_is_not_given_up),
         cmocka_unit_test(a_survivor_that_missed_a_witness_cannot_take_the_operators_word),
+        cmocka_unit_test(a_survivor_that_was_down_when_the_catalog_went_on_is_resumed),
         cmocka_unit_test(a_learner_is_survivor_enough_and_other_groups_are_left_alone),
         cmocka_unit_test(a_freeze_outlasts_a_crash_and_ends_if_the_voters_come_back),
         cmocka_unit_test(a_majority_may_be_lost_at_any_step_of_a_split),
