@@ -190,6 +190,12 @@ struct host_request {
     void *context;
 };
 
+static inline void host_ignore_reply(void *context, const struct host_reply *reply)
+{
+    (void)context;
+    (void)reply;
+}
+
 /* Copies the request. It is forwarded if need be, waits through elections, and is answered exactly
  * once, by its deadline, and never from inside this call. */
 void host_submit(struct host *host, const struct host_request *request);

@@ -248,3 +248,47 @@ void recovery_serve(struct task *task, uint64_t due_ms)
         answer(task);
     }
 }
+
+/* ---- Reminding ---- */
+
+static void send_order_to_follow(struct replica *replica, uint64_t node_id, uint64_t deadline_ms)
+{
+    struct arena arena = {0};
+    Flotilla__Peer__V1__SurvivorOrder order = FLOTILLA__PEER__V1__SURVIVOR_ORDER__INIT;
+    order.action_case = ORDER(FOLLOW);
+    order.follow = replica_unpack_origin(replica, &arena);
+    host_submit(replica->host, &(struct host_request){.kind = HOST_SURVIVOR,
+                                                      .group_id = CATALOG_GROUP_ID,
+                                                      .node_id = node_id,
+                                                      .payload = message_pack(&order.base, &arena),
+                                                      .deadline_ms = deadline_ms,
+                                                      .on_reply = host_ignore_reply});
+    arena_free(&arena);
+}
+
+uint64_t recovery_remind_survivors(struct replica *replica, const struct raft_status *status)
+{
+    struct host *host = replica->host;
+    /* Until its first entry commits, a crash may undo the lineage. */
+    if (replica->group->id != CATALOG_GROUP_ID || replica->recovery_count == 0 ||
+        status->commit_index < replica->lineage_start.index) {
+        return TIMER_NEVER;
+    }
+    uint64_t *allowed_ms = &replica->steward.reminder_allowed_ms;
+    bool is_due = host->now_ms >= *allowed_ms;
+    uint64_t due_ms = TIMER_NEVER;
+    for (size_t i = 0; i < raft_get_config(replica->raft)->member_count; i++) {
+        struct raft_member_status other = raft_get_member(replica->raft, i);
+        if (other.member.replica_id == replica->id ||
+            other.match_index >= replica->lineage_start.index ||
+            !peers_can_reach(host, other.member.node_id)) {
+            continue;
+        }
+        if (is_due) {
+            *allowed_ms = host->now_ms + host->tuning->timing.election_min_ms;
+            send_order_to_follow(replica, other.member.node_id, *allowed_ms);
+        }
+        due_ms = *allowed_ms;
+    }
+    return due_ms;
+}

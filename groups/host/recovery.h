@@ -18,5 +18,9 @@ void recovery_serve(struct task *task, uint64_t due_ms);
  */
 void recovery_follow(struct replica *replica, const Flotilla__Disk__V1__GroupOrigin *origin);
 
+/* For the catalog's leader: repeats the order to follow for survivors that may have missed it.
+ * Returns when to call again if nothing happens first. */
+uint64_t recovery_remind_survivors(struct replica *replica, const struct raft_status *status);
+
 /* Thaws the replica if the catalog has called its attempt off. */
 void recovery_review(struct replica *replica);

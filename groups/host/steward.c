@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "groups/common/limits.h"
 #include "groups/host/parts.h"
+#include "groups/host/recovery.h"
 #include "groups/host/replica.h"
 #include "groups/host/space.h"
 
@@ -147,5 +148,6 @@ uint64_t steward_review(struct replica *replica, const struct raft_status *statu
     }
     uint64_t report_ms = report_committed(replica, status);
     uint64_t change_ms = follow_plan(replica, status);
-    return MIN(report_ms, change_ms);
+    uint64_t reminder_ms = recovery_remind_survivors(replica, status);
+    return MIN(MIN(report_ms, change_ms), reminder_ms);
 }

@@ -13,6 +13,7 @@ struct steward {
     uint64_t reported_index; /* Of a configuration that the catalog has, or is being sent. */
     uint64_t report_allowed_ms;
     uint64_t transfer_allowed_ms;
+    uint64_t reminder_allowed_ms;
 };
 
 /* For a leader, before each drain. Returns when to call again if nothing happens first. */

@@ -190,12 +190,6 @@ bool route_end_on_failure(struct route_call *call, const struct host_reply *repl
     return true;
 }
 
-static void ignore_reply(void *context, const struct host_reply *reply)
-{
-    (void)context;
-    (void)reply;
-}
-
 bool route_pause(struct route_call *call, unsigned *miss_count, host_later_handler *resume,
                  void *context)
 {
@@ -209,7 +203,7 @@ bool route_pause(struct route_call *call, unsigned *miss_count, host_later_handl
         route_submit(call, (struct host_request){.kind = HOST_READ,
                                                  .group_id = CATALOG_GROUP_ID,
                                                  .node_id = call->router->node_id,
-                                                 .on_reply = ignore_reply});
+                                                 .on_reply = host_ignore_reply});
     }
     host_call_later(call->router->host, due_ms, resume, context);
     return true;

@@ -236,19 +236,6 @@ static bool remove_absent_nodes(struct rescuer *rescuer, const struct sim_node *
     return true;
 }
 
-/* One that was frozen, and was away when the new lineage began. Only a recovery can tell it. */
-static bool has_uninformed_member(const struct sim *sim, const struct sim_node *witness)
-{
-    for (const struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
-        const struct replica *catalog =
-            node->running ? node_find_replica(node, CATALOG_GROUP_ID) : NULL;
-        if (catalog != NULL && catalog->frozen && aftermath_is_member(witness, node->id)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 void disaster_recover(struct sim *sim, uint64_t limit_ms)
 {
     uint64_t election_ms = sim->scenario.tuning.timing.election_max_ms;
@@ -288,9 +275,6 @@ void disaster_recover(struct sim *sim, uint64_t limit_ms)
         }
     }
     sim_run_for(sim, 2 * election_ms);
-    if (has_uninformed_member(sim, witness)) {
-        rescuer_finish(rescuer, limit_ms);
-    }
     if (remove_absent_nodes(rescuer, witness, limit_ms)) {
         aftermath_require_order(disaster->aftermath, witness, limit_ms);
         keepsakes_check(sim, witness);

@@ -70,7 +70,6 @@ static bool is_expected_warning(const char *message)
                                         "refused a snapshot from node",
                                         "is larger than the snapshots that node",
                                         "is denied",
-                                        "a recovery has frozen",
                                         "of its replicas are suspended",
                                         "cannot be split"};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {

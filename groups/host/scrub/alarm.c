@@ -8,12 +8,6 @@
 /* Alarms get ids of ten digits, which are short enough to type and far above a quota's. */
 enum { MIN_ALARM_ID = 1000000000 };
 
-static void ignore_reply(void *context, const struct host_reply *reply)
-{
-    (void)context;
-    (void)reply;
-}
-
 void alarm_record(const struct replica *replica, Flotilla__Disk__V1__Repair repair,
                   struct node_list nodes)
 {
@@ -36,6 +30,6 @@ void alarm_record(const struct replica *replica, Flotilla__Disk__V1__Repair repa
                                              .payload = message_pack(&command.base, &arena),
                                              .repeatable = true,
                                              .deadline_ms = host->now_ms + LIMIT_MAX_TIMEOUT_MS,
-                                             .on_reply = ignore_reply});
+                                             .on_reply = host_ignore_reply});
     arena_free(&arena);
 }

@@ -224,9 +224,8 @@ static bool has_new_catalog(struct sim *sim, void *node)
     return node_find_replica(node, CATALOG_GROUP_ID)->recovery_count > 0;
 }
 
-static void a_survivor_that_was_down_when_the_catalog_went_on_is_resumed(void **state)
+static void miss_the_catalogs_new_lineage(bool crashes)
 {
-    (void)state;
     struct sim *sim = script_begin(9, 5);
     script_settle(sim);
     keep_only(sim, NODES(1, 2));
@@ -235,18 +234,28 @@ static void a_survivor_that_was_down_when_the_catalog_went_on_is_resumed(void **
     uint64_t other = 3 - chosen;
     struct outcome *outcome = start_recovery(sim, chosen, rescuer_accept(&rescuer, catalog));
     assert_true(sim_run_until(sim, has_new_catalog, script_node(sim, chosen), PATIENCE_MS));
-    node_crash(script_node(sim, other));
+    script_isolate(sim, other);
     script_succeed(sim, outcome, PATIENCE_MS);
-    node_start(script_node(sim, other));
     sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    if (crashes) {
+        node_crash(script_node(sim, other));
+        node_start(script_node(sim, other));
+    }
     assert_true(is_frozen(sim, other, CATALOG_GROUP_ID));
-    assert_int_equal(get_group(sim, other, CATALOG_GROUP_ID)->recovery_count, 0);
 
-    rescuer.survivors = 1U << chosen;
-    assert_int_equal(rescuer_plan(&rescuer)->groups[0]->action, ACTION(RESUME));
+    script_heal(sim);
+    sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
+    assert_int_equal(get_group(sim, other, CATALOG_GROUP_ID)->recovery_count, 1);
     rescuer_finish(&rescuer, PATIENCE_MS);
     script_write(sim, other, "k", "v");
     end(sim, other);
+}
+
+static void a_survivor_that_missed_the_catalogs_new_lineage_follows_when_it_is_back(void **state)
+{
+    (void)state;
+    miss_the_catalogs_new_lineage(false);
+    miss_the_catalogs_new_lineage(true);
 }
 
 /* ---- Single groups. The catalog keeps its quorum. ---- */
@@ -485,7 +494,7 @@ int main(void)
         cmocka_unit_test(disjoint_survivors_make_different_lineages),
         cmocka_unit_test(a_voter_that_another_node_hears_is_not_given_up),
         cmocka_unit_test(a_survivor_that_missed_a_witness_cannot_take_the_operators_word),
-        cmocka_unit_test(a_survivor_that_was_down_when_the_catalog_went_on_is_resumed),
+        cmocka_unit_test(a_survivor_that_missed_the_catalogs_new_lineage_follows_when_it_is_back),
         cmocka_unit_test(a_learner_is_survivor_enough_and_other_groups_are_left_alone),
         cmocka_unit_test(a_freeze_outlasts_a_crash_and_ends_if_the_voters_come_back),
         cmocka_unit_test(a_majority_may_be_lost_at_any_step_of_a_split),
