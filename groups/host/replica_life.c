@@ -3,7 +3,6 @@
 
 #include "base/assert.h"
 #include "base/fatal.h"
-#include "base/logging.h"
 #include "base/message.h"
 #include "groups/host/applied_position.h"
 #include "groups/host/filling.h"
@@ -294,6 +293,14 @@ static bool restore_entry(void *context, struct raft_entry *entry)
     return true;
 }
 
+static struct raft_base load_applied(const struct host *host, uint64_t group_id)
+{
+    struct state_view *view = state_view_open(host->state_queue.worker.store, group_id);
+    struct raft_base applied = applied_position_load(view);
+    state_view_close(view);
+    return applied;
+}
+
 static void restore_core(struct replica *replica, const Flotilla__Disk__V1__LogBase *base,
                          struct raft_hard_state hard_state)
 {
@@ -303,9 +310,7 @@ static void restore_core(struct replica *replica, const Flotilla__Disk__V1__LogB
         filling_begin(replica);
         return;
     }
-    struct state_view *view = state_view_open(host->state_queue.worker.store, replica->group->id);
-    struct raft_base applied = applied_position_load(view);
-    state_view_close(view);
+    struct raft_base applied = load_applied(host, replica->group->id);
     if (applied.index < base->index) {
         stop_for_damage(replica->group->id, "its state is older than the start of its log");
     }
@@ -338,11 +343,6 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     replica->copied_from_id = record->copied_from_replica_id;
     replica->frozen = record->freeze != NULL;
     replica->freeze_attempt = replica->frozen ? record->freeze->attempt : 0;
-    if (replica->frozen) {
-        LOG_FEW_WARN("group %" PRIu64 ": a recovery has frozen the replica here; if none is "
-                     "running, finish it with `flotilla recover`",
-                     group_id);
-    }
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
     if (record->quarantine != NULL) {
@@ -371,13 +371,20 @@ static void load_tombstone(void *context, uint64_t group_id, struct slice bytes)
     }
 }
 
+/* The catalog stores its first contents as it opens, which is before the log takes any write. */
+static bool is_unstarted_catalog(const struct host *host, uint64_t group_id)
+{
+    return group_id == CATALOG_GROUP_ID && load_applied(host, group_id).index == 0;
+}
+
 /* A state that was set back may hold a group that was removed, and a new replica would inherit it.
  */
 static void require_owned_rows(const struct host *host)
 {
     uint64_t id = state_store_find_group(host->options.state_engine, 1);
     while (id != 0) {
-        if (host_find_loop(host, id) == host->options.loop && group_find(host, id) == NULL) {
+        if (host_find_loop(host, id) == host->options.loop && group_find(host, id) == NULL &&
+            !is_unstarted_catalog(host, id)) {
             stop_for_damage(id, "it has a state, and no record in the log");
         }
         do {

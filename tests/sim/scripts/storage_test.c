@@ -150,6 +150,22 @@ SCRIPT(a_replica_whose_record_is_not_synced_stores_no_state, 3)
     node_recover(node);
 }
 
+/* An engine may flush at any time. */
+SCRIPT(the_catalogs_first_contents_may_outlast_its_first_record, 3)
+{
+    struct sim_node *node = script_node(sim, 4);
+    script_join(sim, 4);
+    node->stuck_until_us = UINT64_MAX;
+    sim_run_for(sim, 10);
+    struct engine *engine = node->volume->state_engine;
+    engine->ops->flush(engine);
+    assert_int_equal(state_store_find_group(engine, 1), CATALOG_GROUP_ID);
+    node_crash(node);
+    node_recover(node);
+    node_start(node);
+    script_write(sim, 4, "k", "v");
+}
+
 static void exit_if_gap_is_named(enum fatal_cause cause, const char *message)
 {
     _exit(strstr(message, "state is older than the start of its log") != NULL ? (int)cause : 1);
@@ -183,6 +199,7 @@ int main(void)
         cmocka_unit_test(writes_go_on_while_a_followers_syncs_hang),
         cmocka_unit_test(a_power_cut_just_after_a_trim_leaves_no_gap),
         cmocka_unit_test(a_replica_whose_record_is_not_synced_stores_no_state),
+        cmocka_unit_test(the_catalogs_first_contents_may_outlast_its_first_record),
         cmocka_unit_test(a_state_older_than_its_log_stops_the_node),
     };
     return cmocka_run_group_tests_name("storage", tests, NULL, NULL);
