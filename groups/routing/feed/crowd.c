@@ -82,13 +82,21 @@ static void move_up(struct crowd *crowd, const KvFeedReply *answer)
     struct part *part = NULL;
     struct part *next = NULL;
     TAILQ_FOREACH_SAFE (part, &crowd->parts, state_link, next) {
+        part->trouble = (struct trouble){0};
         if (part->mark >= crowd->mark) {
             part->mark = MAX(part->mark, answer->revision);
-            part->trouble = (struct trouble){0};
             part_try_settling(part);
         }
     }
     crowd->mark = answer->more ? answer->revision : 0;
+}
+
+static void share_trouble(struct crowd *crowd, enum reason reason)
+{
+    struct part *part = NULL;
+    TAILQ_FOREACH (part, &crowd->parts, state_link) {
+        (void)trouble_add(&part->trouble, get_tail(crowd)->hub, reason, crowd->asked_ms);
+    }
 }
 
 static void take_reply(void *context, const struct host_reply *reply)
@@ -98,6 +106,8 @@ static void take_reply(void *context, const struct host_reply *reply)
     if (status_is_ok(reply->status)) {
         answer = message_unpack(&flotilla__peer__v1__kv_feed_reply__descriptor, reply->body,
                                 &get_tail(crowd)->hub->scratch);
+    } else {
+        share_trouble(crowd, reply->status->reason);
     }
     if (answer == NULL || answer->behind || answer->referral != NULL ||
         answer->revision <= crowd->mark) {

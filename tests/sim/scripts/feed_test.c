@@ -364,13 +364,14 @@ static void shorten_patience(struct sim *sim, uint64_t node)
 }
 
 static void require_stalls_until_healed(struct sim *sim, uint64_t node,
-                                        const Flotilla__V1__Selection *selection)
+                                        const Flotilla__V1__Selection *selection,
+                                        uint64_t duration_ms)
 {
     struct subscriber *subscriber = connect_to(sim, node);
     struct following *following = subscriber_add(subscriber, selection);
     sim_run_for(sim, 5 * INTERVAL_MS);
     following->empty_frames = following->stalls = 0;
-    sim_run_for(sim, 3 * INTERVAL_MS);
+    sim_run_for(sim, duration_ms);
     assert_int_equal(following->empty_frames, 0);
     assert_true(following->stalls > 0);
     script_heal(sim);
@@ -384,7 +385,7 @@ SCRIPT(a_source_whose_own_read_is_overdue_says_so, 3)
     shorten_patience(sim, 2);
     script_filter(sim, drop_reads);
     Flotilla__V1__Selection selection = select_keys("", "");
-    require_stalls_until_healed(sim, 2, &selection);
+    require_stalls_until_healed(sim, 2, &selection, 3 * INTERVAL_MS);
 }
 
 static bool is_stale_read(uint64_t from, uint64_t to, const script_envelope *envelope)
@@ -395,7 +396,7 @@ static bool is_stale_read(uint64_t from, uint64_t to, const script_envelope *env
            envelope->request->kind == HOST_STALE_READ;
 }
 
-/* Node 4 has no replica, so its reads can be lost. */
+/* Node 4 has no replica, so its reads can be lost. They time out, and are made again. */
 SCRIPT(so_does_one_that_waits_for_its_crowds_read, 4)
 {
     script_write(sim, 1, "k", "v");
@@ -405,7 +406,7 @@ SCRIPT(so_does_one_that_waits_for_its_crowds_read, 4)
     script_drop(sim, is_stale_read);
     Flotilla__V1__Selection selection = select_keys("", "k");
     selection.start_case = START(AFTER_REVISION);
-    require_stalls_until_healed(sim, 4, &selection);
+    require_stalls_until_healed(sim, 4, &selection, 5 * SCRIPT_ELECTION_MS);
 }
 
 static uint64_t forbid_messages(uint64_t from, uint64_t to, const struct raft_message *message)
