@@ -154,27 +154,30 @@ void source_view_take_stall(struct source_view *view)
     view->moved_us = view->sim->now_us;
 }
 
-/* A source that is behind asks its shards in turn, for a goal and for a page. With frames lost,
- * each answer may take just too little time to count as a stall. */
+/* Until it has caught up, a source asks each shard in turn for a goal, a start, an index and a
+ * page. With frames lost, each answer may take just too little time to count as a stall. */
 static uint64_t count_slow_turns(const struct source_view *view, const struct sim_node *node)
 {
-    if (!view->source->is_keyspace || view->sim->scenario.weather.loss_percent == 0) {
+    enum { QUESTIONS_PER_SHARD = 4 };
+    if (view->caught_up_us != 0 || view->sim->scenario.weather.loss_percent == 0) {
         return 0;
     }
     const struct directory_keyspace *keyspace =
-        directory_get_keyspace(node->loops[0].router->directory, view->source->id);
-    return keyspace != NULL && keyspace->shard_count > 0 ? 2 * (keyspace->shard_count - 1) : 0;
+        view->source->is_keyspace
+            ? directory_get_keyspace(node->loops[0].router->directory, view->source->id)
+            : NULL;
+    return QUESTIONS_PER_SHARD * (keyspace != NULL ? keyspace->shard_count : 1);
 }
 
 void source_view_require_fresh(struct source_view *view, const struct sim_node *node,
-                               uint64_t reading_since_us, bool caught_up)
+                               uint64_t reading_since_us)
 {
     const struct sim *sim = view->sim;
     uint64_t since_us = MAX(MAX(source_view_find_debt_us(view), view->moved_us),
                             MAX(reading_since_us, node->paused_until_us));
     uint64_t timeouts = NOTICING_TIMEOUTS +
                         (sim->scenario.weather.straggler_percent > 0 ? STRAGGLER_TIMEOUTS : 0) +
-                        (caught_up ? 0 : count_slow_turns(view, node));
+                        count_slow_turns(view, node);
     REQUIRE(view,
             since_us >= sim->now_us ||
                 sim->now_us - since_us <=

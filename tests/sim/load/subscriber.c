@@ -70,8 +70,7 @@ static void take_batch(void *context, struct feed_source *source, const struct f
     feed_situations_note_batch(source->context, batch, subscriber->node,
                                subscriber->reading_since_us);
     if (batch->caught_up || batch->position == NULL) {
-        source_view_require_fresh(source->context, subscriber->node, subscriber->reading_since_us,
-                                  batch->caught_up);
+        source_view_require_fresh(source->context, subscriber->node, subscriber->reading_since_us);
     }
     if (batch->position != NULL) {
         selection_view_take_position(&following->view, source->context);
