@@ -199,6 +199,33 @@ static bool recover_groups(struct rescuer *rescuer, const Flotilla__V1__PlanReco
     return submit_successions(rescuer, &request);
 }
 
+static bool takes_replicas(const struct sim_node *node)
+{
+    const struct directory_node *own =
+        directory_get_node(router_get_directory(node->loops[0].router), node->id);
+    return own == NULL ||
+           (own->record->state == FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_ACTIVE &&
+            !own->record->draining);
+}
+
+/* A gap needs a node, and the catalog may have adopted the last one's removal or drain. */
+static void provide_node(struct sim *sim)
+{
+    struct sim_node *spare = NULL;
+    uint32_t payload_version = 0;
+    for (struct sim_node *node = sim->nodes; node < sim->nodes + sim->machine_count; node++) {
+        if (node->joiner != NULL || (node->running && takes_replicas(node))) {
+            return;
+        }
+        spare = node->id == 0 ? node : spare;
+        payload_version = MAX(payload_version, node->payload_version);
+    }
+    if (spare != NULL) {
+        spare->payload_version = payload_version;
+        node_start(spare);
+    }
+}
+
 /* Returns whether it found nothing to do. */
 static bool try_once(struct rescuer *rescuer)
 {
@@ -217,6 +244,9 @@ static bool try_once(struct rescuer *rescuer)
         request.fill_gaps = rescuer->fills_gaps;
         const Flotilla__V1__SettleKeyspaceResponse *settled =
             rescuer_call(rescuer, route_admin_settle_keyspace, &request.base);
+        if (settled == NULL) {
+            provide_node(rescuer->sim);
+        }
         is_done = is_done && settled != NULL && !rescuer->fills_gaps;
         rescuer->sim->situations[SITUATION_GAP_FILLED] += settled ? settled->n_filled_gaps : 0;
     }
