@@ -33,8 +33,10 @@ static void answer_entries(const struct survey *survey)
     Flotilla__V1__ListEntriesResponse response = FLOTILLA__V1__LIST_ENTRIES_RESPONSE__INIT;
     response.node = admin_name_node(call, survey->answers[0].node_id);
     if (status == NULL) {
-        route_refuse(call, REASON_NO_QUORUM,
-                     "the replica on '%s' did not answer; name another node", response.node);
+        route_refuse(call, REASON_NO_QUORUM, "the replica on '%s' %s; name another node",
+                     response.node,
+                     survey->answers[0].diverged ? "has stopped, because it differs from its peers"
+                                                 : "did not answer");
         return;
     }
     const Flotilla__Peer__V1__Evidence *evidence = status->evidence;

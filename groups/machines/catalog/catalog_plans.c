@@ -19,7 +19,7 @@ bool catalog_check_precondition(const Flotilla__Disk__V1__CatalogGroup *group,
     const Flotilla__Disk__V1__Lineage *lineage = group->origin->lineage;
     if (expected != NULL &&
         (expected->cluster_id != lineage->cluster_id || expected->epoch != lineage->epoch)) {
-        return status_fail(status, REASON_LINEAGE_MISMATCH,
+        return status_fail(status, REASON_PRECONDITION_FAILED,
                            "group '%s' has another lineage than expected; look at it again",
                            group->name);
     }

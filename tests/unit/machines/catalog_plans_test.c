@@ -189,7 +189,7 @@ static void a_stale_precondition_changes_nothing(void **state)
     assert_int_equal(apply_checked(catalog, command), REASON_PRECONDITION_FAILED);
     demote->precondition->plan_generation = 2;
     lineage.epoch++;
-    assert_int_equal(apply_checked(catalog, command), REASON_LINEAGE_MISMATCH);
+    assert_int_equal(apply_checked(catalog, command), REASON_PRECONDITION_FAILED);
     lineage.epoch--;
     assert_int_equal(apply_checked(catalog, command), REASON_OK);
     destroy(catalog);
