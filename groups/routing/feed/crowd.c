@@ -77,12 +77,14 @@ static void send_away_lowest(struct crowd *crowd)
 
 static void move_up(struct crowd *crowd, const KvFeedReply *answer)
 {
+    struct part *part = NULL;
+    TAILQ_FOREACH (part, &crowd->parts, state_link) {
+        part->trouble = (struct trouble){0};
+    }
     struct shared_page page = {answer, PART_CROWDED, crowd->mark, crowd->asked_previous, false};
     keyspace_tail_hand_out(get_tail(crowd), &page);
-    struct part *part = NULL;
     struct part *next = NULL;
     TAILQ_FOREACH_SAFE (part, &crowd->parts, state_link, next) {
-        part->trouble = (struct trouble){0};
         if (part->mark >= crowd->mark) {
             part->mark = MAX(part->mark, answer->revision);
             part_try_settling(part);
@@ -106,11 +108,11 @@ static void take_reply(void *context, const struct host_reply *reply)
     if (status_is_ok(reply->status)) {
         answer = message_unpack(&flotilla__peer__v1__kv_feed_reply__descriptor, reply->body,
                                 &get_tail(crowd)->hub->scratch);
-    } else {
-        share_trouble(crowd, reply->status->reason);
     }
-    if (answer == NULL || answer->behind || answer->referral != NULL ||
-        answer->revision <= crowd->mark) {
+    if (answer == NULL || answer->behind) {
+        share_trouble(crowd, reply->status->reason);
+        send_away_lowest(crowd);
+    } else if (answer->referral != NULL || answer->revision <= crowd->mark) {
         send_away_lowest(crowd);
     } else {
         move_up(crowd, answer);
