@@ -103,13 +103,16 @@ static void store(struct replica *replica)
 
 static void freeze(struct replica *replica, const Flotilla__Peer__V1__SurvivorOrder__Freeze *order)
 {
+    bool is_news = !replica->frozen || order->attempt > replica->freeze_attempt ||
+                   (order->attempt == replica->freeze_attempt &&
+                    order->new_epoch != replica->freeze_new_epoch);
     if (order->epoch != replica->group->lineage.epoch ||
-        order->attempt < replica->group->recovery_attempt ||
-        (replica->frozen && order->attempt <= replica->freeze_attempt)) {
+        order->attempt < replica->group->recovery_attempt || !is_news) {
         return;
     }
     replica->frozen = true;
     replica->freeze_attempt = order->attempt;
+    replica->freeze_new_epoch = order->new_epoch;
     snapshots_stop(replica);
     raft_freeze(replica->raft, replica->host->now_ms);
     store(replica);
@@ -218,7 +221,9 @@ static void obey(struct replica *replica, const Flotilla__Peer__V1__SurvivorOrde
     } else if (order->action_case == ORDER(THAW) && order->thaw == group->lineage.epoch) {
         thaw(replica);
     } else if (order->action_case == ORDER(FOLLOW) && can_follow(replica, order->follow) &&
-               order->follow->recoveries[0]->predecessor->epoch == group->lineage.epoch) {
+               order->follow->recoveries[0]->predecessor->epoch == group->lineage.epoch &&
+               (!order->is_reminder ||
+                order->follow->lineage->epoch == replica->freeze_new_epoch)) {
         /* Only the ancestry is taken from the order. */
         struct arena arena = {0};
         Flotilla__Disk__V1__GroupOrigin *origin = replica_unpack_origin(replica, &arena);
@@ -256,6 +261,7 @@ static void send_order_to_follow(struct replica *replica, uint64_t node_id, uint
     struct arena arena = {0};
     Flotilla__Peer__V1__SurvivorOrder order = FLOTILLA__PEER__V1__SURVIVOR_ORDER__INIT;
     order.action_case = ORDER(FOLLOW);
+    order.is_reminder = true;
     order.follow = replica_unpack_origin(replica, &arena);
     host_submit(replica->host, &(struct host_request){.kind = HOST_SURVIVOR,
                                                       .group_id = CATALOG_GROUP_ID,

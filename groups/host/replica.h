@@ -36,6 +36,7 @@ struct replica {
     struct position lineage_start;
     bool frozen; /* See recovery.h. */
     uint64_t freeze_attempt;
+    uint64_t freeze_new_epoch;
     unsigned unsynced_order_count;
 
     struct timer timer;

@@ -172,6 +172,7 @@ void replica_store_record(struct replica *replica, const Flotilla__Disk__V1__Log
     record.copied_from_replica_id = replica->copied_from_id;
     Flotilla__Disk__V1__Freeze freeze = FLOTILLA__DISK__V1__FREEZE__INIT;
     freeze.attempt = replica->freeze_attempt;
+    freeze.new_epoch = replica->freeze_new_epoch;
     record.freeze = replica->frozen ? &freeze : NULL;
     log_writes_put_record(replica, LOG_RECORD_REPLICA, &record.base);
     arena_free(&arena);
@@ -343,6 +344,7 @@ static void load_replica(void *context, uint64_t group_id, struct slice bytes)
     replica->copied_from_id = record->copied_from_replica_id;
     replica->frozen = record->freeze != NULL;
     replica->freeze_attempt = replica->frozen ? record->freeze->attempt : 0;
+    replica->freeze_new_epoch = replica->frozen ? record->freeze->new_epoch : 0;
 
     struct raft_hard_state hard_state = take_hard_state(loading, group_id);
     if (record->quarantine != NULL) {
@@ -371,7 +373,7 @@ static void load_tombstone(void *context, uint64_t group_id, struct slice bytes)
     }
 }
 
-/* The catalog stores its first contents as it opens, which is before the log takes any write. */
+/* The catalog stores its first contents as it opens, which is before its record is durable. */
 static bool is_unstarted_catalog(const struct host *host, uint64_t group_id)
 {
     return group_id == CATALOG_GROUP_ID && load_applied(host, group_id).index == 0;

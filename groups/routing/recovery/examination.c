@@ -59,6 +59,7 @@ void examination_freeze(struct examination *examination, struct subject *subject
     order->freeze = message_create(&flotilla__peer__v1__survivor_order__freeze__descriptor, arena);
     order->freeze->epoch = subject->verdict.epoch;
     order->freeze->attempt = subject->attempt;
+    order->freeze->new_epoch = subject->verdict.new_epoch;
     subject->order = order;
     subject->is_due = true;
 }

@@ -224,19 +224,25 @@ static bool has_new_catalog(struct sim *sim, void *node)
     return node_find_replica(node, CATALOG_GROUP_ID)->recovery_count > 0;
 }
 
+/* Returns the chosen survivor, which is cut off before it can tell another. */
+static uint64_t begin_lineage_unheard(struct sim *sim)
+{
+    const Flotilla__V1__GroupRecovery *catalog = rescuer_plan(&rescuer)->groups[0];
+    uint64_t chosen = strtoull(catalog->survivors[0]->node + 1, NULL, 10);
+    struct outcome *outcome = start_recovery(sim, chosen, rescuer_accept(&rescuer, catalog));
+    assert_true(sim_run_until(sim, has_new_catalog, script_node(sim, chosen), PATIENCE_MS));
+    script_isolate(sim, chosen);
+    script_succeed(sim, outcome, PATIENCE_MS);
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    return chosen;
+}
+
 static void miss_the_catalogs_new_lineage(bool crashes)
 {
     struct sim *sim = script_begin(9, 5);
     script_settle(sim);
     keep_only(sim, NODES(1, 2));
-    const Flotilla__V1__GroupRecovery *catalog = rescuer_plan(&rescuer)->groups[0];
-    uint64_t chosen = strcmp(catalog->survivors[0]->node, "n1") == 0 ? 1 : 2;
-    uint64_t other = 3 - chosen;
-    struct outcome *outcome = start_recovery(sim, chosen, rescuer_accept(&rescuer, catalog));
-    assert_true(sim_run_until(sim, has_new_catalog, script_node(sim, chosen), PATIENCE_MS));
-    script_isolate(sim, other);
-    script_succeed(sim, outcome, PATIENCE_MS);
-    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    uint64_t other = 3 - begin_lineage_unheard(sim);
     if (crashes) {
         node_crash(script_node(sim, other));
         node_start(script_node(sim, other));
@@ -256,6 +262,34 @@ static void a_survivor_that_missed_the_catalogs_new_lineage_follows_when_it_is_b
     (void)state;
     miss_the_catalogs_new_lineage(false);
     miss_the_catalogs_new_lineage(true);
+}
+
+static void but_not_if_a_later_recovery_has_frozen_it_again(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(10, 7);
+    script_settle(sim);
+    keep_only(sim, NODES(1, 2) | 1U << 6);
+    aftermath_forget(aftermath);
+    uint64_t first = begin_lineage_unheard(sim);
+    rescuer.survivors &= ~(1U << first);
+    rescuer.fenced = ~rescuer.survivors;
+    uint64_t second = begin_lineage_unheard(sim);
+    uint64_t last = 1 + 2 + 6 - first - second;
+    node_crash(script_node(sim, last));
+    node_start(script_node(sim, last));
+
+    script_heal(sim);
+    script_isolate(sim, second);
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_true(is_frozen(sim, last, CATALOG_GROUP_ID));
+    script_heal(sim);
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_true(lineage_equal(get_group(sim, last, CATALOG_GROUP_ID)->lineage,
+                              get_group(sim, second, CATALOG_GROUP_ID)->lineage));
+    aftermath_destroy(aftermath);
+    script_discard(sim);
+    rescuer_free(&rescuer);
 }
 
 /* ---- Single groups. The catalog keeps its quorum. ---- */
@@ -495,6 +529,7 @@ int main(void)
         cmocka_unit_test(a_voter_that_another_node_hears_is_not_given_up),
         cmocka_unit_test(a_survivor_that_missed_a_witness_cannot_take_the_operators_word),
         cmocka_unit_test(a_survivor_that_missed_the_catalogs_new_lineage_follows_when_it_is_back),
+        cmocka_unit_test(but_not_if_a_later_recovery_has_frozen_it_again),
         cmocka_unit_test(a_learner_is_survivor_enough_and_other_groups_are_left_alone),
         cmocka_unit_test(a_freeze_outlasts_a_crash_and_ends_if_the_voters_come_back),
         cmocka_unit_test(a_majority_may_be_lost_at_any_step_of_a_split),
