@@ -129,10 +129,22 @@ static bool has_lasting_source(const struct selection_view *view)
     return false;
 }
 
+/* A node whose catalog is behind takes the name for that of an earlier source. */
+static bool has_found_deleted_namesake(const struct selection_view *view,
+                                       const Flotilla__V1__Error *error)
+{
+    VECTOR_FOREACH (source, &view->sim->sources.all) {
+        if (selects(view, *source) && source_is_deleted(view->sim, *source)) {
+            return strstr(error->message, "has been deleted") != NULL;
+        }
+    }
+    return false;
+}
+
 void selection_view_take_refusal(struct selection_view *view, const Flotilla__V1__Error *error)
 {
-    bool is_missing =
-        strcmp(error->reason, "NOT_FOUND") == 0 && !is_prefix(view) && !has_lasting_source(view);
+    bool is_missing = strcmp(error->reason, "NOT_FOUND") == 0 && !is_prefix(view) &&
+                      (!has_lasting_source(view) || has_found_deleted_namesake(view, error));
     SIM_REQUIRE(is_missing || has_lost_lineage(view, error),
                 "selection %" PRIu64 " was refused with %s: %s", view->selection->id, error->reason,
                 error->message);
