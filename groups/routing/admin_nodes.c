@@ -10,6 +10,7 @@
 #include "groups/routing/admin_sweep.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/voter_poll.h"
 
 typedef Flotilla__Disk__V1__CatalogCommand__GroupSize group_size;
 
@@ -113,9 +114,20 @@ static void note_size(void *context, const struct directory_group *group,
     }
 }
 
-void route_admin_remove_node(struct route_call *call)
+static void measure_groups(void *context)
 {
     static const struct sweep_visitor measurer = {must_move, note_size, propose_removal};
+    struct removal *removal = context;
+    sweep_start(removal->progress.call, &measurer, removal);
+}
+
+static bool is_given_up(const struct directory_node *node)
+{
+    return node->record->denied || is_retired(node);
+}
+
+void route_admin_remove_node(struct route_call *call)
+{
     const Flotilla__V1__RemoveNodeRequest *request = (const void *)call->request;
     if (!admin_check_cluster(call, request->expected_cluster_id)) {
         return;
@@ -138,7 +150,13 @@ void route_admin_remove_node(struct route_call *call)
     removal->command.force = request->force;
     removal->max_sizes = directory_count_groups(route_get_directory(call));
     removal->command.sizes = ARENA_ARRAY(call->arena, group_size *, removal->max_sizes);
-    sweep_start(call, &measurer, removal);
+    if (request->force && !is_given_up(node)) {
+        voter_poll_run(call, (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
+                                                 "bring the node back, or first deny it by force",
+                                                 measure_groups, removal});
+    } else {
+        measure_groups(removal);
+    }
 }
 
 /* ---- Changes of a node's record ---- */
@@ -202,6 +220,20 @@ static void answer_denial(const struct survey *applied)
     route_succeed(change->call, &response.base);
 }
 
+static void propose_denial(void *context)
+{
+    const struct slot_change *change = context;
+    const Flotilla__V1__DenyNodeRequest *request = (const void *)change->call->request;
+    Flotilla__Disk__V1__CatalogCommand__DenyNode deny =
+        FLOTILLA__DISK__V1__CATALOG_COMMAND__DENY_NODE__INIT;
+    deny.node_id = change->node_id;
+    deny.force = request->force;
+    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
+    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DENY_NODE;
+    command.deny_node = &deny;
+    change_slot(*change, &command);
+}
+
 void route_admin_deny_node(struct route_call *call)
 {
     const Flotilla__V1__DenyNodeRequest *request = (const void *)call->request;
@@ -213,14 +245,15 @@ void route_admin_deny_node(struct route_call *call)
     if (node == NULL || (!request->force && !catalog_call_prefer_heartbeats(call))) {
         return;
     }
-    Flotilla__Disk__V1__CatalogCommand__DenyNode deny =
-        FLOTILLA__DISK__V1__CATALOG_COMMAND__DENY_NODE__INIT;
-    deny.node_id = node->id;
-    deny.force = request->force;
-    Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
-    command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DENY_NODE;
-    command.deny_node = &deny;
-    change_slot((struct slot_change){call, node->id, answer_denial}, &command);
+    struct slot_change *change = ARENA_NEW(call->arena, struct slot_change);
+    *change = (struct slot_change){call, node->id, answer_denial};
+    if (request->force || is_given_up(node)) {
+        propose_denial(change);
+    } else {
+        voter_poll_run(call, (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
+                                                 "try again later, or force the denial",
+                                                 propose_denial, change});
+    }
 }
 
 static void answer_reopening(const struct survey *applied)

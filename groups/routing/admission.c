@@ -2,7 +2,7 @@
  *
  *   1. Read the catalog.
  *   2. If another node holds the name, watch it until it is surely live or surely silent.
- *   3. Propose AdmitNode.
+ *   3. If it is silent, ask whether its groups can do without it. Then propose AdmitNode.
  *   4. Wait until the catalog's committed configuration has the new node, which then starts from
  *      that configuration. */
 #include "groups/routing/admission.h"
@@ -10,6 +10,7 @@
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
+#include "groups/routing/voter_poll.h"
 
 /* How long a view of the name's holder must last, in times that a node takes to count as silent.
  * This node must also have run for as long before the view begins. */
@@ -90,17 +91,10 @@ static void take_result(void *context, const Flotilla__Disk__V1__CatalogResult *
 
 /* ---- The proposal ---- */
 
-static void propose(void *context, bool view_is_steady)
+static void propose(void *context)
 {
     struct joining *joining = context;
     const Flotilla__Disk__V1__CatalogNode *asked = joining->request->node;
-    if (!view_is_steady) {
-        route_refuse(joining->call, REASON_NO_QUORUM,
-                     "this node cannot tell yet whether the node that has the name '%s' is gone; "
-                     "ask again",
-                     asked->name);
-        return;
-    }
     Flotilla__Disk__V1__CatalogNode node = FLOTILLA__DISK__V1__CATALOG_NODE__INIT;
     node.name = asked->name;
     node.incarnation = asked->incarnation;
@@ -129,17 +123,28 @@ static bool hears_catalog_quorum(const struct router *router)
     return 2 * live_count > voter_count;
 }
 
+/* NULL unless another node has the name, and is not denied. */
+static const struct directory_node *find_rival(const struct joining *joining)
+{
+    const Flotilla__Disk__V1__CatalogNode *asked = joining->request->node;
+    const struct directory_node *holder =
+        directory_find_node(route_get_directory(joining->call), asked->name);
+    if (holder == NULL || holder->record->denied ||
+        (holder->record->incarnation == asked->incarnation &&
+         catalog_has_pin(holder->record, slice_from_field(asked->pins[0])))) {
+        return NULL;
+    }
+    return holder;
+}
+
 /* A holder whose directory was just wiped still looks live, and to a node that has just started or
  * is cut off, a live one looks silent. Either view passes, so only one that lasts is believed. */
 static bool is_view_steady(void *context)
 {
     struct joining *joining = context;
     const struct router *router = joining->call->router;
-    const Flotilla__Disk__V1__CatalogNode *asked = joining->request->node;
-    const struct directory_node *holder = directory_find_node(router->directory, asked->name);
-    if (holder == NULL || holder->record->denied ||
-        (holder->record->incarnation == asked->incarnation &&
-         catalog_has_pin(holder->record, slice_from_field(asked->pins[0])))) {
+    const struct directory_node *holder = find_rival(joining);
+    if (holder == NULL) {
         return true;
     }
     uint64_t now_ms = router->platform->now_ms(router->platform);
@@ -151,6 +156,25 @@ static bool is_view_steady(void *context)
         *view = (struct view){holder->id, live, now_ms};
     }
     return now_ms - view->since_ms >= steady_ms;
+}
+
+static void take_view(void *context, bool is_steady)
+{
+    struct joining *joining = context;
+    const struct directory_node *holder = find_rival(joining);
+    if (!is_steady) {
+        route_refuse(joining->call, REASON_NO_QUORUM,
+                     "this node cannot tell yet whether the node that has the name '%s' is gone; "
+                     "ask again",
+                     joining->request->node->name);
+    } else if (holder != NULL && !joining->view.holder_live) {
+        voter_poll_run(joining->call, (struct voter_poll){
+                                          holder->id, REASON_NO_QUORUM,
+                                          "bring back its old data directory, or recover the group",
+                                          propose, joining});
+    } else {
+        propose(joining);
+    }
 }
 
 static bool holds_its_name(const struct directory *directory,
@@ -198,5 +222,5 @@ void route_admit_node(struct route_call *call)
     }
     struct joining *joining = ARENA_NEW(call->arena, struct joining);
     *joining = (struct joining){.call = call, .request = request};
-    catalog_call_await(call, UINT64_MAX, is_view_steady, propose, joining);
+    catalog_call_await(call, UINT64_MAX, is_view_steady, take_view, joining);
 }

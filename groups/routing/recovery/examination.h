@@ -4,7 +4,7 @@
 #pragma once
 
 #include "groups/machines/kv/kv_command.h"
-#include "groups/routing/recovery/inquiry.h"
+#include "groups/routing/inquiry.h"
 #include "groups/routing/recovery/verdict.h"
 
 struct subject {

@@ -5,6 +5,7 @@
 #include "tests/sim/checks/aftermath.h"
 #include "tests/sim/load/rescuer.h"
 #include "tests/sim/scripts/shards.h"
+#include "tests/sim/world/joiner.h"
 
 enum { LOG_ID = PARENT + 1, AT_ONCE_MS = 50, PATIENCE_MS = 30000 };
 
@@ -186,6 +187,40 @@ SCRIPT(a_split_commits_only_once_it_is_synced, 3)
     script_succeed(sim, split, PATIENCE_MS);
 }
 
+/* Node 2 is suspended, and only a leader that node 3 elects can end that. */
+SCRIPT(a_node_is_not_given_up_while_a_suspended_voter_needs_it, 3)
+{
+    make_groups(sim);
+    script_join(sim, 4);
+    write_to_both(sim, PATIENCE_MS);
+    sim_run_for(sim, AT_ONCE_MS);
+    struct sim_node *needed = script_node(sim, 3);
+    node_crash(script_node(sim, 2));
+    node_stop(needed);
+    node_start(script_node(sim, 2));
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_true(script_get_status(sim, 2, LOG_ID).suspended);
+
+    Flotilla__V1__DenyNodeRequest deny = FLOTILLA__V1__DENY_NODE_REQUEST__INIT;
+    deny.name = needed->name;
+    assert_int_equal(script_await(sim, script_call(sim, 1, route_admin_deny_node, &deny.base)),
+                     REASON_PRECONDITION_FAILED);
+    Flotilla__V1__RemoveNodeRequest remove = FLOTILLA__V1__REMOVE_NODE_REQUEST__INIT;
+    remove.name = needed->name;
+    remove.force = true;
+    assert_int_equal(script_await(sim, script_call(sim, 1, route_admin_remove_node, &remove.base)),
+                     REASON_PRECONDITION_FAILED);
+    node_wipe(needed);
+    node_start(needed);
+    sim_run_for(sim, PATIENCE_MS);
+    assert_false(needed->running);
+    assert_int_equal(joiner_get_refusal(needed), REASON_NO_QUORUM);
+
+    node_swap_volumes(needed);
+    node_start(needed);
+    assert_int_equal(count_records(sim, 2, PATIENCE_MS), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +231,7 @@ int main(void)
         cmocka_unit_test(a_power_cut_of_all_fences_and_after_the_recovery_a_lost_token_says_so),
         cmocka_unit_test(one_that_spares_the_leader_fences_too_but_loses_nothing),
         cmocka_unit_test(a_split_commits_only_once_it_is_synced),
+        cmocka_unit_test(a_node_is_not_given_up_while_a_suspended_voter_needs_it),
     };
     return cmocka_run_group_tests_name("policy", tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Sends the next question whenever an answer comes. */
-#include "groups/routing/recovery/inquiry.h"
+#include "groups/routing/inquiry.h"
 
 #include "base/containers.h"
 
