@@ -8,6 +8,13 @@
 /* Alarms get ids of ten digits, which are short enough to type and far above a quota's. */
 enum { MIN_ALARM_ID = 1000000000 };
 
+/* A finding that came after the next scrub's would undo that. */
+static uint64_t get_patience_ms(const struct host *host)
+{
+    uint64_t interval_ms = host->tuning->scrub_interval_ms;
+    return interval_ms != 0 ? MIN(interval_ms, LIMIT_MAX_TIMEOUT_MS) : LIMIT_MAX_TIMEOUT_MS;
+}
+
 void alarm_record(const struct replica *replica, Flotilla__Disk__V1__Repair repair,
                   struct node_list nodes)
 {
@@ -29,7 +36,7 @@ void alarm_record(const struct replica *replica, Flotilla__Disk__V1__Repair repa
                                              .group_id = CATALOG_GROUP_ID,
                                              .payload = message_pack(&command.base, &arena),
                                              .repeatable = true,
-                                             .deadline_ms = host->now_ms + LIMIT_MAX_TIMEOUT_MS,
+                                             .deadline_ms = host->now_ms + get_patience_ms(host),
                                              .on_reply = host_ignore_reply});
     arena_free(&arena);
 }
