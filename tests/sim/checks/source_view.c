@@ -154,13 +154,17 @@ void source_view_take_stall(struct source_view *view)
     view->moved_us = view->sim->now_us;
 }
 
-/* Until it has caught up, a source asks each shard in turn for a goal, a start, an index and a
- * page. With frames lost, each answer may take just too little time to count as a stall. */
+/* A new source asks each shard in turn for a goal, a start, an index and a page, and one that falls
+ * behind for a place and a page. With frames lost, each answer may come just before a stall is due.
+ */
 static uint64_t count_slow_turns(const struct source_view *view, const struct sim_node *node)
 {
-    enum { QUESTIONS_PER_SHARD = 4 };
-    if (view->caught_up_us != 0 || view->sim->scenario.weather.loss_percent == 0) {
+    enum { QUESTIONS_PER_SHARD = 4, LATER_QUESTIONS = 2 };
+    if (view->sim->scenario.weather.loss_percent == 0) {
         return 0;
+    }
+    if (view->caught_up_us != 0) {
+        return LATER_QUESTIONS;
     }
     const struct directory_keyspace *keyspace =
         view->source->is_keyspace
@@ -170,14 +174,14 @@ static uint64_t count_slow_turns(const struct source_view *view, const struct si
 }
 
 void source_view_require_fresh(struct source_view *view, const struct sim_node *node,
-                               uint64_t reading_since_us)
+                               uint64_t reading_since_us, bool caught_up)
 {
     const struct sim *sim = view->sim;
     uint64_t since_us = MAX(MAX(source_view_find_debt_us(view), view->moved_us),
                             MAX(reading_since_us, node->paused_until_us));
     uint64_t timeouts = NOTICING_TIMEOUTS +
                         (sim->scenario.weather.straggler_percent > 0 ? STRAGGLER_TIMEOUTS : 0) +
-                        count_slow_turns(view, node);
+                        (caught_up ? 0 : count_slow_turns(view, node));
     REQUIRE(view,
             since_us >= sim->now_us ||
                 sim->now_us - since_us <=

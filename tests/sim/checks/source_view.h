@@ -51,7 +51,7 @@ uint64_t source_view_find_debt_us(struct source_view *view);
 /* The node has said that there is nothing new, to a subscriber that has read since then. That may
  * be wrong only for as long as it takes a node to notice that it is cut off. */
 void source_view_require_fresh(struct source_view *view, const struct sim_node *node,
-                               uint64_t reading_since_us);
+                               uint64_t reading_since_us, bool caught_up);
 
 /* At rest: what it still lacks, or NULL. Then its rebuilt state must equal the source's. */
 const char *source_view_find_lack(struct source_view *view);

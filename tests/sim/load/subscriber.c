@@ -70,7 +70,8 @@ static void take_batch(void *context, struct feed_source *source, const struct f
     feed_situations_note_batch(source->context, batch, subscriber->node,
                                subscriber->reading_since_us);
     if (batch->caught_up || batch->position == NULL) {
-        source_view_require_fresh(source->context, subscriber->node, subscriber->reading_since_us);
+        source_view_require_fresh(source->context, subscriber->node, subscriber->reading_since_us,
+                                  batch->caught_up);
     }
     if (batch->position != NULL) {
         selection_view_take_position(&following->view, source->context);
