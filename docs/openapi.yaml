@@ -259,7 +259,7 @@ paths:
         schema: {type: boolean}
         description: 'For a node that is gone: retire it at once, and replace its replicas afterwards.
           A live node gets PRECONDITION_FAILED. So does one that a group needs for its quorum, unless
-          it is denied; that group then never has a quorum again.'
+          it is denied; only a recovery then brings that group back.'
       - name: no_wait
         in: query
         schema: {type: boolean}

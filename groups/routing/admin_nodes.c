@@ -151,9 +151,11 @@ void route_admin_remove_node(struct route_call *call)
     removal->max_sizes = directory_count_groups(route_get_directory(call));
     removal->command.sizes = ARENA_ARRAY(call->arena, group_size *, removal->max_sizes);
     if (request->force && !is_given_up(node)) {
-        voter_poll_run(call, (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
-                                                 "bring the node back, or first deny it by force",
-                                                 measure_groups, removal});
+        voter_poll_run(call,
+                       (struct voter_poll){
+                           node->id, REASON_PRECONDITION_FAILED,
+                           "bring voters back; to give the group up, first deny the node by force",
+                           measure_groups, removal});
     } else {
         measure_groups(removal);
     }
@@ -250,9 +252,10 @@ void route_admin_deny_node(struct route_call *call)
     if (request->force || is_given_up(node)) {
         propose_denial(change);
     } else {
-        voter_poll_run(call, (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
-                                                 "try again later, or force the denial",
-                                                 propose_denial, change});
+        voter_poll_run(call,
+                       (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
+                                           "move its replicas away first, or force the denial",
+                                           propose_denial, change});
     }
 }
 

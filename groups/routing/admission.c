@@ -158,6 +158,15 @@ static bool is_view_steady(void *context)
     return now_ms - view->since_ms >= steady_ms;
 }
 
+/* Anyone may apply, which must cost no poll, and tell them no group's name. */
+static bool only_applies(const struct joining *joining)
+{
+    const Flotilla__Disk__V1__CatalogNode *asked = joining->request->node;
+    return joining->request->needs_approval &&
+           catalog_find_applicant(directory_get_applicants(route_get_directory(joining->call)),
+                                  asked->name, slice_from_field(asked->pins[0])) == NULL;
+}
+
 static void take_view(void *context, bool is_steady)
 {
     struct joining *joining = context;
@@ -167,11 +176,13 @@ static void take_view(void *context, bool is_steady)
                      "this node cannot tell yet whether the node that has the name '%s' is gone; "
                      "ask again",
                      joining->request->node->name);
-    } else if (holder != NULL && !joining->view.holder_live) {
-        voter_poll_run(joining->call, (struct voter_poll){
-                                          holder->id, REASON_NO_QUORUM,
-                                          "bring back its old data directory, or recover the group",
-                                          propose, joining});
+    } else if (holder != NULL && !joining->view.holder_live && !only_applies(joining)) {
+        voter_poll_run(
+            joining->call,
+            (struct voter_poll){holder->id, REASON_NO_QUORUM,
+                                "bring back its old data directory or the other voters, or give up "
+                                "on it: deny it and remove it, both by force",
+                                propose, joining});
     } else {
         propose(joining);
     }

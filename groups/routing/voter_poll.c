@@ -1,114 +1,138 @@
 /* Asks the voters themselves, since the group that matters most has no leader to ask. */
 #include "groups/routing/voter_poll.h"
 
+#include "base/assert.h"
+#include "base/containers.h"
+#include "flotilla/peer/v1/survivor.pb-c.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
 #include "groups/routing/inquiry.h"
 #include "groups/routing/router_parts.h"
 
-struct polled_group {
-    uint64_t id;
-    size_t quorum;
-    size_t asked_count;
+/* A group's voters, as they are or as they are planned. */
+struct electorate {
+    uint64_t group_id;
+    size_t count;
     uint64_t node_ids[RAFT_MAX_VOTERS];
-    const Flotilla__Peer__V1__ReplicaStatus *answers[RAFT_MAX_VOTERS];
+    const Flotilla__Peer__V1__SurvivorReport *reports[RAFT_MAX_VOTERS];
+    STAILQ_ENTRY(electorate) link;
 };
 
 struct polling {
     struct route_call *call;
     struct voter_poll poll;
-    Flotilla__Peer__V1__Control control;
-    Flotilla__Peer__V1__Control__Describe describe;
-    struct polled_group *groups;
-    size_t group_count;
+    struct inquiry *inquiry;
+    STAILQ_HEAD(, electorate) electorates;
 };
 
-/* Zero if the group has a quorum of voters that are fit. */
-static uint64_t find_missed_voter(const struct polled_group *group)
+static bool check_quorum(const struct polling *polling, const struct electorate *voters)
 {
+    struct route_call *call = polling->call;
     size_t fit_count = 0;
     uint64_t unfit_id = 0;
-    for (size_t i = 0; i < group->asked_count; i++) {
-        if (group->answers[i] != NULL && !group->answers[i]->suspended) {
+    for (size_t i = 0; i < voters->count; i++) {
+        const Flotilla__Peer__V1__SurvivorReport *report = voters->reports[i];
+        if (report != NULL && report->replica_id != 0 && !report->suspended && !report->frozen) {
             fit_count++;
-        } else {
-            unfit_id = group->node_ids[i];
+        } else if (voters->node_ids[i] != polling->poll.absent_node_id) {
+            unfit_id = voters->node_ids[i];
         }
     }
-    return fit_count < group->quorum ? unfit_id : 0;
+    if (2 * fit_count > voters->count ||
+        directory_get_group(route_get_directory(call), voters->group_id) == NULL) {
+        return true;
+    }
+    const char *group = admin_name_group(call, voters->group_id);
+    const char *absent = admin_name_node(call, polling->poll.absent_node_id);
+    if (unfit_id != 0) {
+        route_refuse(call, polling->poll.reason,
+                     "group '%s' has no live quorum without node '%s', as its voter on '%s' is "
+                     "down or suspended; %s",
+                     group, absent, admin_name_node(call, unfit_id), polling->poll.advice);
+    } else {
+        route_refuse(call, polling->poll.reason,
+                     "group '%s' has no live quorum without node '%s'; %s", group, absent,
+                     polling->poll.advice);
+    }
+    return false;
 }
 
 static void conclude(void *context)
 {
     const struct polling *polling = context;
-    struct route_call *call = polling->call;
-    for (size_t i = 0; i < polling->group_count; i++) {
-        const struct polled_group *group = &polling->groups[i];
-        uint64_t missed_id = find_missed_voter(group);
-        if (missed_id != 0 && directory_get_group(route_get_directory(call), group->id) != NULL) {
-            route_refuse(call, polling->poll.reason,
-                         "group '%s' needs node '%s', since its voter on '%s' is suspended or "
-                         "does not answer; %s",
-                         admin_name_group(call, group->id),
-                         admin_name_node(call, polling->poll.absent_node_id),
-                         admin_name_node(call, missed_id), polling->poll.advice);
+    const struct electorate *voters = NULL;
+    STAILQ_FOREACH (voters, &polling->electorates, link) {
+        if (!check_quorum(polling, voters)) {
             return;
         }
     }
     polling->poll.on_passed(polling->poll.context);
 }
 
-static void add_group(struct polling *polling, struct inquiry *inquiry,
-                      const struct directory_group *group)
+static struct electorate *add_electorate(struct polling *polling, uint64_t group_id)
 {
-    struct polled_group listed = {.id = group->id};
-    size_t voter_count = 0;
-    for (size_t i = 0; i < group->member_count && voter_count < RAFT_MAX_VOTERS; i++) {
-        const struct directory_member *member = &group->members[i];
-        voter_count += member->voter;
-        if (member->voter && member->node_id != polling->poll.absent_node_id &&
-            host_is_node_live(polling->call->router->host, member->node_id)) {
-            listed.node_ids[listed.asked_count++] = member->node_id;
+    struct electorate *voters = ARENA_NEW(polling->call->arena, struct electorate);
+    voters->group_id = group_id;
+    STAILQ_INSERT_TAIL(&polling->electorates, voters, link);
+    return voters;
+}
+
+static void add_voter(struct polling *polling, struct electorate *voters, uint64_t node_id)
+{
+    ASSERT(voters->count < RAFT_MAX_VOTERS);
+    if (node_id != polling->poll.absent_node_id &&
+        host_is_node_live(polling->call->router->host, node_id)) {
+        /* Unlike a description, a report also comes at once from a node with no replica. */
+        inquiry_add(
+            polling->inquiry,
+            (struct question){.kind = HOST_SURVIVOR,
+                              .group_id = voters->group_id,
+                              .node_id = node_id,
+                              .max_wait_ms = SURVEY_BRIEF_WAIT_MS,
+                              .answer_type = &flotilla__peer__v1__survivor_report__descriptor,
+                              .answer = &voters->reports[voters->count]});
+    }
+    voters->node_ids[voters->count++] = node_id;
+}
+
+static void add_group(struct polling *polling, const struct directory_group *group)
+{
+    struct electorate *present = add_electorate(polling, group->id);
+    for (size_t i = 0; i < group->member_count; i++) {
+        if (group->members[i].voter) {
+            add_voter(polling, present, group->members[i].node_id);
         }
     }
-    listed.quorum = voter_count / 2 + 1;
-    if (listed.asked_count < listed.quorum) {
+    /* Its log may have gone ahead. The catalog proves its own quorum by committing. */
+    if (group->plan_reached || group->id == CATALOG_GROUP_ID) {
         return;
     }
-    struct polled_group *polled = &polling->groups[polling->group_count++];
-    *polled = listed;
-    for (size_t i = 0; i < polled->asked_count; i++) {
-        inquiry_add(inquiry, (struct question){.kind = HOST_CONTROL,
-                                               .group_id = group->id,
-                                               .node_id = polled->node_ids[i],
-                                               .message = &polling->control.base,
-                                               .max_wait_ms = SURVEY_BRIEF_WAIT_MS,
-                                               .answer_type =
-                                                   &flotilla__peer__v1__replica_status__descriptor,
-                                               .answer = &polled->answers[i]});
+    struct electorate *planned = add_electorate(polling, group->id);
+    for (size_t i = 0; i < group->plan.member_count; i++) {
+        if (group->plan.members[i].voter) {
+            add_voter(polling, planned, group->plan.members[i].node_id);
+        }
     }
+}
+
+static bool may_vote(const struct directory_group *group, uint64_t node_id)
+{
+    const struct directory_member *member = directory_find_member(group, node_id);
+    const struct directory_planned_member *planned = directory_find_planned_member(group, node_id);
+    return (member != NULL && member->voter) || (planned != NULL && planned->voter);
 }
 
 void voter_poll_run(struct route_call *call, struct voter_poll poll)
 {
-    const struct directory *directory = route_get_directory(call);
     struct polling *polling = ARENA_NEW(call->arena, struct polling);
-    *polling = (struct polling){
-        .call = call,
-        .poll = poll,
-        .control = FLOTILLA__PEER__V1__CONTROL__INIT,
-        .describe = FLOTILLA__PEER__V1__CONTROL__DESCRIBE__INIT,
-        .groups = ARENA_ARRAY(call->arena, struct polled_group, directory_count_groups(directory))};
-    polling->control.action_case = FLOTILLA__PEER__V1__CONTROL__ACTION_DESCRIBE;
-    polling->control.describe = &polling->describe;
-
-    struct inquiry *inquiry = inquiry_begin(call);
+    *polling = (struct polling){.call = call, .poll = poll, .inquiry = inquiry_begin(call)};
+    STAILQ_INIT(&polling->electorates);
+    const struct directory *directory = route_get_directory(call);
     for (const struct directory_group *group = directory_next_group(directory, ""); group != NULL;
          group = directory_next_group(directory, group->name)) {
-        const struct directory_member *absent = directory_find_member(group, poll.absent_node_id);
-        if (absent != NULL && absent->voter) {
-            add_group(polling, inquiry, group);
+        if (may_vote(group, poll.absent_node_id)) {
+            add_group(polling, group);
         }
     }
-    inquiry_run(inquiry, conclude, polling);
+    inquiry_run(polling->inquiry, conclude, polling);
 }

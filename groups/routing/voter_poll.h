@@ -9,8 +9,7 @@ struct voter_poll {
     /* For the refusal. */
     enum reason reason;
     const char *advice;
-    /* Runs unless the call is refused, perhaps before voter_poll_run() returns. A group whose live
-     * voters are too few in any case is left for the catalog to name. */
+    /* Runs unless the call is refused, perhaps before voter_poll_run() returns. */
     void (*on_passed)(void *context);
     void *context;
 };
