@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/checksum.h"
+#include "flotilla/peer/v1/survivor.pb-c.h"
 #include "groups/machines/catalog/catalog.h"
 #include "groups/routing/admission.h"
 #include "groups/routing/router_parts.h"
@@ -170,6 +171,10 @@ static void serve(const struct host_request *request)
         status_fail(&result.status, REASON_NO_QUORUM, "no quorum");
     } else if (request->kind == HOST_WRITE) {
         result = apply_bytes(request->payload);
+    } else if (request->kind == HOST_SURVIVOR) {
+        Flotilla__Peer__V1__SurvivorReport report = FLOTILLA__PEER__V1__SURVIVOR_REPORT__INIT;
+        report.replica_id = request->node_id;
+        message_append(&report.base, &result.body);
     }
     deliver_notices();
     request->on_reply(request->context, &(struct host_reply){.status = &result.status,
