@@ -51,7 +51,8 @@ bool token_is_kept_in_range(const struct token *token, const struct directory *d
         const Flotilla__Disk__V1__HistoryBreak *broken = keyspace->source->breaks[i];
         if (token->revision < broken->revision &&
             !key_span_is_empty(key_span_intersect(range, catalog_get_break_range(broken)))) {
-            if (broken->gap) {
+            if (broken->gap ||
+                (broken->former_group_id != 0 && broken->former_group_id != token->group_id)) {
                 return false;
             }
             is_touched = true;

@@ -19,7 +19,7 @@ enum token_fate {
 enum token_fate token_find_fate(const struct token *token, const struct directory_group *group);
 
 /* Of a shard's token, for whichever shard has `range` now. It is kept where no recovery has touched
- * the keys since, and lost where they fell into a gap. Elsewhere its own group decides, and if that
- * is gone nothing shows that it was kept. */
+ * the keys since, and lost where they fell into a gap or back to another shard. Elsewhere its own
+ * group decides, and if that is gone nothing shows that it was kept. */
 bool token_is_kept_in_range(const struct token *token, const struct directory *directory,
                             const struct directory_keyspace *keyspace, struct key_span range);

@@ -23,24 +23,25 @@ static void widen(HistoryBreak *wider, const HistoryBreak *other)
         wider->range_end = other->range_end;
     }
     wider->revision = MAX(wider->revision, other->revision);
-    wider->gap = wider->gap || other->gap;
+    wider->gap = wider->gap || other->gap || wider->former_group_id != other->former_group_id;
 }
 
 static bool goes_on_with(const HistoryBreak *earlier, const HistoryBreak *later)
 {
     return earlier->revision == later->revision && earlier->gap == later->gap &&
-           earlier->range_end.len > 0 &&
+           earlier->former_group_id == later->former_group_id && earlier->range_end.len > 0 &&
            slice_equal(slice_from_field(earlier->range_end), slice_from_field(later->range_start));
 }
 
-void catalog_note_break(Flotilla__Disk__V1__CatalogSource *source, struct key_span range,
-                        uint64_t revision, bool is_gap, struct arena *arena)
+void catalog_note_break(Flotilla__Disk__V1__CatalogSource *source, struct renewal renewal,
+                        uint64_t revision, struct arena *arena)
 {
     HistoryBreak *added = message_create(&flotilla__disk__v1__history_break__descriptor, arena);
-    added->range_start = slice_to_field(range.start);
-    added->range_end = slice_to_field(range.end);
+    added->range_start = slice_to_field(renewal.range.start);
+    added->range_end = slice_to_field(renewal.range.end);
     added->revision = revision;
-    added->gap = is_gap;
+    added->gap = renewal.is_gap;
+    added->former_group_id = renewal.former_group_id;
 
     size_t count = source->n_breaks;
     if (count > 0 && goes_on_with(source->breaks[count - 1], added)) {

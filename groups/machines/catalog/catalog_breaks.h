@@ -6,11 +6,18 @@
 
 enum { CATALOG_MAX_BREAKS = 128 };
 
-/* Changes the record in memory, which then borrows from `range` and `arena`. The range's owner must
- * go on at `revision` or later. Ranges that touch are joined if they come in order. Beyond the
+/* Keys whose history breaks off. */
+struct renewal {
+    struct key_span range; /* First, so that they can be sorted as ranges. */
+    bool is_gap;
+    uint64_t former_group_id;
+};
+
+/* Changes the record in memory, which then borrows from the range and `arena`. The range's owner
+ * must go on at `revision` or later. Ranges that touch are joined if they come in order. Beyond the
  * bound the oldest two become one that covers both, which can refuse a token but never honour one.
  */
-void catalog_note_break(Flotilla__Disk__V1__CatalogSource *source, struct key_span range,
-                        uint64_t revision, bool is_gap, struct arena *arena);
+void catalog_note_break(Flotilla__Disk__V1__CatalogSource *source, struct renewal renewal,
+                        uint64_t revision, struct arena *arena);
 
 struct key_span catalog_get_break_range(const Flotilla__Disk__V1__HistoryBreak *history_break);

@@ -21,12 +21,6 @@ struct order {
     const ShardRange *range; /* NULL if it is removed. */
 };
 
-/* Keys whose history breaks off. */
-struct renewal {
-    struct key_span range; /* First, so that they are sorted as ranges. */
-    bool is_gap;
-};
-
 struct settlement {
     struct catalog_action *action;
     const Command *command;
@@ -146,13 +140,22 @@ static bool check_settlement(struct settlement *settlement,
 
 /* ---- Changing ---- */
 
-static void begin_fitting(struct settlement *settlement, Group *group, bool renews)
+enum continuity {
+    KEYS_GO_ON,
+    KEYS_RENEWED,
+    KEYS_FROM_FORMER_HOLDER,
+};
+
+static void begin_fitting(struct settlement *settlement, Group *group, enum continuity continuity)
 {
     struct catalog_store *store = settlement->action->store;
+    bool renews = continuity != KEYS_GO_ON;
     if (renews) {
         struct key_span range = make_span(group->shard->range_start, group->shard->range_end);
-        VECTOR_PUSH(&settlement->renewals,
-                    (struct renewal){key_span_copy(range, settlement->arena), group->shard->gap});
+        VECTOR_PUSH(
+            &settlement->renewals,
+            (struct renewal){key_span_copy(range, settlement->arena), group->shard->gap,
+                             continuity == KEYS_FROM_FORMER_HOLDER ? group->origin->id : 0});
     }
     group->shard->gap &= !settlement->command->fill_gaps;
     group->shard->oversized = false;
@@ -220,7 +223,7 @@ static void add_gap(struct settlement *settlement,
     group->shard->range_start = range->range_start;
     group->shard->range_end = range->range_end;
     group->shard->gap = true;
-    begin_fitting(settlement, group, true);
+    begin_fitting(settlement, group, KEYS_RENEWED);
     catalog_store_add_group(store, group);
 }
 
@@ -254,11 +257,12 @@ static bool fit_shard(void *context, Group *group)
     /* A fitting that this one replaces may not have been applied. */
     bool renews = group->doubt == FLOTILLA__DISK__V1__DOUBT__DOUBT_LOST_QUORUM ||
                   (group->reshaping != NULL && group->reshaping->floor_revision != 0);
+    enum continuity continuity = renews ? KEYS_RENEWED : KEYS_GO_ON;
     if (order != NULL) {
         bool gains = assign_range(settlement->action->store, group, order->range);
-        renews = renews || gains || order->range->renews;
+        continuity = gains || order->range->renews ? KEYS_FROM_FORMER_HOLDER : continuity;
     }
-    begin_fitting(settlement, group, renews);
+    begin_fitting(settlement, group, continuity);
     group->plan->generation += group->plan->holds_voters != 0;
     group->plan->holds_voters = false;
     catalog_store_update_group(settlement->action->store, group);
@@ -282,8 +286,7 @@ static void note_breaks(struct settlement *settlement, Flotilla__Disk__V1__Catal
               compare_starts);
     }
     VECTOR_FOREACH (renewal, &settlement->renewals) {
-        catalog_note_break(source, renewal->range, settlement->floor_revision, renewal->is_gap,
-                           settlement->arena);
+        catalog_note_break(source, *renewal, settlement->floor_revision, settlement->arena);
     }
     VECTOR_FREE(&settlement->renewals);
 }

@@ -298,12 +298,14 @@ static void try_proposal(struct trial *trial)
 }
 
 static bool touches_break(const struct directory_keyspace *keyspace, const struct token *token,
-                          bool only_gaps)
+                          bool only_lost)
 {
     struct key_span range = {token->range_start, token->range_end};
     for (size_t i = 0; i < keyspace->source->n_breaks; i++) {
         const Flotilla__Disk__V1__HistoryBreak *broken = keyspace->source->breaks[i];
-        if ((broken->gap || !only_gaps) &&
+        bool is_lost = broken->gap ||
+                       (broken->former_group_id != 0 && broken->former_group_id != token->group_id);
+        if ((is_lost || !only_lost) &&
             !key_span_is_empty(key_span_intersect(range, catalog_get_break_range(broken)))) {
             return true;
         }

@@ -400,6 +400,15 @@ static void a_majority_may_be_lost_at_any_step_of_a_split(void **state)
     }
 }
 
+static void unsplit_at_35(struct sim *sim)
+{
+    Flotilla__V1__UnsplitShardRequest unsplit = FLOTILLA__V1__UNSPLIT_SHARD_REQUEST__INIT;
+    unsplit.keyspace = "s";
+    unsplit.place_case = FLOTILLA__V1__UNSPLIT_SHARD_REQUEST__PLACE_KEY;
+    unsplit.key = slice_to_field(slice_from_text("35"));
+    script_call(sim, 1, route_admin_unsplit_shard, &unsplit.base);
+}
+
 static void and_at_any_step_of_a_merge(void **state)
 {
     (void)state;
@@ -412,11 +421,7 @@ static void and_at_any_step_of_a_merge(void **state)
         shards_make_parent(sim);
         script_succeed(sim, shards_split(sim, "35", true), PATIENCE_MS);
         script_settle(sim);
-        Flotilla__V1__UnsplitShardRequest unsplit = FLOTILLA__V1__UNSPLIT_SHARD_REQUEST__INIT;
-        unsplit.keyspace = "s";
-        unsplit.place_case = FLOTILLA__V1__UNSPLIT_SHARD_REQUEST__PLACE_KEY;
-        unsplit.key = slice_to_field(slice_from_text("35"));
-        script_call(sim, 1, route_admin_unsplit_shard, &unsplit.base);
+        unsplit_at_35(sim);
         while (get_group(sim, 1, CHILD)->reshaping.id == 0) {
             script_run_events(sim, 1);
         }
@@ -521,6 +526,51 @@ static void a_split_that_the_surviving_catalog_missed_leaves_a_gap(void **state)
     end(sim, 3);
 }
 
+static bool has_merged(struct sim *sim, void *unused)
+{
+    (void)unused;
+    return census_find_group(&sim->census, CHILD)->merged != NULL;
+}
+
+/* The keeper has kept the token's entry, but has passed its key on to a shard that is lost. */
+static void a_token_is_refused_where_keys_fall_back_to_a_merged_shard(void **state)
+{
+    (void)state;
+    struct sim *sim = script_begin(11, 3);
+    sim->scenario.router.reshaper =
+        (struct reshaper_tuning){.split_bytes = 8 * KIB, .merge_delay_ms = 100};
+    restart_all(sim);
+    shards_make_parent(sim);
+    script_succeed(sim, shards_split(sim, "35", true), PATIENCE_MS);
+    unsplit_at_35(sim);
+    assert_true(sim_run_until(sim, has_merged, NULL, PATIENCE_MS));
+    const Flotilla__V1__PutResponse *put =
+        script_succeed(sim, shards_put(sim, 1, "new"), PATIENCE_MS);
+    script_settle(sim);
+    shards_block(sim, CHILD + 1, 3);
+    node_set_free_bytes(script_node(sim, 3), 0); /* So that its new child stays empty. */
+    script_succeed(sim, shards_split(sim, "35", true), PATIENCE_MS);
+    sim_run_for(sim, SCRIPT_ELECTION_MS);
+    keep_only(sim, 1U << 3);
+    rescuer.fills_gaps = true;
+    rescuer_finish(&rescuer, PATIENCE_MS);
+    node_recover(script_node(sim, 3));
+    assert_null(get_group(sim, 3, CHILD + 1));
+
+    Flotilla__V1__GetRequest get = FLOTILLA__V1__GET_REQUEST__INIT;
+    get.keyspace = "s";
+    get.key = slice_to_field(slice_from_text("39"));
+    const Flotilla__V1__GetResponse *old =
+        script_succeed(sim, script_call(sim, 3, route_kv_get, &get.base), PATIENCE_MS);
+    assert_true(old->found);
+    get.key = slice_to_field(slice_from_text("new"));
+    get.tokens = (ProtobufCBinaryData *)&put->token;
+    get.n_tokens = 1;
+    assert_int_equal(script_await(sim, script_call(sim, 3, route_kv_get, &get.base)),
+                     REASON_LINEAGE_MISMATCH);
+    end(sim, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -537,6 +587,7 @@ int main(void)
         cmocka_unit_test(and_at_any_step_of_a_move),
         cmocka_unit_test(a_parent_takes_back_keys_with_their_time_to_live),
         cmocka_unit_test(a_split_that_the_surviving_catalog_missed_leaves_a_gap),
+        cmocka_unit_test(a_token_is_refused_where_keys_fall_back_to_a_merged_shard),
     };
     return cmocka_run_group_tests_name("recovery", tests, NULL, NULL);
 }

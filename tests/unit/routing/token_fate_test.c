@@ -130,8 +130,9 @@ static void a_token_of_another_shard_is_judged_where_its_keys_were_recovered(voi
     (void)state;
     recover((struct position){2, 20}, 20, (struct position[]){{2, 20}}, 1);
     Flotilla__Disk__V1__CatalogSource source = FLOTILLA__DISK__V1__CATALOG_SOURCE__INIT;
-    catalog_note_break(&source, span("", "g"), 1000, false, &arena);
-    catalog_note_break(&source, span("g", "m"), 1000, true, &arena);
+    catalog_note_break(&source, (struct renewal){.range = span("", "g")}, 1000, &arena);
+    catalog_note_break(&source, (struct renewal){.range = span("g", "m"), .is_gap = true}, 1000,
+                       &arena);
     struct directory_keyspace keyspace = {.id = KEYSPACE_ID, .source = &source};
     struct token kept = make_token(FIRST_EPOCH, 2, 20);
     struct token lost = make_token(FIRST_EPOCH, 2, 21);
@@ -156,16 +157,37 @@ static void a_token_of_another_shard_is_judged_where_its_keys_were_recovered(voi
     assert_false(token_is_kept_in_range(&rival, directory, &keyspace, span("c", "d")));
 }
 
+static void keys_that_fell_back_to_a_shard_keep_only_its_own_tokens(void **state)
+{
+    (void)state;
+    recover((struct position){2, 20}, 20, (struct position[]){{2, 20}}, 1);
+    struct token kept = make_token(FIRST_EPOCH, 2, 20);
+    Flotilla__Disk__V1__CatalogSource source = FLOTILLA__DISK__V1__CATALOG_SOURCE__INIT;
+    catalog_note_break(&source, (struct renewal){span("", "g"), false, kept.group_id}, 1000,
+                       &arena);
+    catalog_note_break(&source, (struct renewal){span("g", ""), false, GONE_GROUP_ID}, 1000,
+                       &arena);
+    struct directory_keyspace keyspace = {.id = KEYSPACE_ID, .source = &source};
+    assert_true(token_is_kept_in_range(&kept, directory, &keyspace, span("c", "d")));
+    assert_false(token_is_kept_in_range(&kept, directory, &keyspace, span("h", "i")));
+
+    /* Once the two are one record, it cannot tell whose they were. */
+    for (int i = 1; i < CATALOG_MAX_BREAKS; i++) {
+        catalog_note_break(&source, (struct renewal){.range = span("x", "y")}, 1000 + i, &arena);
+    }
+    assert_false(token_is_kept_in_range(&kept, directory, &keyspace, span("c", "d")));
+}
+
 static void breaks_are_bounded_and_none_is_forgotten(void **state)
 {
     (void)state;
     Flotilla__Disk__V1__CatalogSource source = FLOTILLA__DISK__V1__CATALOG_SOURCE__INIT;
-    catalog_note_break(&source, span("", "a"), 7, false, &arena);
-    catalog_note_break(&source, span("a", "b"), 7, false, &arena);
+    catalog_note_break(&source, (struct renewal){.range = span("", "a")}, 7, &arena);
+    catalog_note_break(&source, (struct renewal){.range = span("a", "b")}, 7, &arena);
     assert_int_equal(source.n_breaks, 1);
 
     for (int i = 0; i < 2 * CATALOG_MAX_BREAKS; i++) {
-        catalog_note_break(&source, span("x", "y"), 10 + i, false, &arena);
+        catalog_note_break(&source, (struct renewal){.range = span("x", "y")}, 10 + i, &arena);
     }
     assert_int_equal(source.n_breaks, CATALOG_MAX_BREAKS);
     struct directory_keyspace keyspace = {.id = KEYSPACE_ID, .source = &source};
@@ -183,6 +205,7 @@ int main(void)
         TEST(an_entry_whose_term_is_forgotten_must_be_known_as_committed),
         TEST(a_second_recovery_brings_nothing_back_and_may_keep_less),
         TEST(a_token_of_another_shard_is_judged_where_its_keys_were_recovered),
+        TEST(keys_that_fell_back_to_a_shard_keep_only_its_own_tokens),
         TEST(breaks_are_bounded_and_none_is_forgotten),
     };
     return cmocka_run_group_tests_name("token_fate", tests, NULL, NULL);
