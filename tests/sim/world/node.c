@@ -325,7 +325,7 @@ static void hasten(struct sim_node *node, struct event *event)
 
 void node_recover(struct sim_node *node)
 {
-    node->paused_until_us = 0;
+    node->paused_until_us = MIN(node->paused_until_us, node->sim->now_us); /* Checkers read it. */
     node->stuck_until_us = 0;
     node->slow_until_us = 0;
     node->worker_stuck_until_us = 0;
