@@ -162,9 +162,10 @@ static bool is_view_steady(void *context)
 static bool only_applies(const struct joining *joining)
 {
     const Flotilla__Disk__V1__CatalogNode *asked = joining->request->node;
-    return joining->request->needs_approval &&
-           catalog_find_applicant(directory_get_applicants(route_get_directory(joining->call)),
-                                  asked->name, slice_from_field(asked->pins[0])) == NULL;
+    const Flotilla__Disk__V1__CatalogApplicant *applicant =
+        catalog_find_applicant(directory_get_applicants(route_get_directory(joining->call)),
+                               asked->name, slice_from_field(asked->pins[0]));
+    return joining->request->needs_approval && (applicant == NULL || !applicant->approved);
 }
 
 static void take_view(void *context, bool is_steady)

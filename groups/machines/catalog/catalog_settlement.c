@@ -257,7 +257,10 @@ static bool fit_shard(void *context, Group *group)
     /* A fitting that this one replaces may not have been applied. */
     bool renews = group->doubt == FLOTILLA__DISK__V1__DOUBT__DOUBT_LOST_QUORUM ||
                   (group->reshaping != NULL && group->reshaping->floor_revision != 0);
-    enum continuity continuity = renews ? KEYS_RENEWED : KEYS_GO_ON;
+    enum continuity continuity = KEYS_GO_ON;
+    if (renews) {
+        continuity = settlement->command->holders_in_doubt ? KEYS_FROM_FORMER_HOLDER : KEYS_RENEWED;
+    }
     if (order != NULL) {
         bool gains = assign_range(settlement->action->store, group, order->range);
         continuity = gains || order->range->renews ? KEYS_FROM_FORMER_HOLDER : continuity;

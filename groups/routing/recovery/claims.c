@@ -67,14 +67,19 @@ static const struct directory_group *find_marked(const struct directory *directo
     return parent != NULL && parent->reshaping.other_group_id == group->id ? parent : NULL;
 }
 
+static bool shows_lost_reshaping(const struct directory_keyspace *keyspace, const KvShape *shape)
+{
+    return shape->reshaping_id > keyspace->known_reshaping_id &&
+           shape->reshaping_id < keyspace->unsettled_id;
+}
+
 /* It has taken a step that a lost catalog ordered, and that nobody will follow up. */
 static bool is_ahead(const struct directory_keyspace *keyspace, const struct claim *claim,
                      const struct directory_group *marked, struct claims_outlook outlook)
 {
     const KvShape *shape = claim->shape;
     if (keyspace->unsettled_id != 0) {
-        return shape->reshaping_id > keyspace->known_reshaping_id &&
-               shape->reshaping_id < keyspace->unsettled_id;
+        return shows_lost_reshaping(keyspace, shape);
     }
     if (!outlook.catalog_lost || marked != NULL) {
         return outlook.catalog_lost && shape->reshaping_id > marked->reshaping.id;
@@ -163,6 +168,18 @@ struct claim *claims_gather(struct route_call *call, const struct directory_keys
     while (involve_partners(directory, claims, count)) {
     }
     return claims;
+}
+
+bool claims_leave_holders_in_doubt(const struct directory_keyspace *keyspace,
+                                   const struct claim *claims, size_t count)
+{
+    for (const struct claim *claim = claims; claim < claims + count; claim++) {
+        if (claim->shape != NULL ? shows_lost_reshaping(keyspace, claim->shape)
+                                 : !claim->listed && claim->standing == CLAIM_FIXED) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void claims_add_gap(struct route_call *call, Flotilla__V1__RangeGap **gaps, size_t *count,

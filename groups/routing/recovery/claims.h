@@ -28,6 +28,11 @@ struct claim *claims_gather(struct route_call *call, const struct directory_keys
                             const struct subject *subjects, size_t count,
                             struct claims_outlook outlook);
 
+/* Whether keys may have passed on in a way that neither their winner nor the catalog shows: in a
+ * reshaping that the catalog has lost, or through a merged shard that has no survivor. */
+bool claims_leave_holders_in_doubt(const struct directory_keyspace *keyspace,
+                                   const struct claim *claims, size_t count);
+
 /* Adds a copy to a list that has room for it. */
 void claims_add_gap(struct route_call *call, Flotilla__V1__RangeGap **gaps, size_t *count,
                     struct key_span range);

@@ -119,7 +119,7 @@ static void add_outcome(Command *command, const struct claim *claim, struct aren
         if (claim->listed || claim->standing != CLAIM_LIVE) {
             command->removed_group_ids[command->n_removed_group_ids++] = claim->group_id;
         }
-    } else if (claim->standing == CLAIM_LIVE || !stays) {
+    } else if (claim->standing == CLAIM_LIVE || !stays || gains_keys(claim)) {
         add_range(command, claim->group_id, claim->range, gains_keys(claim), arena);
     }
 }
@@ -174,13 +174,15 @@ static bool blocks_settlement(const struct settling *settling, const struct clai
     return blocks;
 }
 
-static void submit_map(struct settling *settling, const struct claim *claims, struct gaps gaps)
+static void submit_map(struct settling *settling, const struct directory_keyspace *keyspace,
+                       const struct claim *claims, struct gaps gaps)
 {
     struct arena *arena = settling->call->arena;
     Command settle = FLOTILLA__DISK__V1__CATALOG_COMMAND__SETTLE_KEYSPACE__INIT;
     settle.keyspace_id = settling->keyspace_id;
     settle.unsettled_id = settling->unsettled_id;
     settle.fill_gaps = settling->request->fill_gaps;
+    settle.holders_in_doubt = claims_leave_holders_in_doubt(keyspace, claims, settling->count);
     settle.ranges = ARENA_ARRAY(arena, Flotilla__Disk__V1__CatalogCommand__ShardRange *,
                                 settling->count + gaps.count);
     settle.removed_group_ids = ARENA_ARRAY(arena, uint64_t, settling->count);
@@ -235,7 +237,7 @@ static void take_shapes(void *context)
     gaps.count = settling->unsettled_id != 0 ? gaps.count : 0;
     list_gaps(settling, claims, gaps);
     if (settling->unsettled_id != 0 || settling->response.n_filled_gaps > 0) {
-        submit_map(settling, claims, gaps);
+        submit_map(settling, keyspace, claims, gaps);
     } else {
         await_fitting(settling);
     }

@@ -516,6 +516,7 @@ static void a_split_that_the_surviving_catalog_missed_leaves_a_gap(void **state)
     script_succeed(sim, shards_put(sim, 3, "34"), PATIENCE_MS);
     const struct directory_keyspace *keyspace = directory_find_keyspace(get_directory(sim, 3), "s");
     assert_true(keyspace->shards[1].group->id > CHILD);
+    assert_int_equal(keyspace->source->breaks[0]->former_group_id, PARENT);
 
     rescuer.fills_gaps = true;
     rescuer_finish(&rescuer, PATIENCE_MS);
