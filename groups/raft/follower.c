@@ -74,6 +74,7 @@ void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index)
         following->fed_ms = raft->now_ms;
     }
     following->leader_commit_index = MAX(following->leader_commit_index, commit_index);
+    following->is_adrift &= following->leader_commit_index > following->accepted_index;
     uint64_t known_index = MIN(following->leader_commit_index, following->accepted_index);
     raft->log.commit_index = MAX(raft->log.commit_index, known_index);
 }
@@ -83,7 +84,8 @@ bool raft_follower_is_starved(const struct raft *raft)
     const struct raft_following *following = &raft->following;
     return raft->role == RAFT_FOLLOWER &&
            following->leader_commit_index > following->accepted_index &&
-           raft->now_ms >= following->fed_ms + raft->config->timing.election_max_ms;
+           (following->is_adrift ||
+            raft->now_ms >= following->fed_ms + raft->config->timing.election_max_ms);
 }
 
 static void learn_indexes(struct raft *raft, const struct raft_message *message)
@@ -99,6 +101,7 @@ static void accept_through(struct raft *raft, uint64_t index)
     if (index > raft->following.accepted_index) {
         raft->following.accepted_index = index;
         raft->following.fed_ms = raft->now_ms;
+        raft->following.is_adrift = false;
     }
 }
 

@@ -83,6 +83,7 @@ struct raft_following {
     uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
     uint64_t loyal_until_ms;      /* No vote for another before this. */
     uint64_t fed_ms; /* When it last got an entry, or lacked none that it knew to be committed. */
+    bool is_adrift;  /* It has timed out since then. */
     bool ack_due;
     bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
 };
