@@ -226,9 +226,29 @@ static void provide_node(struct sim *sim)
     }
 }
 
+/* A recovered catalog may be older than a survivor's admission. Asking that one only costs time. */
+static void forget_strangers(struct rescuer *rescuer)
+{
+    struct sim *sim = rescuer->sim;
+    const struct sim_node *end = sim->nodes + sim->machine_count;
+    for (const struct sim_node *node = sim->nodes; node < end; node++) {
+        if ((rescuer->survivors & 1U << node->number) == 0 || !node->running) {
+            continue;
+        }
+        const struct directory *directory = router_get_directory(node->loops[0].router);
+        bool is_recovered = directory_get_group(directory, CATALOG_GROUP_ID)->recovery_count > 0;
+        for (const struct sim_node *other = sim->nodes; is_recovered && other < end; other++) {
+            if (directory_get_node(directory, other->id) == NULL) {
+                rescuer->survivors &= ~(1U << other->number);
+            }
+        }
+    }
+}
+
 /* Returns whether it found nothing to do. */
 static bool try_once(struct rescuer *rescuer)
 {
+    forget_strangers(rescuer);
     const Flotilla__V1__PlanRecoveryResponse *plan = rescuer_plan(rescuer);
     size_t count = 0;
     if (plan == NULL || !recover_groups(rescuer, plan, &count)) {
