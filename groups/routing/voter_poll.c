@@ -25,6 +25,38 @@ struct polling {
     STAILQ_HEAD(, electorate) electorates;
 };
 
+static bool is_present(const struct polling *polling, uint64_t node_id)
+{
+    return node_id != polling->poll.absent_node_id &&
+           host_is_node_live(polling->call->router->host, node_id);
+}
+
+/* The latest that a voter has in its log, of which the catalog may not have heard. Or NULL. */
+static const Flotilla__Disk__V1__Configuration *find_logged_members(const struct electorate *voters)
+{
+    const Flotilla__Disk__V1__Configuration *latest = NULL;
+    for (size_t i = 0; i < voters->count; i++) {
+        const Flotilla__Disk__V1__Configuration *logged =
+            voters->reports[i] != NULL ? voters->reports[i]->configuration : NULL;
+        if (logged != NULL && (latest == NULL || logged->index > latest->index)) {
+            latest = logged;
+        }
+    }
+    return latest;
+}
+
+static bool has_logged_quorum(const struct polling *polling, const struct electorate *voters)
+{
+    const Flotilla__Disk__V1__Configuration *logged = find_logged_members(voters);
+    int balance = 0;
+    for (size_t i = 0; logged != NULL && i < logged->n_members; i++) {
+        if (logged->members[i]->voter) {
+            balance += is_present(polling, logged->members[i]->node_id) ? 1 : -1;
+        }
+    }
+    return logged == NULL || balance > 0;
+}
+
 static bool check_quorum(const struct polling *polling, const struct electorate *voters)
 {
     struct route_call *call = polling->call;
@@ -38,7 +70,7 @@ static bool check_quorum(const struct polling *polling, const struct electorate 
             unfit_id = voters->node_ids[i];
         }
     }
-    if (2 * fit_count > voters->count ||
+    if ((2 * fit_count > voters->count && has_logged_quorum(polling, voters)) ||
         directory_get_group(route_get_directory(call), voters->group_id) == NULL) {
         return true;
     }
@@ -80,8 +112,7 @@ static struct electorate *add_electorate(struct polling *polling, uint64_t group
 static void add_voter(struct polling *polling, struct electorate *voters, uint64_t node_id)
 {
     ASSERT(voters->count < RAFT_MAX_VOTERS);
-    if (node_id != polling->poll.absent_node_id &&
-        host_is_node_live(polling->call->router->host, node_id)) {
+    if (is_present(polling, node_id)) {
         /* Unlike a description, a report also comes at once from a node with no replica. */
         inquiry_add(
             polling->inquiry,
@@ -103,7 +134,7 @@ static void add_group(struct polling *polling, const struct directory_group *gro
             add_voter(polling, present, group->members[i].node_id);
         }
     }
-    /* Its log may have gone ahead. The catalog proves its own quorum by committing. */
+    /* Its log may have gone ahead. The catalog's plan may wait for the absent node's successor. */
     if (group->plan_reached || group->id == CATALOG_GROUP_ID) {
         return;
     }

@@ -118,6 +118,31 @@ SCRIPT(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again, 3)
     script_succeed(sim, put, SCRIPT_ELECTION_MS);
 }
 
+/* The demotion is only in the catalog's log, and cannot commit without node 2. */
+SCRIPT(a_wiped_node_is_refused_if_the_catalog_has_just_come_to_need_it, 3)
+{
+    script_transfer(sim, "catalog", 1);
+    script_settle(sim);
+    struct sim_node *wiped = script_node(sim, 2);
+    node_wipe(wiped);
+    node_start(wiped);
+    sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
+    Flotilla__V1__ChangeMembersRequest demote = FLOTILLA__V1__CHANGE_MEMBERS_REQUEST__INIT;
+    demote.group = "catalog";
+    demote.change_case = SCRIPT_CHANGE(DEMOTE);
+    demote.demote = "n3";
+    script_call(sim, 1, route_admin_change_members, &demote.base);
+    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
+    assert_int_equal(script_find_leader(sim, CATALOG_GROUP_ID), 0);
+    /* A proposal would still be waiting, and could commit once the old volume is back. */
+    assert_int_equal(joiner_get_refusal(wiped), REASON_NO_QUORUM);
+
+    node_swap_volumes(wiped);
+    node_start(wiped);
+    sim_run_for(sim, 5 * SCRIPT_ELECTION_MS);
+    assert_false(census_is_retired(&sim->census, 2));
+}
+
 static bool is_safe_to_stop(struct sim *sim, uint64_t node)
 {
     Flotilla__V1__CheckSafeToStopRequest check = FLOTILLA__V1__CHECK_SAFE_TO_STOP_REQUEST__INIT;
@@ -291,6 +316,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wiped_node_comes_back_under_a_new_id_and_regains_its_votes),
         cmocka_unit_test(a_wiped_node_is_refused_while_a_quorum_needs_its_volume),
+        cmocka_unit_test(a_wiped_node_is_refused_if_the_catalog_has_just_come_to_need_it),
         cmocka_unit_test(all_nodes_are_replaced_one_by_one),
         cmocka_unit_test(a_node_that_slept_while_its_peers_were_replaced_catches_up),
         cmocka_unit_test(a_write_for_a_leader_that_has_not_heard_of_its_sender_is_tried_again),
