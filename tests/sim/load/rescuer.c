@@ -236,7 +236,8 @@ static void forget_strangers(struct rescuer *rescuer)
             continue;
         }
         const struct directory *directory = router_get_directory(node->loops[0].router);
-        bool is_recovered = directory_get_group(directory, CATALOG_GROUP_ID)->recovery_count > 0;
+        const struct directory_group *catalog = directory_get_group(directory, CATALOG_GROUP_ID);
+        bool is_recovered = catalog != NULL && catalog->recovery_count > 0; /* NULL as it starts. */
         for (const struct sim_node *other = sim->nodes; is_recovered && other < end; other++) {
             if (directory_get_node(directory, other->id) == NULL) {
                 rescuer->survivors &= ~(1U << other->number);
