@@ -47,6 +47,10 @@ void controls_answer(struct task *task, Flotilla__Peer__V1__Evidence *evidence)
         [RAFT_LEADER] = FLOTILLA__PEER__V1__ROLE__ROLE_LEADER,
     };
     const struct replica *replica = task->replica;
+    if (replica->raft == NULL) {
+        task_refuse(task, REASON_NOT_LEADER, "the replica stopped");
+        return;
+    }
     struct raft_status status = raft_get_status(replica->raft);
     Flotilla__Peer__V1__ReplicaStatus out = FLOTILLA__PEER__V1__REPLICA_STATUS__INIT;
     out.node_id = replica->host->options.node_id;

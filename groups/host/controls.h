@@ -10,5 +10,5 @@ void controls_serve(struct task *task, bool needs_leader, uint64_t due_ms);
 /* Answers the waiting controls whose outcome is now known. */
 void controls_review(struct replica *replica);
 
-/* `evidence` may be NULL. */
+/* `evidence` may be NULL. Refuses if the replica stopped while that was gathered. */
 void controls_answer(struct task *task, Flotilla__Peer__V1__Evidence *evidence);

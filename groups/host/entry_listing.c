@@ -48,12 +48,8 @@ static void finish(struct job *job)
     struct replica *replica = listing->task->replica;
     replica->log_readers--;
     replica_stir(replica);
-    if (replica->raft != NULL) {
-        host_read_clock(replica->host);
-        controls_answer(listing->task, &listing->evidence);
-    } else {
-        task_free(listing->task);
-    }
+    host_read_clock(replica->host);
+    controls_answer(listing->task, &listing->evidence);
     arena_free(&listing->arena);
     free(listing);
 }

@@ -17,6 +17,7 @@ struct state_hash {
 
 struct state_hashes {
     struct state_hash newest_first[HASHES_KEPT];
+    size_t running_count;
 };
 
 struct hashing {
@@ -52,9 +53,7 @@ static void finish_hashing(struct job *job)
 {
     struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
     struct replica *replica = hashing->replica;
-    if (replica->hashes == NULL) {
-        replica->hashes = ALLOC(struct state_hashes);
-    }
+    replica->hashes->running_count--;
     struct state_hash *kept = replica->hashes->newest_first;
     memmove(kept + 1, kept, (HASHES_KEPT - 1) * sizeof *kept);
     kept[0] = hashing->hash;
@@ -65,6 +64,10 @@ static void finish_hashing(struct job *job)
 void inspection_hash_state(struct replica *replica, const struct raft_entry *entry,
                            struct engine_cursor *cut)
 {
+    if (replica->hashes == NULL) {
+        replica->hashes = ALLOC(struct state_hashes);
+    }
+    replica->hashes->running_count++;
     struct hashing *hashing = ALLOC(struct hashing);
     *hashing = (struct hashing){
         {run_hashing, finish_hashing}, replica, cut, {entry->index, entry->chain, 0}};
@@ -73,8 +76,11 @@ void inspection_hash_state(struct replica *replica, const struct raft_entry *ent
 
 bool inspection_is_ready(const struct replica *replica, uint64_t hash_index)
 {
-    return hash_index == 0 ||
-           (replica->hashes != NULL && replica->hashes->newest_first[0].index >= hash_index);
+    /* A snapshot or a restart may have taken the replica past the entry, with no hash. */
+    const struct state_hashes *hashes = replica->hashes;
+    bool is_being_hashed =
+        hashes != NULL && hashes->running_count > 0 && hashes->newest_first[0].index < hash_index;
+    return replica->applied.entry.index >= hash_index && !is_being_hashed;
 }
 
 static const struct state_hash *find_hash(const struct replica *replica, uint64_t index)
@@ -149,7 +155,7 @@ static void finish_log_check(struct job *job)
         check->evidence.chain = hash->chain;
     }
     replica_stir(replica);
-    if (replica->raft != NULL && !check->abandoned) {
+    if (!check->abandoned) {
         host_read_clock(replica->host);
         controls_answer(task, &check->evidence);
     } else {

@@ -26,6 +26,7 @@ struct request {
     unsigned refused_count;
     unsigned lost_count;
     bool over_budget;
+    bool names_member; /* A control for a node that was a member when it was submitted. */
     bool found_fenced; /* By the last replica that refused it. */
     struct timer timer;
     TAILQ_ENTRY(request) all_link;
@@ -272,6 +273,13 @@ static bool has_outlived_its_lineage(const struct request *request, const struct
            !lineage_equal(request->lineage, group->lineage);
 }
 
+/* Asking on would only use up the caller's time. */
+static bool has_outlived_its_replica(const struct request *request, const struct group *group)
+{
+    return request->names_member && request->refused_count > 0 &&
+           !group_has_node(group, request->asked.node_id);
+}
+
 static void attempt(struct host *host, struct request *request)
 {
     const struct host_request *asked = &request->asked;
@@ -286,6 +294,8 @@ static void attempt(struct host *host, struct request *request)
         give_up(host, request, REASON_STALE_ROUTE, "the group has been removed");
     } else if (has_outlived_its_lineage(request, group)) {
         give_up(host, request, REASON_STALE_ROUTE, "the group has just been recovered; try again");
+    } else if (has_outlived_its_replica(request, group)) {
+        give_up(host, request, REASON_NO_QUORUM, "that node's replica has just left the group");
     } else if (host->now_ms >= asked->deadline_ms ||
                (may_have_appended(request) && !asked->repeatable)) {
         give_up(host, request, REASON_NO_QUORUM, explain_lateness(group, request));
@@ -329,6 +339,8 @@ void host_submit(struct host *host, const struct host_request *request)
         .lineage = group != NULL ? group->lineage : (struct lineage){0},
         .state = REQUEST_PAUSED,
         .over_budget = over_budget,
+        .names_member = request->kind == HOST_CONTROL && group != NULL && group->listed &&
+                        group_has_node(group, request->node_id),
         .timer.fire = take_timer,
     };
     slice_copy_to(payload, kept->payload);

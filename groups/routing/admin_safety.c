@@ -1,32 +1,41 @@
 /* Admin.SafetyReport, in three rounds for a page of groups: commit a hash entry, learn how far the
- * replicas are, and have each inspect itself at an index that they share. */
+ * replicas are, and have each inspect itself at an index that they share. A group that is caught
+ * between two leaders, or two sets of members, goes through the rounds again. */
 #include "groups/routing/admin_routes.h"
 
 #include "groups/common/limits.h"
 #include "groups/routing/admin_pages.h"
 #include "groups/routing/admin_survey.h"
 #include "groups/routing/admin_views.h"
+#include "groups/routing/router_parts.h"
 #include "groups/routing/safety_verdicts.h"
 
 enum {
     MAX_PAGE_GROUPS = 64,
     MAX_PAGE_REPLICAS = 4 * LIMIT_NODES, /* Each takes up to 2.5 KiB of the reply. */
     HASH_SLACK_MS = 2000,                /* To notice that the leader is gone, and to commit. */
+    MAX_LOOKS = 5,                       /* A move is three changes of members and a handover. */
 };
 
 struct subject {
     uint64_t group_id;
-    uint64_t hash_index; /* Zero if the group had no quorum. */
+    Flotilla__V1__GroupSafety **finding; /* Its place on the page. */
+    uint64_t hash_index;                 /* Zero if the group had no quorum. */
     /* Its members' places among the answers of the second round, and of the third. */
     size_t first_answer;
     size_t answer_count;
 };
 
 struct report {
-    struct subject subjects[MAX_PAGE_GROUPS];
-    size_t subject_count;
+    Flotilla__V1__GroupSafety *findings[MAX_PAGE_GROUPS]; /* NULL where there is no group. */
     const char *next_page_token;
+    struct subject subjects[MAX_PAGE_GROUPS]; /* The groups of the present look. */
+    size_t subject_count;
+    unsigned look_count;
+    uint64_t last_look_ms; /* A later one would have too little time to do better. */
 };
+
+static void begin_look(struct route_call *call, struct report *report);
 
 /* Leaves out a replica that was removed while it was being asked, unless it has something to say.
  */
@@ -49,24 +58,59 @@ static Flotilla__V1__GroupSafety *judge_group(struct route_call *call,
     return safety_judge_group(group->name, witnesses, count, call->arena);
 }
 
-static void answer_report(const struct survey *survey)
+static void answer_report(struct route_call *call, struct report *report)
 {
-    struct route_call *call = survey->call;
-    const struct report *report = survey->context;
     Flotilla__V1__SafetyReportResponse response = FLOTILLA__V1__SAFETY_REPORT_RESPONSE__INIT;
-    response.groups = ARENA_ARRAY(call->arena, Flotilla__V1__GroupSafety *, report->subject_count);
+    response.groups = report->findings;
     response.next_page_token = (char *)report->next_page_token;
     response.stale = call->catalog_stale;
+    for (size_t i = 0; i < MAX_PAGE_GROUPS; i++) {
+        if (report->findings[i] != NULL) {
+            response.groups[response.n_groups++] = report->findings[i];
+        }
+    }
+    route_succeed(call, &response.base);
+}
+
+/* A fail stands, and so does evidence that lacks for want of a quorum or a node. */
+static bool may_have_been_changing(const struct route_call *call, const struct subject *subject,
+                                   const struct directory_group *group)
+{
+    for (size_t i = 0; i < group->member_count; i++) {
+        if (!host_is_node_live(call->router->host, group->members[i].node_id)) {
+            return false;
+        }
+    }
+    return subject->hash_index != 0 &&
+           (*subject->finding)->verdict == FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE;
+}
+
+static void end_look(const struct survey *inspected)
+{
+    struct route_call *call = inspected->call;
+    struct report *report = inspected->context;
+    size_t open_count = 0;
     for (size_t i = 0; i < report->subject_count; i++) {
         const struct subject *subject = &report->subjects[i];
         const struct directory_group *group =
             directory_get_group(route_get_directory(call), subject->group_id);
-        if (group != NULL) {
-            response.groups[response.n_groups++] = judge_group(
-                call, group, survey->answers + subject->first_answer, subject->answer_count);
+        if (group == NULL) {
+            *subject->finding = NULL;
+            continue;
+        }
+        *subject->finding = judge_group(call, group, inspected->answers + subject->first_answer,
+                                        subject->answer_count);
+        if (may_have_been_changing(call, subject, group)) {
+            report->subjects[open_count++] = *subject;
         }
     }
-    route_succeed(call, &response.base);
+    report->subject_count = open_count;
+    if (open_count > 0 && report->look_count < MAX_LOOKS &&
+        !route_has_passed(call, report->last_look_ms)) {
+        begin_look(call, report);
+    } else {
+        answer_report(call, report);
+    }
 }
 
 /* Without a quorum: the last entry that all who answered have applied, and so cannot replace. */
@@ -103,7 +147,7 @@ static void inspect_replicas(const struct survey *described)
             }
         }
     }
-    survey_end(survey, answer_report, report);
+    survey_end(survey, end_look, report);
 }
 
 static void describe_replicas(const struct survey *hashed)
@@ -130,6 +174,12 @@ static void describe_replicas(const struct survey *hashed)
     survey_end(survey, inspect_replicas, report);
 }
 
+static void add_subject(struct report *report, const struct directory_group *group)
+{
+    size_t place = report->subject_count++;
+    report->subjects[place] = (struct subject){group->id, .finding = &report->findings[place]};
+}
+
 static void choose_page(struct route_call *call, const char *last_name, struct report *report)
 {
     const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
@@ -144,7 +194,7 @@ static void choose_page(struct route_call *call, const char *last_name, struct r
         if (replica_count > MAX_PAGE_REPLICAS) {
             break;
         }
-        report->subjects[report->subject_count++].group_id = group->id;
+        add_subject(report, group);
         last_name = group->name;
     }
     report->next_page_token = group != NULL ? page_make_token(call, last_name) : "";
@@ -163,6 +213,17 @@ static uint64_t choose_hash_wait_ms(struct route_call *call, const struct report
     return wait_ms + HASH_SLACK_MS;
 }
 
+static void begin_look(struct route_call *call, struct report *report)
+{
+    report->look_count++;
+    struct survey *survey =
+        survey_begin(call, report->subject_count, choose_hash_wait_ms(call, report));
+    for (size_t i = 0; i < report->subject_count; i++) {
+        survey_hash(survey, report->subjects[i].group_id);
+    }
+    survey_end(survey, describe_replicas, report);
+}
+
 void route_admin_safety_report(struct route_call *call)
 {
     const Flotilla__V1__SafetyReportRequest *request = (const void *)call->request;
@@ -173,17 +234,14 @@ void route_admin_safety_report(struct route_call *call)
         if (group == NULL || !survey_prefer_current_catalog(call)) {
             return;
         }
-        *report = (struct report){{{.group_id = group->id}}, 1, ""};
+        add_subject(report, group);
+        report->next_page_token = "";
     } else if (page_read_name_token(call, request->page_token, &last_name) &&
                survey_prefer_current_catalog(call)) {
         choose_page(call, last_name, report);
     } else {
         return;
     }
-    struct survey *survey =
-        survey_begin(call, report->subject_count, choose_hash_wait_ms(call, report));
-    for (size_t i = 0; i < report->subject_count; i++) {
-        survey_hash(survey, report->subjects[i].group_id);
-    }
-    survey_end(survey, describe_replicas, report);
+    report->last_look_ms = route_limit_wait(call, LIMIT_MAX_TIMEOUT_MS / 4);
+    begin_look(call, report);
 }

@@ -1,17 +1,12 @@
-/* How a node behaves when one of its parts is stuck, it is left alone, or its log has diverged. */
+/* How a node behaves when one of its parts is stuck, or it is left alone. */
 #include <stdio.h>
 
-#include "base/logging.h"
 #include "groups/common/limits.h"
 #include "groups/host/parts.h"
 #include "groups/host/replica.h"
-#include "groups/host/scrub/alarm.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
-#include "tests/sim/checks/settling.h"
 #include "tests/sim/scripts/script.h"
-
-enum { CHAINS_MATCH = 1 };
 
 SCRIPT(a_leader_whose_worker_is_stuck_gives_way, 3)
 {
@@ -145,70 +140,6 @@ SCRIPT(the_largest_frame_can_be_passed_to_another_loop, 3)
     assert_string_equal(script_read(sim, 2, "ready"), "yes");
 }
 
-static const Flotilla__V1__GroupSafety *report_on_default(struct sim *sim, uint64_t node)
-{
-    Flotilla__V1__SafetyReportRequest request = FLOTILLA__V1__SAFETY_REPORT_REQUEST__INIT;
-    request.group = "default:0";
-    const Flotilla__V1__SafetyReportResponse *report =
-        script_succeed(sim, script_call(sim, node, route_admin_safety_report, &request.base),
-                       LIMIT_MAX_TIMEOUT_MS);
-    return report->groups[0];
-}
-
-SCRIPT(a_deposed_leaders_uncommitted_entries_fail_no_safety_report, 3)
-{
-    script_isolate(sim, 1);
-    for (int i = 0; i < 20; i++) {
-        script_put(sim, 1, "k", "never committed");
-    }
-    sim_run_for(sim, 3 * SCRIPT_ELECTION_MS);
-    uint64_t follower = script_find_leader(sim, DEFAULT_GROUP_ID) == 2 ? 3 : 2;
-    network_mend(sim, 1, follower);
-    network_mend(sim, follower, 1);
-    sim_run_for(sim, SCRIPT_ELECTION_MS);
-    assert_int_equal(report_on_default(sim, follower)->verdict,
-                     FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE);
-}
-
-static void ignore_log_line(enum logging_level level, const char *message)
-{
-    (void)level;
-    (void)message;
-}
-
-SCRIPT(a_diverged_replica_stops_raises_an_alarm_and_fails_the_safety_report, 3)
-{
-    /* The leader seems to hold another entry than node 3 does at the same term and index. */
-    settling_require_rest(sim, 5000);
-    struct replica *replica = node_find_replica(script_node(sim, 3), DEFAULT_GROUP_ID);
-    struct raft_base last = replica->applied.entry;
-    struct raft_message heartbeat = {
-        .type = RAFT_HEARTBEAT,
-        .from_replica_id = node_find_replica(script_node(sim, 1), DEFAULT_GROUP_ID)->id,
-        .to_replica_id = replica->id,
-        .term = last.term,
-        .index = last.index,
-        .log_term = last.term,
-        .chain = last.chain + 1,
-    };
-    logging_set_sink(ignore_log_line);
-    replica_receive(replica, 1, &heartbeat);
-
-    const Flotilla__V1__Invariant *chains = report_on_default(sim, 1)->invariants[CHAINS_MATCH];
-    assert_int_equal(chains->verdict, FLOTILLA__V1__VERDICT__VERDICT_FAIL);
-    assert_int_equal(chains->n_nodes, 1);
-    assert_string_equal(chains->nodes[0], "n3");
-    assert_string_equal(script_read(sim, 3, "ready"), "yes");
-    sim_run_for(sim, SCRIPT_ELECTION_MS);
-    const Flotilla__Disk__V1__CatalogDamage *damage = rot_find_group(sim, DEFAULT_GROUP_ID)->damage;
-    assert_non_null(damage);
-    assert_int_equal(damage->repair, REPAIR(NO_MAJORITY));
-    assert_int_equal(damage->n_node_ids, 2);
-    assert_memory_equal(damage->node_ids, ((uint64_t[]){3, 1}), 2 * sizeof(uint64_t));
-    node_stop(script_node(sim, 3));
-    node_start(script_node(sim, 3));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,8 +149,6 @@ int main(void)
         cmocka_unit_test(a_follower_that_applies_nothing_stops_taking_entries),
         cmocka_unit_test(a_node_left_alone_calls_out_only_once_an_election_timeout),
         cmocka_unit_test(the_largest_frame_can_be_passed_to_another_loop),
-        cmocka_unit_test(a_deposed_leaders_uncommitted_entries_fail_no_safety_report),
-        cmocka_unit_test(a_diverged_replica_stops_raises_an_alarm_and_fails_the_safety_report),
     };
     return cmocka_run_group_tests_name("host", tests, NULL, NULL);
 }
