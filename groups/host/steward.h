@@ -1,5 +1,6 @@
 /* A leader's care for its group's configuration: it works towards the catalog's plan, keeps the
- * quota's alarm, and tells the catalog what has committed.
+ * quota's alarm, and tells the catalog what has committed. The catalog's own leader also reminds
+ * survivors that missed its recovery.
  *
  * It remembers nothing that matters, so any later leader carries on. One whose copy of the catalog
  * is behind may take a step that the newest plan does not want, and a later step undoes that. */

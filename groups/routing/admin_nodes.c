@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "groups/machines/catalog/catalog_advice.h"
 #include "groups/routing/admin_lookups.h"
 #include "groups/routing/admin_node_views.h"
 #include "groups/routing/admin_progress.h"
@@ -152,10 +153,8 @@ void route_admin_remove_node(struct route_call *call)
     removal->command.sizes = ARENA_ARRAY(call->arena, group_size *, removal->max_sizes);
     if (request->force && !is_given_up(node)) {
         voter_poll_run(call,
-                       (struct voter_poll){
-                           node->id, REASON_PRECONDITION_FAILED,
-                           "bring voters back; to give the group up, first deny the node by force",
-                           measure_groups, removal});
+                       (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
+                                           ADVICE_FOR_FORCED_REMOVAL, measure_groups, removal});
     } else {
         measure_groups(removal);
     }
@@ -224,7 +223,7 @@ static void answer_denial(const struct survey *applied)
 
 static void propose_denial(void *context)
 {
-    const struct slot_change *change = context;
+    struct slot_change *change = context;
     const Flotilla__V1__DenyNodeRequest *request = (const void *)change->call->request;
     Flotilla__Disk__V1__CatalogCommand__DenyNode deny =
         FLOTILLA__DISK__V1__CATALOG_COMMAND__DENY_NODE__INIT;
@@ -233,7 +232,7 @@ static void propose_denial(void *context)
     Flotilla__Disk__V1__CatalogCommand command = FLOTILLA__DISK__V1__CATALOG_COMMAND__INIT;
     command.action_case = FLOTILLA__DISK__V1__CATALOG_COMMAND__ACTION_DENY_NODE;
     command.deny_node = &deny;
-    change_slot(*change, &command);
+    catalog_call_submit(change->call, &command, await_nodes, change);
 }
 
 void route_admin_deny_node(struct route_call *call)
@@ -252,10 +251,8 @@ void route_admin_deny_node(struct route_call *call)
     if (request->force || is_given_up(node)) {
         propose_denial(change);
     } else {
-        voter_poll_run(call,
-                       (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
-                                           "move its replicas away first, or force the denial",
-                                           propose_denial, change});
+        voter_poll_run(call, (struct voter_poll){node->id, REASON_PRECONDITION_FAILED,
+                                                 ADVICE_FOR_DENIAL, propose_denial, change});
     }
 }
 

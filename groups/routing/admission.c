@@ -8,6 +8,7 @@
 #include "groups/routing/admission.h"
 
 #include "groups/machines/catalog/catalog.h"
+#include "groups/machines/catalog/catalog_advice.h"
 #include "groups/routing/catalog_call.h"
 #include "groups/routing/router_parts.h"
 #include "groups/routing/voter_poll.h"
@@ -178,12 +179,8 @@ static void take_view(void *context, bool is_steady)
                      "ask again",
                      joining->request->node->name);
     } else if (holder != NULL && !joining->view.holder_live && !only_applies(joining)) {
-        voter_poll_run(
-            joining->call,
-            (struct voter_poll){holder->id, REASON_NO_QUORUM,
-                                "bring back its old data directory or the other voters, or give up "
-                                "on it: deny it and remove it, both by force",
-                                propose, joining});
+        voter_poll_run(joining->call, (struct voter_poll){holder->id, REASON_NO_QUORUM,
+                                                          ADVICE_FOR_WIPED_NODE, propose, joining});
     } else {
         propose(joining);
     }

@@ -4,6 +4,7 @@
 #include "groups/machines/catalog/catalog_actions.h"
 
 #include "base/message.h"
+#include "groups/machines/catalog/catalog_advice.h"
 
 /* ---- What a node says of itself ---- */
 
@@ -259,10 +260,8 @@ bool catalog_admit_node(struct catalog_action *action)
         action->result->awaits_approval = true;
         return applicant != NULL || add_applicant(action, list, asked);
     }
-    if (holder != NULL && !catalog_check_dispensable(
-                              action, slot->id, REASON_NO_QUORUM,
-                              "bring back its old data directory or the other voters, or give up "
-                              "on it: deny it and remove it, both by force")) {
+    if (holder != NULL &&
+        !catalog_check_dispensable(action, slot->id, REASON_NO_QUORUM, ADVICE_FOR_WIPED_NODE)) {
         return false;
     }
     if (applicant != NULL) {

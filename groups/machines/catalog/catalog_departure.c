@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "groups/machines/catalog/catalog_advice.h"
+
 #define STATE(name) FLOTILLA__DISK__V1__NODE_STATE__NODE_STATE_##name
 
 /* The roster's, unless the node is retired, so that the rest of the command sees a change to it. */
@@ -105,7 +107,7 @@ bool catalog_deny_node(struct catalog_action *action)
     }
     if (!deny->force && !node->denied && node->state != STATE(RETIRED) &&
         !catalog_check_dispensable(action, node->id, REASON_PRECONDITION_FAILED,
-                                   "move its replicas away first, or force the denial")) {
+                                   ADVICE_FOR_DENIAL)) {
         return false;
     }
     node->denied = true;
@@ -257,8 +259,7 @@ bool catalog_remove_node(struct catalog_action *action)
     Flotilla__Disk__V1__CatalogNode *node = listed->record;
     if (removal->force && !node->denied &&
         !catalog_check_dispensable(action, node->id, REASON_PRECONDITION_FAILED,
-                                   "bring voters back; to give the group up, first deny the node "
-                                   "by force")) {
+                                   ADVICE_FOR_FORCED_REMOVAL)) {
         return false;
     }
     if (node->state == STATE(ACTIVE)) {
