@@ -77,9 +77,10 @@ paths:
       operationId: get_safety
       summary: Admin.SafetyReport
       description: Checks the invariants of Raft on the real replicas of one group, or of a page of
-        all groups. It commits one entry to each, at which every replica hashes its state and reads
-        its whole stored log, so give large groups a long deadline. Works without a quorum, with less
-        evidence. No key, value or record ever appears in it.
+        all groups. It commits an entry to each, at which every replica hashes its state and reads
+        its whole stored log, so give large groups a long deadline. A group that lacks evidence, as
+        during a move, is examined up to five times. Works without a quorum, with less evidence. No
+        key, value or record ever appears in it.
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - name: group
@@ -523,9 +524,10 @@ paths:
       operationId: get_groups_name_safety
       summary: Admin.SafetyReport
       description: Checks the invariants of Raft on the real replicas of one group, or of a page of
-        all groups. It commits one entry to each, at which every replica hashes its state and reads
-        its whole stored log, so give large groups a long deadline. Works without a quorum, with less
-        evidence. No key, value or record ever appears in it.
+        all groups. It commits an entry to each, at which every replica hashes its state and reads
+        its whole stored log, so give large groups a long deadline. A group that lacks evidence, as
+        during a move, is examined up to five times. Works without a quorum, with less evidence. No
+        key, value or record ever appears in it.
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - name: name

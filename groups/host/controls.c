@@ -162,7 +162,8 @@ static bool has_outcome(const struct task *task, const struct raft_status *statu
         return status->role == RAFT_LEADER ||
                (status->leader_node_id != 0 && status->term > control->from_term);
     case CONTROL_INSPECT:
-        return inspection_is_ready(task->replica, control->hash_index);
+        /* Its hashing is then ahead in the lane, unless a snapshot or a restart skipped it. */
+        return task->replica->applied.entry.index >= control->hash_index;
     case CONTROL_FLUSH:
     case CONTROL_TRIM:
         return is_flushed(task, status);

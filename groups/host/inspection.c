@@ -17,7 +17,6 @@ struct state_hash {
 
 struct state_hashes {
     struct state_hash newest_first[HASHES_KEPT];
-    size_t running_count;
 };
 
 struct hashing {
@@ -53,7 +52,9 @@ static void finish_hashing(struct job *job)
 {
     struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
     struct replica *replica = hashing->replica;
-    replica->hashes->running_count--;
+    if (replica->hashes == NULL) {
+        replica->hashes = ALLOC(struct state_hashes);
+    }
     struct state_hash *kept = replica->hashes->newest_first;
     memmove(kept + 1, kept, (HASHES_KEPT - 1) * sizeof *kept);
     kept[0] = hashing->hash;
@@ -64,23 +65,10 @@ static void finish_hashing(struct job *job)
 void inspection_hash_state(struct replica *replica, const struct raft_entry *entry,
                            struct engine_cursor *cut)
 {
-    if (replica->hashes == NULL) {
-        replica->hashes = ALLOC(struct state_hashes);
-    }
-    replica->hashes->running_count++;
     struct hashing *hashing = ALLOC(struct hashing);
     *hashing = (struct hashing){
         {run_hashing, finish_hashing}, replica, cut, {entry->index, entry->chain, 0}};
     host_execute(replica->host, JOB_LANE_INSPECTION, &hashing->job);
-}
-
-bool inspection_is_ready(const struct replica *replica, uint64_t hash_index)
-{
-    /* A snapshot or a restart may have taken the replica past the entry, with no hash. */
-    const struct state_hashes *hashes = replica->hashes;
-    bool is_being_hashed =
-        hashes != NULL && hashes->running_count > 0 && hashes->newest_first[0].index < hash_index;
-    return replica->applied.entry.index >= hash_index && !is_being_hashed;
 }
 
 static const struct state_hash *find_hash(const struct replica *replica, uint64_t index)

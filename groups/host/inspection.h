@@ -12,8 +12,5 @@ size_t inspection_hash_rows(struct engine_cursor *cut, size_t full_bytes, uint64
 void inspection_hash_state(struct replica *replica, const struct raft_entry *entry,
                            struct engine_cursor *cut);
 
-/* Whether waiting longer could not bring the hash at this index. */
-bool inspection_is_ready(const struct replica *replica, uint64_t hash_index);
-
 /* Takes an Inspect task, checks the stored log, and answers. */
 void inspection_start(struct task *task);

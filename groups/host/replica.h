@@ -76,7 +76,7 @@ struct replica {
     struct quarantine *quarantine;
     uint64_t copied_from_id; /* See ReplicaRecord. */
 
-    struct state_hashes *hashes; /* NULL until one is begun. */
+    struct state_hashes *hashes; /* NULL until one is taken. */
     struct applier applier;      /* The state worker's alone. */
 };
 

@@ -1,6 +1,6 @@
 /* Admin.SafetyReport, in three rounds for a page of groups: commit a hash entry, learn how far the
- * replicas are, and have each inspect itself at an index that they share. A group that is caught
- * between two leaders, or two sets of members, goes through the rounds again. */
+ * replicas are, and have each inspect itself at an index that they share. A group that lacks
+ * evidence goes through them again, since a handover or a move leaves gaps for a moment. */
 #include "groups/routing/admin_routes.h"
 
 #include "groups/common/limits.h"
@@ -20,7 +20,7 @@ enum {
 struct subject {
     uint64_t group_id;
     Flotilla__V1__GroupSafety **finding; /* Its place on the page. */
-    uint64_t hash_index;                 /* Zero if the group had no quorum. */
+    uint64_t hash_index;                 /* Zero if the entry did not commit in time. */
     /* Its members' places among the answers of the second round, and of the third. */
     size_t first_answer;
     size_t answer_count;
@@ -38,7 +38,7 @@ struct report {
 static void begin_look(struct route_call *call, struct report *report);
 
 /* Leaves out a replica that was removed while it was being asked, unless it has something to say.
- */
+ * Copies the names, since the directory may change while other groups get another look. */
 static Flotilla__V1__GroupSafety *judge_group(struct route_call *call,
                                               const struct directory_group *group,
                                               const struct survey_answer *answers,
@@ -51,11 +51,12 @@ static Flotilla__V1__GroupSafety *judge_group(struct route_call *call,
         const struct survey_answer *answer = &answers[i];
         if (answer->ok || answer->diverged ||
             directory_find_member(group, answer->node_id) != NULL) {
-            witnesses[count++] = (struct safety_witness){admin_name_node(call, answer->node_id),
-                                                         answer->replica, answer->diverged};
+            const char *node = arena_string(call->arena, admin_name_node(call, answer->node_id));
+            witnesses[count++] = (struct safety_witness){node, answer->replica, answer->diverged};
         }
     }
-    return safety_judge_group(group->name, witnesses, count, call->arena);
+    return safety_judge_group(arena_string(call->arena, group->name), witnesses, count,
+                              call->arena);
 }
 
 static void answer_report(struct route_call *call, struct report *report)
@@ -72,17 +73,17 @@ static void answer_report(struct route_call *call, struct report *report)
     route_succeed(call, &response.base);
 }
 
-/* A fail stands, and so does evidence that lacks for want of a quorum or a node. */
-static bool may_have_been_changing(const struct route_call *call, const struct subject *subject,
-                                   const struct directory_group *group)
+/* A fail stands, and so does evidence that lacks for want of a node. */
+static bool may_have_been_changing(const struct route_call *call,
+                                   const struct directory_group *group,
+                                   const Flotilla__V1__GroupSafety *finding)
 {
     for (size_t i = 0; i < group->member_count; i++) {
         if (!host_is_node_live(call->router->host, group->members[i].node_id)) {
             return false;
         }
     }
-    return subject->hash_index != 0 &&
-           (*subject->finding)->verdict == FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE;
+    return finding->verdict == FLOTILLA__V1__VERDICT__VERDICT_INSUFFICIENT_EVIDENCE;
 }
 
 static void end_look(const struct survey *inspected)
@@ -100,7 +101,7 @@ static void end_look(const struct survey *inspected)
         }
         *subject->finding = judge_group(call, group, inspected->answers + subject->first_answer,
                                         subject->answer_count);
-        if (may_have_been_changing(call, subject, group)) {
+        if (may_have_been_changing(call, group, *subject->finding)) {
             report->subjects[open_count++] = *subject;
         }
     }
@@ -242,6 +243,6 @@ void route_admin_safety_report(struct route_call *call)
     } else {
         return;
     }
-    report->last_look_ms = route_limit_wait(call, LIMIT_MAX_TIMEOUT_MS / 4);
+    report->last_look_ms = route_limit_wait(call, LIMIT_MAX_TIMEOUT_MS);
     begin_look(call, report);
 }

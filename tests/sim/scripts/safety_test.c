@@ -106,6 +106,45 @@ SCRIPT(a_group_with_a_node_down_is_looked_at_only_once, 3)
     node_start(script_node(sim, 3));
 }
 
+static uint64_t drop_for_node_3(uint64_t from, uint64_t to, const struct raft_message *message)
+{
+    (void)from;
+    return to == 3 && message->type == RAFT_APPEND ? SCRIPT_DROP : 0;
+}
+
+SCRIPT(a_finding_outlasts_its_group_while_another_is_looked_at_again, 3)
+{
+    Flotilla__V1__CreateGroupRequest create = FLOTILLA__V1__CREATE_GROUP_REQUEST__INIT;
+    create.name = "brief";
+    script_succeed(sim, script_call(sim, 1, route_admin_create_group, &create.base), 1000);
+    script_settle(sim);
+
+    /* Once node 3 is only probed, the dropped frames carry nothing of the report. */
+    script_filter(sim, drop_for_node_3);
+    script_write(sim, 1, "k", "v");
+    sim_run_for(sim, SCRIPT_ELECTION_MS + 50);
+    uint64_t second_hash_index = script_get_status(sim, 1, DEFAULT_GROUP_ID).last_index + 2;
+    Flotilla__V1__SafetyReportRequest request = FLOTILLA__V1__SAFETY_REPORT_REQUEST__INIT;
+    struct outcome *report = script_call(sim, 1, route_admin_safety_report, &request.base);
+    while (script_get_status(sim, 1, DEFAULT_GROUP_ID).last_index < second_hash_index) {
+        assert_false(report->answered);
+        sim_run_for(sim, 100);
+    }
+    Flotilla__V1__DeleteGroupRequest deletion = FLOTILLA__V1__DELETE_GROUP_REQUEST__INIT;
+    deletion.name = "brief";
+    script_succeed(sim, script_call(sim, 1, route_admin_delete_group, &deletion.base), 5000);
+    assert_false(report->answered);
+    script_heal(sim);
+
+    const Flotilla__V1__SafetyReportResponse *page = script_succeed(sim, report, 5000);
+    const char *names[] = {"brief", "catalog", "default:0"};
+    assert_int_equal(page->n_groups, COUNT_OF(names));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_string_equal(page->groups[i]->name, names[i]);
+        assert_int_equal(page->groups[i]->verdict, FLOTILLA__V1__VERDICT__VERDICT_PASS);
+    }
+}
+
 SCRIPT(a_deposed_leaders_uncommitted_entries_fail_no_safety_report, 3)
 {
     script_isolate(sim, 1);
@@ -167,6 +206,7 @@ int main(void)
         cmocka_unit_test(a_restart_at_any_step_of_a_report_does_not_hold_it_up),
         cmocka_unit_test(every_report_during_a_move_is_a_pass),
         cmocka_unit_test(a_group_with_a_node_down_is_looked_at_only_once),
+        cmocka_unit_test(a_finding_outlasts_its_group_while_another_is_looked_at_again),
         cmocka_unit_test(a_deposed_leaders_uncommitted_entries_fail_no_safety_report),
         cmocka_unit_test(a_diverged_replica_stops_raises_an_alarm_and_fails_the_safety_report),
     };
