@@ -37,7 +37,9 @@ struct driver {
     struct buffer cargo;
     struct buffer cargo_position;
     bool has_all_cargo;
-    bool ended; /* The catalog has said so, and the directory is about to. */
+    /* Once the catalog has ended it, the directory is awaited until then. No longer, because a
+     * recovery of the catalog may lose that entry. */
+    uint64_t end_awaited_until_ms;
     bool warned;
 };
 
@@ -146,8 +148,9 @@ static KvReshape make_step(Flotilla__Disk__V1__KvReshape__StepCase kind)
 static void take_end_reply(void *context, const struct host_reply *reply)
 {
     struct driver *driver = context;
-    driver->ended = status_is_ok(reply->status);
-    if (driver->ended) {
+    if (status_is_ok(reply->status)) {
+        driver->end_awaited_until_ms =
+            reshaper_get_now_ms(driver->led->reshaper) + RESHAPE_REQUEST_MS;
         proceed(driver);
     } else {
         pause_after_failure(driver, reply->status);
@@ -304,8 +307,8 @@ static void proceed(struct driver *driver)
     if (!driver->led->leading || group == NULL || group->reshaping.id != driver->id ||
         group->doubt != FLOTILLA__DISK__V1__DOUBT__DOUBT_UNSPECIFIED) {
         stop(driver, false);
-    } else if (driver->ended || has_moved_on(driver, &driver->own) ||
-               has_moved_on(driver, &driver->other)) {
+    } else if (reshaper_get_now_ms(driver->led->reshaper) < driver->end_awaited_until_ms ||
+               has_moved_on(driver, &driver->own) || has_moved_on(driver, &driver->other)) {
         pause_for(driver, POLL_MS);
     } else if (driver->role == DIRECTORY_FITTING) {
         proceed_with_fitting(driver, group);

@@ -2,6 +2,7 @@
 #include "base/ed25519.h"
 #include "flotilla/v1/kv.pb-c.h"
 #include "groups/host/replica.h"
+#include "groups/machines/catalog/catalog.h"
 #include "groups/routing/admin_routes.h"
 #include "groups/routing/kv_routes.h"
 #include "groups/routing/recovery/recovery_routes.h"
@@ -527,6 +528,58 @@ static void a_split_that_the_surviving_catalog_missed_leaves_a_gap(void **state)
     end(sim, 3);
 }
 
+static bool knows_that_child_started(struct sim *sim, void *unused)
+{
+    (void)unused;
+    const struct directory_group *child = get_group(sim, 1, CHILD);
+    return child != NULL && child->followed_plan_generation >= CATALOG_CHILD_PLAN_GENERATION;
+}
+
+static uint64_t last_shared_index;
+
+static bool brings_node_1_a_later_entry(uint64_t from, uint64_t to, const script_envelope *envelope)
+{
+    return to == 1 && envelope->group_id == CATALOG_GROUP_ID &&
+           envelope->body_case == SCRIPT_BODY(RAFT) &&
+           script_get_status(sim_get_current(), from, CATALOG_GROUP_ID).last_index >
+               last_shared_index;
+}
+
+static bool knows_that_split_ended(struct sim *sim, void *unused)
+{
+    (void)unused;
+    return get_group(sim, 2, PARENT)->reshaping.id == 0;
+}
+
+/* The parent keeps its quorum and its leader, who was told that the split had ended. */
+static void a_split_whose_end_the_surviving_catalog_missed_is_ended_again(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 5; seed++) {
+        struct sim *sim = script_begin(seed, 3);
+        shards_make_parent(sim);
+        Flotilla__V1__ChangeMembersRequest demotion = FLOTILLA__V1__CHANGE_MEMBERS_REQUEST__INIT;
+        demotion.group = "s:0";
+        demotion.change_case = SCRIPT_CHANGE(DEMOTE);
+        for (uint64_t node = 2; node <= 3; node++) {
+            demotion.demote = script_node(sim, node)->name;
+            script_succeed(sim, script_call(sim, 1, route_admin_change_members, &demotion.base),
+                           PATIENCE_MS);
+        }
+        script_transfer(sim, "catalog", 2);
+        script_settle(sim);
+        shards_split(sim, "35", false);
+        assert_true(sim_run_until(sim, knows_that_child_started, NULL, PATIENCE_MS));
+        last_shared_index = script_get_status(sim, 2, CATALOG_GROUP_ID).last_index;
+        script_drop(sim, brings_node_1_a_later_entry);
+        assert_true(sim_run_until(sim, knows_that_split_ended, NULL, PATIENCE_MS));
+        sim_run_for(sim, 100);
+        assert_int_not_equal(get_group(sim, 1, PARENT)->reshaping.id, 0);
+        keep_only(sim, 1U << 1);
+        require_every_key_without_gaps(sim, 1);
+    }
+}
+
 static bool has_merged(struct sim *sim, void *unused)
 {
     (void)unused;
@@ -588,6 +641,7 @@ int main(void)
         cmocka_unit_test(and_at_any_step_of_a_move),
         cmocka_unit_test(a_parent_takes_back_keys_with_their_time_to_live),
         cmocka_unit_test(a_split_that_the_surviving_catalog_missed_leaves_a_gap),
+        cmocka_unit_test(a_split_whose_end_the_surviving_catalog_missed_is_ended_again),
         cmocka_unit_test(a_token_is_refused_where_keys_fall_back_to_a_merged_shard),
     };
     return cmocka_run_group_tests_name("recovery", tests, NULL, NULL);
