@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "groups/common/limits.h"
+#include "groups/host/replica.h"
 #include "tests/sim/checks/raft_check.h"
 #include "tests/sim/load/operations.h"
 #include "tests/sim/world/fleet.h"
@@ -189,12 +190,29 @@ static bool has_fresh_catalog(struct load *load)
     return load_perform(load, &admin_list_groups, 0) == REASON_OK && !load->list_was_stale;
 }
 
+/* A read does not wait for an entry that is still to be committed. */
+static bool has_catalog_entry_in_flight(const struct sim *sim)
+{
+    for (size_t i = 0; i < sim->machine_count; i++) {
+        const struct replica *replica = node_find_replica(&sim->nodes[i], CATALOG_GROUP_ID);
+        if (replica == NULL || replica->raft == NULL) {
+            continue;
+        }
+        struct raft_status status = raft_get_status(replica->raft);
+        if (status.role == RAFT_LEADER && status.commit_index < status.last_index) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void load_require_repair(struct load *load, uint64_t limit_ms)
 {
     struct sim *sim = load->sim;
     uint64_t deadline_us = sim->now_us + limit_ms * US_PER_MS;
     /* A fresh read of the catalog settles whatever was in doubt there. */
-    while (!mend(load) || !has_fresh_catalog(load) || !mend(load)) {
+    while (!mend(load) || !has_fresh_catalog(load) || !mend(load) ||
+           has_catalog_entry_in_flight(sim)) {
         SIM_REQUIRE(sim->now_us < deadline_us, "nodes are still joining, leaving or denied");
         sim_run_for(sim, sim->scenario.tuning.timing.heartbeat_ms);
     }
