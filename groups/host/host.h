@@ -174,8 +174,8 @@ struct host_request {
     uint64_t group_id;
     /* A read with an empty payload asks the machine nothing, and only reports the position. */
     struct slice payload;
-    /* Unless zero, only this node's replica may answer. A silent node gives NO_QUORUM at once, and
-     * so does a control's replica that leaves the group meanwhile. */
+    /* Unless zero, only this node's replica may answer. A silent node gives NO_QUORUM at once. So
+     * does a control's refusal, if that replica has left the group meanwhile. */
     uint64_t node_id;
     /* Unless zero, a read first waits until this entry is applied. */
     struct position after;

@@ -11,7 +11,9 @@
 struct replica;
 
 struct steward {
-    uint64_t reported_index; /* Of a configuration that the catalog has, or is being sent. */
+    /* Of a configuration that the catalog has, or is being sent. A recovery of the catalog may lose
+     * it, but also renews every plan, which makes a later one. */
+    uint64_t reported_index;
     uint64_t report_allowed_ms;
     uint64_t transfer_allowed_ms;
     uint64_t reminder_allowed_ms;

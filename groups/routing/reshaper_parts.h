@@ -7,7 +7,7 @@
 #include "groups/routing/reshaper.h"
 
 enum {
-    RESHAPE_REQUEST_MS = 5000, /* For one request to a shard or the catalog. */
+    RESHAPE_REQUEST_MS = 5000, /* For one request to a shard or the catalog, or for its effect. */
     /* An automatic split leaves each side at least this fraction of the size or load that calls for
      * one, and a shard merges only far below that. So neither undoes the other. */
     RESHAPE_SMALLER_SIDE = 4,
