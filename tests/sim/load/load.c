@@ -195,7 +195,7 @@ static bool has_catalog_entry_in_flight(const struct sim *sim)
 {
     for (size_t i = 0; i < sim->machine_count; i++) {
         const struct replica *replica = node_find_replica(&sim->nodes[i], CATALOG_GROUP_ID);
-        if (replica == NULL || replica->raft == NULL) {
+        if (replica == NULL) {
             continue;
         }
         struct raft_status status = raft_get_status(replica->raft);
