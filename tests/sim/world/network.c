@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "groups/host/parts.h"
 #include "tests/sim/sim.h"
 
 struct flight {
@@ -30,6 +31,12 @@ void network_free(struct sim *sim)
     }
 }
 
+/* As in the server, where no link opens before that. */
+static bool has_loaded_catalog(const struct sim_loop *loop)
+{
+    return loop->host->vetting.has_catalog;
+}
+
 static bool lets_in(struct sim_node *node, uint64_t from_node_id)
 {
     struct acquaintance *sender = node_get_acquaintance(node, from_node_id);
@@ -54,7 +61,10 @@ static void arrive(struct sim *sim, struct event *event)
         }
         /* A connection lands on some loop, which need not be the one that its messages are for. */
         size_t loop = (flight->from + flight->from_loop + node->start_count) % node->loop_count;
-        loop_post_frame(&node->loops[loop], flight->from, slice_make(flight->bytes, flight->size));
+        if (has_loaded_catalog(&node->loops[loop])) {
+            loop_post_frame(&node->loops[loop], flight->from,
+                            slice_make(flight->bytes, flight->size));
+        }
     }
     LIST_REMOVE(flight, link);
     free(flight);
@@ -98,7 +108,8 @@ bool network_send(struct sim_loop *from, uint64_t to_node_id, struct slice frame
     const struct sim_node *to = sim_find_node(sim, to_node_id);
     const struct acquaintance *known = node_get_acquaintance(from->node, to_node_id);
     sim_absorb(sim, frame);
-    if (to == NULL || known->barred || (known->revision == 0 && !known->introduced)) {
+    if (to == NULL || !has_loaded_catalog(from) || known->barred ||
+        (known->revision == 0 && !known->introduced)) {
         return false;
     }
     const struct link *link = &network->links[from->node->number][to->number];
