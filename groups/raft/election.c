@@ -96,7 +96,7 @@ void raft_election_count_votes(struct raft *raft)
 void raft_election_time_out(struct raft *raft)
 {
     raft_become_follower(raft, NULL);
-    raft->following.is_adrift = true;
+    raft->following.owed_index = UINT64_MAX;
     raft_announce_resignation(raft, RAFT_TO_ALL);
     if (may_campaign(raft)) {
         open_ballot(raft, RAFT_PRE_CANDIDATE);

@@ -74,7 +74,7 @@ void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index)
         following->fed_ms = raft->now_ms;
     }
     following->leader_commit_index = MAX(following->leader_commit_index, commit_index);
-    following->is_adrift &= following->leader_commit_index > following->accepted_index;
+    following->owed_index = MIN(following->owed_index, following->leader_commit_index);
     uint64_t known_index = MIN(following->leader_commit_index, following->accepted_index);
     raft->log.commit_index = MAX(raft->log.commit_index, known_index);
 }
@@ -84,7 +84,7 @@ bool raft_follower_is_starved(const struct raft *raft)
     const struct raft_following *following = &raft->following;
     return raft->role == RAFT_FOLLOWER &&
            following->leader_commit_index > following->accepted_index &&
-           (following->is_adrift ||
+           (following->accepted_index < following->owed_index ||
             raft->now_ms >= following->fed_ms + raft->config->timing.election_max_ms);
 }
 
@@ -101,7 +101,6 @@ static void accept_through(struct raft *raft, uint64_t index)
     if (index > raft->following.accepted_index) {
         raft->following.accepted_index = index;
         raft->following.fed_ms = raft->now_ms;
-        raft->following.is_adrift = false;
     }
 }
 

@@ -83,7 +83,9 @@ struct raft_following {
     uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
     uint64_t loyal_until_ms;      /* No vote for another before this. */
     uint64_t fed_ms; /* When it last got an entry, or lacked none that it knew to be committed. */
-    bool is_adrift;  /* It has timed out since then. */
+    /* After a timeout it is out of touch until it holds this: the first commit index it then hears.
+     */
+    uint64_t owed_index;
     bool ack_due;
     bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
 };
@@ -330,7 +332,7 @@ void raft_handle_reject(struct raft *raft, struct raft_peer *from,
 /* Compares a leader's message, of this term or a later one, with the log. Changes nothing. */
 enum raft_result raft_follower_check(const struct raft *raft, const struct raft_message *message);
 void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index);
-/* It knows of committed entries, and for an election timeout none of them has come. */
+/* It lacks committed entries: some that it missed before a timeout, or any for as long as one. */
 bool raft_follower_is_starved(const struct raft *raft);
 void raft_follower_drain(struct raft *raft);
 void raft_handle_append(struct raft *raft, struct raft_peer *from,

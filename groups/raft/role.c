@@ -56,7 +56,7 @@ void raft_enter_term(struct raft *raft, uint64_t term)
     raft_writes_note_vote(raft);
     /* Every later leader holds what is committed. */
     raft->following = (struct raft_following){.accepted_index = raft->log.commit_index,
-                                              .is_adrift = raft->following.is_adrift};
+                                              .owed_index = raft->following.owed_index};
     RAFT_FOREACH_PEER (peer, raft) {
         peer->vote_reply_due = false;
     }

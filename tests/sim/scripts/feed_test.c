@@ -348,10 +348,13 @@ SCRIPT(and_does_not_call_a_checkpoints_newer_token_invalid, 3)
     script_heal(sim);
 }
 
-static uint64_t drop_appends(uint64_t from, uint64_t to, const struct raft_message *message)
+static uint64_t last_fed_index;
+
+static uint64_t drop_later_entries(uint64_t from, uint64_t to, const struct raft_message *message)
 {
     (void)from;
-    return to == 2 && message->type == RAFT_APPEND && message->entry_count > 0 ? SCRIPT_DROP : 0;
+    bool is_later = message->entry_count > 0 && message->index >= last_fed_index;
+    return to == 2 && message->type == RAFT_APPEND && is_later ? SCRIPT_DROP : 0;
 }
 
 static bool has_leader_again(struct sim *sim, void *unused)
@@ -360,21 +363,36 @@ static bool has_leader_again(struct sim *sim, void *unused)
     return script_get_status(sim, 2, DEFAULT_GROUP_ID).leader_node_id != 0;
 }
 
-SCRIPT(a_node_that_hears_its_leader_again_is_not_caught_up_before_it_is_fed, 3)
+static void feed_after_a_timeout(struct sim *sim, uint64_t fed_count)
 {
+    sim->scenario.tuning.raft.window_entries = 1;
+    script_retune(sim);
     struct following *following = follow(connect_to(sim, 2), "");
     script_isolate(sim, 2);
+    last_fed_index = script_get_status(sim, 2, DEFAULT_GROUP_ID).last_index + fed_count;
     script_write(sim, 1, "missed", "yes");
+    script_write(sim, 1, "missed too", "yes");
     sim_run_for(sim, 2 * SCRIPT_ELECTION_MS);
     script_heal(sim);
-    script_filter(sim, drop_appends);
+    script_filter(sim, drop_later_entries);
     following->caught_up_frames = 0;
     assert_true(sim_run_until(sim, has_leader_again, NULL, SHARDS_PATIENCE_MS));
     sim_run_for(sim, SCRIPT_ELECTION_MS);
+    assert_int_equal(script_get_status(sim, 2, DEFAULT_GROUP_ID).last_index, last_fed_index);
     assert_int_equal(following->caught_up_frames, 0);
     script_heal(sim);
     subscriber_require_all(following->subscriber, SHARDS_PATIENCE_MS);
     subscriber_destroy(following->subscriber);
+}
+
+SCRIPT(a_node_that_hears_its_leader_again_is_not_caught_up_before_it_is_fed, 3)
+{
+    feed_after_a_timeout(sim, 0);
+}
+
+SCRIPT(nor_when_it_has_only_part_of_what_it_missed, 3)
+{
+    feed_after_a_timeout(sim, 1);
 }
 
 static uint64_t drop_reads(uint64_t from, uint64_t to, const struct raft_message *message)
@@ -471,6 +489,7 @@ int main(void)
         cmocka_unit_test(a_node_whose_catalog_lags_leaves_a_newer_cursor_to_another),
         cmocka_unit_test(and_does_not_call_a_checkpoints_newer_token_invalid),
         cmocka_unit_test(a_node_that_hears_its_leader_again_is_not_caught_up_before_it_is_fed),
+        cmocka_unit_test(nor_when_it_has_only_part_of_what_it_missed),
         cmocka_unit_test(a_source_whose_own_read_is_overdue_says_so),
         cmocka_unit_test(so_does_one_that_waits_for_its_crowds_read),
         cmocka_unit_test(a_followed_group_sleeps_and_its_frames_go_on),
