@@ -41,29 +41,6 @@ static const struct raft *find_core(const struct sim *sim, const struct sim_node
     return replica != NULL && !census_is_shut_out(&sim->census, node->id) ? replica->raft : NULL;
 }
 
-/* By one replica's configuration. */
-struct head_count {
-    size_t voter_count;
-    size_t suspended_count;
-    size_t absent_count; /* Denied, retired or not made yet. */
-    bool all_agree;      /* Every member has this configuration. */
-};
-
-static struct head_count count_heads(struct sim *sim, uint64_t group_id,
-                                     const struct raft_config *config)
-{
-    struct head_count heads = {.all_agree = true};
-    for (size_t i = 0; i < config->member_count; i++) {
-        const struct raft_member *member = &config->members[i];
-        const struct raft *core = find_core(sim, sim_find_node(sim, member->node_id), group_id);
-        heads.voter_count += member->voter;
-        heads.absent_count += member->voter && core == NULL;
-        heads.suspended_count += member->voter && core != NULL && raft_get_status(core).suspended;
-        heads.all_agree &= core != NULL && raft_get_config(core)->index == config->index;
-    }
-    return heads;
-}
-
 static bool has_suspended_member(const struct sim *sim, uint64_t group_id)
 {
     for (size_t i = 0; i < sim->machine_count; i++) {
@@ -73,6 +50,39 @@ static bool has_suspended_member(const struct sim *sim, uint64_t group_id)
         }
     }
     return false;
+}
+
+/* A split's child is filled as its parent's replica applies the split. */
+static bool awaits_stalled_parent(struct sim *sim, const struct sim_node *node, uint64_t group_id)
+{
+    const Flotilla__Disk__V1__CatalogGroup *group = census_find_group(&sim->census, group_id);
+    return node_find_replica(node, group_id)->empty && group != NULL &&
+           has_suspended_member(sim, group->origin->parent_group_id);
+}
+
+/* By one replica's configuration. */
+struct head_count {
+    size_t voter_count;
+    size_t suspended_count;
+    size_t absent_count; /* Denied, retired, not made yet, or empty while its parent waits. */
+    bool all_agree;      /* Every member has this configuration. */
+};
+
+static struct head_count count_heads(struct sim *sim, uint64_t group_id,
+                                     const struct raft_config *config)
+{
+    struct head_count heads = {.all_agree = true};
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct raft_member *member = &config->members[i];
+        const struct sim_node *node = sim_find_node(sim, member->node_id);
+        const struct raft *core = find_core(sim, node, group_id);
+        heads.voter_count += member->voter;
+        heads.absent_count +=
+            member->voter && (core == NULL || awaits_stalled_parent(sim, node, group_id));
+        heads.suspended_count += member->voter && core != NULL && raft_get_status(core).suspended;
+        heads.all_agree &= core != NULL && raft_get_config(core)->index == config->index;
+    }
+    return heads;
 }
 
 /* Zero if there is none. */
