@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "groups/host/parts.h"
 #include "tests/sim/sim.h"
 
 struct flight {
@@ -31,10 +30,10 @@ void network_free(struct sim *sim)
     }
 }
 
-/* As in the server, where no link opens before that. */
-static bool has_loaded_catalog(const struct sim_loop *loop)
+/* The server's loops neither dial nor hear peers earlier. */
+static bool has_links(const struct sim_loop *loop)
 {
-    return loop->host->vetting.has_catalog;
+    return router_has_loaded_catalog(loop->router);
 }
 
 static bool lets_in(struct sim_node *node, uint64_t from_node_id)
@@ -55,16 +54,17 @@ static void arrive(struct sim *sim, struct event *event)
 {
     struct flight *flight = CONTAINER_OF(event, struct flight, event);
     struct sim_node *node = sim_find_node(sim, flight->to);
-    if (node != NULL && node->running && lets_in(node, flight->from)) {
+    /* A connection lands on some loop, which need not be the one that its messages are for. */
+    struct sim_loop *loop =
+        node != NULL && node->running
+            ? &node->loops[(flight->from + flight->from_loop + node->start_count) %
+                           node->loop_count]
+            : NULL;
+    if (loop != NULL && has_links(loop) && lets_in(node, flight->from)) {
         if (node->start_count != flight->to_start_count) {
             SIM_REACH(sim, FRAME_TO_LATER_BOOT);
         }
-        /* A connection lands on some loop, which need not be the one that its messages are for. */
-        size_t loop = (flight->from + flight->from_loop + node->start_count) % node->loop_count;
-        if (has_loaded_catalog(&node->loops[loop])) {
-            loop_post_frame(&node->loops[loop], flight->from,
-                            slice_make(flight->bytes, flight->size));
-        }
+        loop_post_frame(loop, flight->from, slice_make(flight->bytes, flight->size));
     }
     LIST_REMOVE(flight, link);
     free(flight);
@@ -108,7 +108,7 @@ bool network_send(struct sim_loop *from, uint64_t to_node_id, struct slice frame
     const struct sim_node *to = sim_find_node(sim, to_node_id);
     const struct acquaintance *known = node_get_acquaintance(from->node, to_node_id);
     sim_absorb(sim, frame);
-    if (to == NULL || !has_loaded_catalog(from) || known->barred ||
+    if (to == NULL || !has_links(from) || known->barred ||
         (known->revision == 0 && !known->introduced)) {
         return false;
     }
