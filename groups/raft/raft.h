@@ -246,7 +246,8 @@ struct raft_status {
     enum raft_role role;
     bool quiet;
     bool transferring;
-    /* It leads, has agreed to be quiet, or hears its leader and gets the entries that it lacks. */
+    /* It leads, has agreed to be quiet, or hears its leader and gets the entries that it lacks.
+     * After an election timeout it must first have those that it then hears to be committed. */
     bool in_touch;
     bool marked;
     /* It started with the mark, and neither votes nor counts until a leader has reinstated it. */

@@ -83,8 +83,7 @@ struct raft_following {
     uint64_t quiet_sequence;      /* That of the RAFT_QUIET last obeyed. */
     uint64_t loyal_until_ms;      /* No vote for another before this. */
     uint64_t fed_ms; /* When it last got an entry, or lacked none that it knew to be committed. */
-    /* After a timeout it is out of touch until it holds this: the first commit index it then hears.
-     */
+    /* The lowest commit index heard since its last election timeout, or UINT64_MAX before any. */
     uint64_t owed_index;
     bool ack_due;
     bool in_doubt; /* Woken by something else than the leader, and has not heard from it since. */
@@ -332,7 +331,8 @@ void raft_handle_reject(struct raft *raft, struct raft_peer *from,
 /* Compares a leader's message, of this term or a later one, with the log. Changes nothing. */
 enum raft_result raft_follower_check(const struct raft *raft, const struct raft_message *message);
 void raft_follower_learn_commit(struct raft *raft, uint64_t commit_index);
-/* It lacks committed entries: some that it missed before a timeout, or any for as long as one. */
+/* It lacks committed entries, and either has not reached `owed_index` or has got none of them for
+ * an election timeout. */
 bool raft_follower_is_starved(const struct raft *raft);
 void raft_follower_drain(struct raft *raft);
 void raft_handle_append(struct raft *raft, struct raft_peer *from,
